@@ -9,7 +9,7 @@ import { type Earlier, earlierAttempt } from "./doubts.ts";
 import { decisionOn, type Hold, type Particulars } from "./hold.ts";
 import { Recorder } from "./recorder.ts";
 import { holdBack, type Refusal, refuse, release } from "./refusals.ts";
-import { blockedFor, OUT_OF_TOUCH, underStanding, whileInTouch } from "./standing.ts";
+import { blockedFor, isInGoodStanding, OUT_OF_TOUCH, underStanding, whileInTouch } from "./standing.ts";
 
 export type { GateParts } from "./recorder.ts";
 
@@ -36,6 +36,10 @@ export class Gatekeeper extends Recorder {
   /** A fence, the run's containment and a ledger that is full or gone all act as a freeze does. */
   underFreeze(decision: Decision): Decision | Promise<Decision> {
     return underStanding(this.parts.ledger, this.run, decision);
+  }
+
+  get isInGoodStanding(): boolean {
+    return isInGoodStanding(this.parts.ledger, this.run);
   }
 
   earlierAttempt(request: () => string): Promise<Earlier | undefined> {

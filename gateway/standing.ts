@@ -76,6 +76,13 @@ export function standingOf(ledger: Ledger): Standing | Promise<Standing | undefi
   });
 }
 
+/** Whether it is known without waiting that nothing stops the run's writes, and that none of them can be a retry. */
+export function isInGoodStanding(ledger: Ledger, run: string): boolean {
+  const [facts, writeFault] = recall(ledger);
+  if (facts instanceof Promise || writeFault !== undefined || overdueLooks(ledger).length > 0) return false;
+  return !facts.standstill && !facts.contained.has(run) && !facts.operations.some((one) => one.run === run);
+}
+
 export const blockedFor = <Judged extends Decision>(ground: string, decision: Judged): Judged => ({
   ...decision,
   verdict: "block",

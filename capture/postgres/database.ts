@@ -29,8 +29,8 @@ export class ProtectedDatabase implements Resource {
   readonly name = "postgres";
   /** Lets this process, and not the agent, call Belay's routines on an agent's connection. */
   readonly gatewayKey = randomBytes(24).toString("hex");
-  readonly compiledProofs = new CompiledProofs((tables) =>
-    this.#admin.use((client) => call(client, "compile_proof", tables)),
+  readonly compiledProofs = new CompiledProofs((changes) =>
+    this.#admin.use((client) => call(client, "compile_proof", JSON.stringify(changes))),
   );
   readonly #admin: Connections;
   readonly #undoers: Connections;

@@ -2,6 +2,7 @@ import type { CommitSigns } from "../../ledger/machines.ts";
 import type { Effect, Hazard } from "../../oracle/effect.ts";
 import { type Finding, type Obligation, type Proof, proofFrom, unless, UNREHEARSED } from "../../oracle/proof.ts";
 import type { Change } from "./changes.ts";
+import type { CompiledProof } from "./compiled-proofs.ts";
 
 export type CatalogCounters = Record<string, number>;
 
@@ -30,6 +31,8 @@ export interface ProofReport {
   drillFailure: string | null;
   missingPrivileges: string[];
   signs?: CommitSigns;
+  /** The routine that could prove the next transaction like this one. */
+  compiled?: CompiledProof | null;
   schemaChanges?: (SchemaSummary & { step: number })[];
 }
 

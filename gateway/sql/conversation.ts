@@ -8,10 +8,12 @@ import type { Supervisor } from "./supervisor.ts";
 import { HEADER_BYTES } from "./wire/encode.ts";
 import { ClientFrames, FramingError, typeOf } from "./wire/frames.ts";
 import { copyFail, FLUSH, queryText, SYNC } from "./wire/messages.ts";
+import { readFrom } from "./wire/sockets.ts";
 
 const LINGER_MS = 1000;
 /** So long, the work of a client that has vanished may go on. */
 const ORPHAN_MS = 1000;
+const MOST_BYTES_QUEUED = 16 * 1024;
 
 export const SHUTTING_DOWN = "the gateway is shutting down";
 
@@ -30,6 +32,7 @@ export class Conversation {
   readonly #extended: ExtendedQuery;
   #queue: Buffer[] = [];
   #next = 0;
+  #bytesQueued = 0;
   /** A message is still being dealt with, and the next has to wait. */
   #busy = false;
   #clientGoneAt: number | undefined;
@@ -53,12 +56,12 @@ export class Conversation {
       supervisor.wait.abandon();
       this.#pump();
     };
-    client
-      .on("data", (chunk: Buffer) => this.#pump(chunk))
-      .on("end", leave)
-      .on("close", leave);
+    client.on("end", leave).on("close", leave);
     server.on("close", () => this.end("08006", "the connection to Postgres was lost"));
-    client.resume();
+    readFrom(client, (chunk) => {
+      this.#pump(chunk);
+      return true;
+    });
   }
 
   /** False if no statement is waiting for an approval, so that a cancel request is the server's. */
@@ -128,11 +131,12 @@ export class Conversation {
     }
 
     if (this.#next < this.#queue.length) {
-      if (chunk) client.pause();
+      // A paused socket would not tell that the client has gone.
+      if (chunk && (this.#bytesQueued += chunk.length) > MOST_BYTES_QUEUED) client.pause();
       return;
     }
     this.#queue = [];
-    this.#next = 0;
+    this.#next = this.#bytesQueued = 0;
     if (this.#clientGoneAt !== undefined && (!this.#busy || link.replies.copyingIn)) this.parts.server.end();
     else if (client.isPaused()) client.resume();
   }
@@ -203,8 +207,10 @@ export class Conversation {
   #query(frame: Buffer): Turn {
     const { link, supervisor } = this.parts;
     const key = supervisor.interpreter.keyOf(queryText(frame));
-    if (supervisor.interpreter.isKnownRead(key) && !link.replies.batchOpen) return link.send(frame);
-    return this.#simple().query(frame, key);
+    const familiar = link.replies.batchOpen ? undefined : supervisor.interpreter.recall(key);
+    if (familiar?.is === "read") return link.send(frame);
+    const simple = this.#simple();
+    return familiar && link.replies.settled ? simple.familiar(familiar, frame, key) : simple.query(frame, key);
   }
 
   #simple(): SimpleQuery {

@@ -2,12 +2,14 @@ import { decodeText, encodeText } from "./classify/encoding.ts";
 import { parseQuery, type Statement } from "./classify/parse.ts";
 import type { TransactionControl } from "./classify/types.ts";
 import { listsOurTrigger, mayListTriggers } from "./explain-rows.ts";
+import type { Familiar } from "./familiar.ts";
 import { Halt } from "./halt.ts";
 import { dependsOnDialect } from "./interpreter.ts";
 import type { Link } from "./link.ts";
 import { Named } from "./named.ts";
-import { prepare, type Prepared, RecentParses } from "./prepared.ts";
+import { prepare, type Prepared, RecentParses, standIn } from "./prepared.ts";
 import type { Supervisor } from "./supervisor.ts";
+import type { Sent } from "./transcript.ts";
 import { boundParameters, decodeBind, decodeClose, decodeParse, executedPortal, SYNC } from "./wire/messages.ts";
 import type { TransactionStatus, Watcher } from "./wire/replies.ts";
 
@@ -28,13 +30,21 @@ const WITHOUT_OUR_TRIGGERS: Watcher = {
 
 const UNSEEN_BIND: Watcher = { route: (reply, type) => (type === "2" ? undefined : reply) };
 
+/** Its Bind is kept until the transaction's digest is wanted. */
+const LONGEST_BIND_PASSED = 16 * 1024;
+
+const sentBy = ({ prepared, bind }: Portal): Sent => ({
+  sql: () => prepared.sql(),
+  parameters: () => boundParameters(bind, prepared.types),
+});
+
 function statusAfter(control: TransactionControl, before: TransactionStatus): TransactionStatus {
   if (control.kind === "begin" || control.kind === "rollback-to") return "T";
   if (control.kind === "commit" || control.kind === "rollback") return control.chain ? "T" : "I";
   return control.kind === "prepare" ? "I" : before;
 }
 
-/** Parse, Bind, Execute, Close and Sync. Known reads flow without waiting; anything else goes one step at a time. */
+/** Parse, Bind, Execute, Close and Sync. Familiar statements flow without waiting; anything else goes one step at a time. */
 export class ExtendedQuery {
   readonly #statements = new Named<Prepared>();
   readonly #portals = new Named<Portal>();
@@ -44,6 +54,9 @@ export class ExtendedQuery {
   #work = 0;
   /** A statement of this batch may have changed how the next is read, which the server reports only after Sync. */
   #dialectStale = false;
+  /** What was passed on without waiting, and has yet to be answered. */
+  #isBeginning = false;
+  #writesInFlight = 0;
 
   constructor(
     private readonly link: Link,
@@ -54,14 +67,14 @@ export class ExtendedQuery {
     const { interpreter } = this.supervisor;
     const { dialect } = this.link;
     const seen = this.#dialectStale ? undefined : this.#recent.get(frame, dialect);
-    if (seen && interpreter.isKnownRead(seen.prepared.key))
+    if (seen && interpreter.recall(seen.prepared.key))
       return this.link.send(frame, this.#statements.set(seen.name, seen.prepared, this.#batch));
 
     const parsed = decodeParse(frame);
     const { name, text } = parsed;
     const key = this.#dialectStale && dependsOnDialect(text) ? undefined : interpreter.keyOf(text);
     const send = (prepared: Prepared): void => this.link.send(frame, this.#statements.set(name, prepared, this.#batch));
-    if (interpreter.isKnownRead(key)) {
+    if (interpreter.recall(key)) {
       const prepared = prepare(key, parsed, dialect);
       this.#recent.add(frame, dialect, name, prepared);
       return send(prepared);
@@ -84,7 +97,7 @@ export class ExtendedQuery {
         this.#portals.set(portal, prepared && { prepared, bind: frame, started: false }, this.#batch),
       );
     const known = this.#statements.isCertain(name, this.#batch) ? this.#statements.get(name) : undefined;
-    if (known && this.supervisor.interpreter.isKnownRead(known.key)) return send(known);
+    if (known && this.supervisor.interpreter.recall(known.key)) return send(known);
 
     return this.#step(async () => {
       const prepared = this.#statements.get(name) ?? (await this.#madeBySql(name));
@@ -97,8 +110,10 @@ export class ExtendedQuery {
     const wholeBatch = ++this.#work === 2 && syncFollows;
     const name = executedPortal(frame);
     const known = this.#portals.isCertain(name, this.#batch) ? this.#portals.get(name) : undefined;
-    if (known && (known.started || this.supervisor.interpreter.isKnownRead(known.prepared.key)))
-      return this.link.send(frame);
+    const familiar = known && this.supervisor.interpreter.recall(known.prepared.key);
+    if (known?.started || familiar?.is === "read") return this.link.send(frame);
+    const watcher = known && familiar && this.#pass(familiar, known);
+    if (watcher) return this.link.send(frame, watcher);
 
     return this.#step(async () => {
       const portal = this.#portals.get(name);
@@ -119,9 +134,11 @@ export class ExtendedQuery {
     const { link, supervisor } = this;
     const { written, unsettled } = supervisor.transaction;
     this.endBatch();
-    if (!written && !unsettled && !this.#dialectStale) return link.send(SYNC);
+    const staysOpen = link.replies.status === "T" && link.replies.readiesOwed === 0;
+    if ((!written || staysOpen) && !unsettled && !this.#dialectStale) return link.send(SYNC);
 
     return (async () => {
+      if (this.#isBeginning) await link.settle();
       const commits = written && link.replies.status === "I";
       if (commits) await link.settle();
       try {
@@ -156,8 +173,37 @@ export class ExtendedQuery {
 
   /** Runs once earlier batches are answered, so that the transaction's state and the names are known. */
   async #step(work: () => Promise<void>): Promise<void> {
-    if (this.link.replies.readiesOwed > 0) await this.link.settle();
+    if (this.link.replies.readiesOwed > 0 || this.#isBeginning || this.#writesInFlight > 0) await this.link.settle();
     if (!this.link.replies.skipping) await work().catch((error: unknown) => this.#halt(error));
+  }
+
+  /** The watcher for a familiar BEGIN or write that can go out at once. */
+  #pass(familiar: Familiar, portal: Portal): Watcher | undefined {
+    const { link, supervisor } = this;
+    const { status, readiesOwed } = link.replies;
+    if (readiesOwed > 0 || status === "E") return undefined;
+    if (familiar.is === "begin" && status === "I" && !this.#isBeginning) {
+      this.#isBeginning = true;
+      return {
+        finish: (outcome) => {
+          this.#isBeginning = false;
+          if (outcome === "done") link.replies.status = "T";
+        },
+      };
+    }
+
+    const mayWait = status === "I" && supervisor.wait.enabled;
+    if (familiar.is !== "write" || mayWait || portal.bind.length > LONGEST_BIND_PASSED) return undefined;
+    const watcher = supervisor.passFamiliar(familiar.classification, sentBy(portal));
+    if (!watcher) return undefined;
+    portal.started = true;
+    this.#writesInFlight++;
+    return {
+      finish: (outcome) => {
+        this.#writesInFlight--;
+        watcher.finish?.(outcome);
+      },
+    };
   }
 
   #halt(error: unknown): void {
@@ -201,17 +247,13 @@ export class ExtendedQuery {
     // Outside a block AND CHAIN is an error, so there is no commit to prove.
     const fails = statement.control?.kind === "commit" && statement.control.chain && link.replies.status === "I";
     const send = fails ? ask : () => supervisor.control(statement, ask, link.replies.batchAtWork);
-    const sent = {
-      sql: () => portal?.prepared.sql() ?? statement.text,
-      parameters: () => (portal ? boundParameters(portal.bind, portal.prepared.types) : []),
-    };
+    const sent = portal ? sentBy(portal) : { sql: () => statement.text, parameters: () => [] };
     const admitted = link.replies.status === "E" ? undefined : await supervisor.admit(statement, sent);
     const { kind, standalone = false, unsettles, fleeting } = admitted?.classification ?? {};
     if (portal && kind !== "session") portal.started = admitted !== undefined;
-    if (kind === "read" && !fleeting && admitted?.decision.verdict === "allow") {
-      supervisor.interpreter.rememberRead(portal?.prepared.key);
-      return link.send(frame);
-    }
+    if (admitted && (await portal?.prepared.isSingle()))
+      supervisor.interpreter.remember(portal?.prepared.key, admitted);
+    if (kind === "read" && !fleeting && admitted?.decision.verdict === "allow") return link.send(frame);
 
     const alone = standalone && link.replies.status === "I" && !supervisor.transaction.written;
     this.#dialectStale ||= unsettles === true || (statement.control !== undefined && supervisor.transaction.unsettled);
@@ -223,7 +265,7 @@ export class ExtendedQuery {
   async #madeBySql(name: string): Promise<Prepared | undefined> {
     if (name === "" || this.link.replies.status === "E") return undefined;
     const statement = await this.supervisor.interpreter.sourceOf({ statement: this.#decoded(name) });
-    return statement && { key: undefined, types: Buffer.of(), parse: async () => statement, sql: () => statement.text };
+    return statement && standIn(statement);
   }
 
   /** A portal that no Bind made is a cursor, and executing it is a FETCH. */

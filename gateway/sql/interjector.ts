@@ -1,3 +1,4 @@
+import pg from "pg";
 import { sqlFiles } from "../../base/sql-file.ts";
 import { Halt } from "./halt.ts";
 import type { Link } from "./link.ts";
@@ -61,6 +62,19 @@ export class Interjector {
     const { value } = await this.#exchange(this.#callFrames(name, request), new Listener(name === "prove"));
     if (!value) throw new Error(`the call ${name} returned no row`);
     return JSON.parse(value.toString());
+  }
+
+  /** Calls a routine that needs no key. Undefined if it returns null. */
+  async callRoutine<Answer>(
+    { routine, name }: { routine: number; name: string },
+    request: unknown,
+  ): Promise<Answer | undefined> {
+    const parameter = Buffer.from(JSON.stringify(request));
+    const frames = this.link.replies.batchOpen
+      ? this.#statement(`select belay.${pg.escapeIdentifier(name)}($1)`, [parameter])
+      : [functionCall(routine, parameter)];
+    const { value } = await this.#exchange(frames, new Listener());
+    return value?.length ? JSON.parse(value.toString()) : undefined;
   }
 
   /** Sends a call without waiting. Its error goes to the client, and the function that it returns then says so. */

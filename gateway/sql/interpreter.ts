@@ -1,4 +1,5 @@
 import { isAscii } from "node:buffer";
+import type { Admitted } from "./admitted.ts";
 import { Classifier } from "./classify/classify.ts";
 import { encodeText } from "./classify/encoding.ts";
 import { parseQuery, type Statement } from "./classify/parse.ts";
@@ -6,14 +7,15 @@ import type { Scratch } from "./classify/scratch.ts";
 import { shapeOf } from "./classify/shape.ts";
 import type { Dialect } from "./classify/types.ts";
 import type { Hazard } from "../../oracle/effect.ts";
+import { type Familiar, familiarAs } from "./familiar.ts";
 import type { Interjector } from "./interjector.ts";
 import type { Link } from "./link.ts";
 import { type Outlook, outlookOf } from "./outlook.ts";
 
 /** How long another user's change to the catalog can go unnoticed. The witness and the seal cover that time. */
 const TRUST_MS = 1000;
-const MOST_READS_REMEMBERED = 2000;
-const LONGEST_READ_REMEMBERED = 16 * 1024;
+const MOST_REMEMBERED = 2000;
+const LONGEST_REMEMBERED = 16 * 1024;
 
 /** Whether the connection's settings decide what these bytes mean. */
 export const dependsOnDialect = (text: Buffer): boolean => text.includes("\\") || !isAscii(text);
@@ -25,7 +27,7 @@ export const shapeIn = (key: string | undefined): string | undefined => (key?.st
 export class Interpreter {
   readonly #classifier: Classifier;
   #classified = new WeakMap<Statement["facts"], Outlook>();
-  readonly #reads = new Set<string>();
+  readonly #familiar = new Map<string, Familiar>();
   #trustedUntil = 0;
   #policy: object | undefined;
 
@@ -47,22 +49,25 @@ export class Interpreter {
   forget(): void {
     this.#classifier.forget();
     this.#classified = new WeakMap();
-    this.#reads.clear();
+    this.#familiar.clear();
     this.#trustedUntil = Date.now() + TRUST_MS;
   }
 
-  /** The key under which a query is remembered as an allowed pure read. */
+  /** The key under which a query is remembered as familiar. */
   keyOf(text: Buffer): string | undefined {
-    if (text.length > LONGEST_READ_REMEMBERED) return undefined;
+    if (text.length > LONGEST_REMEMBERED) return undefined;
     return shapeOf(text) ?? `\0${JSON.stringify(this.link.dialect)}${text.toString("latin1")}`;
   }
 
-  isKnownRead(key: string | undefined): boolean {
-    return key !== undefined && this.#reads.has(key);
+  recall(key: string | undefined): Familiar | undefined {
+    return key === undefined ? undefined : this.#familiar.get(key);
   }
 
-  rememberRead(key: string | undefined): void {
-    if (key !== undefined && this.#reads.size < MOST_READS_REMEMBERED) this.#reads.add(key);
+  /** Before the statement runs, since that may be a reason to forget. */
+  remember(key: string | undefined, admitted: Admitted): void {
+    if (key === undefined || this.#familiar.size >= MOST_REMEMBERED) return;
+    const familiar = familiarAs(admitted, shapeIn(key) !== undefined);
+    if (familiar) this.#familiar.set(key, familiar);
   }
 
   async classify(statement: Statement): Promise<Outlook> {

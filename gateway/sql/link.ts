@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { Dialect } from "./classify/types.ts";
 import { ServerFrames, typeOf } from "./wire/frames.ts";
-import { readFrom } from "./wire/intake.ts";
+import { readFrom } from "./wire/sockets.ts";
 import { decodeParameterStatus, FLUSH } from "./wire/messages.ts";
 import { Outbox } from "./wire/outbox.ts";
 import { type Outcome, Replies, type Watcher } from "./wire/replies.ts";

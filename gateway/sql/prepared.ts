@@ -6,6 +6,8 @@ import type { Dialect } from "./classify/types.ts";
 export interface Prepared {
   key: string | undefined;
   parse(): Promise<Statement | undefined>;
+  /** False for several statements, which Postgres rejects in a Parse but would run as a Query. */
+  isSingle(): Promise<boolean>;
   sql(): string;
   /** Its parameters' types, as Parse listed them. */
   types: Buffer;
@@ -19,13 +21,24 @@ export function prepare(
   let parsed: Promise<ParsedQuery> | undefined;
   // The copy lets go of the read buffer that the text lies in.
   const own = Buffer.from(text);
+  const statements = async () => (await (parsed ??= parseQuery(own, dialect))).statements;
   return {
     key,
     types: Buffer.from(types),
-    parse: async () => (await (parsed ??= parseQuery(own, dialect))).statements[0],
+    parse: async () => (await statements())[0],
+    isSingle: async () => (await statements()).length === 1,
     sql: () => decodeText(own, dialect),
   };
 }
+
+/** For a statement that SQL's own PREPARE made. */
+export const standIn = (statement: Statement): Prepared => ({
+  key: undefined,
+  types: Buffer.of(),
+  parse: async () => statement,
+  isSingle: async () => true,
+  sql: () => statement.text,
+});
 
 const MOST_REMEMBERED = 200;
 const LONGEST_REMEMBERED = 2048;

@@ -10,11 +10,11 @@ import {
   witnessedHazards,
 } from "../../capture/postgres/proof.ts";
 import type { Change } from "../../capture/postgres/changes.ts";
-import { inFull, type ShortReport } from "../../capture/postgres/compiled-proofs.ts";
 import type { Effect, Hazard } from "../../oracle/effect.ts";
 import type { Proof } from "../../oracle/proof.ts";
 import type { Interjector } from "./interjector.ts";
 import type { Interpreter } from "./interpreter.ts";
+import { OfferedProofs } from "./offered-proofs.ts";
 import { leavesTransaction, type Transaction } from "./transaction.ts";
 
 export interface Proven {
@@ -24,19 +24,32 @@ export interface Proven {
   proof: Proof;
 }
 
+interface Examined {
+  report: ProofReport;
+  found: Hazard[];
+}
+
 type ProofCall = "prove" | "prove-so-far";
 
 /** Measures and drills a transaction that is about to commit. */
 export class Prover {
   /** Whether the backend may still be counting an earlier transaction's catalog writes. */
   #countersStale = false;
+  readonly #offered: OfferedProofs;
 
   constructor(
     private readonly interjector: Interjector,
     private readonly interpreter: Interpreter,
     private readonly database: ProtectedDatabase,
     private readonly settings: Settings,
-  ) {}
+  ) {
+    this.#offered = new OfferedProofs(interjector);
+  }
+
+  /** The next transaction's first write has to wait for `begin`. */
+  get needsBaseline(): boolean {
+    return this.#countersStale;
+  }
 
   /** Before a transaction's first write. */
   async begin(transaction: Transaction): Promise<void> {
@@ -50,7 +63,11 @@ export class Prover {
 
   /** Undefined when the transaction changed nothing that lasts, and is not held. */
   async prove(transaction: Transaction): Promise<Proven | undefined> {
-    const { report, found } = await timed("sql", "proof", () => this.#examine(transaction, "prove"));
+    const { report, found } = await timed(
+      "sql",
+      "proof",
+      async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, "prove"),
+    );
     noteCaptured("postgres", imageBytes(report));
     this.#countersStale = Object.keys(report.catalogs).length > 0;
     transaction.signs = report.signs;
@@ -81,7 +98,7 @@ export class Prover {
     return { hazards: found, drilled, drillFailure: report.drillFailure, missingPrivileges: report.missingPrivileges };
   }
 
-  async #examine(transaction: Transaction, call: ProofCall): Promise<{ report: ProofReport; found: Hazard[] }> {
+  async #examine(transaction: Transaction, call: ProofCall): Promise<Examined> {
     let report = await this.#report(transaction, call);
     if (report.unvetted.length > 0) {
       // Triggers that the statements did not lead to: they were made a moment ago, or only the undo would fire them.
@@ -99,18 +116,25 @@ export class Prover {
     return { report, found: [...predicted, ...witnessedHazards(report, predicted.length > 0 ? [] : changedCatalogs)] };
   }
 
-  async #report({ barsDrill, vetted, changedSchema }: Transaction, call: ProofCall): Promise<ProofReport> {
+  async #compiledReport({ barsDrill, changedSchema, pattern }: Transaction): Promise<Examined | undefined> {
+    if (barsDrill || changedSchema) return undefined;
+    const report = await this.#offered.prove(pattern, this.settings.gate.mode === "guarantee");
+    return report && imageBytes(report) <= this.settings.maxImageBytes ? { report, found: [] } : undefined;
+  }
+
+  async #report({ barsDrill, vetted, changedSchema, pattern }: Transaction, call: ProofCall): Promise<ProofReport> {
     const usual = this.settings.gate.mode === "guarantee" ? "always" : "if-doubted";
     // What a rollback cannot take back is never rehearsed.
     const drill = barsDrill ? "never" : usual;
-    const report = await this.interjector.call<ProofReport | ShortReport>(call, {
+    const report = await this.interjector.call<ProofReport>(call, {
       drill,
       maxBytes: this.settings.maxImageBytes,
       vetted: [...vetted],
       schemaChanges: changedSchema,
     });
-    if ("counts" in report) return inFull(report);
-    if (call === "prove" && !changedSchema) this.database.compiledProofs.noteGeneralProof(report.changes);
+    if (call !== "prove" || changedSchema) return report;
+    if (!report.compiled || !this.#offered.take(pattern, report.compiled))
+      this.database.compiledProofs.noteGeneralProof(report.changes);
     return report;
   }
 

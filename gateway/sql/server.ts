@@ -12,6 +12,7 @@ import { SHUTTING_DOWN } from "./conversation.ts";
 import { acceptClient } from "./handshake/accept-client.ts";
 import { cancelOnBackend } from "./handshake/cancel-on-backend.ts";
 import { FailedLogins } from "./handshake/failed-logins.ts";
+import { adopt } from "./wire/sockets.ts";
 
 export interface SqlGateway {
   port: number;
@@ -78,7 +79,8 @@ export async function startSqlGateway(options: Omit<AdmissionParts, "resource">)
   }
 
   await Promise.all([loadParser(), database.registerGateway()]);
-  const server = createServer({ noDelay: true }, (socket) => {
+  const server = createServer({ pauseOnConnect: true }, (accepted) => {
+    const socket = adopt(accepted);
     serve(socket).catch((error: unknown) => {
       log.error({ err: error }, `Dropped a connection: ${messageOf(error)}`);
       socket.destroy();

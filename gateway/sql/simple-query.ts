@@ -2,10 +2,12 @@ import { decodeText, encodeText } from "./classify/encoding.ts";
 import { parseQuery, type Statement } from "./classify/parse.ts";
 import type { Dialect } from "./classify/types.ts";
 import { listsOurTrigger, mayListTriggers } from "./explain-rows.ts";
+import type { Familiar } from "./familiar.ts";
 import { Halt } from "./halt.ts";
 import { dependsOnDialect, shapeIn } from "./interpreter.ts";
 import type { Link } from "./link.ts";
 import type { Supervisor } from "./supervisor.ts";
+import type { Sent } from "./transcript.ts";
 import { typeOf } from "./wire/frames.ts";
 import { callArguments, calledFunction, query, queryText, readyForQuery } from "./wire/messages.ts";
 import type { Outcome } from "./wire/replies.ts";
@@ -17,6 +19,11 @@ const needsRealBlock = ({ control }: Statement): boolean =>
   control.kind !== "begin" &&
   control.kind !== "commit-prepared" &&
   control.kind !== "rollback-prepared";
+
+const sentAsQuery = (frame: Buffer, dialect: Dialect): Sent => ({
+  sql: () => decodeText(queryText(frame), dialect),
+  parameters: () => [],
+});
 
 /**
  * One Query or FunctionCall message. Postgres would commit it on its own, so the gateway puts it in a transaction
@@ -48,6 +55,32 @@ export class SimpleQuery {
     });
   }
 
+  /** For when the server has answered everything. Within a block, a familiar write costs no more waiting than a read. */
+  familiar(familiar: Familiar, frame: Buffer, key: string | undefined): Promise<void> | void {
+    const { link, supervisor } = this;
+    const { status } = link.replies;
+    if (familiar.is === "begin" && status === "I") return link.send(frame);
+    if (familiar.is === "commit" && status === "T") {
+      return this.#answer(async () => {
+        if ((await supervisor.control(familiar.statement, () => this.#send(frame), true)) !== "done") throw new Halt();
+      });
+    }
+
+    const isProvable = status === "T" || (status === "I" && !supervisor.wait.enabled);
+    const watcher =
+      familiar.is === "write" &&
+      isProvable &&
+      supervisor.passFamiliar(familiar.classification, sentAsQuery(frame, link.dialect));
+    if (!watcher) return this.query(frame, key);
+    if (status === "T") return link.send(frame, watcher);
+    return this.#answer(async () => {
+      this.#wrap();
+      const outcome = await this.#send(frame);
+      watcher.finish?.(outcome);
+      if (outcome !== "done") throw new Halt();
+    });
+  }
+
   functionCall(frame: Buffer): Promise<void> {
     return this.#answer(async () => {
       const failed = this.link.replies.status === "E";
@@ -60,16 +93,16 @@ export class SimpleQuery {
 
   async #answer(work: () => Promise<void>): Promise<void> {
     const { link, supervisor } = this;
-    await link.settle();
+    if (!link.replies.settled) await link.settle();
     if (link.replies.skipping) return;
     link.holdNews();
     try {
       // The client's unfinished batch would otherwise commit with this query, unproved.
       if (link.replies.batchOpen && link.replies.status === "I") this.#wrap();
       else if (link.replies.batchOpen) await supervisor.interjector.sync();
-      await link.settle();
+      if (!link.replies.settled) await link.settle();
       await work();
-      await this.#commitWrapper();
+      if (this.#wrapped) await this.#commitWrapper();
       this.#release();
     } catch (error) {
       if (!(error instanceof Halt)) throw error;
@@ -108,15 +141,13 @@ export class SimpleQuery {
     let outcome: Outcome;
     if (link.replies.status === "E") outcome = await supervisor.control(statement, send);
     else {
-      const { dialect } = link;
-      const isCall = typeOf(frame) === "F";
-      const admitted = await supervisor.admit(statement, {
-        sql: () => (isCall ? statement.text : decodeText(queryText(frame), dialect)),
-        parameters: () => (isCall ? callArguments(frame) : []),
-      });
-      const { kind, standalone, fleeting } = admitted.classification;
-      if (kind === "read" && !fleeting && admitted.decision.verdict === "allow")
-        supervisor.interpreter.rememberRead(how.key);
+      const sent =
+        typeOf(frame) === "F"
+          ? { sql: () => statement.text, parameters: () => callArguments(frame) }
+          : sentAsQuery(frame, link.dialect);
+      const admitted = await supervisor.admit(statement, sent);
+      const { kind, standalone } = admitted.classification;
+      supervisor.interpreter.remember(how.key, admitted);
       // What could not be parsed may hold its own BEGIN or COMMIT. The seal covers it.
       const provable = how.several ? !statement.control : kind === "write" && !standalone && !how.unparsed;
       if (provable && link.replies.status === "I" && !this.#wrapped) this.#wrap();

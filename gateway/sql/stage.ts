@@ -30,6 +30,16 @@ export class Stage {
     this.#armedFor.add(outlook);
   }
 
+  /** Does all that `beforeWrite` would for a plain write of rows. False, with nothing done, if that takes a call. */
+  beforeWriteAtOnce(transaction: Transaction, { assignments }: Outlook): boolean {
+    const { prover } = this.parts;
+    if ((!transaction.written && prover.needsBaseline) || transaction.steps.advancesFor(assignments)) return false;
+    if (!transaction.written) prover.distrustCounters();
+    transaction.written = transaction.unproved = true;
+    transaction.steps.enter(assignments);
+    return true;
+  }
+
   async beforeWrite(transaction: Transaction, { assignments, unsettles, capturesSchema }: Outlook): Promise<void> {
     const { interjector, prover } = this.parts;
     const isFirst = !transaction.written;

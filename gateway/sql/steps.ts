@@ -2,13 +2,12 @@ import type { Assignment, Classification } from "./classify/types.ts";
 
 type Assignments = Classification["assignments"];
 
-interface Use {
-  deltas: Set<string>;
-  others: Set<string> | "all";
-}
+type Use = Omit<Assignment, "relation">;
 
-const overlap = (deltas: Iterable<string>, others: ReadonlySet<string> | readonly string[] | "all"): boolean =>
-  [...deltas].some((name) => others === "all" || [...others].includes(name));
+const overlap = (deltas: string[], others: Use["others"]): boolean =>
+  deltas.some((name) => others === "all" || others.includes(name));
+
+const union = (some: string[], more: string[]): string[] => [...new Set([...some, ...more])];
 
 /**
  * Images do not say which statement made them, only which step. A transaction starts a new step whenever it would
@@ -36,9 +35,13 @@ export class Steps {
     return this.#uses.length - 2;
   }
 
+  advancesFor(assignments: Assignments): boolean {
+    return this.#mustAdvance || this.#clashes(assignments);
+  }
+
   /** Notes a statement that is about to run. Returns a step's number if the server has to be told of a new one. */
   enter(assignments: Assignments): number | undefined {
-    const advances = this.#mustAdvance || this.#clashes(assignments);
+    const advances = this.advancesFor(assignments);
     if (advances) {
       this.#uses.push(new Map());
       this.#mustAdvance = this.#opaque = false;
@@ -49,12 +52,12 @@ export class Steps {
   }
 
   deltas(step: number, relation: number): string[] {
-    return [...(this.#uses[step]?.get(relation)?.deltas ?? [])];
+    return this.#uses[step]?.get(relation)?.deltas ?? [];
   }
 
   #clashes(assignments: Assignments): boolean {
     const uses = this.#uses.at(-1) ?? new Map<number, Use>();
-    if (assignments === "unknown") return [...uses.values()].some(({ deltas }) => deltas.size > 0);
+    if (assignments === "unknown") return [...uses.values()].some(({ deltas }) => deltas.length > 0);
     return assignments.some(({ relation, deltas, others }) => {
       const use = uses.get(relation);
       return (
@@ -65,10 +68,9 @@ export class Steps {
 
   #add({ relation, deltas, others }: Assignment): void {
     const uses = this.#uses.at(-1);
-    const use = uses?.get(relation) ?? { deltas: new Set(), others: new Set() };
-    uses?.set(relation, {
-      deltas: new Set([...use.deltas, ...deltas]),
-      others: others === "all" || use.others === "all" ? "all" : new Set([...use.others, ...others]),
-    });
+    const use = uses?.get(relation);
+    if (!use) return void uses?.set(relation, { deltas, others });
+    use.deltas = union(use.deltas, deltas);
+    use.others = others === "all" || use.others === "all" ? "all" : union(use.others, others);
   }
 }

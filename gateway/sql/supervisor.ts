@@ -8,6 +8,7 @@ import { type Admitted, recordOf } from "./admitted.ts";
 import { encodeText } from "./classify/encoding.ts";
 import type { Statement } from "./classify/parse.ts";
 import type { Scratch } from "./classify/scratch.ts";
+import { excerpt } from "./classify/split.ts";
 import { Halt, Held } from "./halt.ts";
 import { HoldWait } from "./hold-wait.ts";
 import { Holds, type Ruling } from "./holds.ts";
@@ -22,7 +23,7 @@ import { type Proven, Prover } from "./prover.ts";
 import { Stage } from "./stage.ts";
 import { Transaction } from "./transaction.ts";
 import type { Sent } from "./transcript.ts";
-import type { Outcome } from "./wire/replies.ts";
+import type { Outcome, Watcher } from "./wire/replies.ts";
 import { encodeReport, type Report } from "./wire/report.ts";
 
 export interface Occasion {
@@ -89,6 +90,25 @@ export class Supervisor {
     const outlook = await timed("sql", "classify", () => this.interpreter.classify(statement));
     await this.#stage.arm(outlook);
     return outlook;
+  }
+
+  /**
+   * All that `admit` and `run` do for a familiar write in a transaction that will be proved, without waiting. The watcher
+   * belongs on the message that runs it. Undefined, with nothing done, if it has to go the long way after all.
+   */
+  passFamiliar(classification: Outlook, sent: Sent): Watcher | undefined {
+    const { transaction, parts } = this;
+    if (this.#intents.sealWaived || !parts.scratch.isInProtected || !parts.gatekeeper.isInGoodStanding)
+      return undefined;
+    if (!this.#stage.beforeWriteAtOnce(transaction, classification)) return undefined;
+    this.changesAlone = false;
+    return {
+      finish(outcome) {
+        if (outcome !== "done") return;
+        transaction.add(excerpt(sent.sql()), classification);
+        transaction.transcript.addLater(sent);
+      },
+    };
   }
 
   /** The verdict on a statement's text. Halts if it is refused. */
@@ -217,7 +237,7 @@ export class Supervisor {
       if (!refuses(record.verdict) || record.approval) {
         await this.lost.stopCommit(transaction, record);
         if (record.verdict === "warn") this.#warn(record);
-        const request = { changes: proven.changes, record };
+        const request = { run: this.parts.gatekeeper.run, changes: proven.changes, record };
         if (sendsAhead) return { transaction, record, recordFailed: interjector.callAhead("record", request) };
         await interjector.call("record", request);
         return { transaction, record };

@@ -60,6 +60,11 @@ export class Transaction {
     return this.#unlisted > 0 ? [...this.#statements, `-- and ${this.#unlisted} more`] : this.#statements;
   }
 
+  /** What its statements were to write, as a key. */
+  get pattern(): string {
+    return [...this.#effects.keys()].join();
+  }
+
   get hazards(): Hazard[] {
     return [...this.#hazards.values()];
   }

@@ -15,6 +15,8 @@ const MOST_STATEMENTS_SHOWN = 100;
 const LONGEST_STATEMENT_SHOWN = 20_000;
 const MOST_PARAMETERS_SHOWN = 100;
 const LONGEST_PARAMETER_SHOWN = 2000;
+const MOST_PUT_OFF = 16;
+const NO_CODE: Classification["code"] = { routines: [], stored: [] };
 
 /** Says so when it leaves something out, since the signature covers that too. */
 function shownText(sql: string): string {
@@ -37,17 +39,37 @@ export class Transcript {
   #hash: Hash | undefined;
   #copied: Hash | undefined;
   #shown: Preview["statements"] = [];
+  readonly #putOff: Sent[] = [];
 
   get digest(): string {
+    this.#catchUp();
     return this.#running().copy().digest("hex");
   }
 
   get shown(): Preview["statements"] {
+    this.#catchUp();
     const unlisted = this.length - this.#shown.length;
     return unlisted > 0 ? [...this.#shown, { text: `-- and ${unlisted} more`, parameters: [] }] : this.#shown;
   }
 
-  add(sent: Sent, { routines, stored }: Classification["code"]): void {
+  add(sent: Sent, code: Classification["code"]): void {
+    this.#catchUp();
+    this.#bind(sent, code);
+    this.length++;
+  }
+
+  /** For a short statement that runs no stored code. Few transactions are ever asked for their digest. */
+  addLater(sent: Sent): void {
+    if (this.#copied) return this.add(sent, NO_CODE);
+    this.length++;
+    if (this.#putOff.push(sent) === MOST_PUT_OFF) this.#catchUp();
+  }
+
+  #catchUp(): void {
+    for (const sent of this.#putOff.splice(0)) this.#bind(sent, NO_CODE);
+  }
+
+  #bind(sent: Sent, { routines, stored }: Classification["code"]): void {
     const [sql, parameters] = [sent.sql().trim(), sent.parameters()];
     const shapes = parameters.map(({ type, binary, value }) => [type, binary, value?.length]);
     const hash = this.#running()
@@ -55,7 +77,7 @@ export class Transcript {
       .update(sql);
     for (const { value } of parameters) if (value) hash.update(value);
     this.#copied = undefined;
-    if (this.length++ >= MOST_STATEMENTS_SHOWN) return;
+    if (this.#shown.length >= MOST_STATEMENTS_SHOWN) return;
     const shown = parameters.slice(0, MOST_PARAMETERS_SHOWN).map(shownValue);
     if (shown.length < parameters.length) shown.push(`… and ${parameters.length - shown.length} more`);
     this.#shown.push({
@@ -67,11 +89,13 @@ export class Transcript {
 
   /** Belongs to the statement that is running. How the client cuts it into messages makes no difference. */
   addCopyData(bytes: Buffer): void {
+    this.#catchUp();
     (this.#copied ??= createHash("sha256")).update(bytes);
   }
 
   /** All but the first `kept` writes are taken back. They stay bound, since they ran. */
   rollBackTo(kept: number): void {
+    this.#catchUp();
     this.#running().update(JSON.stringify({ kept }));
     this.#shown = this.#shown.map((statement, index) =>
       index < kept ? statement : { ...statement, rolledBack: true },
@@ -80,6 +104,7 @@ export class Transcript {
 
   /** As it would be after a statement that has not run. */
   followedBy(sent: Sent, code: Classification["code"]): Transcript {
+    this.#catchUp();
     const longer = new Transcript();
     longer.length = this.length;
     longer.#hash = this.#hash?.copy();

@@ -11,8 +11,9 @@ const ROUTINES = new URL("../../capture/postgres/sql/routines/", import.meta.url
 const INSTALL = [
   "create schema belay; grant usage on schema belay to public; create table belay.image (id serial, old_row text)",
   "create function belay.capture() returns trigger language plpgsql as 'begin insert into belay.image default values; return null; end'",
+  "set local check_function_bodies = off",
   ...readdirSync(ROUTINES)
-    .filter((file) => file.startsWith("describe"))
+    .filter((file) => file.startsWith("describe") || file === "20-tables.sql")
     .map((file) => readFileSync(new URL(file, ROUTINES), "utf8")),
 ].join(";\n");
 

@@ -61,7 +61,7 @@ test("a lesser backend role cannot forge or erase images, even past the gateway"
     "insert into belay.image (tx, step, table_oid, cause) values (1, 0, 1, 's')",
     "select belay.save_action('another', '[]', null, null)",
     "select belay.capture_table('item'::regclass)",
-    `select belay.record('{"key": "guess", "changes": []}')`,
+    `select belay.record_commit('{"key": "guess", "changes": []}')`,
     `select belay.attach('{"run": "another", "guarantee": false}', now())`,
     "create temp table mine (id int); create trigger t after insert on mine execute function belay.capture_row()",
     "alter table item disable trigger belay_capture",

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { FEWEST_UNTOUCHED_ROWS as MANY } from "../../capture/postgres/undo/untouched.ts";
 import { afterWrites, expectBlocked, expectUndone, kinds, triggersOn } from "./scene.ts";
 
@@ -13,6 +13,7 @@ const WRITES = [
   "delete from item where id = 1",
   "insert into item values (0, 0)",
 ];
+const FILL = `insert into item select -n, 0 from generate_series(1, ${MANY}) n`;
 
 test.each([
   ["", ""],
@@ -45,10 +46,7 @@ test.each([
 });
 
 test("a stranger's row in the place of one of the run's is not taken for it", async () => {
-  const { direct, ...scene } = await afterWrites(
-    STOCK,
-    `insert into item select -n, 0 from generate_series(1, ${MANY}) n`,
-  );
+  const { direct, ...scene } = await afterWrites(STOCK, FILL);
   const place = await direct.query(`delete from item where id = -${MANY} returning ctid`);
   await direct.query("vacuum (index_cleanup on) item");
   // Whichever page it starts on, one of these lands there.
@@ -59,5 +57,31 @@ test("a stranger's row in the place of one of the run's is not taken for it", as
   expect(await direct.query("select amount, count(*)::int from item group by 1 order by 1")).toEqual([
     { amount: 9, count: 300 },
     { amount: 100, count: MANY },
+  ]);
+});
+
+test.each([
+  ["in a captured table", ""],
+  ["in a table without capture", "alter table part disable trigger belay_capture;"],
+])("on plain tables too, an undo does not cascade into a stranger's row %s", async (_, first) => {
+  const scene = await afterWrites(STOCK, FILL, `${first} insert into part values (-1)`);
+  vi.spyOn(scene.database, "arm").mockResolvedValue();
+  expect(kinds(await expectBlocked(scene))).toEqual(["child-gained"]);
+});
+
+test("the images that a plain undo saves by itself give a redo, which merges later work", async () => {
+  const writes = [
+    "update item set amount = amount + 1 where id > 1",
+    "update item set amount = amount + 0 where id = 1",
+  ];
+  const scene = await afterWrites(STOCK, writes);
+  expect(await scene.undo()).toMatchObject({ applied: true, tables: [{ updated: MANY - 1 }] });
+  expect(await scene.state()).toEqual(scene.start);
+
+  await scene.direct.query("update item set amount = amount + 7 where id = 5");
+  await expectUndone(scene, { direction: "redo" });
+  expect(await scene.direct.query("select * from item where amount <> 101 order by id")).toEqual([
+    { id: 1, amount: 100 },
+    { id: 5, amount: 108 },
   ]);
 });

@@ -4,20 +4,16 @@ delete from belay.compiled_proof;
 do $$
 declare
   routine record;
-  setting record;
   own_table regclass;
 begin
   for routine in select oid::regprocedure as name, proname, prosecdef from pg_proc where pronamespace = 'belay'::regnamespace loop
     continue when not routine.prosecdef;
-    -- Routines that run with their owner's rights are the ways in, so they pin the settings for all that they call.
-    for setting in select * from belay.pinned_settings() loop
-      execute format('alter function %s set %I to %s', routine.name, setting.name,
-        case when setting.name = 'search_path' then setting.value else quote_literal(setting.value) end);
-    end loop;
+    execute format('alter function %s %s', routine.name, belay.pinned_settings_sql());
     if routine.proname in ('capture_row', 'capture_truncate', 'check_seal', 'compile_proof') then
       execute format('revoke execute on function %s from public', routine.name);
     else
-      -- Whatever the default privileges say, the agent's connection has to call these. Each asks for the key.
+      -- Whatever the default privileges say, the agent's connection has to call these. Each asks for the key,
+      -- but for a compiled proof, which changes nothing and sees only its caller's own writes.
       execute format('grant execute on function %s to public', routine.name);
     end if;
   end loop;

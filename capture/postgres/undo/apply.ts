@@ -10,7 +10,7 @@ import { planOf } from "./plan.ts";
 import { Busy, Rejected, undoRows } from "./restore.ts";
 import { loadSchemaSteps } from "./schema-step.ts";
 import { undoInSequence } from "./sequence.ts";
-import { undoUntouched } from "./untouched.ts";
+import { undoPlainRows, undoUntouched } from "./untouched.ts";
 
 const PATIENCE_MS = 60_000;
 /** A rejection that repeats is no race. */
@@ -32,9 +32,12 @@ async function record({ client, request }: Choice): Promise<void> {
 /** Does what has to be done only once, and returns the rest, which may have to be tried several times. */
 async function prepare(choice: Choice): Promise<() => Promise<UndoPlan>> {
   const steps = await loadSchemaSteps(choice.client);
-  if (steps.length > 0) return () => undoInSequence(choice, steps);
-  const located = await locate(choice);
-  const done = await undoUntouched(located);
+  const located = steps.length > 0 ? undefined : await locate(choice);
+  const plain = located && (await undoPlainRows(located));
+  // Only now, since nothing turns capture off again.
+  await setLocal(choice.client, { "belay.capture": "undo" });
+  if (!located) return () => undoInSequence(choice, steps);
+  const done = plain ?? (await undoUntouched(located));
   if (done) return async () => done;
   const undo = await readImages(located);
   const locks = await RowLocks.for(choice.client, undo.targets);
@@ -56,7 +59,6 @@ async function oneByOne(choice: Choice): Promise<(() => Promise<UndoPlan>) | und
 export function applyUndo(client: pg.Client, request: UndoRequest): Promise<UndoResult> {
   return inTransaction(client, async () => {
     await run(client, "take-turn");
-    await setLocal(client, { "belay.capture": "undo" });
     const choice = await chooseActions(client, request);
     let tryOnce = await prepare(choice);
     const deadline = performance.now() + PATIENCE_MS;

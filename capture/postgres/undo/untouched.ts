@@ -1,54 +1,61 @@
 import pg from "pg";
 import type { UndoPlan } from "../../port.ts";
 import { fitsAsIs } from "../layout.ts";
-import { call, rowsOf, setLocal } from "../query.ts";
+import { attempt, call, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";
 import { restore } from "./restore.ts";
-import { chooseJoins, movesIn, type Undo } from "./workspace.ts";
+import { chooseJoins, movesIn, PHASES, type Undo } from "./workspace.ts";
 
 /** Below this, planning row by row costs too little to be worth a try that may fail. */
 export const FEWEST_UNTOUCHED_ROWS = 1000;
 const REVERSED = "pg_temp.belay_reversed_move";
 
-async function isWorthTrying({ client, targets, obstacles }: Undo): Promise<boolean> {
+function isWorthTrying({ targets, obstacles }: Undo): boolean {
   if (obstacles.length > 0 || targets.reduce((sum, { rows }) => sum + rows, 0) < FEWEST_UNTOUCHED_ROWS) return false;
-  for (const target of targets) {
-    if (![...target.layouts.values()].every(({ layout, map }) => fitsAsIs(layout, target, map))) return false;
-    if (!(await call<boolean>(client, "looks_untouched", target.oid))) return false;
-  }
+  return targets.every((target) =>
+    [...target.layouts.values()].every(({ layout, map }) => fitsAsIs(layout, target, map)),
+  );
+}
+
+async function reversePlainly({ client, advance }: Undo): Promise<boolean> {
+  advance("restoring", 0);
+  if (!(await call<boolean>(client, "reverse_untouched"))) return false;
+  for (const phase of PHASES) advance(phase, Infinity);
   return true;
 }
 
-async function reverseImages(undo: Undo): Promise<UndoPlan | undefined> {
+async function reverseCaptured(undo: Undo): Promise<boolean> {
   const { client, targets, advance } = undo;
-  await setLocal(client, { lock_timeout: BRIEF_WAIT_MS });
-  if (!(await isWorthTrying(undo))) return undefined;
+  const oids = targets.map(({ oid }) => oid);
+  for (const oid of oids) if (!(await call<boolean>(client, "looks_untouched", oid))) return false;
   advance("reading images", Infinity);
   advance("comparing", Infinity);
 
   // Beforehand, since a cascade into a table without capture would leave no image.
   await chooseJoins(undo);
-  const oids = targets.map(({ oid }) => oid);
-  if ((await rowsOf(client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0) return undefined;
+  if ((await rowsOf(client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0) return false;
   advance("checking constraints", Infinity);
-
-  if (await restore(undo, targets, REVERSED)) return undefined;
-  const { tables, sample } = await describeMoves(undo, "undo/count-own-images", "undo/sample-own-images");
-  return { ...planOf(undo), tables, sample };
+  return (await restore(undo, targets, REVERSED)) === undefined;
 }
 
-/**
- * Puts back rows that were written once and that nobody has touched since, without planning each. Nothing is taken on
- * trust: the undo's own images show what it replaced, and must be the run's in reverse. If anything else happens, it
- * returns undefined with nothing changed and no row locked.
- */
-export async function undoUntouched(undo: Undo): Promise<UndoPlan | undefined> {
-  await undo.client.query("savepoint untouched");
-  const plan = await reverseImages(undo).catch((error: unknown) => {
-    if (!(error instanceof pg.DatabaseError) || error.severity === "FATAL") throw error;
-    return undefined;
+/** If the way does not work out, it returns undefined with nothing changed and no row locked. */
+async function tryWay(undo: Undo, reverse: (undo: Undo) => Promise<boolean>): Promise<UndoPlan | undefined> {
+  if (!isWorthTrying(undo)) return undefined;
+  const outcome = await attempt(undo.client, async () => {
+    await setLocal(undo.client, { lock_timeout: BRIEF_WAIT_MS });
+    if (!(await reverse(undo))) {
+      await undo.client.query("rollback to attempt");
+      return undefined;
+    }
+    const { tables, sample } = await describeMoves(undo, "undo/count-own-images", "undo/sample-own-images");
+    return { ...planOf(undo), tables, sample };
   });
-  await undo.client.query(plan ? "release untouched" : "rollback to untouched; release untouched");
-  return plan;
+  return outcome instanceof pg.DatabaseError ? undefined : outcome;
 }
+
+/** For rows that were written once and that nobody has touched since, on tables where nothing of the user's runs. */
+export const undoPlainRows = (undo: Undo): Promise<UndoPlan | undefined> => tryWay(undo, reversePlainly);
+
+/** The same on any table. The undo's own images show what it replaced, and must be the run's in reverse. */
+export const undoUntouched = (undo: Undo): Promise<UndoPlan | undefined> => tryWay(undo, reverseCaptured);

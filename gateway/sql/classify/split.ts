@@ -4,7 +4,7 @@ import { decodeExactly, decodeText, encodeText } from "./encoding.ts";
 import type { Fact } from "./syntax/facts.ts";
 import { guessFacts } from "./syntax/fallback.ts";
 import { standardize } from "./syntax/lexer.ts";
-import { isLiteralBlind } from "./syntax/literal-blind.ts";
+import { isLiteralBlind, writesRows } from "./syntax/literal-blind.ts";
 import { readStatement } from "./syntax/statement.ts";
 import { thinValues } from "./syntax/thin.ts";
 import type { Dialect, Span, TransactionControl } from "./types.ts";
@@ -18,6 +18,8 @@ export interface Statement {
   deallocates?: string | true;
   prepares?: string;
   facts: Fact[];
+  /** An INSERT, UPDATE or DELETE. */
+  writesRows?: boolean;
   /** Its facts hold for every statement of the same shape. */
   literalBlind?: boolean;
   standardStrings: boolean;
@@ -96,6 +98,7 @@ function split(text: string, dialect: Dialect): Statement[] {
       text: excerpt(own),
       ...protocolFacts(stmt),
       facts,
+      writesRows: writesRows(stmt),
       literalBlind: isLiteralBlind(stmt),
       standardStrings,
     };

@@ -4,7 +4,7 @@ import { connect as connectTls } from "node:tls";
 import { type Backend, isSocketFolder } from "../../../base/backend.ts";
 import { bySslMode, Setback, socketSetback, timedOut, TlsNotOffered } from "../../../base/connect-attempts.ts";
 import { Failure } from "../../../base/errors.ts";
-import { withIntake } from "../wire/intake.ts";
+import { withIntake } from "../wire/sockets.ts";
 import { Inbox } from "./inbox.ts";
 import { sslRequest } from "./startup-packet.ts";
 

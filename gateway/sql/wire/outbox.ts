@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { writerTo } from "./sockets.ts";
 
 const LARGEST_COPIED = 16 * 1024;
 const MOST_WITHHELD = 8 * 2 ** 20;
@@ -9,12 +10,15 @@ export class Outbox {
   #bytes = 0;
   #scheduled = false;
   withholding = false;
+  readonly #write: (bytes: Buffer) => void;
 
   /** `onFull` is called when the socket has more than it can take for now. */
   constructor(
     private readonly socket: Socket,
     private readonly onFull: () => void,
-  ) {}
+  ) {
+    this.#write = writerTo(socket);
+  }
 
   /** Some of what was added has yet to reach the kernel. */
   get holdsBytes(): boolean {
@@ -64,13 +68,14 @@ export class Outbox {
   flush(): void {
     if (this.withholding && this.#bytes < MOST_WITHHELD) return;
     this.withholding = false;
-    const [parts, bytes] = [this.#parts, this.#bytes];
+    const parts = this.#parts;
+    const bytes = this.#bytes;
     if (bytes === 0) return;
     this.#parts = [];
     this.#bytes = 0;
     if (!this.socket.writable) return;
-    if (parts.length === 1 && parts[0]) this.socket.write(parts[0]);
-    else if (bytes <= LARGEST_COPIED || parts.length > 8) this.socket.write(Buffer.concat(parts, bytes));
+    if (parts.length === 1 && parts[0]) this.#write(parts[0]);
+    else if (bytes <= LARGEST_COPIED || parts.length > 8) this.#write(Buffer.concat(parts, bytes));
     else for (const part of parts) this.socket.write(part);
     if (this.socket.writableNeedDrain) this.onFull();
   }

@@ -16,6 +16,15 @@ language sql immutable as $$
     ('quote_all_identifiers', 'off')
 $$;
 
+-- The same, as clauses for a routine that runs with its owner's rights. Those are the ways in, for all that they call.
+create or replace function belay.pinned_settings_sql()
+returns text
+language sql stable as $$
+  select string_agg(
+    format('set %I to %s', name, case when name = 'search_path' then value else quote_literal(value) end), ' ')
+  from belay.pinned_settings()
+$$;
+
 -- Transaction ids start again after a restore into another cluster, so the start time is part of the name.
 create or replace function belay.this_transaction()
 returns bigint
@@ -51,7 +60,7 @@ $$;
 create or replace function belay.is_compiled(routine name)
 returns boolean
 language sql immutable as $$
-  select routine ~ '^compiled_[0-9a-f]{32}$'
+  select routine ~ '^compiled_[0-9]+$'
 $$;
 
 create or replace function belay.catalog_digest()
@@ -83,7 +92,8 @@ language plpgsql stable as $$
 begin
   return not exists (
     select from pg_proc p
-    where p.oid = any ('{belay.capture_row,belay.capture_truncate,belay.capture_table,belay.row_text_sql}'::regproc[]::oid[])
+    where p.oid = any (
+        '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql}'::regproc[]::oid[])
       and not p.xmin = (select i.xmin from belay.installation i));
 end
 $$;

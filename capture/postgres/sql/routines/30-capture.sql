@@ -1,41 +1,40 @@
 -- The triggers that save images, and the seal that keeps them from committing unrecorded.
 
-create or replace function belay.capture_row()
-returns trigger
-language plpgsql security definer as $$
+create or replace function belay.save_image(relation oid, location tid, old_row text, new_row text)
+returns tid
+language plpgsql as $$
 declare
   -- Worked out here, not in the INSERT, whose expressions Postgres would set up or even plan anew for every row.
   this bigint := belay.this_transaction();
   step integer := coalesce(belay.note('belay.step')::integer, 0);
   cause "char" := case when pg_trigger_depth() > 1 then 'n'::"char" else 's'::"char" end;
-  location tid;
-  old_row text;
-  new_row text;
   saved tid;
-  noted text;
 begin
-  -- record_out, because a user's cast can take over ::text.
-  if tg_op <> 'INSERT' then
-    old_row := textin(record_out(old));
-  end if;
-  if tg_op <> 'DELETE' then
-    new_row := textin(record_out(new));
-    location := new.ctid;
-  end if;
-
   if current_setting('transaction_isolation') <> 'serializable' then
     insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
-    values (this, step, tg_relid, location, cause, old_row, new_row);
+    values (this, step, relation, location, cause, old_row, new_row);
   else
     saved := belay.note('belay.last_image');
     insert into belay.image (tx, step, table_oid, location, previous, cause, old_row, new_row)
-    values (this, step, tg_relid, location, saved, cause, old_row, new_row)
+    values (this, step, relation, location, saved, cause, old_row, new_row)
     returning ctid into saved;
-    noted := set_config('belay.last_image', saved::text, true);
+    perform set_config('belay.last_image', saved::text, true);
   end if;
   if belay.note('belay.seal') is distinct from 'armed' then
     perform belay.arm_seal();
   end if;
+  return saved;
+end
+$$;
+
+-- Postgres compiles and plans a trigger's routine anew for each table, so all that it can leave to another, it does.
+create or replace function belay.capture_row()
+returns trigger
+language plpgsql security definer as $$
+declare
+  -- record_out, because a user's cast can take over ::text. The side that an insert or a delete lacks is null.
+  saved tid := belay.save_image(tg_relid, new.ctid, textin(record_out(old)), textin(record_out(new)));
+begin
   return null;
 end
 $$;
@@ -114,23 +113,30 @@ language sql stable as $$
   select * from belay.images() where step >= coalesce(belay.note('belay.first_open_step')::integer, 0)
 $$;
 
--- The same rows without a copy of them all, since it is inlined. Its callers turn enable_seqscan off.
-create or replace function belay.streamed_images()
+-- The same two sets without a copy of their rows, since these are inlined. Their callers turn enable_seqscan off.
+create or replace function belay.all_streamed_images()
 returns setof belay.image
 language sql stable as $$
   select * from belay.image
   where current_setting('transaction_isolation') <> 'serializable' and tx = (select belay.this_transaction())
-    and step >= (select coalesce(belay.note('belay.first_open_step')::integer, 0))
   union all
-  select * from belay.open_images() where current_setting('transaction_isolation') = 'serializable'
+  select * from belay.images() where current_setting('transaction_isolation') = 'serializable'
+$$;
+
+create or replace function belay.streamed_images()
+returns setof belay.image
+language sql stable as $$
+  select * from belay.all_streamed_images() where step >= (select coalesce(belay.note('belay.first_open_step')::integer, 0))
 $$;
 
 create or replace function belay.arm_seal()
 returns void
 language plpgsql as $$
+declare
+  armed text := set_config('belay.seal', 'armed', true);
+  token text := set_config('belay.seal_token', timestamptz_send(clock_timestamp())::text, true);
 begin
-  perform set_config('belay.seal', 'armed', true);
-  insert into belay.seal (probe, token) values (false, set_config('belay.seal_token', gen_random_uuid()::text, true));
+  insert into belay.seal (probe, token) values (false, token);
 end
 $$;
 

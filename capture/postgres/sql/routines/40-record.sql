@@ -34,7 +34,7 @@ $$;
 -- The writer's own lock keeps others from changing a table's columns, so the layout can be read this late.
 create or replace function belay.changes(lineage text)
 returns jsonb
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set enable_sort = off set jit = off as $$
 declare
   noted jsonb := coalesce(belay.note('belay.layouts')::jsonb, '{}');
 begin
@@ -54,7 +54,7 @@ begin
         case when bool_or(cause in ('t', 'x')) then count(old_row) filter (where cause = 't') end as truncated,
         bool_or(cause = 'x') as incomplete,
         coalesce(sum(octet_length(old_row)), 0) + coalesce(sum(octet_length(new_row)), 0) as bytes
-      from belay.images()
+      from belay.all_streamed_images()
       group by step, table_oid
     ) counted
   );
@@ -122,13 +122,27 @@ begin
 end
 $$;
 
-create or replace function belay.record(request jsonb)
-returns jsonb
-language plpgsql security definer as $$
+-- Every commit comes this way, so the usual case is a single statement.
+create or replace function belay.record_commit(request bytea)
+returns bytea
+language plpgsql security definer set plan_cache_mode = force_generic_plan as $$
+declare
+  asked jsonb := belay.unpack(request);
+  noted text;
 begin
-  perform belay.require_gateway(request ->> 'key');
-  return to_jsonb(belay.save_action(
-    (select run from belay.session where pid = pg_backend_pid()), request -> 'changes', request -> 'record', null)::text);
+  insert into belay.action (tx, run, changes, record, images)
+  select belay.this_transaction(), asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept'
+  from belay.gateway
+  where key_digest = sha256((asked ->> 'key')::bytea) and asked ? 'run' and asked -> 'changes' <> '[]'
+  on conflict do nothing;
+  if found then
+    noted := set_config('belay.seal', 'recorded', true);
+  else
+    perform belay.require_gateway(asked ->> 'key');
+    perform belay.save_action(
+      (select run from belay.session where pid = pg_backend_pid()), asked -> 'changes', asked -> 'record', null);
+  end if;
+  return 'null';
 end
 $$;
 

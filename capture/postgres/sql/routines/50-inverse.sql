@@ -67,28 +67,30 @@ begin
 end
 $$;
 
+-- The columns that a row is put back by, taken from the record `m.r`. Null where there are none.
+create or replace function belay.written_columns_sql(relation oid, out names text, out inserted text, out assigned text)
+language sql stable as $$
+  select
+    string_agg(quote_ident(attname), ', ' order by attnum),
+    string_agg(format('(m.r).%I', attname), ', ' order by attnum),
+    -- UPDATE cannot set a column that is always an identity.
+    string_agg(format('%1$I = (m.r).%1$I', attname), ', ') filter (where attidentity <> 'a')
+  from belay.columns(relation)
+  where attgenerated = ''
+$$;
+
 -- The CTEs for one table. Rows with the same key are updated in place, so that nothing cascades from them.
 create or replace function belay.inverse_sql(relation oid, source text, in_place boolean)
 returns text
 language plpgsql stable as $$
 declare
   same_row text := case when in_place then belay.same_key_sql(relation, '(gone.r)', '(back.r)') end;
-  names text;
-  inserted text;
-  assigned text;
-  same_identity text;
+  written record := belay.written_columns_sql(relation);
+  same_identity text := (
+    select string_agg(format(' and (gone.r).%1$I = (back.r).%1$I', attname), '')
+    from belay.columns(relation) where attidentity = 'a');
 begin
-  select
-    string_agg(quote_ident(attname), ', ' order by attnum),
-    string_agg(format('(m.r).%I', attname), ', ' order by attnum),
-    string_agg(format('%1$I = (m.r).%1$I', attname), ', ') filter (where attidentity <> 'a'),
-    -- UPDATE cannot set such a column.
-    string_agg(format(' and (gone.r).%1$I = (back.r).%1$I', attname), '') filter (where attidentity = 'a')
-  into names, inserted, assigned, same_identity
-  from belay.columns(relation)
-  where attgenerated = '';
-
-  same_row := case when assigned is not null then same_row || coalesce(same_identity, '') end;
+  same_row := case when written.assigned is not null then same_row || coalesce(same_identity, '') end;
 
   -- Most moves keep their key, and need no join to find their other half.
   return format($sql$
@@ -122,8 +124,8 @@ begin
       'update only %1$s t set %2$s
        from (select location, r from parsed_%3$s where whole union all select location, r from moves_%3$s where present offset 0) m
        where t.ctid = m.location returning 1',
-      relation::regclass, assigned, relation) end,
-    '(' || names || ')', inserted);
+      relation::regclass, written.assigned, relation) end,
+    '(' || written.names || ')', written.inserted);
 end
 $$;
 

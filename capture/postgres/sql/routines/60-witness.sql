@@ -29,21 +29,6 @@ begin
 end
 $$;
 
-create or replace function belay.catalogs_moved()
-returns boolean
-language plpgsql as $$
-declare
-  catalog oid;
-begin
-  foreach catalog in array belay.catalogs() loop
-    if belay.rows_counted(catalog) > 0 then
-      return true;
-    end if;
-  end loop;
-  return false;
-end
-$$;
-
 -- The relations that this backend has locked in order to write. `altered` means strongly enough to touch triggers.
 create or replace function belay.write_locks()
 returns table (relation oid, altered boolean)

@@ -94,6 +94,21 @@ begin
 end
 $$;
 
+create or replace function belay.has_unchecked_domains()
+returns boolean
+language plpgsql stable as $$
+begin
+  return exists (select from pg_constraint where conrelid = 0 and not convalidated);
+end
+$$;
+
+-- Such a cast would be used to read a table's images back.
+create or replace function belay.casts_from_text(row_types oid[])
+returns setof oid
+language sql stable as $$
+  select casttarget from pg_cast where castsource = 'text'::regtype and casttarget = any (row_types)
+$$;
+
 -- Whether anything on these tables could make the inverse differ from simply putting the rows back.
 create or replace function belay.casts_doubt(relations oid[])
 returns boolean
@@ -110,20 +125,8 @@ begin
     or exists (
       select from pg_constraint
       where conrelid = any (relations) and (not convalidated or conbin::text ~ ':funcid \d{5}'))
-    or belay.types_cast_doubt(relations);
-end
-$$;
-
-create or replace function belay.types_cast_doubt(relations oid[])
-returns boolean
-language plpgsql stable as $$
-begin
-  return exists (select from pg_constraint where conrelid = 0 and not convalidated)
-    -- Such a cast would be used to read the images back.
-    or exists (
-      select from pg_cast
-      where castsource = 'text'::regtype and casttarget >= 16384
-        and (select typrelid from pg_type where oid = casttarget) = any (relations));
+    or belay.has_unchecked_domains()
+    or exists (select from belay.casts_from_text(array(select reltype from pg_class where oid = any (relations))));
 end
 $$;
 
@@ -207,7 +210,7 @@ begin
     and (request ->> 'drill' = 'always' or request ->> 'drill' = 'if-doubted' and belay.casts_doubt(relations))
   then
     drilled := true;
-    failure := belay.drill(relations);
+    failure := case when not belay.passes_reversal(changes) then belay.drill(relations) end;
   end if;
 
   -- What to ask about if the answer to the commit is lost.
@@ -218,6 +221,14 @@ begin
 
   return report || jsonb_build_object(
     'changes', changes, 'unvetted', unvetted, 'drilled', drilled, 'drillFailure', failure,
-    'missingPrivileges', belay.missing_privileges(relations));
+    'missingPrivileges', belay.missing_privileges(relations), 'compiled', belay.offer_for(changes));
+end
+$$;
+
+create or replace function belay.prove_commit(request bytea)
+returns bytea
+language plpgsql as $$
+begin
+  return case when belay.settle() then belay.pack(belay.prove(belay.unpack(request))) end;
 end
 $$;

@@ -53,3 +53,53 @@ begin
   return stray;
 end
 $$;
+
+-- The shortest way, for plain tables. It runs before the connection turns capture on, and saves the undo's images
+-- itself. Postgres's counters show that nothing else was written. After false, the caller has to roll back.
+create or replace function belay.reverse_untouched()
+returns boolean
+language plpgsql set enable_seqscan = off set enable_nestloop = on as $$
+declare
+  source constant text := $sql$
+    select location, old_row, new_row
+    from (select distinct tx, table_oid from pg_temp.belay_source where relation = %s) source
+    join belay.image using (tx, table_oid)
+    where old_row is distinct from new_row$sql$;
+  reversal text;
+  moves bigint;
+  restored bigint;
+begin
+  select belay.reversal_sql(belay.kinds_in(jsonb_agg(counted)), source, true) into reversal
+  from (
+    select relation::bigint as "table", sum(inserted) as inserted, sum(updated) as updated,
+           sum(total - inserted - updated) as deleted
+    from pg_temp.belay_source
+    group by relation
+  ) counted;
+  if reversal is null or current_setting('belay.capture', true) is not null
+    or current_setting('session_replication_role') <> 'origin'
+  then
+    return false;
+  end if;
+
+  select count(*) filter (where old_row is distinct from new_row) into moves
+  from pg_temp.belay_reversed
+  having count(*) = (select sum(total) from pg_temp.belay_source);
+  if moves is null then
+    return false;
+  end if;
+
+  execute reversal || $sql$
+    insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
+    select $1, 0, table_oid, location, 's', old_row, new_row from reversed where same$sql$
+  using belay.this_transaction();
+  get diagnostics restored = row_count;
+
+  return restored = moves and (
+    select sum(belay.rows_counted(relation)) = moves and bool_and(relkind <> 'f')
+    from belay.write_locks()
+    join pg_class c on c.oid = relation
+    where relkind in ('r', 'm', 'f') and relpersistence <> 't' and relnamespace <> 'belay'::regnamespace
+  ) is true;
+end
+$$;

@@ -6,25 +6,13 @@ language plpgsql stable
 set search_path = pg_catalog, pg_temp as $$
 begin
   return (
-    with recursive ancestor(oid) as (
-      select inhparent from pg_inherits where inhrelid = relation
-      union
-      select inhparent from ancestor join pg_inherits on inhrelid = ancestor.oid
-    )
     select jsonb_build_object(
       'oid', c.oid::int8,
       'schema', case when relpersistence = 't' then 'pg_temp' else nspname end,
       'name', relname,
       'kind', relkind,
       'temporary', relpersistence = 't',
-      'parents', array(
-        select (
-          select jsonb_build_object('schema', pn.nspname, 'name', p.relname)
-          from pg_class p join pg_namespace pn on pn.oid = p.relnamespace
-          where p.oid = ancestor.oid
-        )
-        from ancestor
-      )
+      'parents', belay.parents(relation)
     )
     from pg_class c join pg_namespace n on n.oid = relnamespace
     where c.oid = relation
@@ -126,6 +114,19 @@ begin
 end
 $$;
 
+create or replace function belay.describe_policies(relation oid)
+returns jsonb[]
+language plpgsql stable
+set search_path = pg_catalog, pg_temp as $$
+begin
+  return array(
+    select jsonb_build_object('command', polcmd, 'expression', pg_get_expr(expression, relation))
+    from pg_policy, lateral (values (polqual), (polwithcheck)) expressions(expression)
+    where polrelid = relation and expression is not null
+  );
+end
+$$;
+
 create or replace function belay.describe_relation(relation oid, use text)
 returns jsonb
 language plpgsql stable
@@ -139,11 +140,7 @@ begin
   return belay.describe_table(relation) || jsonb_build_object(
     'query', case when is_followed and (class.relkind = 'v' or use = 'refresh') then pg_get_viewdef(relation) end,
     'policiesApply', class.relrowsecurity and row_security_active(relation),
-    'policies', array(
-      select jsonb_build_object('command', polcmd, 'expression', pg_get_expr(expression, relation))
-      from pg_policy, lateral (values (polqual), (polwithcheck)) expressions(expression)
-      where polrelid = relation and expression is not null and is_followed and class.relrowsecurity
-    ),
+    'policies', case when is_followed and class.relrowsecurity then belay.describe_policies(relation) else '{}' end,
     'casts', case when is_followed then belay.describe_casts(column_types || class.reltype) else '{}' end
   ) || case
     when use in ('read', 'refresh', 'name') then '{}'
@@ -160,38 +157,42 @@ set search_path = pg_catalog, pg_temp as $$
 declare
   use       text := question ->> 'use';
   matches   oid[] := belay.describe_matches(question, search_path);
-  relations jsonb;
+  family    oid[] := matches;
+  relations jsonb := '{}';
+  routines  jsonb := '{}';
 begin
-  with recursive family(relation) as (
-    select unnest(matches)
-    union
-    select next
-    from family, lateral (
-      select inhrelid from pg_inherits where inhparent = relation and use not in ('read', 'refresh', 'name')
-      union all
-      select conrelid
-      from belay.describe_references(relation)
-      where use = 'truncate'
-         or use in ('update', 'delete') and confupdtype not in ('a', 'r')
-         or use = 'delete' and confdeltype not in ('a', 'r')
-    ) spreading(next)
-  )
+  if use not in ('read', 'refresh', 'name') then
+    family := array(
+      with recursive spread(relation) as (
+        select unnest(matches)
+        union
+        select next
+        from spread, lateral (
+          select inhrelid from pg_inherits where inhparent = relation
+          union all
+          select conrelid
+          from belay.describe_references(relation)
+          where use = 'truncate'
+             or use in ('update', 'delete') and confupdtype not in ('a', 'r')
+             or use = 'delete' and confdeltype not in ('a', 'r')
+        ) spreading(next)
+      )
+      select relation from spread);
+  end if;
   select coalesce(jsonb_object_agg(relation::text, belay.describe_relation(relation, use)), '{}')
   into relations
-  from family;
+  from unnest(family) relation;
 
-  return jsonb_build_object(
-    'matches', matches::int8[],
-    'relations', relations,
-    'routines', (
-      select coalesce(jsonb_object_agg(routine ->> 'oid', routine), '{}')
-      from jsonb_array_elements(belay.describe_routines(array(
-        select jsonb_path_query(relations, path)::int8::oid
-        from unnest(array[
-          '$.*.casts[*]', '$.*.writing.triggers[*].routine', '$.*.writing.defaults[*]', '$.*.writing.checks[*]'
-        ]::jsonpath[]) path
-      ))) routine
-    )
-  );
+  if relations @? '$.* ? (exists(@.casts[*]) || exists(@.writing))' then
+    select coalesce(jsonb_object_agg(routine ->> 'oid', routine), '{}')
+    into routines
+    from jsonb_array_elements(belay.describe_routines(array(
+      select jsonb_path_query(relations, path)::int8::oid
+      from unnest(array[
+        '$.*.casts[*]', '$.*.writing.triggers[*].routine', '$.*.writing.defaults[*]', '$.*.writing.checks[*]'
+      ]::jsonpath[]) path
+    ))) routine;
+  end if;
+  return jsonb_build_object('matches', matches::int8[], 'relations', relations, 'routines', routines);
 end
 $$;

@@ -1,4 +1,5 @@
 -- Functions, procedures, operators and casts. An OID below 16384 is that of an object that comes with Postgres.
+-- Each connection has to plan these anew, which the early returns mostly spare it.
 
 create or replace function belay.describe_is_own(routine oid)
 returns boolean
@@ -15,6 +16,9 @@ returns int8[]
 language plpgsql stable
 set search_path = pg_catalog, pg_temp as $$
 begin
+  if routines = '{}' then
+    return '{}';
+  end if;
   return array(select oid::int8 from pg_proc where oid = any(routines) and (oid >= 16384 or provolatile = 'v'));
 end
 $$;
@@ -47,6 +51,9 @@ declare
   seen     oid[] := '{}';
   routines oid[] := '{}';
 begin
+  if coalesce(trees, '') = '' and 16384 > all(types) then
+    return '{}';
+  end if;
   loop
     routines := routines || array(select id[1]::oid from regexp_matches(trees, ':(?:op)?funcid ([0-9]+)', 'g') id);
     types := array(
@@ -95,6 +102,9 @@ returns jsonb
 language plpgsql stable
 set search_path = pg_catalog, pg_temp as $$
 begin
+  if routines = '{}' then
+    return '[]';
+  end if;
   return to_jsonb(array(
     select jsonb_build_object(
       'oid', p.oid::int8,
@@ -184,8 +194,12 @@ begin
     )::oid[];
   end if;
 
+  if routines = '{}' then
+    return jsonb_build_object('exists', types <> '{}', 'routines', '[]'::jsonb);
+  end if;
+
   return jsonb_build_object(
-    'exists', routines <> '{}' or types <> '{}',
+    'exists', true,
     'routines', belay.describe_routines(array(
       select oid
       from pg_proc

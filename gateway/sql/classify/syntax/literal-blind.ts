@@ -17,9 +17,12 @@ function picksByColumns(condition: Node): boolean {
   return kind === "AEXPR_OP" && isLiteral(rexpr) && !JSON.stringify(unwrap(condition, "A_Expr")?.name).includes("~");
 }
 
+export const writesRows = (statement: Node | undefined): statement is Node =>
+  statement !== undefined && ROW_WRITES.some((tag) => tag in statement);
+
 /** Whether a write means the same whatever its numbers and strings are. */
 export function isLiteralBlind(statement: Node | undefined): boolean {
-  if (!statement || !ROW_WRITES.some((tag) => tag in statement)) return false;
+  if (!writesRows(statement)) return false;
   for (const node of descendants(statement)) {
     if (DOUBTFUL.some((tag) => tag in node)) return false;
     if ("whereClause" in node && !picksByColumns(node.whereClause as Node)) return false;

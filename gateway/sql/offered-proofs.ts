@@ -1,0 +1,47 @@
+import { LRUCache } from "lru-cache";
+import { type CompiledProof, inFull, type ShortReport } from "../../capture/postgres/compiled-proofs.ts";
+import type { ProofReport } from "../../capture/postgres/proof.ts";
+import type { Interjector } from "./interjector.ts";
+
+/** The same statements do not always write alike: an upsert inserts or updates, and a delete may cascade. */
+const MOST_TRIED = 3;
+
+/**
+ * The compiled proofs that general ones have offered on one connection, by what the transaction's statements were to
+ * write. That is only a guess at which will fit: each routine sees for itself.
+ */
+export class OfferedProofs {
+  readonly #offers = new LRUCache<string, CompiledProof[]>({
+    maxSize: 100_000,
+    sizeCalculation: (_, key) => key.length + 500,
+  });
+
+  constructor(private readonly interjector: Interjector) {}
+
+  /** Undefined if the general proof has to decide. */
+  async prove(pattern: string, drills: boolean): Promise<ProofReport | undefined> {
+    try {
+      for (const offer of this.#offers.get(pattern) ?? []) {
+        const answer = await this.interjector.callRoutine<ShortReport>(offer, drills);
+        const report = answer && inFull(offer, answer);
+        if (report) return report;
+      }
+    } catch (error) {
+      // Someone may have dropped the routine.
+      this.#offers.delete(pattern);
+      throw error;
+    }
+    return undefined;
+  }
+
+  /** False if it is known already, and so has just declined. */
+  take(pattern: string, offer: CompiledProof): boolean {
+    const known = this.#offers.get(pattern) ?? [];
+    if (known.some(({ routine, stamp }) => routine === offer.routine && stamp === offer.stamp)) return false;
+    this.#offers.set(
+      pattern,
+      [offer, ...known.filter(({ routine }) => routine !== offer.routine)].slice(0, MOST_TRIED),
+    );
+    return true;
+  }
+}

@@ -1,0 +1,79 @@
+import { writeSync } from "node:fs";
+import { type OnReadOpts, Socket } from "node:net";
+
+/** Takes bytes that may be read over once it returns. True if it still refers to some, which keeps them as they are. */
+export type Reader = (bytes: Buffer) => boolean;
+
+/** Node gives no other way to a socket's descriptor. It is negative on Windows, and the handle is gone once closed. */
+type WithHandle = Socket & { _handle: { fd: number } | null };
+
+const shared = Buffer.allocUnsafeSlow(16 * 1024);
+const STREAMING_BYTES = 256 * 1024;
+const intakes = new WeakMap<Socket, Intake>();
+
+function copyOfShared(length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(length);
+  shared.copy(bytes, 0, 0, length);
+  return bytes;
+}
+
+/**
+ * Node would allocate for every read. Here short messages land in one buffer that all sockets share, and are copied
+ * out. A socket that fills it gets a large one of its own, for as long as its reads stay large.
+ */
+class Intake implements OnReadOpts {
+  reader: Reader | undefined;
+  socket: Socket | undefined;
+  #next: Buffer = shared;
+
+  readonly buffer = (): Buffer => this.#next;
+
+  readonly callback = (length: number): boolean => {
+    const into = this.#next;
+    const bytes = into === shared ? copyOfShared(length) : into.subarray(0, length);
+    const kept = this.reader?.(bytes) ?? true;
+    if (length < shared.length / 2) this.#next = shared;
+    else if (into === shared || kept) this.#next = Buffer.allocUnsafeSlow(STREAMING_BYTES);
+    return this.reader !== undefined || this.socket?.push(bytes) === true;
+  };
+}
+
+/** Until `readFrom` is called, the socket is an ordinary stream. */
+export function withIntake(open: (onread: OnReadOpts) => Socket): Socket {
+  const intake = new Intake();
+  intakes.set((intake.socket = open(intake)), intake);
+  return intake.socket;
+}
+
+/** A server cannot give `onread` to the sockets that it accepts, so the connection moves, still paused, to a new one. */
+export function adopt(accepted: Socket): Socket {
+  const { _handle: handle } = accepted as WithHandle;
+  (accepted as WithHandle)._handle = null;
+  const socket = withIntake((onread) => new Socket({ handle, onread } as object));
+  return socket.on("close", () => accepted.destroy());
+}
+
+export function readFrom(socket: Socket, reader: Reader): void {
+  const intake = intakes.get(socket);
+  const early: unknown = socket.read();
+  if (intake) intake.reader = reader;
+  else socket.on("data", reader);
+  socket.resume();
+  if (Buffer.isBuffer(early)) reader(early);
+}
+
+/** Hands a short message straight to the kernel where it can, which spares the stream's bookkeeping. */
+export function writerTo(socket: Socket): (bytes: Buffer) => void {
+  // A TLS socket has no intake, and its descriptor takes only ciphertext.
+  if (!intakes.has(socket)) return (bytes) => void socket.write(bytes);
+  return (bytes) => {
+    const fd = (socket as WithHandle)._handle?.fd ?? -1;
+    let written = 0;
+    try {
+      if (fd >= 0 && bytes.length < shared.length && socket.writableLength === 0) written = writeSync(fd, bytes);
+    } catch {
+      // The stream waits for a socket that is full, and reports one that is broken.
+    }
+    if (written < bytes.length) socket.write(bytes.subarray(written));
+  };
+}
