@@ -7,6 +7,8 @@ import { promisify } from "node:util";
 import type { Cleanup } from "../cli/cleanup.ts";
 import { Cluster } from "../cli/local/cluster.ts";
 
+const SETTINGS = { fsync: "on", synchronous_commit: "on", shared_buffers: "512MB", max_wal_size: "4GB" };
+
 /** A Postgres of the benchmark's own, with durable commits. */
 export class Rig {
   #databases = 0;
@@ -23,14 +25,18 @@ export class Rig {
     const cluster = new Cluster(folder);
     cluster.create(randomBytes(12).toString("hex"));
     cleanup.defer(() => cluster.stop("immediate"));
-    await cluster.start({
-      max_connections: 600,
-      fsync: "on",
-      synchronous_commit: "on",
-      shared_buffers: "512MB",
-      max_wal_size: "4GB",
-    });
+    await cluster.start(SETTINGS);
     return new Rig(folder, cleanup, cluster);
+  }
+
+  /** Restarts the server, on another port, with other settings until the result is disposed of. */
+  async retune(settings: Record<string, number>): Promise<AsyncDisposable> {
+    const restart = async (changed: object): Promise<void> => {
+      this.cluster.stop();
+      await this.cluster.start({ ...SETTINGS, ...changed });
+    };
+    await restart(settings);
+    return { [Symbol.asyncDispose]: () => restart({}) };
   }
 
   url(database: string): string {

@@ -53,6 +53,7 @@ async function stallBeside(url: string, bytes: number): Promise<string> {
 }
 
 export const capacity: Part = async (rig, { shrink }) => {
+  await using _roomier = await rig.retune({ max_connections: 600 });
   await using database = await rig.database();
   await rig.psql(database.url, "create table item (id int primary key)");
   async function peakOf(work: (url: string) => Promise<void>): Promise<string> {

@@ -1,5 +1,6 @@
 import { table } from "../../cli/output.ts";
 import { startBelay } from "../belay.ts";
+import { startBareRelay } from "../floor.ts";
 import { latencyCells, load, pgbenchDatabase, ratesOf } from "../pgbench.ts";
 import { startPgBouncer } from "../pgbouncer.ts";
 import { interleave, median, type Part, ratio, whole } from "../rounds.ts";
@@ -8,13 +9,19 @@ export const reads: Part = async (rig, options) => {
   await using database = await pgbenchDatabase(rig, options);
   await using bouncer = await startPgBouncer(rig, database.url);
   await using belay = await startBelay(rig, database.url, "guarantee");
-  const routes = Object.entries({ direct: database.url, PgBouncer: bouncer.url, Belay: belay.url });
+  await using relay = await startBareRelay(rig, database.url);
+  const routes = Object.entries({
+    direct: database.url,
+    PgBouncer: bouncer.url,
+    "bare relay": relay.url,
+    Belay: belay.url,
+  });
 
   const rows: string[][] = [];
   for (const protocol of ["simple", "extended", "prepared"]) {
     const select = (url: string, seconds: number) =>
       load(rig, url, seconds, "--select-only", "--client=8", `--protocol=${protocol}`);
-    await select(belay.url, 1);
+    for (const { url } of [relay, belay]) await select(url, 1);
     const loads = await interleave(options, routes, ([, url]) => select(url, options.seconds));
     const [, pooled] = loads.map(ratesOf);
     for (const [index, [name]] of routes.entries()) {

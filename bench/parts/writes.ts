@@ -1,5 +1,6 @@
 import { table } from "../../cli/output.ts";
 import { startBelay } from "../belay.ts";
+import { startBareCapture, startBareRelay } from "../floor.ts";
 import { latencyCells, load, pgbenchDatabase, ratesOf } from "../pgbench.ts";
 import { startPgBouncer } from "../pgbouncer.ts";
 import { interleave, median, type Part, ratio, whole } from "../rounds.ts";
@@ -14,12 +15,14 @@ export const writes: Part = async (rig, options) => {
   const routes = Object.entries<(url: string) => Promise<Proxy | undefined>>({
     direct: async () => undefined,
     PgBouncer: (url) => startPgBouncer(rig, url),
+    "bare relay": (url) => startBareRelay(rig, url),
+    "bare relay and images": (url) => startBareCapture(rig, url),
     "Belay, advise": (url) => startBelay(rig, url, "advise"),
     "Belay, guarantee": (url) => startBelay(rig, url, "guarantee"),
   });
 
   const loads = await interleave(options, routes, async ([, start]) => {
-    // A fresh copy, so that no route meets another's dead rows, and the first two meet no capture trigger.
+    // A fresh copy, so that no route meets another's dead rows, and the first three meet no capture trigger.
     await using database = await rig.database(template.name);
     await using proxy = await start(database.url);
     const transfer = (seconds: number) => load(rig, (proxy ?? database).url, seconds, "--client=4");

@@ -53,15 +53,16 @@ function sealedRecord(changes: Change[], earlier: ActionRecord | null): ActionRe
   };
 }
 
-const toAction = ({ tx, run, at, record, changes, images, undone }: StoredAction): Action => ({
-  ...(record && !changes ? record : sealedRecord(changes ?? [], record)),
-  id: actionId(tx),
-  run,
-  entry: "sql",
-  at: at.toISOString(),
-  status: undone ? "undone" : "committed",
-  images,
-});
+// Several times as fast as a spread that more keys follow. The ledger's digest depends on the order of the keys.
+const toAction = ({ tx, run, at, record, changes, images, undone }: StoredAction): Action =>
+  Object.assign(record && !changes ? record : sealedRecord(changes ?? [], record), {
+    id: actionId(tx),
+    run,
+    entry: "sql",
+    at: at.toISOString(),
+    status: undone ? "undone" : "committed",
+    images,
+  } as const);
 
 const horizon = (snapshot: string | null): bigint => BigInt(snapshot?.split(":")[1] ?? 0);
 

@@ -7,8 +7,9 @@ import { SimpleQuery } from "./simple-query.ts";
 import type { Supervisor } from "./supervisor.ts";
 import { HEADER_BYTES } from "./wire/encode.ts";
 import { ClientFrames, FramingError, typeOf } from "./wire/frames.ts";
+import { isLoneQuery } from "./wire/lone-messages.ts";
 import { copyFail, FLUSH, queryText, SYNC } from "./wire/messages.ts";
-import { readFrom } from "./wire/sockets.ts";
+import { kept, readFrom } from "./wire/sockets.ts";
 
 const LINGER_MS = 1000;
 /** So long, the work of a client that has vanished may go on. */
@@ -59,7 +60,7 @@ export class Conversation {
     client.on("end", leave).on("close", leave);
     server.on("close", () => this.end("08006", "the connection to Postgres was lost"));
     readFrom(client, (chunk) => {
-      this.#pump(chunk);
+      if (!this.#relayRead(chunk)) this.#pump(kept(chunk));
       return true;
     });
   }
@@ -111,6 +112,19 @@ export class Conversation {
       "58000",
       "the gateway could not go on, so nothing of the open transaction was committed; its log says why",
     );
+  }
+
+  /** A familiar read that comes alone goes on as it came, without being cut up. False if the chunk is anything else. */
+  #relayRead(chunk: Buffer): boolean {
+    const { link, supervisor } = this.parts;
+    const isAtRest = this.#queue.length === 0 && !this.#busy && link.replies.settled && !link.replies.batchOpen;
+    if (!isAtRest || this.#draining || this.#ended || !this.#frames.startsWith(chunk)) return false;
+    supervisor.refresh();
+    if (!isLoneQuery(chunk)) return this.#extended.relayRead(chunk);
+    if (chunk.at(-1) !== 0) return false;
+    const isRead = supervisor.interpreter.recall(supervisor.interpreter.keyOf(queryText(chunk)))?.is === "read";
+    if (isRead) link.relay(chunk);
+    return isRead;
   }
 
   #pump(chunk?: Buffer): void {

@@ -10,6 +10,7 @@ import { Named } from "./named.ts";
 import { prepare, type Prepared, RecentParses, standIn } from "./prepared.ts";
 import type { Supervisor } from "./supervisor.ts";
 import type { Sent } from "./transcript.ts";
+import { loneBatch } from "./wire/lone-messages.ts";
 import { boundParameters, decodeBind, decodeClose, decodeParse, executedPortal, SYNC } from "./wire/messages.ts";
 import type { TransactionStatus, Watcher } from "./wire/replies.ts";
 
@@ -62,6 +63,20 @@ export class ExtendedQuery {
     private readonly link: Link,
     private readonly supervisor: Supervisor,
   ) {}
+
+  /** For when the server has answered everything. Outside a block the portal ends with the batch, so it is not noted. */
+  relayRead(chunk: Buffer): boolean {
+    const { link, supervisor } = this;
+    const batch = link.replies.status === "I" && !this.#dialectStale ? loneBatch(chunk) : undefined;
+    if (!batch) return false;
+    const parsed = batch.parseEnd > 0 ? this.#recent.get(chunk, link.dialect, batch.parseEnd) : undefined;
+    if (batch.parseEnd > 0 && parsed?.name !== batch.statement) return false;
+    const prepared = parsed?.prepared ?? this.#statements.get(batch.statement);
+    if (supervisor.interpreter.recall(prepared?.key)?.is !== "read") return false;
+    link.relay(chunk, parsed && this.#statements.set(parsed.name, prepared, this.#batch));
+    this.endBatch();
+    return true;
+  }
 
   parse(frame: Buffer): Turn {
     const { interpreter } = this.supervisor;

@@ -58,7 +58,7 @@ export class Holds {
     const { statements, holds, signed } = transaction;
     const decision = withHolds(await this.gatekeeper.judge({ changesData: true, hazards, proof }, effects), holds);
     const record = { statements, effects, hazards, proof, approval: null, ...decision };
-    if (decision.verdict === "block") return { record };
+    if (decision.verdict === "block" || (decision.verdict !== "hold" && !signed)) return { record };
     if (decision.verdict !== "hold" || (signed && (await this.#covers(signed, transaction, decision, proven))))
       return { record: { ...record, approval: signed?.approval ?? null } };
     return this.#release(record, await this.particulars(transaction));

@@ -75,6 +75,14 @@ export class Link {
     this.#toServer.flush();
   }
 
+  /** Sends a Query, or a batch up to its Sync, at once. Only the Parse that a batch may begin with can be watched. */
+  relay(request: Buffer, parse?: Watcher): void {
+    if (parse) this.replies.expect("P", parse);
+    this.replies.expect("S");
+    this.#toServer.add(request);
+    this.#toServer.flush();
+  }
+
   /** Sends a message and waits for the end of its answer. */
   ask(frame: Buffer, watcher: Omit<Watcher, "finish"> = {}): Promise<Outcome> {
     return this.#wait((finish) => this.send(frame, { finish, ...watcher }));
@@ -129,6 +137,7 @@ export class Link {
     try {
       this.#frames.push(chunk);
     } catch (error) {
+      this.toClient?.flush();
       return this.events.onFault(error);
     }
     if (this.replies.copyingIn) this.toClient?.release();

@@ -47,8 +47,8 @@ const LONGEST_REMEMBERED = 2048;
 export class RecentParses {
   readonly #seen = new Map<string, { name: string; prepared: Prepared; dialect: Dialect }>();
 
-  get(frame: Buffer, dialect: Dialect): { name: string; prepared: Prepared } | undefined {
-    const seen = frame.length <= LONGEST_REMEMBERED ? this.#seen.get(frame.toString("latin1")) : undefined;
+  get(bytes: Buffer, dialect: Dialect, frameEnd = bytes.length): { name: string; prepared: Prepared } | undefined {
+    const seen = frameEnd <= LONGEST_REMEMBERED ? this.#seen.get(bytes.toString("latin1", 0, frameEnd)) : undefined;
     return seen?.dialect === dialect ? seen : undefined;
   }
 

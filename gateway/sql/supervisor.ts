@@ -8,7 +8,7 @@ import { type Admitted, recordOf } from "./admitted.ts";
 import { encodeText } from "./classify/encoding.ts";
 import type { Statement } from "./classify/parse.ts";
 import type { Scratch } from "./classify/scratch.ts";
-import { excerpt } from "./classify/split.ts";
+import { excerptInPlace } from "./classify/split.ts";
 import { Halt, Held } from "./halt.ts";
 import { HoldWait } from "./hold-wait.ts";
 import { Holds, type Ruling } from "./holds.ts";
@@ -105,7 +105,7 @@ export class Supervisor {
     return {
       finish(outcome) {
         if (outcome !== "done") return;
-        transaction.add(excerpt(sent.sql()), classification);
+        transaction.add(excerptInPlace(sent.sql()), classification);
         transaction.transcript.addLater(sent);
       },
     };

@@ -34,9 +34,16 @@ export interface ParsedQuery {
 const RECORDED_CHARACTERS = 2000;
 
 export function excerpt(text: string): string {
-  const start = text.trimStart().slice(0, RECORDED_CHARACTERS);
   // The copy lets go of the whole query, which a slice would keep alive.
-  return Buffer.from(start.replace(/(?<![\s;])[\s;]+$|[\ud800-\udbff]$/, "")).toString();
+  return Buffer.from(excerptInPlace(text)).toString();
+}
+
+/** For a text that is short, and no part of a longer one. */
+export function excerptInPlace(text: string): string {
+  return text
+    .trimStart()
+    .slice(0, RECORDED_CHARACTERS)
+    .replace(/(?<![\s;])[\s;]+$|[\ud800-\udbff]$/, "");
 }
 
 function controlOf({

@@ -46,6 +46,11 @@ export class ClientFrames {
 
   constructor(private readonly mostBytes = LIMITS.messageBytes) {}
 
+  /** Whether the chunk begins a message, and none in it can be over the limit. */
+  startsWith(chunk: Buffer): boolean {
+    return this.#remainder.isEmpty && chunk.length <= this.mostBytes;
+  }
+
   push(chunk: Buffer, frames: Buffer[]): void {
     const bytes = this.#remainder.join(chunk);
     if (!bytes) return;

@@ -18,11 +18,13 @@ export function bindBinary(name: string, values: Buffer[]): Buffer {
   return message("B", cstring(name), cstring(name), ...binary, int16(values.length), ...parameters, ...binary);
 }
 
+const BINARY = int16(1);
+const ONE_BINARY_VALUE = Buffer.concat([int16(1), BINARY, int16(1)]);
+
 /** A FunctionCall with one binary argument and a binary result. */
 export function functionCall(routine: number, argument: Buffer): Buffer {
-  const [one, binary] = [int16(1), int16(1)];
   // An OID is unsigned, and int32 takes its bits as a signed number.
-  return message("F", int32(routine | 0), one, binary, one, int32(argument.length), argument, binary);
+  return message("F", int32(routine | 0), ONE_BINARY_VALUE, int32(argument.length), argument, BINARY);
 }
 
 export const callResult = (response: Buffer): Buffer => response.subarray(HEADER_BYTES + 4);

@@ -1,13 +1,14 @@
 import type { Socket } from "node:net";
-import { writerTo } from "./sockets.ts";
+import { kept, writerTo } from "./sockets.ts";
 
 const LARGEST_COPIED = 16 * 1024;
 const MOST_WITHHELD = 8 * 2 ** 20;
 
-/** Gathers what one turn of work has for a socket into one write. */
+/** Gathers what one turn of work has for a socket into one write. What is only lent to it must be flushed at once. */
 export class Outbox {
   #parts: Buffer[] = [];
   #bytes = 0;
+  #partsKept = 0;
   #scheduled = false;
   withholding = false;
   readonly #write: (bytes: Buffer) => void;
@@ -55,7 +56,7 @@ export class Outbox {
   takeBack(): boolean {
     if (!this.withholding) return false;
     this.#parts = [];
-    this.#bytes = 0;
+    this.#bytes = this.#partsKept = 0;
     this.withholding = false;
     return true;
   }
@@ -66,17 +67,23 @@ export class Outbox {
   }
 
   flush(): void {
-    if (this.withholding && this.#bytes < MOST_WITHHELD) return;
+    if (this.withholding && this.#bytes < MOST_WITHHELD) return this.#keepParts();
     this.withholding = false;
     const parts = this.#parts;
     const bytes = this.#bytes;
     if (bytes === 0) return;
     this.#parts = [];
-    this.#bytes = 0;
+    this.#bytes = this.#partsKept = 0;
     if (!this.socket.writable) return;
     if (parts.length === 1 && parts[0]) this.#write(parts[0]);
     else if (bytes <= LARGEST_COPIED || parts.length > 8) this.#write(Buffer.concat(parts, bytes));
-    else for (const part of parts) this.socket.write(part);
+    else for (const part of parts) this.#write(part);
     if (this.socket.writableNeedDrain) this.onFull();
+  }
+
+  #keepParts(): void {
+    const fresh = this.#parts.splice(this.#partsKept);
+    for (const part of fresh) this.#parts.push(kept(part));
+    this.#partsKept = this.#parts.length;
   }
 }

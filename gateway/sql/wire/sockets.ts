@@ -1,7 +1,7 @@
 import { writeSync } from "node:fs";
 import { type OnReadOpts, Socket } from "node:net";
 
-/** Takes bytes that may be read over once it returns. True if it still refers to some, which keeps them as they are. */
+/** Takes bytes that are only lent to it. It copies what it keeps of a short read, and returns true to keep a long one. */
 export type Reader = (bytes: Buffer) => boolean;
 
 /** Node gives no other way to a socket's descriptor. It is negative on Windows, and the handle is gone once closed. */
@@ -11,15 +11,15 @@ const shared = Buffer.allocUnsafeSlow(16 * 1024);
 const STREAMING_BYTES = 256 * 1024;
 const intakes = new WeakMap<Socket, Intake>();
 
-function copyOfShared(length: number): Buffer {
-  const bytes = Buffer.allocUnsafe(length);
-  shared.copy(bytes, 0, 0, length);
-  return bytes;
-}
+/** The first bytes of `shared`, for each of the most usual lengths. */
+const views = Array.from({ length: 512 }, (_, length) => shared.subarray(0, length));
+
+/** The bytes, in memory that no later read will go into. */
+export const kept = (bytes: Buffer): Buffer => (bytes.buffer === shared.buffer ? Buffer.from(bytes) : bytes);
 
 /**
- * Node would allocate for every read. Here short messages land in one buffer that all sockets share, and are copied
- * out. A socket that fills it gets a large one of its own, for as long as its reads stay large.
+ * Node would allocate for every read. Here short messages land in one buffer that all sockets share. A socket that
+ * fills it gets a large one of its own, for as long as its reads stay large.
  */
 class Intake implements OnReadOpts {
   reader: Reader | undefined;
@@ -30,11 +30,11 @@ class Intake implements OnReadOpts {
 
   readonly callback = (length: number): boolean => {
     const into = this.#next;
-    const bytes = into === shared ? copyOfShared(length) : into.subarray(0, length);
-    const kept = this.reader?.(bytes) ?? true;
+    const bytes = (into === shared && views[length]) || into.subarray(0, length);
+    const isKept = this.reader?.(bytes) ?? true;
     if (length < shared.length / 2) this.#next = shared;
-    else if (into === shared || kept) this.#next = Buffer.allocUnsafeSlow(STREAMING_BYTES);
-    return this.reader !== undefined || this.socket?.push(bytes) === true;
+    else if (into === shared || isKept) this.#next = Buffer.allocUnsafeSlow(STREAMING_BYTES);
+    return this.reader !== undefined || this.socket?.push(kept(bytes)) === true;
   };
 }
 
@@ -65,7 +65,7 @@ export function readFrom(socket: Socket, reader: Reader): void {
 /** Hands a short message straight to the kernel where it can, which spares the stream's bookkeeping. */
 export function writerTo(socket: Socket): (bytes: Buffer) => void {
   // A TLS socket has no intake, and its descriptor takes only ciphertext.
-  if (!intakes.has(socket)) return (bytes) => void socket.write(bytes);
+  if (!intakes.has(socket)) return (bytes) => void socket.write(kept(bytes));
   return (bytes) => {
     const fd = (socket as WithHandle)._handle?.fd ?? -1;
     let written = 0;
@@ -74,6 +74,6 @@ export function writerTo(socket: Socket): (bytes: Buffer) => void {
     } catch {
       // The stream waits for a socket that is full, and reports one that is broken.
     }
-    if (written < bytes.length) socket.write(bytes.subarray(written));
+    if (written < bytes.length) socket.write(kept(bytes.subarray(written)));
   };
 }
