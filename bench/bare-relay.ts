@@ -5,12 +5,8 @@ import { adopt, readFrom, withIntake, writerTo } from "../gateway/sql/wire/socke
 const [host, port] = process.argv.slice(2);
 
 function copy(from: Socket, to: Socket): void {
-  const write = writerTo(to);
   from.on("error", () => {}).on("close", () => to.destroy());
-  readFrom(from, (bytes) => {
-    write(bytes);
-    return true;
-  });
+  readFrom(from, writerTo(to));
 }
 
 const listener = createServer({ pauseOnConnect: true }, (accepted) => {

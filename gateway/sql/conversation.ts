@@ -61,7 +61,6 @@ export class Conversation {
     server.on("close", () => this.end("08006", "the connection to Postgres was lost"));
     readFrom(client, (chunk) => {
       if (!this.#relayRead(chunk)) this.#pump(kept(chunk));
-      return true;
     });
   }
 

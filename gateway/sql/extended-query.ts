@@ -2,24 +2,16 @@ import { decodeText, encodeText } from "./classify/encoding.ts";
 import { parseQuery, type Statement } from "./classify/parse.ts";
 import type { TransactionControl } from "./classify/types.ts";
 import { listsOurTrigger, mayListTriggers } from "./explain-rows.ts";
-import type { Familiar } from "./familiar.ts";
 import { Halt } from "./halt.ts";
 import { dependsOnDialect } from "./interpreter.ts";
 import type { Link } from "./link.ts";
 import { Named } from "./named.ts";
-import { prepare, type Prepared, RecentParses, standIn } from "./prepared.ts";
+import { type Portal, prepare, type Prepared, RecentParses, sentBy, standIn } from "./prepared.ts";
 import type { Supervisor } from "./supervisor.ts";
-import type { Sent } from "./transcript.ts";
+import { Unanswered } from "./unanswered.ts";
 import { loneBatch } from "./wire/lone-messages.ts";
-import { boundParameters, decodeBind, decodeClose, decodeParse, executedPortal, SYNC } from "./wire/messages.ts";
+import { decodeBind, decodeClose, decodeParse, executedPortal, SYNC } from "./wire/messages.ts";
 import type { TransactionStatus, Watcher } from "./wire/replies.ts";
-
-interface Portal {
-  prepared: Prepared;
-  bind: Buffer;
-  /** It has been judged, and further Executes only fetch more of its rows. */
-  started: boolean;
-}
 
 /** Undefined when the message went out at once, and a promise when the next has to wait for it. */
 export type Turn = Promise<void> | void;
@@ -30,14 +22,6 @@ const WITHOUT_OUR_TRIGGERS: Watcher = {
 };
 
 const UNSEEN_BIND: Watcher = { route: (reply, type) => (type === "2" ? undefined : reply) };
-
-/** Its Bind is kept until the transaction's digest is wanted. */
-const LONGEST_BIND_PASSED = 16 * 1024;
-
-const sentBy = ({ prepared, bind }: Portal): Sent => ({
-  sql: () => prepared.sql(),
-  parameters: () => boundParameters(bind, prepared.types),
-});
 
 function statusAfter(control: TransactionControl, before: TransactionStatus): TransactionStatus {
   if (control.kind === "begin" || control.kind === "rollback-to") return "T";
@@ -55,14 +39,14 @@ export class ExtendedQuery {
   #work = 0;
   /** A statement of this batch may have changed how the next is read, which the server reports only after Sync. */
   #dialectStale = false;
-  /** What was passed on without waiting, and has yet to be answered. */
-  #isBeginning = false;
-  #writesInFlight = 0;
+  readonly #unanswered: Unanswered;
 
   constructor(
     private readonly link: Link,
     private readonly supervisor: Supervisor,
-  ) {}
+  ) {
+    this.#unanswered = new Unanswered(link, supervisor);
+  }
 
   /** For when the server has answered everything. Outside a block the portal ends with the batch, so it is not noted. */
   relayRead(chunk: Buffer): boolean {
@@ -127,7 +111,7 @@ export class ExtendedQuery {
     const known = this.#portals.isCertain(name, this.#batch) ? this.#portals.get(name) : undefined;
     const familiar = known && this.supervisor.interpreter.recall(known.prepared.key);
     if (known?.started || familiar?.is === "read") return this.link.send(frame);
-    const watcher = known && familiar && this.#pass(familiar, known);
+    const watcher = known && familiar && this.#unanswered.pass(familiar, known);
     if (watcher) return this.link.send(frame, watcher);
 
     return this.#step(async () => {
@@ -153,7 +137,7 @@ export class ExtendedQuery {
     if ((!written || staysOpen) && !unsettled && !this.#dialectStale) return link.send(SYNC);
 
     return (async () => {
-      if (this.#isBeginning) await link.settle();
+      if (this.#unanswered.any) await link.settle();
       const commits = written && link.replies.status === "I";
       if (commits) await link.settle();
       try {
@@ -188,37 +172,8 @@ export class ExtendedQuery {
 
   /** Runs once earlier batches are answered, so that the transaction's state and the names are known. */
   async #step(work: () => Promise<void>): Promise<void> {
-    if (this.link.replies.readiesOwed > 0 || this.#isBeginning || this.#writesInFlight > 0) await this.link.settle();
+    if (this.link.replies.readiesOwed > 0 || this.#unanswered.any) await this.link.settle();
     if (!this.link.replies.skipping) await work().catch((error: unknown) => this.#halt(error));
-  }
-
-  /** The watcher for a familiar BEGIN or write that can go out at once. */
-  #pass(familiar: Familiar, portal: Portal): Watcher | undefined {
-    const { link, supervisor } = this;
-    const { status, readiesOwed } = link.replies;
-    if (readiesOwed > 0 || status === "E") return undefined;
-    if (familiar.is === "begin" && status === "I" && !this.#isBeginning) {
-      this.#isBeginning = true;
-      return {
-        finish: (outcome) => {
-          this.#isBeginning = false;
-          if (outcome === "done") link.replies.status = "T";
-        },
-      };
-    }
-
-    const mayWait = status === "I" && supervisor.wait.enabled;
-    if (familiar.is !== "write" || mayWait || portal.bind.length > LONGEST_BIND_PASSED) return undefined;
-    const watcher = supervisor.passFamiliar(familiar.classification, sentBy(portal));
-    if (!watcher) return undefined;
-    portal.started = true;
-    this.#writesInFlight++;
-    return {
-      finish: (outcome) => {
-        this.#writesInFlight--;
-        watcher.finish?.(outcome);
-      },
-    };
   }
 
   #halt(error: unknown): void {

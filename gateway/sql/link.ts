@@ -56,10 +56,11 @@ export class Link {
       this.#closed = true;
       for (const reject of this.#waiting) reject(new LinkClosed());
     });
-    readFrom(server, (chunk) => {
-      this.#receive(chunk);
-      return this.toClient?.holdsBytes === true;
-    });
+    readFrom(
+      server,
+      (chunk) => this.#receive(chunk),
+      () => this.toClient?.holdsBytes === true,
+    );
   }
 
   get congested(): boolean {

@@ -1,6 +1,8 @@
 import { decodeText } from "./classify/encoding.ts";
 import { type ParsedQuery, parseQuery, type Statement } from "./classify/parse.ts";
 import type { Dialect } from "./classify/types.ts";
+import type { Sent } from "./transcript.ts";
+import { boundParameters } from "./wire/messages.ts";
 
 /** What a Parse message defined. It is parsed here only if it turns out not to be a known read. */
 export interface Prepared {
@@ -12,6 +14,18 @@ export interface Prepared {
   /** Its parameters' types, as Parse listed them. */
   types: Buffer;
 }
+
+export interface Portal {
+  prepared: Prepared;
+  bind: Buffer;
+  /** It has been judged, and further Executes only fetch more of its rows. */
+  started: boolean;
+}
+
+export const sentBy = ({ prepared, bind }: Portal): Sent => ({
+  sql: () => prepared.sql(),
+  parameters: () => boundParameters(bind, prepared.types),
+});
 
 export function prepare(
   key: string | undefined,

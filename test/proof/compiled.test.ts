@@ -106,6 +106,7 @@ describe("a routine is not believed after", () => {
     "alter table parent add column extra int default 5",
     "alter table parent rename column code to label",
     "alter table parent add check (n > 0) not valid",
+    "drop table parent cascade; create table parent as select 1 as id, 0 as n",
     "alter table parent drop constraint parent_pkey cascade",
     "create unique index on parent (n, id)",
     "create rule noisy as on update to parent do also notify parent",

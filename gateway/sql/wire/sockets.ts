@@ -1,8 +1,8 @@
 import { writeSync } from "node:fs";
 import { type OnReadOpts, Socket } from "node:net";
 
-/** Takes bytes that are only lent to it. It copies what it keeps of a short read, and returns true to keep a long one. */
-export type Reader = (bytes: Buffer) => boolean;
+/** Takes bytes that are only lent to it, unless it passes them through `kept`. */
+type Reader = (bytes: Buffer) => void;
 
 /** Node gives no other way to a socket's descriptor. It is negative on Windows, and the handle is gone once closed. */
 type WithHandle = Socket & { _handle: { fd: number } | null };
@@ -23,6 +23,7 @@ export const kept = (bytes: Buffer): Buffer => (bytes.buffer === shared.buffer ?
  */
 class Intake implements OnReadOpts {
   reader: Reader | undefined;
+  isStillUsed = (): boolean => true;
   socket: Socket | undefined;
   #next: Buffer = shared;
 
@@ -31,9 +32,9 @@ class Intake implements OnReadOpts {
   readonly callback = (length: number): boolean => {
     const into = this.#next;
     const bytes = (into === shared && views[length]) || into.subarray(0, length);
-    const isKept = this.reader?.(bytes) ?? true;
+    this.reader?.(bytes);
     if (length < shared.length / 2) this.#next = shared;
-    else if (into === shared || isKept) this.#next = Buffer.allocUnsafeSlow(STREAMING_BYTES);
+    else if (into === shared || this.isStillUsed()) this.#next = Buffer.allocUnsafeSlow(STREAMING_BYTES);
     return this.reader !== undefined || this.socket?.push(kept(bytes)) === true;
   };
 }
@@ -53,10 +54,11 @@ export function adopt(accepted: Socket): Socket {
   return socket.on("close", () => accepted.destroy());
 }
 
-export function readFrom(socket: Socket, reader: Reader): void {
+/** `isStillUsed` tells whether anything refers to the last long read. If not, the next goes into the same memory. */
+export function readFrom(socket: Socket, reader: Reader, isStillUsed = (): boolean => true): void {
   const intake = intakes.get(socket);
   const early: unknown = socket.read();
-  if (intake) intake.reader = reader;
+  if (intake) Object.assign(intake, { reader, isStillUsed });
   else socket.on("data", reader);
   socket.resume();
   if (Buffer.isBuffer(early)) reader(early);

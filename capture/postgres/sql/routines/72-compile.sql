@@ -1,5 +1,5 @@
 -- Writes a routine for a combination of writes that often makes up a transaction, so that its proof plans nothing and
--- reads next to nothing of the catalog. 73-compiled-proof.sql uses it.
+-- reads next to nothing of the catalog. The gateway calls it, once a general proof has offered it.
 
 -- All that a compiled routine takes for granted. Volatile, so that it reads the catalog as it is now.
 create or replace function belay.traits(relations regclass[])
@@ -122,7 +122,8 @@ begin
 
   execute format($sql$
     create or replace function belay.%I(bytea) returns bytea language plpgsql security definer %s
-    set jit = off set plan_cache_mode = force_generic_plan set enable_seqscan = off set client_min_messages = error as %L
+    set jit = off set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
+    set client_min_messages = error as %L
     $sql$, routine_name, belay.pinned_settings_sql(), belay.compiled_body(wanted, relations, watched, stamp));
   compiled := format('belay.%I(bytea)', routine_name);
   execute format('grant execute on function %s to public', compiled);
@@ -153,6 +154,7 @@ begin
   end if;
   return (
     select offer from belay.compiled_proof c
-    where kinds = belay.kinds_in(changes) and c.xmin = (select p.xmin from pg_proc p where p.oid = c.routine));
+    join pg_proc p on p.oid = c.routine and p.proname = 'compiled_' || slot and p.xmin = c.xmin
+    where kinds = belay.kinds_in(changes));
 end
 $$;

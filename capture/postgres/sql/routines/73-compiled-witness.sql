@@ -11,7 +11,7 @@ begin
 end
 $$;
 
--- Null unless the transaction wrote to these tables alone, and no trigger can be pending. Otherwise the rest of the
+-- Null unless the transaction wrote to these tables and no other, and no trigger can be pending. Otherwise the rest of the
 -- answer's JSON: Postgres's count for each table, and each image, which the gateway has to find equal in number.
 create or replace function belay.witness_compiled(images bigint, tables oid[], row_types oid[], harmless oid[])
 returns text
@@ -34,7 +34,8 @@ begin
   foreach watched in array tables loop
     if not (has_table_privilege(watched, 'select') and has_table_privilege(watched, 'insert')
       and has_table_privilege(watched, 'update') and has_table_privilege(watched, 'delete'))
-      or row_security_active(watched)
+      -- The drill would wait for a table that the transaction has not locked.
+      or row_security_active(watched) or belay.rows_counted(watched) = 0
     then
       return null;
     end if;

@@ -164,13 +164,15 @@ declare
   types    oid[] := '{}';
 begin
   if via = 'operator' then
-    -- An extension can bring hundreds of operators in C, and those that are not volatile are trusted anyway.
     routines := array(
-      select p.oid
-      from pg_operator o join pg_proc p on p.oid = oprcode join pg_language l on l.oid = prolang
-      where oprname = wanted and o.oid::int8 >= 16384 and oprnamespace = any(schemas)
-        and (provolatile = 'v' or lanname <> 'c')
-    );
+      select oprcode from pg_operator where oprname = wanted and oid::int8 >= 16384 and oprnamespace = any(schemas));
+    if routines <> '{}' then
+      -- An extension can bring hundreds of operators in C, and those that are not volatile are trusted anyway.
+      routines := array(
+        select p.oid
+        from pg_proc p join pg_language l on l.oid = prolang
+        where p.oid = any(routines) and (provolatile = 'v' or lanname <> 'c'));
+    end if;
   elsif via <> 'cast' then
     routines := array(
       select oid
