@@ -122,16 +122,17 @@ begin
 end
 $$;
 
--- Every commit comes this way, so the usual case is a single statement.
+-- Every commit comes this way, so the usual case is a single statement. Returns the transaction, as a JSON string.
 create or replace function belay.record_commit(request bytea)
 returns bytea
 language plpgsql security definer set plan_cache_mode = force_generic_plan as $$
 declare
   asked jsonb := belay.unpack(request);
+  this bigint := belay.this_transaction();
   noted text;
 begin
   insert into belay.action (tx, run, changes, record, images)
-  select belay.this_transaction(), asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept'
+  select this, asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept'
   from belay.gateway
   where key_digest = sha256((asked ->> 'key')::bytea) and asked ? 'run' and asked -> 'changes' <> '[]'
   on conflict do nothing;
@@ -142,7 +143,7 @@ begin
     perform belay.save_action(
       (select run from belay.session where pid = pg_backend_pid()), asked -> 'changes', asked -> 'record', null);
   end if;
-  return 'null';
+  return convert_to('"' || this || '"', 'UTF8');
 end
 $$;
 
