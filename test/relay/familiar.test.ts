@@ -1,10 +1,11 @@
 import fc from "fast-check";
-import { afterAll, expect, test, vi } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
+import { Link } from "../../gateway/sql/link.ts";
 import { Supervisor } from "../../gateway/sql/supervisor.ts";
 import { heldFor, startShop } from "../approvals/held.ts";
 import { startGateway } from "../support/gateway.ts";
 import { twins } from "./twins.ts";
-import { extended, FLUSH, query, SYNC, WireClient } from "./wire-client.ts";
+import { bind, describe, execute, extended, FLUSH, parse, query, SYNC, WireClient } from "./wire-client.ts";
 
 const expectSameReplies = twins({ BELAY_GATE: "guarantee" });
 const passFamiliar = vi.spyOn(Supervisor.prototype, "passFamiliar");
@@ -93,4 +94,26 @@ test("statements that Postgres rejected in a Parse are not familiar as a Query",
   const replies = await client.transcript([extended(both), SYNC, query(both)]);
   expect(replies).toContainEqual(expect.stringMatching(/^E 42501 belay: blocked/));
   expect(await shop.direct.query("table item")).toEqual([{ id: 1 }]);
+});
+
+test("a read that comes alone draws the same replies each time, errors too, and keeps its statement", async () => {
+  await using shop = await startGateway("create table item (id int); insert into item values (0), (2)");
+  using relayed = await WireClient.to(shop.url);
+  using direct = await WireClient.to(shop.direct.url);
+  const relay = vi.spyOn(Link.prototype, "relay");
+  onTestFinished(() => relay.mockRestore());
+  const share = "select 4 / id from item where id = $1";
+  const requests = [
+    [parse(share, "share"), SYNC],
+    ...["2", "0", "2", "x", "2"].flatMap((id) => [
+      [query(`select 4 / id from item where id = '${id}'`)],
+      [extended(share, id), SYNC],
+      [bind("", "", [id]), describe("P"), execute(), SYNC],
+      [bind("share", "", [id]), execute(), SYNC],
+      [execute(), SYNC],
+    ]),
+  ];
+  for (const request of requests)
+    expect(await relayed.send(...request).until("Z")).toEqual(await direct.send(...request).until("Z"));
+  expect(relay).toHaveBeenCalled();
 });
