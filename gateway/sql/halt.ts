@@ -20,3 +20,6 @@ export class Held extends Halt {
     super(report);
   }
 }
+
+/** The server ignored the gateway's own messages, because one of the client's had failed before them. */
+export class Skipped extends Halt {}

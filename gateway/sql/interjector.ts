@@ -1,6 +1,6 @@
 import pg from "pg";
 import { sqlFiles } from "../../base/sql-file.ts";
-import { Halt } from "./halt.ts";
+import { Halt, Skipped } from "./halt.ts";
 import type { Link } from "./link.ts";
 import { typeOf } from "./wire/frames.ts";
 import { bindBinary, callResult, close, execute, firstColumn, functionCall, parse, SYNC } from "./wire/messages.ts";
@@ -147,7 +147,7 @@ export class Interjector {
   async #exchange(frames: Buffer[], listener: Listener): Promise<Listener> {
     const sent = await this.#send(frames, listener);
     if (listener.error) throw new Halt(withoutOurContext(listener.error));
-    if (!sent) throw new Halt();
+    if (!sent) throw new Skipped();
     return listener;
   }
 

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { type CompiledProof, inFull, type ShortReport } from "../../capture/postgres/compiled-proofs.ts";
 import type { ProofReport } from "../../capture/postgres/proof.ts";
+import { Skipped } from "./halt.ts";
 import type { Interjector } from "./interjector.ts";
 
 /** The same statements do not always write alike: an upsert inserts or updates, and a delete may cascade. */
@@ -27,8 +28,8 @@ export class OfferedProofs {
         if (report) return report;
       }
     } catch (error) {
-      // Someone may have dropped the routine.
-      this.#offers.delete(pattern);
+      // Someone may have dropped the routine, which other patterns can share.
+      if (!(error instanceof Skipped)) this.#offers.clear();
       throw error;
     }
     return undefined;

@@ -9,7 +9,7 @@ import { encodeText } from "./classify/encoding.ts";
 import type { Statement } from "./classify/parse.ts";
 import type { Scratch } from "./classify/scratch.ts";
 import { excerptInPlace } from "./classify/split.ts";
-import { Halt, Held } from "./halt.ts";
+import { Halt, Held, Skipped } from "./halt.ts";
 import { HoldWait } from "./hold-wait.ts";
 import { Holds, type Ruling } from "./holds.ts";
 import { Intents } from "./intents.ts";
@@ -244,7 +244,8 @@ export class Supervisor {
       }
       refused = ruling;
     } catch (error) {
-      await this.#rollBack();
+      // After an earlier error in the client's batch the commit is skipped too, and a savepoint may yet mend the block.
+      if (!(error instanceof Skipped)) await this.#rollBack();
       throw error;
     }
     await this.#rollBack();

@@ -33,6 +33,23 @@ test.each(
       extended("commit"),
       SYNC,
     ],
+    ...Object.fromEntries(
+      Object.entries({ read: extended("select 1 / 0"), Parse: parse("selec"), Bind: bind("missing") }).flatMap(
+        ([what, fails]) =>
+          ["commit", "commit and chain", "prepare transaction 'x'"].map((end) => [
+            `${end} is skipped after a ${what} that fails`,
+            [
+              query("begin; delete from item where id = 1; savepoint s"),
+              fails,
+              extended(end),
+              SYNC,
+              add(4),
+              SYNC,
+              query("rollback to s; commit"),
+            ],
+          ]),
+      ),
+    ),
     "a deferred key fails at Sync": [extended("insert into part values (1, 9)"), SYNC, add(4), SYNC],
     "a deferred key fails at COMMIT": [
       extended("begin"),
