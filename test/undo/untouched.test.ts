@@ -85,3 +85,22 @@ test("the images that a plain undo saves by itself give a redo, which merges lat
     { id: 5, amount: 108 },
   ]);
 });
+
+test.each([
+  ["vetoes the cascade", "before", "return null"],
+  ["does something that lasts", "after", "perform nextval('public.fired'); return null"],
+])("an undo of plain rows keeps away from a stranger's row whose trigger %s", async (_, timing, body) => {
+  const scene = await afterWrites(
+    `${STOCK}; create sequence fired;
+     create function meddle() returns trigger language plpgsql as $$ begin ${body}; end $$;
+     create trigger meddle ${timing} delete on part for each row execute function meddle()`,
+    FILL,
+    "insert into part values (-1)",
+  );
+  expect(kinds(await expectBlocked(scene))).toEqual(["child-gained"]);
+  expect(await scene.direct.query("select is_called from fired")).toEqual([{ is_called: false }]);
+  // Such a row could also arrive just after the undo has looked for one.
+  expect(await scene.direct.query("select belay.cascades_into_code(array['item'::regclass])")).toEqual([
+    { cascades_into_code: true },
+  ]);
+});

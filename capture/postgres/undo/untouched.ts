@@ -18,23 +18,30 @@ function isWorthTrying({ targets, obstacles }: Undo): boolean {
   );
 }
 
-async function reversePlainly({ client, advance }: Undo): Promise<boolean> {
+/** Asked beforehand, so that nothing cascades into a stranger's row: a table without capture would not even show it. */
+async function breaksReference(undo: Undo): Promise<boolean> {
+  await chooseJoins(undo);
+  const oids = undo.targets.map(({ oid }) => oid);
+  return (await rowsOf(undo.client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0;
+}
+
+async function reversePlainly(undo: Undo): Promise<boolean> {
+  const { client, advance } = undo;
+  const reversal = await call<string | null>(client, "untouched_reversal_sql");
+  if (reversal === null || (await breaksReference(undo))) return false;
   advance("restoring", 0);
-  if (!(await call<boolean>(client, "reverse_untouched"))) return false;
+  if (!(await call<boolean>(client, "reverse_untouched", reversal))) return false;
   for (const phase of PHASES) advance(phase, Infinity);
   return true;
 }
 
 async function reverseCaptured(undo: Undo): Promise<boolean> {
   const { client, targets, advance } = undo;
-  const oids = targets.map(({ oid }) => oid);
-  for (const oid of oids) if (!(await call<boolean>(client, "looks_untouched", oid))) return false;
+  for (const { oid } of targets) if (!(await call<boolean>(client, "looks_untouched", oid))) return false;
   advance("reading images", Infinity);
   advance("comparing", Infinity);
 
-  // Beforehand, since a cascade into a table without capture would leave no image.
-  await chooseJoins(undo);
-  if ((await rowsOf(client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0) return false;
+  if (await breaksReference(undo)) return false;
   advance("checking constraints", Infinity);
   return (await restore(undo, targets, REVERSED)) === undefined;
 }

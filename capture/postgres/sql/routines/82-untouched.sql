@@ -54,34 +54,54 @@ begin
 end
 $$;
 
--- The shortest way, for plain tables. It runs before the connection turns capture on, and saves the undo's images
--- itself. Postgres's counters show that nothing else was written. After false, the caller has to roll back.
-create or replace function belay.reverse_untouched()
+-- Whether a foreign key's action could reach code of the user's, which might veto it or do something that lasts.
+create or replace function belay.cascades_into_code(relations oid[])
 returns boolean
-language plpgsql set enable_seqscan = off set enable_nestloop = on as $$
+language sql stable as $$
+  with recursive reached (relation) as (
+    select unnest(relations)
+    union
+    select conrelid
+    from reached
+    join pg_constraint on confrelid = relation and (confdeltype not in ('a', 'r') or confupdtype not in ('a', 'r'))
+  )
+  select exists (select from reached where not belay.is_plain(relation))
+$$;
+
+-- The reversal of the chosen images, or null where it will not do. It has to run before the connection turns capture on.
+create or replace function belay.untouched_reversal_sql()
+returns text
+language plpgsql as $$
 declare
   source constant text := $sql$
     select location, old_row, new_row
     from (select distinct tx, table_oid from pg_temp.belay_source where relation = %s) source
     join belay.image using (tx, table_oid)
     where old_row is distinct from new_row$sql$;
-  reversal text;
+begin
+  return (
+    select belay.reversal_sql(belay.kinds_in(jsonb_agg(counted)), source, true)
+    from (
+      select relation::bigint as "table", sum(inserted) as inserted, sum(updated) as updated,
+             sum(total - inserted - updated) as deleted
+      from pg_temp.belay_source
+      group by relation
+    ) counted
+    having current_setting('belay.capture', true) is null and current_setting('session_replication_role') = 'origin'
+      and not belay.cascades_into_code(array_agg("table"::oid))
+  );
+end
+$$;
+
+-- Runs it, and saves the undo's images in the same statement. Postgres's counters show that nothing else was written.
+-- After false, the caller has to roll back.
+create or replace function belay.reverse_untouched(reversal text)
+returns boolean
+language plpgsql set enable_seqscan = off set enable_nestloop = on as $$
+declare
   moves bigint;
   restored bigint;
 begin
-  select belay.reversal_sql(belay.kinds_in(jsonb_agg(counted)), source, true) into reversal
-  from (
-    select relation::bigint as "table", sum(inserted) as inserted, sum(updated) as updated,
-           sum(total - inserted - updated) as deleted
-    from pg_temp.belay_source
-    group by relation
-  ) counted;
-  if reversal is null or current_setting('belay.capture', true) is not null
-    or current_setting('session_replication_role') <> 'origin'
-  then
-    return false;
-  end if;
-
   select count(*) filter (where old_row is distinct from new_row) into moves
   from pg_temp.belay_reversed
   having count(*) = (select sum(total) from pg_temp.belay_source);
