@@ -11,6 +11,14 @@ const shared = Buffer.allocUnsafeSlow(16 * 1024);
 const STREAMING_BYTES = 256 * 1024;
 const intakes = new WeakMap<Socket, Intake>();
 
+/** Large buffers that nothing refers to. Relaying makes so little garbage that the collector would let them pile up. */
+const spares: Buffer[] = [];
+const MOST_SPARES = 8;
+
+function giveBack(buffer: Buffer): void {
+  if (spares.length < MOST_SPARES) spares.push(buffer);
+}
+
 /** The first bytes of `shared`, for each of the most usual lengths. */
 const views = Array.from({ length: 512 }, (_, length) => shared.subarray(0, length));
 
@@ -26,15 +34,20 @@ class Intake implements OnReadOpts {
   isStillUsed = (): boolean => true;
   socket: Socket | undefined;
   #next: Buffer = shared;
+  /** The large buffer of the last read, if that was still in use. */
+  #setAside: Buffer | undefined;
 
   readonly buffer = (): Buffer => this.#next;
 
   readonly callback = (length: number): boolean => {
     const into = this.#next;
     const bytes = (into === shared && views[length]) || into.subarray(0, length);
+    if (this.#setAside && !this.isStillUsed()) giveBack(this.#setAside);
+    this.#setAside = undefined;
     this.reader?.(bytes);
-    if (length < shared.length / 2) this.#next = shared;
-    else if (into === shared || this.isStillUsed()) this.#next = Buffer.allocUnsafeSlow(STREAMING_BYTES);
+    if (into !== shared && this.isStillUsed()) this.#setAside = into;
+    else if (into !== shared) giveBack(into);
+    this.#next = length < shared.length / 2 ? shared : (spares.pop() ?? Buffer.allocUnsafeSlow(STREAMING_BYTES));
     return this.reader !== undefined || this.socket?.push(kept(bytes)) === true;
   };
 }
@@ -54,7 +67,7 @@ export function adopt(accepted: Socket): Socket {
   return socket.on("close", () => accepted.destroy());
 }
 
-/** `isStillUsed` tells whether anything refers to the last long read. If not, the next goes into the same memory. */
+/** `isStillUsed` tells whether anything refers to any long read so far. If not, their memory is read into again. */
 export function readFrom(socket: Socket, reader: Reader, isStillUsed = (): boolean => true): void {
   const intake = intakes.get(socket);
   const early: unknown = socket.read();
