@@ -30,9 +30,9 @@ export class ProtectedDatabase implements Resource {
   /** Lets this process, and not the agent, call Belay's routines on an agent's connection. */
   readonly gatewayKey = randomBytes(24).toString("hex");
   readonly compiledProofs = new CompiledProofs((changes) =>
-    this.#admin.use((client) => call(client, "compile_proof", JSON.stringify(changes))),
+    this.admin.use((client) => call(client, "compile_proof", JSON.stringify(changes))),
   );
-  readonly #admin: Connections;
+  readonly admin: Connections;
   readonly #undoers: Connections;
   #arming: Promise<void> = Promise.resolve();
 
@@ -41,7 +41,7 @@ export class ProtectedDatabase implements Resource {
     readonly backend: Backend,
     admin: Backend,
   ) {
-    this.#admin = new Connections(admin);
+    this.admin = new Connections(admin);
     this.#undoers = new Connections(admin, openWorkspace);
   }
 
@@ -63,51 +63,51 @@ export class ProtectedDatabase implements Resource {
   }
 
   async isInstalled(): Promise<boolean> {
-    return (await this.#admin.use(installedSchema)) !== undefined;
+    return (await this.admin.use(installedSchema)) !== undefined;
   }
 
   async install(): Promise<void> {
-    await this.#admin.use((client) => installSchema(client, this.backend.user));
+    await this.admin.use((client) => installSchema(client, this.backend.user));
     await this.arm();
   }
 
   uninstall(): Promise<void> {
-    return this.#admin.use(uninstallSchema);
+    return this.admin.use(uninstallSchema);
   }
 
   /** Calls take turns, since two that met on one table would only wait for each other's lock. */
   arm(): Promise<void> {
-    const next = (): Promise<void> => this.#admin.use(armTables);
+    const next = (): Promise<void> => this.admin.use(armTables);
     this.#arming = this.#arming.then(next, next);
     return this.#arming;
   }
 
   async diagnose(): Promise<Diagnosis[]> {
-    if (await this.isInstalled()) return this.#admin.use((client) => diagnose(client, this.backend.user));
+    if (await this.isInstalled()) return this.admin.use((client) => diagnose(client, this.backend.user));
     return [{ check: "schema", ok: false, message: "Belay is not installed in this database", mend: "belay install" }];
   }
 
   async registerGateway(): Promise<void> {
-    await this.#admin.use((client) => run(client, "register-gateway", this.gatewayKey));
+    await this.admin.use((client) => run(client, "register-gateway", this.gatewayKey));
   }
 
   async deregisterGateway(): Promise<void> {
-    await this.#admin.use((client) => run(client, "deregister-gateway", this.gatewayKey));
+    await this.admin.use((client) => run(client, "deregister-gateway", this.gatewayKey));
   }
 
   /** Clears away what ended connections and committed transactions left in Belay's scratch tables. */
   async sweep(): Promise<void> {
-    await this.#admin.use((client) => run(client, "sweep"));
+    await this.admin.use((client) => run(client, "sweep"));
   }
 
   /** What the seal does with one backend's commits that no proof covered. */
   async setSeal(pid: number, does: "refuses" | "records"): Promise<void> {
-    await this.#admin.use((client) => run(client, "set-seal", pid, does === "refuses"));
+    await this.admin.use((client) => run(client, "set-seal", pid, does === "refuses"));
   }
 
   /** As everyone but an open transaction sees them. */
   committedCatalogs(catalogs: string[]): Promise<CatalogDigests> {
-    return this.#admin.use((client) => call(client, "catalog_digests", { key: this.gatewayKey, catalogs }));
+    return this.admin.use((client) => call(client, "catalog_digests", { key: this.gatewayKey, catalogs }));
   }
 
   aroundIndexChange<Result>(change: IndexChange, send: () => Promise<Result>): Promise<Result> {
@@ -115,12 +115,12 @@ export class ProtectedDatabase implements Resource {
   }
 
   keeper(isSample = false): Keeper {
-    return databaseKeeper(this, this.#admin, isSample);
+    return databaseKeeper(this, this.admin, isSample);
   }
 
   async drain(cursor: string | null): Promise<Drained> {
     if (!(await this.isInstalled())) return { runs: [], actions: [], cursor: "null", more: false };
-    return this.#admin.use((client) => drainActions(client, cursor));
+    return this.admin.use((client) => drainActions(client, cursor));
   }
 
   /** Copies the records that were committed together with their images. */
@@ -146,7 +146,7 @@ export class ProtectedDatabase implements Resource {
 
   async disconnect(runs: string[]): Promise<number> {
     if (!(await this.isInstalled())) return 0;
-    const sessions = await this.#admin.use((client) => rowsOf(client, "sessions-of", runs));
+    const sessions = await this.admin.use((client) => rowsOf(client, "sessions-of", runs));
     if (sessions.length === 0) return 0;
     // A role may always end its own backends.
     const { ended } = await new Connections(this.backend).useOnce((client) =>
@@ -156,31 +156,31 @@ export class ProtectedDatabase implements Resource {
   }
 
   commitOutcome(signs: CommitSigns): ReturnType<typeof commitOutcome> {
-    return commitOutcome(this.#admin, new Connections(this.backend), signs);
+    return commitOutcome(this.admin, new Connections(this.backend), signs);
   }
 
   rowsOf(action: string, limit: number): Promise<RowChange[]> {
-    return this.#admin.use((client) => changedRows(client, action, limit));
+    return this.admin.use((client) => changedRows(client, action, limit));
   }
 
   schemaChangesOf(action: string): Promise<SchemaDiff[]> {
-    return this.#admin.use((client) => schemaDiffs(client, action));
+    return this.admin.use((client) => schemaDiffs(client, action));
   }
 
   findActions(filter: ActionFilter): Promise<string[]> {
-    return this.#admin.use((client) => findActions(client, filter));
+    return this.admin.use((client) => findActions(client, filter));
   }
 
   expire(before: Date): Promise<number> {
-    return this.#admin.use((client) => eraseImages(client, { before }));
+    return this.admin.use((client) => eraseImages(client, { before }));
   }
 
   forget(runs: string[]): Promise<number> {
-    return this.#admin.use((client) => eraseImages(client, { runs }));
+    return this.admin.use((client) => eraseImages(client, { runs }));
   }
 
   async close(): Promise<void> {
     await this.compiledProofs.close();
-    await Promise.all([this.#admin.close(), this.#undoers.close()]);
+    await Promise.all([this.admin.close(), this.#undoers.close()]);
   }
 }

@@ -28,7 +28,9 @@ export interface AgentConnection {
   /** When its credentials were last known to be good. */
   since: string;
   cancelKey: Buffer;
+  backendPid: number;
   server: Socket;
+  link: Link;
   conversation: Conversation;
 }
 
@@ -99,7 +101,9 @@ export class Admission {
         run: run.id,
         since,
         cancelKey,
+        backendPid: parts.backendPid,
         server,
+        link,
         conversation: new Conversation({
           client,
           server,
