@@ -1,0 +1,1 @@
+export { runPgBouncer as startPgBouncer } from "../../bench/pgbouncer.ts";
