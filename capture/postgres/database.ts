@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Backend, parseBackendUrl } from "../../base/backend.ts";
 import { UsageError } from "../../base/errors.ts";
+import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { CommitSigns } from "../../ledger/machines.ts";
 import type { ActionFilter, Drained, Resource, RowChange, UndoPlan, UndoRequest, UndoResult } from "../port.ts";
@@ -40,12 +41,16 @@ export class ProtectedDatabase implements Resource {
     /** Where the agents' statements run. */
     readonly backend: Backend,
     admin: Backend,
+    readonly log?: Logger,
   ) {
     this.admin = new Connections(admin);
     this.#undoers = new Connections(admin, openWorkspace);
   }
 
-  static async open({ backendUrl, adminUrl }: { backendUrl: string; adminUrl?: string }): Promise<ProtectedDatabase> {
+  static async open(
+    { backendUrl, adminUrl }: { backendUrl: string; adminUrl?: string },
+    log?: Logger,
+  ): Promise<ProtectedDatabase> {
     const backend = parseBackendUrl(backendUrl, "BELAY_BACKEND_URL");
     const admin = adminUrl ? parseBackendUrl(adminUrl, "BELAY_ADMIN_URL") : backend;
     if (admin.database !== backend.database) {
@@ -53,7 +58,7 @@ export class ProtectedDatabase implements Resource {
         `BELAY_ADMIN_URL names database ${admin.database}, but BELAY_BACKEND_URL names ${backend.database}`,
       );
     }
-    const database = new ProtectedDatabase(backend, admin);
+    const database = new ProtectedDatabase(backend, admin, log);
     await database.isInstalled();
     return database;
   }

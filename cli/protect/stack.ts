@@ -124,8 +124,10 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
 
   const settings = { ...options.settings, ...(sample && cleanup.closing(await openSample(home, "own")).urls) };
   if (sampleStore) settings.s3 = cleanup.closing(await openSampleStore(home, sampleStore, "own")).s3;
-  const { backendUrl, adminUrl } = settings;
-  const database = backendUrl ? cleanup.closing(await ProtectedDatabase.open({ backendUrl, adminUrl })) : undefined;
+  const { backendUrl } = settings;
+  const database = backendUrl
+    ? cleanup.closing(await ProtectedDatabase.open({ ...settings, backendUrl }, log))
+    : undefined;
   await database?.install();
   const keepers = [
     ...(database ? [database.keeper(sample)] : []),
