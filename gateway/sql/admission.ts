@@ -8,8 +8,9 @@ import { Scratch } from "./classify/scratch.ts";
 import { Conversation } from "./conversation.ts";
 import { connectBackend } from "./handshake/connect-backend.ts";
 import { LoginFailure } from "./handshake/login-failure.ts";
+import { Interjector } from "./interjector.ts";
 import { Link } from "./link.ts";
-import { ScratchSupervisor } from "./scratch-supervisor.ts";
+import { ScratchInterjector, ScratchSupervisor } from "./scratch-supervisor.ts";
 import { Supervisor } from "./supervisor.ts";
 import { encodeReport, type Report } from "./wire/report.ts";
 
@@ -84,24 +85,27 @@ export class Admission {
     if (!run || run.revokedAt) throw new Error(`run ${user} was revoked while it logged in`);
 
     const passedOn = new Map([...parameters].filter(([name]) => !/^belay\./i.test(name)));
-    // Merely being defined is what turns the capture triggers on.
-    if (scratch.isInProtected) passedOn.set("belay.capture", Buffer.from("on"));
     const backend = { ...database.backend, database: scratch.connectedTo };
     const { socket: server, greeting, cancelKey } = await connectBackend(backend, passedOn);
     try {
       const link = new Link(server, greeting, client);
       const gatekeeper = new Gatekeeper(this.parts, "sql", run.id);
-      const parts = { link, gatekeeper, database, scratch, backendPid: cancelKey.readInt32BE(0) };
+      const interjector = new (scratch.isInProtected ? Interjector : ScratchInterjector)(link, database.gatewayKey);
+      const backendPid = await (interjector instanceof ScratchInterjector
+        ? interjector.open(scratch)
+        : attachRun(this.parts, interjector, run.id));
+      link.noteBackend(backendPid);
+      const parts = { link, interjector, gatekeeper, database, scratch, backendPid };
       const supervisor = scratch.isInProtected
-        ? await attachRun(this.parts, new Supervisor({ ...parts, provedPrepared: this.#provedPrepared }), run.id)
-        : await ScratchSupervisor.open({ ...parts, provedPrepared: this.#preparedInScratch });
-      if (client.destroyed) return void server.destroy();
+        ? new Supervisor({ ...parts, provedPrepared: this.#provedPrepared })
+        : new ScratchSupervisor({ ...parts, provedPrepared: this.#preparedInScratch });
+      if (client.destroyed) return void link.close();
       client.write(Buffer.concat(greeting));
       return {
         run: run.id,
         since,
         cancelKey,
-        backendPid: parts.backendPid,
+        backendPid,
         server,
         link,
         conversation: new Conversation({

@@ -3,7 +3,7 @@ import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { RunIdentity } from "../../ledger/records.ts";
 import { Halt } from "./halt.ts";
-import type { Supervisor } from "./supervisor.ts";
+import type { Interjector } from "./interjector.ts";
 
 interface AttachParts {
   database: ProtectedDatabase;
@@ -22,24 +22,19 @@ async function lineageOf(ledger: Ledger, id: string | null): Promise<RunIdentity
     : [];
 }
 
-/** Ties a backend to its run, on the server. */
-export async function attachRun(parts: AttachParts, supervisor: Supervisor, run: string): Promise<Supervisor> {
-  const { interjector } = supervisor;
+/** Ties a backend to its run, on the server, and turns capture on. Returns its pid, which a proxy's cancel key hides. */
+export async function attachRun(parts: AttachParts, interjector: Interjector, run: string): Promise<number> {
   const { database, ledger, settings } = parts;
   const request = { run, runs: await lineageOf(ledger, run), guarantee: settings.gate.mode === "guarantee" };
-  const attach = async (): Promise<void> => {
-    // The client may have asked for other defaults.
-    interjector.commandAhead("begin isolation level read committed, read write");
-    interjector.routines = await interjector.call("attach", request);
-    await interjector.command("commit");
-  };
-  await attach().catch(async (error: unknown) => {
+  const attach = () => interjector.callAtLogin<{ pid: number; routines: Record<string, number> }>("attach", request);
+  const { pid, routines } = await attach().catch(async (error: unknown) => {
     if (!(error instanceof Halt)) throw error;
     // The database was restored or made again while the gateway ran.
     await interjector.abandonTransaction();
     await database.install();
     await database.registerGateway();
-    await attach();
+    return attach();
   });
-  return supervisor;
+  interjector.routines = routines;
+  return pid;
 }

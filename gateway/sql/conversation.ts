@@ -48,7 +48,7 @@ export class Conversation {
       onWritable: () => this.#pump(),
       onFault: (error) => this.#fail(error),
       onIdle: () => {
-        supervisor.endTransaction();
+        supervisor.noteIdle();
         this.#extended.forgetPortals();
       },
     };
@@ -64,9 +64,12 @@ export class Conversation {
     });
   }
 
-  /** False if no statement is waiting for an approval, so that a cancel request is the server's. */
+  /** Acts on a cancel request. False if the server is at work, and has to be sent the request too. */
   cancelWait(): boolean {
-    return this.parts.supervisor.wait.cancel();
+    const { link, supervisor } = this.parts;
+    if (supervisor.wait.cancel()) return true;
+    if (this.#busy || this.#next < this.#queue.length || this.#frames.midMessage) supervisor.cancel();
+    return link.replies.settled;
   }
 
   /**
@@ -90,14 +93,31 @@ export class Conversation {
 
   /** Closes both sides. The server rolls back whatever is open. */
   end(code: string, reason: string): void {
+    this.#dismissClient(code, reason);
+    this.parts.link.close();
+  }
+
+  /**
+   * The same, but a running statement is cancelled, since it would not notice and would keep its locks. That comes
+   * first, because a pooler drops the cancel request of a client that has left.
+   */
+  async interrupt(code: string, reason: string, cancel: () => Promise<void>): Promise<void> {
+    const { link, server } = this.parts;
+    if (link.replies.settled) return this.end(code, reason);
+    this.#dismissClient(code, reason);
+    link.stop();
+    await cancel();
+    server.destroy();
+  }
+
+  #dismissClient(code: string, reason: string): void {
     if (this.#ended) return;
     this.#ended = true;
-    const { client, server, link, supervisor } = this.parts;
+    const { client, link, supervisor } = this.parts;
     supervisor.wait.abandon();
     const message = `belay: ${reason}${supervisor.lost.doubt}`;
     if (!link.saidFarewell) link.tell(supervisor.report({ severity: "FATAL", code, message }));
     link.flushToClient();
-    server.destroy();
     // Closing with bytes unread would reset the connection, and the client might never see why.
     client.end().resume();
     setTimeout(() => client.destroy(), LINGER_MS).unref();
@@ -150,7 +170,8 @@ export class Conversation {
     }
     this.#queue = [];
     this.#next = this.#bytesQueued = 0;
-    if (this.#clientGoneAt !== undefined && (!this.#busy || link.replies.copyingIn)) this.parts.server.end();
+    if (!this.#busy && !this.#frames.midMessage) this.parts.supervisor.pendingCancel.forget();
+    if (this.#clientGoneAt !== undefined && (!this.#busy || link.replies.copyingIn)) link.hangUp();
     else if (client.isPaused()) client.resume();
   }
 
@@ -184,7 +205,7 @@ export class Conversation {
   #dispatch(frame: Buffer): Turn {
     const { link, supervisor } = this.parts;
     const type = typeOf(frame);
-    if (type === "X") return this.#terminate(frame);
+    if (type === "X") return this.#terminate();
     if (type === "S") return this.#extended.sync();
     if (link.replies.skipping) return undefined;
     supervisor.refresh();
@@ -210,8 +231,7 @@ export class Conversation {
     }
   }
 
-  #terminate(frame: Buffer): void {
-    this.parts.link.send(frame);
+  #terminate(): void {
     this.parts.link.saidFarewell = true;
     this.#clientGoneAt ??= performance.now();
     this.#next = this.#queue.length;

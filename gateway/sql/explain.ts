@@ -40,16 +40,12 @@ function withoutInverse(fact: Fact): Hazard[] {
 /** The verdict that each statement's text would get. It reads the catalog as the agent's role, and runs nothing. */
 export async function explain({ sql, settings, database, policy }: Question): Promise<Explanation[]> {
   await loadParser();
-  const parameters = new Map(
-    Object.entries({ client_encoding: "UTF8", default_transaction_read_only: "on" }).map(([name, value]) => [
-      name,
-      Buffer.from(value),
-    ]),
-  );
+  const parameters = new Map([["client_encoding", Buffer.from("UTF8")]]);
   const { socket, greeting } = await connectBackend(database.backend, parameters);
   try {
     const link = new Link(socket, greeting);
     const interjector = new Interjector(link, database.gatewayKey);
+    await interjector.command("begin read only");
     const interpreter = new Interpreter(link, interjector);
     const { statements, syntaxError } = await parseQuery(Buffer.from(sql), link.dialect);
     const objection = syntaxError ? await interjector.objectionTo(Buffer.from(sql)) : undefined;
@@ -66,6 +62,7 @@ export async function explain({ sql, settings, database, policy }: Question): Pr
         decision: decide({ settings: settings.gate, policy, evidence, effects, runRows: 0 }),
       });
     }
+    await interjector.abandonTransaction();
     return explanations;
   } finally {
     socket.end();

@@ -3,6 +3,7 @@ import { deniedRefusal } from "../refusals.ts";
 import { Halt, Held } from "./halt.ts";
 import type { Interjector } from "./interjector.ts";
 import type { Link } from "./link.ts";
+import { CANCELLED } from "./pending-cancel.ts";
 import type { Report } from "./wire/report.ts";
 
 interface WaitParts {
@@ -11,8 +12,6 @@ interface WaitParts {
   gatekeeper: Gatekeeper;
   report: (report: Report) => Buffer;
 }
-
-const CANCELLED: Report = { severity: "ERROR", code: "57014", message: "canceling statement due to user request" };
 
 /** BELAY_HOLD_WAIT: keeps a held autocommit statement pending, with no transaction open, and then runs it again. */
 export class HoldWait {

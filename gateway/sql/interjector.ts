@@ -3,7 +3,17 @@ import { sqlFiles } from "../../base/sql-file.ts";
 import { Halt, Skipped } from "./halt.ts";
 import type { Link } from "./link.ts";
 import { typeOf } from "./wire/frames.ts";
-import { bindBinary, callResult, close, execute, firstColumn, functionCall, parse, SYNC } from "./wire/messages.ts";
+import {
+  bindBinary,
+  callResult,
+  close,
+  execute,
+  firstColumn,
+  functionCall,
+  parse,
+  query,
+  SYNC,
+} from "./wire/messages.ts";
 import type { Watcher } from "./wire/replies.ts";
 import { amendReport, reportField, reportFields } from "./wire/report.ts";
 
@@ -14,6 +24,12 @@ const NAME = "belay/gateway";
 const CLOSES = [close("P", NAME), close("S", NAME)];
 
 const RUNS_AGENTS_CODE = new Set(["prove", "rehearse"]);
+
+/** These take the locks of the agent's statement, which its statement_timeout is there to limit. */
+const TAKES_AGENTS_LOCKS = new Set(["rehearse", "schema"]);
+
+const QUERY_CANCELED = "57014";
+const MOST_LOGIN_TRIES = 50;
 
 /** Keeps the replies to the gateway's own messages from the client. */
 class Listener implements Watcher {
@@ -46,6 +62,8 @@ function withoutOurContext(frame: Buffer): Buffer {
 export class Interjector {
   /** By a call's name, the routine that does the same from a FunctionCall, which the server need not parse or plan. */
   routines: Record<string, number> = {};
+  /** The client may have set a statement_timeout, which is meant for its own statements. */
+  liftsTimeout = false;
 
   constructor(
     private readonly link: Link,
@@ -55,6 +73,26 @@ export class Interjector {
   /** Runs `calls/NAME.sql`, which takes and gives JSON. */
   call<Answer>(name: string, request?: object): Promise<Answer> {
     return this.callAsItIs(name, request && { key: this.key, ...request });
+  }
+
+  /** A call in a transaction of its own. A short statement_timeout can end even the SET that lifts it, so it tries again. */
+  async callAtLogin<Answer>(name: string, request?: object): Promise<Answer> {
+    for (let tries = 1; ; tries++) {
+      try {
+        await this.abandonTransaction();
+        const begun = new Listener();
+        this.link.send(query(Buffer.from(callText("begin-login"))), begun);
+        const answer = await this.call<Answer>(name, request).catch((error: unknown) => {
+          throw begun.error ? new Halt(begun.error) : error;
+        });
+        await this.command("commit");
+        this.liftsTimeout = begun.value?.toString() !== "0";
+        return answer;
+      } catch (error) {
+        const timedOut = error instanceof Halt && error.report && reportField(error.report, "C") === QUERY_CANCELED;
+        if (!timedOut || tries === MOST_LOGIN_TRIES) throw error;
+      }
+    }
   }
 
   protected async callAsItIs<Answer>(name: string, request?: object): Promise<Answer> {
@@ -70,9 +108,9 @@ export class Interjector {
     request: unknown,
   ): Promise<Answer | undefined> {
     const parameter = Buffer.from(JSON.stringify(request));
-    const frames = this.link.replies.batchOpen
-      ? this.#statement(`select belay.${pg.escapeIdentifier(name)}($1)`, [parameter])
-      : [functionCall(routine, parameter)];
+    const frames = this.#takesFunctionCall
+      ? [functionCall(routine, parameter)]
+      : this.#untimed(this.#statement(`select belay.${pg.escapeIdentifier(name)}($1)`, [parameter]));
     const { value } = await this.#exchange(frames, new Listener());
     return value?.length ? JSON.parse(value.toString()) : undefined;
   }
@@ -134,9 +172,23 @@ export class Interjector {
   #callFrames(name: string, request?: object): Buffer[] {
     const parameter = request && Buffer.from(JSON.stringify(request));
     const routine = this.routines[name];
-    if (routine && parameter && !this.link.replies.batchOpen) return [functionCall(routine, parameter)];
+    if (routine && parameter && this.#takesFunctionCall) return [functionCall(routine, parameter)];
     const precaution = RUNS_AGENTS_CODE.has(name) ? this.#statement(callText("hide-parameters"), []) : [];
-    return [...precaution, ...this.#statement(callText(name), parameter ? [parameter] : [])];
+    const frames = [...precaution, ...this.#statement(callText(name), parameter ? [parameter] : [])];
+    return TAKES_AGENTS_LOCKS.has(name) ? frames : this.#untimed(frames);
+  }
+
+  get #takesFunctionCall(): boolean {
+    return !this.link.replies.batchOpen && !this.liftsTimeout;
+  }
+
+  #untimed(frames: Buffer[]): Buffer[] {
+    if (!this.liftsTimeout) return frames;
+    return [
+      ...this.#statement(callText("lift-timeout"), []),
+      ...frames,
+      ...this.#statement(callText("restore-timeout"), []),
+    ];
   }
 
   #statement(sql: string, parameters: Buffer[]): Buffer[] {

@@ -1,13 +1,22 @@
 import type { Socket } from "node:net";
 import type { Dialect } from "./classify/types.ts";
+import { HEADER_BYTES } from "./wire/encode.ts";
 import { ServerFrames, typeOf } from "./wire/frames.ts";
 import { readFrom } from "./wire/sockets.ts";
-import { decodeParameterStatus, FLUSH } from "./wire/messages.ts";
+import { decodeParameterStatus, FLUSH, query, TERMINATE } from "./wire/messages.ts";
 import { Outbox } from "./wire/outbox.ts";
 import { type Outcome, Replies, type Watcher } from "./wire/replies.ts";
 
 /** The server's side of the connection ended while an answer was awaited. */
 export class LinkClosed extends Error {}
+
+const LINGER_MS = 1000;
+
+/**
+ * A pooler would hand the backend to the application with belay.capture still defined. PgBouncer closes one that is left
+ * in a transaction, and for a pooler that does not, the DISCARD ALL has untied it from its run.
+ */
+const LAST_WORDS_TO_POOLER = ["discard all", "begin"].map((sql) => query(Buffer.from(sql)));
 
 export interface LinkEvents {
   /** The server can take more: it has drained its socket, or has asked for COPY data. */
@@ -34,11 +43,13 @@ export class Link {
   readonly #settings = new Map<string, Buffer>();
   #held: { notifications: Buffer[]; settingsBefore: Map<string, Buffer | undefined> } | undefined;
   #closed = false;
+  /** The other end is a proxy or a pooler, so the backend may outlive the connection. */
+  #isProxied = false;
 
   /** Without a client, what would go to it is dropped. */
   constructor(
     private readonly server: Socket,
-    greeting: Buffer[],
+    private readonly greeting: Buffer[],
     readonly client?: Socket,
   ) {
     for (const frame of greeting) if (typeOf(frame) === "S") this.#noteParameter(frame);
@@ -52,10 +63,7 @@ export class Link {
     });
     client?.on("drain", () => server.resume()).on("close", () => server.resume());
     server.on("drain", () => this.events.onWritable());
-    server.on("close", () => {
-      this.#closed = true;
-      for (const reject of this.#waiting) reject(new LinkClosed());
-    });
+    server.on("close", () => this.stop());
     readFrom(
       server,
       (chunk) => this.#receive(chunk),
@@ -67,9 +75,14 @@ export class Link {
     return this.server.writableNeedDrain;
   }
 
+  /** Postgres puts a backend's pid in its cancel key. A proxy makes up a key of its own. */
+  noteBackend(pid: number): void {
+    this.#isProxied = this.greeting.find((frame) => typeOf(frame) === "K")?.readInt32BE(HEADER_BYTES) !== pid;
+  }
+
   /** Queues a message. The caller flushes. */
   send(frame: Buffer, watcher?: Watcher): void {
-    if (this.replies.expect(typeOf(frame), watcher)) this.#toServer.add(frame);
+    if (!this.#closed && this.replies.expect(typeOf(frame), watcher)) this.#toServer.add(frame);
   }
 
   flush(): void {
@@ -120,6 +133,33 @@ export class Link {
     this.toClient?.flush();
   }
 
+  /** Sends nothing more, and fails whatever waits for an answer. The socket stays open. */
+  stop(): void {
+    this.#closed = true;
+    for (const reject of this.#waiting) reject(new LinkClosed());
+  }
+
+  /** Ends the connection once the server has answered what was sent. It rolls back whatever is open. */
+  hangUp(): void {
+    if (!this.server.writable) return;
+    const { status, batchOpen, copyingIn } = this.replies;
+    if (this.#isProxied && status === "I" && !batchOpen && !copyingIn) {
+      for (const frame of LAST_WORDS_TO_POOLER) this.send(frame, { route: () => undefined });
+    }
+    this.send(TERMINATE);
+    this.flush();
+    this.server.end();
+  }
+
+  /** Ends the connection without waiting for the server's work. */
+  close(): void {
+    if (this.replies.settled) {
+      this.hangUp();
+      setTimeout(() => this.server.destroy(), LINGER_MS).unref();
+    } else this.server.destroy();
+    this.stop();
+  }
+
   #wait<Result>(begin: (resolve: (result: Result) => void) => void): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#closed) return reject(new LinkClosed());
@@ -135,6 +175,7 @@ export class Link {
   }
 
   #receive(chunk: Buffer): void {
+    if (this.#closed) return;
     try {
       this.#frames.push(chunk);
     } catch (error) {

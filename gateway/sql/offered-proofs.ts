@@ -19,6 +19,10 @@ export class OfferedProofs {
 
   constructor(private readonly interjector: Interjector) {}
 
+  has(pattern: string): boolean {
+    return this.#offers.has(pattern);
+  }
+
   /** Undefined if the general proof has to decide. */
   async prove(pattern: string, drills: boolean): Promise<ProofReport | undefined> {
     try {

@@ -6,6 +6,8 @@ import type { Classification } from "./classify/types.ts";
 export interface Outlook extends Classification {
   /** It rests on a routine's body, a prepared statement or a cursor, any of which may be another next time. */
   fleeting: boolean;
+  /** It runs code that may catch errors, or is rehearsed. */
+  opensSubtransactions: boolean;
   /** Its change of schema is to be captured and drilled. */
   capturesSchema: boolean;
   /** For CREATE and DROP INDEX CONCURRENTLY, which commit by themselves: the table, or the index. */
@@ -22,7 +24,8 @@ function concurrentIndexOf({ facts }: Statement, { effects }: Classification): O
 export function outlookOf(statement: Statement, classification: Classification): Outlook {
   const { hazards, schemaHazards, standalone } = classification;
   const fleeting = classification.routines.length > 0 || statement.facts.some((fact) => fact.is === "run");
-  const asItIs = { ...classification, fleeting, capturesSchema: false };
+  const opensSubtransactions = fleeting || hazards.length > 0 || statement.facts.some((fact) => fact.is === "block");
+  const asItIs = { ...classification, fleeting, opensSubtransactions, capturesSchema: false };
   // Capture begins with a rehearsal, so all that the statement does has to be within a rollback's reach.
   if (hazards.length === 0 || hazards.length > schemaHazards.length) return asItIs;
   if (!standalone) return { ...asItIs, hazards: [], capturesSchema: true };

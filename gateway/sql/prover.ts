@@ -35,6 +35,8 @@ type ProofCall = "prove" | "prove-so-far";
 export class Prover {
   /** Whether the backend may still be counting an earlier transaction's catalog writes. */
   #countersStale = false;
+  /** The same for its writes to tables. A proof has Postgres flush them, which it does only once it is idle. */
+  #rowCounters: "clean" | "stale" | "flushing" = "clean";
   readonly #offered: OfferedProofs;
 
   constructor(
@@ -54,11 +56,22 @@ export class Prover {
   /** Before a transaction's first write. */
   async begin(transaction: Transaction): Promise<void> {
     if (this.#countersStale) transaction.baseline = await this.interjector.call("catalog-counters");
+    this.beginAtOnce(transaction);
+  }
+
+  /** The same, where no baseline is needed. */
+  beginAtOnce(transaction: Transaction): void {
+    transaction.staleCounters = this.#rowCounters !== "clean";
     this.distrustCounters();
   }
 
   distrustCounters(): void {
     this.#countersStale = true;
+    this.#rowCounters = "stale";
+  }
+
+  noteIdle(): void {
+    if (this.#rowCounters === "flushing") this.#rowCounters = "clean";
   }
 
   /** Undefined when the transaction changed nothing that lasts, and is not held. */
@@ -70,6 +83,7 @@ export class Prover {
     );
     noteCaptured("postgres", imageBytes(report));
     this.#countersStale = Object.keys(report.catalogs).length > 0;
+    this.#rowCounters = "flushing";
     transaction.signs = report.signs;
     const summaries = report.schemaChanges ?? [];
     const witnessed = [...summaries.flatMap((summary) => summary.hazards), ...found];
@@ -116,13 +130,17 @@ export class Prover {
     return { report, found: [...predicted, ...witnessedHazards(report, predicted.length > 0 ? [] : changedCatalogs)] };
   }
 
-  async #compiledReport({ barsDrill, changedSchema, pattern }: Transaction): Promise<Examined | undefined> {
-    if (barsDrill || changedSchema) return undefined;
+  async #compiledReport(transaction: Transaction): Promise<Examined | undefined> {
+    const { barsDrill, changedSchema, pattern } = transaction;
+    if (barsDrill || changedSchema || !this.#offered.has(pattern)) return undefined;
+    // One that declines may have drilled first.
+    transaction.hasSubtransactions = true;
     const report = await this.#offered.prove(pattern, this.settings.gate.mode === "guarantee");
     return report && imageBytes(report) <= this.settings.maxImageBytes ? { report, found: [] } : undefined;
   }
 
-  async #report({ barsDrill, vetted, changedSchema, pattern }: Transaction, call: ProofCall): Promise<ProofReport> {
+  async #report(transaction: Transaction, call: ProofCall): Promise<ProofReport> {
+    const { barsDrill, vetted, changedSchema, pattern, staleCounters, hasSubtransactions } = transaction;
     const usual = this.settings.gate.mode === "guarantee" ? "always" : "if-doubted";
     // What a rollback cannot take back is never rehearsed.
     const drill = barsDrill ? "never" : usual;
@@ -131,7 +149,10 @@ export class Prover {
       maxBytes: this.settings.maxImageBytes,
       vetted: [...vetted],
       schemaChanges: changedSchema,
+      staleCounters,
+      subtransactions: hasSubtransactions || vetted.size > 0,
     });
+    transaction.hasSubtransactions ||= report.drilled;
     if (call !== "prove" || changedSchema) return report;
     if (!report.compiled || !this.#offered.take(pattern, report.compiled))
       this.database.compiledProofs.noteGeneralProof(report.changes);

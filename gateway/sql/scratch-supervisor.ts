@@ -1,10 +1,19 @@
 import type { Admitted } from "./admitted.ts";
+import type { Scratch } from "./classify/scratch.ts";
 import { Interjector } from "./interjector.ts";
-import { type Occasion, Supervisor, type SupervisorParts } from "./supervisor.ts";
+import { type Occasion, Supervisor } from "./supervisor.ts";
 import type { Outcome } from "./wire/replies.ts";
 
 /** Asks with the plain queries in `calls/scratch/`, since schema belay is not there. They need no key. */
-class ScratchInterjector extends Interjector {
+export class ScratchInterjector extends Interjector {
+  /** Returns the backend's pid. */
+  async open({ connectedTo }: Scratch): Promise<number> {
+    const { name, pid } = await this.callAtLogin<{ name: string; pid: number }>("database");
+    // A pooler can give the protected database another name.
+    if (name !== connectedTo) throw new Error(`${connectedTo} leads to database ${name}`);
+    return pid;
+  }
+
   override async call<Answer>(name: string, request?: { questions?: { topic: string }[] }): Promise<Answer> {
     if (!request?.questions) return this.callAsItIs(`scratch/${name}`, request);
     const answers: unknown[] = [];
@@ -18,15 +27,6 @@ class ScratchInterjector extends Interjector {
 
 /** For a connection to a scratch database or to `postgres`: statements are judged, and nothing is captured or proved. */
 export class ScratchSupervisor extends Supervisor {
-  static async open(parts: SupervisorParts): Promise<Supervisor> {
-    const supervisor = new ScratchSupervisor(parts, new ScratchInterjector(parts.link, ""));
-    // A pooler can give the protected database another name.
-    const reached = await supervisor.interjector.call<string>("database");
-    if (reached !== parts.scratch.connectedTo)
-      throw new Error(`${parts.scratch.connectedTo} leads to database ${reached}`);
-    return supervisor;
-  }
-
   /** No commit here writes a record, so each statement is recorded as one that runs alone. */
   override run(admitted: Admitted, occasion: Occasion, send: () => Promise<Outcome>): Promise<Outcome> {
     return super.run(admitted, { ...occasion, alone: true }, send);

@@ -34,7 +34,7 @@ export class Stage {
   beforeWriteAtOnce(transaction: Transaction, { assignments }: Outlook): boolean {
     const { prover } = this.parts;
     if ((!transaction.written && prover.needsBaseline) || transaction.steps.advancesFor(assignments)) return false;
-    if (!transaction.written) prover.distrustCounters();
+    if (!transaction.written) prover.beginAtOnce(transaction);
     transaction.written = transaction.unproved = true;
     transaction.steps.enter(assignments);
     return true;

@@ -5,6 +5,7 @@ import { type Decision, refuses } from "../../policy/verdict.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import type { Particulars } from "../hold.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
+import { CaptureCheck } from "./capture-check.ts";
 import { encodeText } from "./classify/encoding.ts";
 import type { Statement } from "./classify/parse.ts";
 import type { Scratch } from "./classify/scratch.ts";
@@ -13,11 +14,12 @@ import { Halt, Held, Skipped } from "./halt.ts";
 import { HoldWait } from "./hold-wait.ts";
 import { Holds, type Ruling } from "./holds.ts";
 import { Intents } from "./intents.ts";
-import { Interjector } from "./interjector.ts";
+import type { Interjector } from "./interjector.ts";
 import { Interpreter } from "./interpreter.ts";
 import type { Link } from "./link.ts";
 import { LostCommits } from "./lost-commits.ts";
 import type { Outlook } from "./outlook.ts";
+import { PendingCancel } from "./pending-cancel.ts";
 import { PreparedTransactions } from "./prepared-transactions.ts";
 import { type Proven, Prover } from "./prover.ts";
 import { Stage } from "./stage.ts";
@@ -33,6 +35,7 @@ export interface Occasion {
 
 export interface SupervisorParts {
   link: Link;
+  interjector: Interjector;
   gatekeeper: Gatekeeper;
   database: ProtectedDatabase;
   backendPid: number;
@@ -57,6 +60,8 @@ export class Supervisor {
   readonly interpreter: Interpreter;
   readonly wait: HoldWait;
   readonly lost: LostCommits;
+  readonly pendingCancel: PendingCancel;
+  readonly #captureCheck: CaptureCheck | undefined;
   readonly #prover: Prover;
   readonly #stage: Stage;
   readonly #prepared: PreparedTransactions;
@@ -65,29 +70,36 @@ export class Supervisor {
   /** The transaction that was proved ahead of its Sync. */
   #proved: Proved | undefined;
 
-  constructor(
-    private readonly parts: SupervisorParts,
-    interjector = new Interjector(parts.link, parts.database.gatewayKey),
-  ) {
-    const { link, database, gatekeeper, scratch } = parts;
+  constructor(private readonly parts: SupervisorParts) {
+    const { link, interjector, database, gatekeeper, scratch } = parts;
+    const report = (what: Report): Buffer => this.report(what);
     this.interjector = interjector;
     this.interpreter = new Interpreter(link, this.interjector, scratch);
     this.#prover = new Prover(this.interjector, this.interpreter, database, gatekeeper.settings);
-    this.#stage = new Stage({ ...parts, interjector, prover: this.#prover });
+    this.#stage = new Stage({ ...parts, prover: this.#prover });
     this.#prepared = new PreparedTransactions(gatekeeper.run, parts.provedPrepared);
     this.#holds = new Holds(this.interjector, gatekeeper, scratch.isInProtected ? undefined : scratch.connectedTo);
+    this.#captureCheck = scratch.isInProtected ? new CaptureCheck({ ...parts, report }) : undefined;
+    this.pendingCancel = new PendingCancel(link, interjector);
     this.#intents = new Intents(parts);
-    this.lost = new LostCommits({ link, interjector, gatekeeper, report: (what) => this.report(what) });
-    this.wait = new HoldWait({ link, interjector: this.interjector, gatekeeper, report: (what) => this.report(what) });
+    this.lost = new LostCommits({ link, interjector, gatekeeper, report });
+    this.wait = new HoldWait({ link, interjector: this.interjector, gatekeeper, report });
   }
 
   refresh(): void {
     if (!this.parts.link.replies.batchOpen) this.interpreter.refresh(this.parts.gatekeeper.policy);
   }
 
+  /** Stops the client's work at its next step. With nothing familiar, no statement gets past without one. */
+  cancel(): void {
+    this.pendingCancel.note();
+    this.interpreter.forget();
+  }
+
   /** Has to come before the statement is parsed on the server, which locks its tables against arming. */
   async classify(statement: Statement): Promise<Outlook> {
     const outlook = await timed("sql", "classify", () => this.interpreter.classify(statement));
+    await this.#captureCheck?.before(outlook);
     await this.#stage.arm(outlook);
     return outlook;
   }
@@ -124,6 +136,7 @@ export class Supervisor {
     const decision = classification.writesScratch ? await gatekeeper.underFreeze(judged) : judged;
     const admitted = { statement, classification, decision, sent };
     if (kind === "write") await this.lost.stopStatement(this.transaction, admitted);
+    if (this.pendingCancel.isDue && !statement.control) await this.pendingCancel.deliver();
     if (decision.verdict === "allow") return admitted;
 
     await link.settle();
@@ -152,8 +165,13 @@ export class Supervisor {
     this.changesAlone = standalone || (kind === "write" && alone);
     if (this.changesAlone) this.#prover.distrustCounters();
     transaction.unsettled ||= unsettles;
+    transaction.hasSubtransactions ||= classification.opensSubtransactions;
+    this.interjector.liftsTimeout ||= unsettles && /statement_timeout|set_config/i.test(statement.text);
+    this.#captureCheck?.noteRun(classification);
 
-    const outcome = await this.#stage.capture(transaction, admitted, alone, send);
+    const outcome = await this.#stage.capture(transaction, admitted, alone, () =>
+      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
+    );
     if (kind === "write" && outcome === "done" && !alone) {
       transaction.add(statement.text, classification, released !== undefined);
       transaction.transcript.add(admitted.sent, classification.code);
@@ -208,6 +226,7 @@ export class Supervisor {
     this.#prepared.follow(control);
     if (this.transaction.written && "savepoint" in control) this.transaction.follow(control);
     if (kind === "rollback-to") {
+      this.transaction.hasSubtransactions = true;
       this.transaction.steps.disturb();
       this.transaction.unproved = this.transaction.written;
       if (this.transaction.unsettled) this.interpreter.forget();
@@ -215,10 +234,15 @@ export class Supervisor {
     return outcome;
   }
 
+  noteIdle(): void {
+    this.#prover.noteIdle();
+    this.endTransaction();
+  }
+
   endTransaction(): void {
-    const { written, unsettled, warned } = this.transaction;
+    const { written, unsettled, hasSubtransactions, warned } = this.transaction;
     if (unsettled) this.interpreter.forget();
-    if (written || unsettled || warned.size > 0) this.transaction = new Transaction();
+    if (written || unsettled || hasSubtransactions || warned.size > 0) this.transaction = new Transaction();
   }
 
   report(report: Report): Buffer {
@@ -231,6 +255,7 @@ export class Supervisor {
     let refused: Ruling;
     try {
       const proven = await this.#prover.prove(transaction);
+      if (this.pendingCancel.isDue) await this.pendingCancel.deliver();
       if (!proven) return { transaction };
       const ruling = await this.#holds.atCommit(transaction, proven);
       const { record } = ruling;

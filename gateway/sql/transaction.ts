@@ -34,6 +34,10 @@ export class Transaction {
   unproved = false;
   /** The catalog counters as earlier transactions, or the last change of schema, left them. */
   baseline: CatalogCounters = {};
+  /** Postgres's counts of written rows may still include an earlier transaction's. */
+  staleCounters = false;
+  /** It may have rolled back a savepoint or an exception block, whose writes stay in those counts. */
+  hasSubtransactions = false;
   readonly steps = new Steps();
   /** The routines that were read, and whose hazards are therefore known. */
   readonly vetted = new Set<number>();

@@ -55,6 +55,7 @@ test.each(
   }),
 )("a capture routine that %s fails the proof, until Belay is installed again", async (_, body) => {
   await using shop = await startGateway(ITEMS, GUARANTEE);
+  await shop.agent.query("insert into item values (3, 30)");
   await shop.direct.query(
     `create or replace function belay.capture_row() returns trigger language plpgsql as $$ ${body} $$`,
   );
@@ -64,13 +65,18 @@ test.each(
   await expectProvedAndUndone(shop, "delete from item where id = 1");
 });
 
-test("a capture routine that stops saving old rows is not rated automatic in advise mode", async () => {
+test("a capture routine that stops saving old rows is refused, or is not rated automatic, in advise mode", async () => {
   await using shop = await startGateway(ITEMS);
+  await shop.agent.query("insert into item values (3, 30)");
   await shop.direct.query(`create or replace function belay.capture_row() returns trigger language plpgsql as $$ begin
     insert into belay.image (tx, step, table_oid, cause, old_row) values (belay.this_transaction(), 0, tg_relid, 's', '(1,0)');
     return null; end $$`);
   await shop.agent.query("delete from item where id = 1");
-  expect(await shop.actions()).toMatchObject([{ band: "impossible" }]);
+  expect(await shop.actions()).toMatchObject([{ band: "automatic" }, { band: "impossible" }]);
+
+  const later = await shop.connect();
+  await expect(later.query("delete from item where id = 2")).rejects.toThrow(/capture does not work.*altered/);
+  expect((await later.query("select id from item order by id")).rows).toEqual([{ id: 2 }, { id: 3 }]);
 });
 
 test("with track_counts off nothing is proved", async () => {

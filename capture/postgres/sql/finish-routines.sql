@@ -9,7 +9,7 @@ begin
   for routine in select oid::regprocedure as name, proname, prosecdef from pg_proc where pronamespace = 'belay'::regnamespace loop
     continue when not routine.prosecdef;
     execute format('alter function %s %s', routine.name, belay.pinned_settings_sql());
-    if routine.proname in ('capture_row', 'capture_truncate', 'check_seal', 'compile_proof') then
+    if routine.proname in ('capture_row', 'capture_truncate', 'check_seal', 'guard', 'compile_proof') then
       execute format('revoke execute on function %s from public', routine.name);
     else
       -- Whatever the default privileges say, the agent's connection has to call these. Each asks for the key,
@@ -28,7 +28,11 @@ begin
     deferrable initially deferred for each row execute function belay.check_seal();
   alter table belay.seal enable always trigger belay_seal;
 
-  for own_table in select oid from pg_class where relnamespace = 'belay'::regnamespace and relkind = 'r' loop
+  -- Every transaction changes its own seal and notes, and those hold nothing that lasts.
+  drop trigger if exists belay_guard on belay.seal;
+  for own_table in
+    select oid from pg_class where relnamespace = 'belay'::regnamespace and relkind = 'r' and relname not in ('seal', 'note')
+  loop
     execute format(
       $sql$create or replace trigger belay_guard before update or delete or truncate on %s for each statement
            when (current_setting('belay.capture', true) is not null) execute function belay.guard()$sql$, own_table);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { Failure } from "../../../base/errors.ts";
 import type { UndoPlan, UndoRequest, UndoResult } from "../../port.ts";
-import { inTransaction, rowOf, rowsOf, run, setLocal } from "../query.ts";
+import { call, inTransaction, rowOf, rowsOf, run } from "../query.ts";
 import type { Inverse } from "../schema-change/stored-inverse.ts";
 import { type Choice, chooseActions, locate, type Place, readImages } from "./gather.ts";
 import { RowLocks } from "./locks.ts";
@@ -23,7 +23,6 @@ const isBusy = (error: unknown): boolean =>
 
 async function record({ client, request }: Choice): Promise<void> {
   const { tx } = await rowOf<{ tx: string }>(client, "undo/record", request.runs[0]);
-  await setLocal(client, { "belay.own_write": "yes" });
   await (request.direction === "undo"
     ? run(client, "undo/mark-undone", tx)
     : run(client, "undo/mark-redone", request.runs));
@@ -35,7 +34,7 @@ async function prepare(choice: Choice): Promise<() => Promise<UndoPlan>> {
   const located = steps.length > 0 ? undefined : await locate(choice);
   const plain = located && (await undoPlainRows(located));
   // Only now, since nothing turns capture off again.
-  await setLocal(choice.client, { "belay.capture": "undo" });
+  await call(choice.client, "begin_capture");
   if (!located) return () => undoInSequence(choice, steps);
   const done = plain ?? (await undoUntouched(located));
   if (done) return async () => done;

@@ -1,6 +1,6 @@
 import pg from "pg";
 import type { UndoPlan } from "../../port.ts";
-import { call, isAboutData, rowsOf, runGenerated, setLocal } from "../query.ts";
+import { call, isAboutData, rowsOf, runGenerated } from "../query.ts";
 import type { RowLocks } from "./locks.ts";
 import { joinPlans, planUndo } from "./plan.ts";
 import { movesIn, obstacle, PLANNED, type Target, type Undo } from "./workspace.ts";
@@ -47,7 +47,7 @@ export async function restore(
   advance("verifying", 0);
   const [broken] = replica ? await rowsOf<{ reason: string }>(client, "undo/broken-reference", oids, moves, true) : [];
   if (broken) return `a row would be left dangling: ${broken.reason}`;
-  if (replica) await setLocal(client, { session_replication_role: "origin" });
+  if (replica) await call(client, "set_replication_role", "origin");
   const stray = await strayChange(client, view);
   advance("verifying", Infinity);
   return stray;

@@ -37,7 +37,7 @@ class Sequence {
   async rows(stretch: Stretch): Promise<UndoPlan> {
     await this.#nextStep();
     const plan = await this.#rowsWithinStep(stretch);
-    await call(this.#client, "note_current_layouts");
+    await call(this.#client, "note_layouts_so_far");
     return plan;
   }
 
@@ -55,7 +55,8 @@ class Sequence {
   }
 
   async #nextStep(): Promise<void> {
-    await setLocal(this.#client, { "belay.step": ++this.#step, lock_timeout: BRIEF_WAIT_MS });
+    await call(this.#client, "set_note", "step", ++this.#step);
+    await setLocal(this.#client, { lock_timeout: BRIEF_WAIT_MS });
   }
 
   async #rowsWithinStep(stretch: Stretch): Promise<UndoPlan> {
@@ -79,7 +80,7 @@ class Sequence {
     const written = overwrites ? [] : await valueConflicts(client, inverse.guards);
     if (written.length > 0) return { conflicts: written };
 
-    await setLocal(client, { "belay.overwrite": overwrites ? "yes" : "" });
+    await call(client, "set_note", "overwrite", overwrites ? "yes" : null);
     const waiting = await call<Failed[]>(client, "run_script", JSON.stringify(inverse.beforeRows));
     const rows = await this.#rowsWithinStep({ after: { tx, step: step - 1 }, before: { tx, step: step + 1 } });
     if (rows.blocked) return { conflicts: [], rows };

@@ -53,6 +53,8 @@ export interface Classification {
   standalone: boolean;
   /** May change what later statements mean: SET, set_config, DDL, DISCARD, code that could not be followed. */
   unsettles: boolean;
+  /** May release the session's advisory locks, Belay's among them: DISCARD ALL, `pg_advisory_unlock_all`. */
+  releasesAdvisoryLocks: boolean;
   /** The OIDs of the user routines whose bodies were followed. Their owners may replace them at any time. */
   routines: number[];
   /** The text of the routines, prepared statements and cursors that were followed. A name may come to mean another. */

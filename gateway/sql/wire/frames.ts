@@ -46,6 +46,10 @@ export class ClientFrames {
 
   constructor(private readonly mostBytes = LIMITS.messageBytes) {}
 
+  get midMessage(): boolean {
+    return !this.#remainder.isEmpty;
+  }
+
   /** Whether the chunk begins a message, and none in it can be over the limit. */
   startsWith(chunk: Buffer): boolean {
     return this.#remainder.isEmpty && chunk.length <= this.mostBytes;

@@ -3,6 +3,7 @@ import { FramingError } from "./frames.ts";
 
 export const SYNC = message("S");
 export const FLUSH = message("H");
+export const TERMINATE = message("X");
 
 export const query = (text: Buffer): Buffer => message("Q", text, Buffer.of(0));
 export const parse = (name: string, text: Buffer): Buffer => message("P", cstring(name), text, Buffer.of(0), int16(0));

@@ -42,6 +42,8 @@ export class Replies {
   copyingIn = false;
   /** How many ReadyForQuery messages are yet to come. */
   readiesOwed = 0;
+  /** How many errors the server has sent. */
+  errors = 0;
   #first: Owed | undefined;
   #last: Owed | undefined;
 
@@ -104,6 +106,7 @@ export class Replies {
 
   #fail(owed: Owed): void {
     this.copyingIn = false;
+    this.errors++;
     owed.failed = true;
     if (owed.endsWith === "Z") return;
     this.#finish(owed, "failed");

@@ -1,1 +1,1 @@
-select pid, started_at::text as "startedAt" from belay.session where run = any ($1)
+select pid, started_at::text as "startedAt" from belay.live_sessions() where run = any ($1)

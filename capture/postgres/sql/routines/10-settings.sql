@@ -41,11 +41,32 @@ language sql stable as $$
   where d.datname = current_database()
 $$;
 
--- Transaction-local notes. A rollback to a savepoint takes them back along with the images that they describe.
-create or replace function belay.note(name text)
+create or replace function belay.setting(name text)
 returns text
 language sql stable as $$
   select nullif(current_setting(name, true), '')
+$$;
+
+-- Notes on the open transaction. A rollback to a savepoint takes them back along with the images that they describe.
+create or replace function belay.set_note(name text, value text)
+returns void
+language plpgsql as $$
+begin
+  insert into belay.note values (belay.this_transaction(), name, value)
+  on conflict on constraint note_pkey do update set value = excluded.value;
+end
+$$;
+
+create or replace function belay.note(name text)
+returns text
+language plpgsql stable as $$
+begin
+  -- Most transactions make none, and under SERIALIZABLE even looking could cause a conflict.
+  if pg_stat_get_xact_tuples_inserted('belay.note'::regclass) = 0 and current_setting('track_counts') = 'on' then
+    return null;
+  end if;
+  return (select value from belay.note n where tx = belay.this_transaction() and n.name = $1);
+end
 $$;
 
 create or replace function belay.refuse(what text, hint text)
@@ -75,7 +96,8 @@ language sql stable as $$
     select concat(c.relname, t.tgname, t.tgenabled, t.tgtype, c.relhasrules, c.relrowsecurity)
     from pg_class c
     left join pg_trigger t on t.tgrelid = c.oid
-    where c.oid in ('belay.image'::regclass, 'belay.action'::regclass, 'belay.layout'::regclass, 'belay.seal'::regclass)
+    where c.oid in ('belay.image'::regclass, 'belay.action'::regclass, 'belay.layout'::regclass, 'belay.seal'::regclass,
+      'belay.session'::regclass, 'belay.note'::regclass)
   ) parts (part)
 $$;
 
@@ -93,7 +115,8 @@ begin
   return not exists (
     select from pg_proc p
     where p.oid = any (
-        '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql}'::regproc[]::oid[])
+        '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql,
+          belay.is_captured,belay.serves_agent}'::regproc[]::oid[])
       and not p.xmin = (select i.xmin from belay.installation i));
 end
 $$;

@@ -1,4 +1,4 @@
--- Sessions, steps and the record of an action.
+-- Steps and the record of an action.
 
 create or replace function belay.require_gateway(key text)
 returns void
@@ -10,33 +10,13 @@ begin
 end
 $$;
 
-create or replace function belay.attach(request jsonb, started_at timestamptz)
-returns jsonb
-language plpgsql security definer as $$
-begin
-  perform belay.require_gateway(request ->> 'key');
-  perform set_config('belay.own_write', 'yes', true), set_config('synchronous_commit', 'off', true);
-
-  insert into belay.run
-  select id, name, parent, "createdAt"
-  from jsonb_to_recordset(request -> 'runs') r (id text, name text, parent text, "createdAt" timestamptz)
-  on conflict do nothing;
-
-  delete from belay.session where pid = pg_backend_pid();
-  insert into belay.session
-  values (pg_backend_pid(), started_at, request ->> 'run', (request -> 'guarantee')::boolean, belay.lineage());
-  return jsonb_build_object(
-    'prove', 'belay.prove_commit'::regproc::oid::bigint, 'record', 'belay.record_commit'::regproc::oid::bigint);
-end
-$$;
-
 -- What the transaction did to each table in each step, with the layout that reads those images.
 -- The writer's own lock keeps others from changing a table's columns, so the layout can be read this late.
 create or replace function belay.changes(lineage text)
 returns jsonb
 language plpgsql set enable_seqscan = off set enable_sort = off set jit = off as $$
 declare
-  noted jsonb := coalesce(belay.note('belay.layouts')::jsonb, '{}');
+  noted jsonb := coalesce(belay.note('layouts')::jsonb, '{}');
 begin
   if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
     perform belay.require_current_catalog();
@@ -77,12 +57,12 @@ end
 $$;
 
 -- Called before a statement that may change columns, while the images so far can still be described.
-create or replace function belay.note_current_layouts()
-returns text
+create or replace function belay.note_layouts_so_far()
+returns void
 language sql as $$
-  select set_config('belay.layouts', jsonb_object_agg(
+  select belay.set_note('layouts', jsonb_object_agg(
     concat(change ->> 'step', '/', change ->> 'table'),
-    change - '{step,table,inserted,updated,deleted,truncated,incomplete,bytes}'::text[])::text, true)
+    change - '{step,table,inserted,updated,deleted,truncated,incomplete,bytes}'::text[])::text)
   from jsonb_array_elements(belay.changes(belay.lineage())) change
 $$;
 
@@ -92,7 +72,7 @@ language plpgsql security definer as $$
 begin
   perform belay.require_gateway(request ->> 'key');
   if pg_current_xact_id_if_assigned() is not null then
-    perform belay.note_current_layouts();
+    perform belay.note_layouts_so_far();
   end if;
   return 'null';
 end
@@ -117,7 +97,7 @@ begin
     changes = excluded.changes,
     record = coalesce(excluded.record, action.record || '{"outrun": true}'),
     images = excluded.images;
-  perform set_config('belay.own_write', '', true), set_config('belay.seal', 'recorded', true);
+  perform set_config('belay.own_write', '', true), belay.release_seal();
   return this;
 end
 $$;
@@ -129,7 +109,6 @@ language plpgsql security definer set plan_cache_mode = force_generic_plan as $$
 declare
   asked jsonb := belay.unpack(request);
   this bigint := belay.this_transaction();
-  noted text;
 begin
   insert into belay.action (tx, run, changes, record, images)
   select this, asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept'
@@ -137,7 +116,7 @@ begin
   where key_digest = sha256((asked ->> 'key')::bytea) and asked ? 'run' and asked -> 'changes' <> '[]'
   on conflict do nothing;
   if found then
-    noted := set_config('belay.seal', 'recorded', true);
+    perform belay.release_seal();
   else
     perform belay.require_gateway(asked ->> 'key');
     perform belay.save_action(
@@ -149,8 +128,12 @@ $$;
 
 create or replace function belay.begin_step(request jsonb)
 returns jsonb
-language sql set search_path = pg_catalog, pg_temp as $$
-  select to_jsonb(set_config('belay.step', request ->> 'step', true))
+language plpgsql security definer as $$
+begin
+  perform belay.require_gateway(request ->> 'key');
+  perform belay.set_note('step', request ->> 'step');
+  return 'null';
+end
 $$;
 
 -- SQL that does what a message without any would: a FunctionCall, or a Bind of a statement that PREPARE made.

@@ -129,10 +129,25 @@ begin
 end
 $$;
 
+-- By a SET statement, because Supabase allows it in no other way.
+create or replace function belay.set_replication_role(wanted text)
+returns void
+language plpgsql as $$
+begin
+  execute format('set local session_replication_role = %L', wanted);
+end
+$$;
+
+-- It tries, since such a host's permission is not in the catalog. Setting the present value discards no plan.
 create or replace function belay.can_silence_triggers()
 returns boolean
-language sql stable as $$
-  select has_parameter_privilege('session_replication_role', 'set')
+language plpgsql as $$
+begin
+  perform belay.set_replication_role(current_setting('session_replication_role'));
+  return true;
+exception when insufficient_privilege then
+  return false;
+end
 $$;
 
 create or replace function belay.has_user_triggers(relations oid[])
@@ -177,7 +192,7 @@ begin
       -- Setting it discards every cached plan, so it is left alone where it can be.
       role_wanted := case when replica then 'replica' else 'origin' end;
       if current_setting('session_replication_role') <> role_wanted then
-        perform set_config('session_replication_role', role_wanted, true);
+        perform belay.set_replication_role(role_wanted);
       end if;
       -- Functions behind the user's checks and indexes often name things without their schema.
       perform set_config('search_path', belay.search_path_for(relations), true);

@@ -171,7 +171,7 @@ begin
   select sum(inserted + updated + deleted) into images
   from jsonb_to_recordset(changes) c (inserted bigint, updated bigint, deleted bigint, truncated bigint)
   having count(truncated) = 0;
-  if (images >= fewest_images) is not true or belay.note('belay.first_open_step') is not null
+  if (images >= fewest_images) is not true or belay.note('first_open_step') is not null
     or current_setting('transaction_isolation') = 'serializable' or current_setting('session_replication_role') <> 'origin'
   then
     return false;
@@ -187,7 +187,7 @@ begin
     raise sqlstate 'BL000';
   exception
     when sqlstate 'BL001' then passed := true;
-    when serialization_failure or deadlock_detected then raise;
+    when lock_not_available or serialization_failure or deadlock_detected then raise;
     when others then null;
   end;
   return passed;

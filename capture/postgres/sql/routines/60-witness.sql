@@ -84,7 +84,58 @@ begin
 end
 $$;
 
-create or replace function belay.witness(changes jsonb)
+-- Whether Postgres's counters follow the writes to a relation. Citus sends them to other servers, and another access
+-- method need not count.
+create or replace function belay.is_counted(relation oid)
+returns boolean
+language plpgsql stable as $$
+declare
+  distributed boolean := false;
+begin
+  if to_regclass('pg_catalog.pg_dist_partition') is not null then
+    execute 'select exists (select from pg_catalog.pg_dist_partition where logicalrelid = $1)' into distributed using relation;
+  end if;
+  return not distributed and exists (
+    select from pg_class c left join pg_am am on am.oid = relam
+    where c.oid = relation and (relkind not in ('r', 'm') or amhandler = 'heap_tableam_handler'::regproc));
+end
+$$;
+
+-- A subtransaction that wrote had an id above its parent's, and a rollback leaves that id aborted.
+create or replace function belay.has_later_abort()
+returns boolean
+language plpgsql as $$
+declare
+  id bigint := pg_current_xact_id_if_assigned()::text::bigint;
+begin
+  while id is not null loop
+    id := id + 1;
+    if pg_xact_status(id::text::xid8) = 'aborted' then
+      return true;
+    end if;
+  end loop;
+  return false;
+exception when invalid_parameter_value then -- no such id has been given out yet
+  return false;
+end
+$$;
+
+-- Whether something accounts for counted rows that have no image. `seen` is what the gateway saw on the connection.
+create or replace function belay.shows_rollback(relation oid, inserted numeric, updated numeric, deleted numeric, seen jsonb)
+returns boolean
+language sql as $$
+  select case
+    -- The counters still hold an earlier transaction.
+    when seen -> 'staleCounters' = 'true' then true
+    -- An upsert that loses a race inserts a row and takes it back.
+    when pg_stat_get_xact_tuples_updated(relation) = updated
+      and pg_stat_get_xact_tuples_inserted(relation) - inserted = pg_stat_get_xact_tuples_deleted(relation) - deleted then true
+    when seen -> 'subtransactions' = 'true' then belay.has_later_abort()
+    else false
+  end
+$$;
+
+create or replace function belay.witness(changes jsonb, seen jsonb)
 returns jsonb
 language plpgsql as $$
 declare
@@ -102,11 +153,13 @@ begin
 
   for written in
     select c.oid, c.relkind, l.altered, c.relnamespace = 'belay'::regnamespace as own,
-           belay.rows_counted(c.oid) as counted, coalesce(imaged, 0) as imaged, coalesce(emptied, false) as emptied
+           belay.rows_counted(c.oid) as counted, coalesce(inserted + updated + deleted, 0) as imaged, coalesce(emptied, false) as emptied,
+           coalesce(inserted, 0) as inserted, coalesce(updated, 0) as updated, coalesce(deleted, 0) as deleted
     from belay.write_locks() l
     cross join lateral (select * from pg_class where oid = l.relation offset 0) c
     left join (
-      select "table" as oid, sum(inserted + updated + deleted) as imaged, bool_or(truncated is not null) as emptied
+      select "table" as oid, sum(inserted) as inserted, sum(updated) as updated, sum(deleted) as deleted,
+             bool_or(truncated is not null) as emptied
       from jsonb_to_recordset(changes) x ("table" oid, inserted bigint, updated bigint, deleted bigint, truncated bigint)
       group by 1
     ) images on images.oid = c.oid
@@ -118,13 +171,16 @@ begin
     end if;
     if written.relkind = 'f' then
       outside := outside || format('it wrote to the foreign table %s', written.oid::regclass);
+    elsif written.imaged = 0 and not belay.is_counted(written.oid) then
+      missed := missed || format('%s keeps its rows where Postgres does not count writes, and none has an image', written.oid::regclass);
+      continue;
     end if;
     -- TRUNCATE resets the counters, so under a lock that allows it their agreement shows nothing.
     continue when written.relkind in ('f', 'p')
-      or written.relkind = 'm' and to_jsonb(written.counted) = belay.note('belay.views_filled')::jsonb -> written.oid::text
+      or written.relkind = 'm' and to_jsonb(written.counted) = belay.note('views_filled')::jsonb -> written.oid::text
       or as_installed and written.counted = written.imaged and (not written.altered or written.relkind = 'm');
 
-    -- The counters also hold rolled-back savepoints. That excuses a surplus only where capture cannot have failed.
+    -- The counters also hold what was rolled back. That excuses a surplus only where capture cannot have failed.
     intact := coalesce(intact, belay.is_intact());
     if not belay.is_armed(written.oid) then
       continue when written.counted = 0 and not belay.was_emptied(written.oid);
@@ -132,12 +188,15 @@ begin
     elsif not intact then
       missed := missed || format('Belay''s routines were altered, so the images of %s cannot be trusted', written.oid::regclass);
     -- A captured schema change answers for the triggers that it touched, and any other shows in the catalog.
-    elsif written.altered and belay.note('belay.first_open_step') is null
+    elsif written.altered and belay.note('first_open_step') is null
       and (written.counted <> written.imaged or belay.was_emptied(written.oid))
       and exists (select from pg_trigger where tgrelid = written.oid and tgname in ('belay_capture', 'belay_truncate') and age(xmin) <= 0) then
       missed := missed || format('the capture trigger of %s was switched while rows were written', written.oid::regclass);
     elsif written.counted < written.imaged and not written.emptied then
       missed := missed || format('%s has more images than Postgres counted writes', written.oid::regclass);
+    elsif written.counted > written.imaged
+      and not belay.shows_rollback(written.oid, written.inserted, written.updated, written.deleted, seen) then
+      missed := missed || format('%s has fewer images than Postgres counted writes, and nothing was rolled back', written.oid::regclass);
     end if;
   end loop;
 

@@ -46,11 +46,11 @@ create or replace function belay.set_pending_aside()
 returns void
 language plpgsql set search_path = pg_catalog, public, pg_temp as $$
 declare
-  step text := coalesce(belay.note('belay.step'), '0');
+  step text := coalesce(belay.note('step'), '0');
 begin
-  perform set_config('belay.step', '-1', true);
+  perform belay.set_note('step', '-1');
   set constraints all immediate;
-  perform set_config('belay.step', step, true);
+  perform belay.set_note('step', step);
 exception
   when lock_not_available or deadlock_detected or serialization_failure then raise;
   -- A check may well fail halfway through a transaction, and hold by its end.
@@ -87,10 +87,40 @@ begin
   exception
     when sqlstate 'BL000' then null;
     -- These are about the moment, not the action, and the client knows to try again.
-    when serialization_failure or deadlock_detected then raise;
+    when lock_not_available or serialization_failure or deadlock_detected then raise;
     when others then failure := 'running its undo failed: ' || sqlerrm;
   end;
   return failure;
+end
+$$;
+
+create or replace function belay.give_way()
+returns void
+language plpgsql as $$
+begin
+  raise serialization_failure using
+    message = 'belay: could not prove the undo just now, because another transaction holds a lock that the drill needs',
+    hint = 'The transaction might succeed if retried.';
+end
+$$;
+
+-- A drill that waited for a lock could close a deadlock whose victim is the application, and would hold up whoever queues
+-- behind it. Most locks go within moments, so it looks again a few times, without standing in the queue between them.
+create or replace function belay.drill_without_waiting(changes jsonb, relations oid[])
+returns text
+language plpgsql set lock_timeout = '1ms' as $$
+declare
+  pause float8;
+begin
+  foreach pause in array '{0, 0.005, 0.02, 0.05, 0.1}'::float8[] loop
+    perform pg_sleep(pause);
+    begin
+      return case when not belay.passes_reversal(changes) then belay.drill(relations) end;
+    exception when lock_not_available then
+      null;
+    end;
+  end loop;
+  perform belay.give_way();
 end
 $$;
 
@@ -166,11 +196,12 @@ end
 $$;
 
 -- request: key; drill (always, if-doubted or never); maxBytes; vetted, the trigger functions known to stay inside
--- the transaction. Others stop the drill until the gateway has looked at them.
+-- the transaction. Others stop the drill until the gateway has looked at them. The rest is for belay.shows_rollback.
 create or replace function belay.prove(request jsonb)
 returns jsonb
 language plpgsql security definer set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
+  session belay.session;
   changes jsonb := '[]';
   report jsonb;
   relations oid[];
@@ -180,20 +211,21 @@ declare
   failure text;
 begin
   perform belay.require_gateway(request ->> 'key');
+  session := belay.require_session();
   -- So that the next transaction's counters start from zero.
   perform pg_stat_force_next_flush();
 
   if pg_current_xact_id_if_assigned() is not null then
-    changes := belay.changes((select lineage from belay.session where pid = pg_backend_pid()));
+    changes := belay.changes(session.lineage);
   end if;
-  report := belay.witness(changes) || jsonb_build_object('catalogs', belay.catalog_counters());
+  report := belay.witness(changes, request) || jsonb_build_object('catalogs', belay.catalog_counters());
   if report -> 'catalogs' ?| '{pg_proc,pg_trigger}' and not belay.is_intact() then
     report := report || '{"tampered": true}';
   end if;
 
   select
     coalesce(array_agg(distinct "table") filter (
-      where layout is not null and step >= coalesce(belay.note('belay.first_open_step')::integer, 0)), '{}'),
+      where layout is not null and step >= coalesce(belay.note('first_open_step')::integer, 0)), '{}'),
     coalesce(sum(c.bytes), 0)
   into relations, bytes
   from jsonb_to_recordset(changes) c (step integer, "table" oid, layout uuid, bytes bigint)
@@ -210,7 +242,7 @@ begin
     and (request ->> 'drill' = 'always' or request ->> 'drill' = 'if-doubted' and belay.casts_doubt(relations))
   then
     drilled := true;
-    failure := case when not belay.passes_reversal(changes) then belay.drill(relations) end;
+    failure := belay.drill_without_waiting(changes, relations);
   end if;
 
   -- What to ask about if the answer to the commit is lost.

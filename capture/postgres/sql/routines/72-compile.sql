@@ -42,7 +42,8 @@ declare
   belay_drilled boolean := false;
 begin
   if belay.remembered_traits(array[%s]) is distinct from %L
-    or false and belay.capture_row() is null and belay.save_image(null, null, null, null) is null %s
+    or false and belay.capture_row() is null and belay.save_image(null, null, null, null) is null
+      and belay.is_captured() %s
   then
     return null;
   end if;
@@ -79,7 +80,7 @@ returns oid[]
 language sql stable as $$
   select array(
     with own as (
-      select oid, reltoastrelid from pg_class where oid = any (relations || '{belay.image,belay.seal}'::regclass[]::oid[]))
+      select oid, reltoastrelid from pg_class where oid = any (relations || '{belay.image,belay.seal,belay.note}'::regclass[]::oid[]))
     select oid from own
     union select reltoastrelid from own
     union select indexrelid from pg_index, own where indrelid in (own.oid, reltoastrelid))
@@ -123,7 +124,7 @@ begin
   execute format($sql$
     create or replace function belay.%I(bytea) returns bytea language plpgsql security definer %s
     set jit = off set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
-    set client_min_messages = error as %L
+    set client_min_messages = error set lock_timeout = '1ms' as %L
     $sql$, routine_name, belay.pinned_settings_sql(), belay.compiled_body(wanted, relations, watched, stamp));
   compiled := format('belay.%I(bytea)', routine_name);
   execute format('grant execute on function %s to public', compiled);

@@ -6,7 +6,7 @@ create or replace function belay.is_unwritten(relation oid)
 returns boolean
 language plpgsql as $$
 begin
-  return belay.rows_counted(relation) = 0
+  return belay.rows_counted(relation) = 0 and belay.is_counted(relation)
     and exists (select from pg_class where oid = relation and relkind in ('r', 'p', 'v', 'i', 'I', 't', 'S'));
 end
 $$;
@@ -25,7 +25,7 @@ declare
 begin
   if images not between 1 and most_images or current_setting('transaction_isolation') <> 'read committed'
     or current_setting('track_counts') <> 'on' or current_setting('session_replication_role') <> 'origin'
-    or belay.note('belay.layouts') is not null or pg_current_xact_id_if_assigned() is null
+    or belay.note('layouts') is not null or pg_current_xact_id_if_assigned() is null
     or not has_database_privilege(current_database(), 'temporary')
   then
     return null;

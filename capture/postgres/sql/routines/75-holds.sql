@@ -6,18 +6,9 @@ returns jsonb
 language plpgsql security definer as $$
 begin
   perform belay.require_gateway(request ->> 'key');
-  insert into belay.seal (probe, token) values (true, 'held/' || belay.this_transaction());
-  if belay.note('belay.seal') is distinct from 'armed' then
-    perform belay.arm_seal();
-  end if;
+  perform belay.set_note('held', 'yes'), belay.arm_seal();
   return 'null';
 end
-$$;
-
-create or replace function belay.is_held()
-returns boolean
-language sql as $$
-  select exists (select from belay.seal where token = 'held/' || belay.this_transaction())
 $$;
 
 -- The rows that the transaction found and changed, and the values that its changes of schema destroyed. A row that
@@ -65,7 +56,7 @@ declare
 begin
   perform belay.require_gateway(request ->> 'key');
   if pg_current_xact_id_if_assigned() is not null then
-    changes := belay.changes((select lineage from belay.session where pid = pg_backend_pid()));
+    changes := belay.changes((belay.require_session()).lineage);
   end if;
   return jsonb_build_object(
     'changes', changes,

@@ -49,7 +49,7 @@ begin
     having sum(sign) <> 0
     limit 1
     $sql$, moves)
-  into stray using belay.this_transaction(), coalesce(belay.note('belay.step')::integer, 0);
+  into stray using belay.this_transaction(), coalesce(belay.note('step')::integer, 0);
   return stray;
 end
 $$;
@@ -68,7 +68,7 @@ language sql stable as $$
   select exists (select from reached where not belay.is_plain(relation))
 $$;
 
--- The reversal of the chosen images, or null where it will not do. It has to run before the connection turns capture on.
+-- The reversal of the chosen images, or null where it will not do. It has to run before the transaction turns capture on.
 create or replace function belay.untouched_reversal_sql()
 returns text
 language plpgsql as $$
@@ -87,7 +87,7 @@ begin
       from pg_temp.belay_source
       group by relation
     ) counted
-    having current_setting('belay.capture', true) is null and current_setting('session_replication_role') = 'origin'
+    having current_setting('session_replication_role') = 'origin'
       and not belay.cascades_into_code(array_agg("table"::oid))
   );
 end

@@ -23,7 +23,7 @@ begin
   exception when cannot_coerce or data_exception then
     execute format('select exists (%s)', reads_otherwise) into spoiled;
   end;
-  if spoiled and belay.note('belay.overwrite') is null then
+  if spoiled and belay.note('overwrite') is null then
     perform belay.in_the_way(format('%s.%I now holds a value that %s cannot', relation, name, old_type));
   end if;
 end
@@ -83,7 +83,7 @@ begin
     select attrelid::regclass as relation, attname, atttypid = type as direct
     from pg_attribute join pg_class c on c.oid = attrelid
     where atttypid in (select oid from holder) and relkind = 'r' and relpersistence <> 't' and not attisdropped
-      and belay.note('belay.overwrite') is null
+      and belay.note('overwrite') is null
   loop
     -- Inside an array or another type, any value at all might hold one.
     execute format('select exists (select from only %s t where num_nulls((t.%I)%s) = 0)',

@@ -121,7 +121,7 @@ begin
   into assignments, rewritten
   from jsonb_to_recordset(lost) l (name text, before integer, after integer, reinterpreted boolean);
 
-  if belay.note('belay.overwrite') is null then
+  if belay.note('overwrite') is null then
     -- A saved row that is gone, beside a new one that is or may be the same row changed.
     execute format($sql$
       select exists (

@@ -61,7 +61,7 @@ declare
 begin
   begin
     perform belay.set_pending_aside();
-    perform set_config('belay.first_open_step', step::text, true);
+    perform belay.set_note('first_open_step', step::text);
     written := array(select distinct table_oid from belay.open_images());
 
     waiting := belay.run_script_alone(request -> 'beforeRows', '[]');

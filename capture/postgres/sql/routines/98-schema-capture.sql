@@ -59,7 +59,7 @@ begin
     execute format('alter sequence %s owner to %s', relation, owner);
   end loop;
   state := belay.snapshot(belay.texts(request -> 'scope'));
-  perform set_config('belay.stamps', belay.all_stamps(null)::text, true);
+  perform belay.set_note('stamps', belay.all_stamps(null)::text);
   return state || jsonb_build_object(
     'tx', belay.this_transaction()::text, 'lineage', belay.lineage(), 'counters', belay.catalog_counters(),
     'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'));
@@ -85,17 +85,13 @@ begin
   unfollowed := array(
     select unnest(belay.moved_catalogs(request -> 'counters'))
     except select catalog from belay.stamp_sources());
-  if belay.note('belay.stamps') is null then
-    unfollowed := unfollowed || 'the settings that Belay keeps'::text;
-  end if;
 
   select
     coalesce(array_agg(id) filter (where not existed and is_ours), '{}'),
     coalesce(array_agg(id) filter (where existed and (id <> all (expected) or id = '0/0') and (is_ours or id = '0/0' or id in (select belay.locked_objects()))), '{}')
   into created, unexpected
-  from belay.changed_since(coalesce(belay.note('belay.stamps')::jsonb, '{}'), null)
-  where belay.note('belay.stamps') is not null;
-  perform set_config('belay.stamps', '', true);
+  from belay.changed_since(belay.note('stamps')::jsonb, null);
+  perform belay.set_note('stamps', null);
 
   if '0/0' = any (unexpected) then
     unfollowed := unfollowed || 'the objects that come with Postgres'::text;
@@ -152,12 +148,12 @@ begin
     request -> 'summary' || jsonb_build_object('catalogs', belay.digest_catalogs(array(select jsonb_object_keys(counters)))),
     nullif(request -> 'inverse', 'null'));
   -- The images so far have been drilled, and their tables may no longer be what they were.
-  perform belay.note_current_layouts();
-  perform set_config('belay.views_filled', coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}')::text, true)
+  perform belay.note_layouts_so_far();
+  perform belay.set_note('views_filled', coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}')::text)
   from belay.write_locks() join pg_class c on c.oid = relation
   where relkind = 'm';
   -- What deferred triggers write at the commit belongs to the next step, and has yet to be drilled.
-  perform set_config('belay.step', set_config('belay.first_open_step', ((request -> 'step')::integer + 1)::text, true), true);
+  perform belay.set_note(name, ((request -> 'step')::integer + 1)::text) from unnest('{step,first_open_step}'::text[]) name;
   return counters;
 end
 $$;

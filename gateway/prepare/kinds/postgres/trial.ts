@@ -11,6 +11,7 @@ import { Scratch } from "../../../sql/classify/scratch.ts";
 import { Halt } from "../../../sql/halt.ts";
 import { connectBackend } from "../../../sql/handshake/connect-backend.ts";
 import { outlastsRollback } from "../../../sql/holds.ts";
+import { Interjector } from "../../../sql/interjector.ts";
 import { Link } from "../../../sql/link.ts";
 import type { Outlook } from "../../../sql/outlook.ts";
 import type { Proven } from "../../../sql/prover.ts";
@@ -26,12 +27,7 @@ export interface Measured extends Proven, Particulars {
   foreseen: Effect[];
 }
 
-const SESSION = {
-  client_encoding: "UTF8",
-  application_name: "belay prepare",
-  lock_timeout: "30s",
-  "belay.capture": "on",
-};
+const SESSION = { client_encoding: "UTF8", application_name: "belay prepare" };
 
 /** One statement in one transaction, on a backend that is set up and supervised just as an agent's is. */
 export class Trial {
@@ -46,9 +42,9 @@ export class Trial {
     const { database, settings } = parts;
     await loadParser();
     const parameters = new Map(Object.entries(SESSION).map(([name, value]) => [name, Buffer.from(value)]));
-    const { socket, greeting, cancelKey } = await connectBackend(database.backend, parameters);
+    const { socket, greeting } = await connectBackend(database.backend, parameters);
+    const link = new Link(socket, greeting);
     try {
-      const link = new Link(socket, greeting);
       link.events.onWritable = () => {
         if (!link.replies.copyingIn) return;
         link.send(copyFail("a prepared statement has no input"));
@@ -57,20 +53,24 @@ export class Trial {
       link.events.onFault = () => socket.destroy();
       // The undo is drilled whatever the mode.
       const strict = { ...parts, settings: { ...settings, gate: { ...settings.gate, mode: "guarantee" as const } } };
+      const interjector = new Interjector(link, database.gatewayKey);
+      const backendPid = await attachRun(strict, interjector, run);
+      link.noteBackend(backendPid);
+      await interjector.command("set lock_timeout = '30s'");
       const supervisor = new Supervisor({
         link,
+        interjector,
         database,
         gatekeeper: new Gatekeeper(strict, "sql", run),
         scratch: new Scratch([], database.databaseName),
-        backendPid: cancelKey.readInt32BE(0),
+        backendPid,
         provedPrepared: new Set(),
       });
-      await attachRun(strict, supervisor, run);
       const result = await work(new Trial(link, supervisor, new Gatekeeper(parts, "sql", run)));
       await supervisor.interjector.abandonTransaction();
       return result;
     } finally {
-      socket.destroy();
+      link.close();
     }
   }
 

@@ -1,1 +1,1 @@
-select convert_to(to_jsonb(pg_catalog.current_database())::text, 'UTF8')
+select convert_to(jsonb_build_object('name', pg_catalog.current_database(), 'pid', pg_catalog.pg_backend_pid())::text, 'UTF8')

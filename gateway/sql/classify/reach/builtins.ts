@@ -1,5 +1,15 @@
 import type { Routine, Trigger } from "../catalog.ts";
-import { display, forbidden, hazard, OWN_SCHEMA, SESSION, WRITE, type Call, type Fact } from "../syntax/facts.ts";
+import {
+  display,
+  forbidden,
+  hazard,
+  OWN_SCHEMA,
+  RELEASES_ADVISORY_LOCKS,
+  SESSION,
+  WRITE,
+  type Call,
+  type Fact,
+} from "../syntax/facts.ts";
 import { readSetConfig } from "../syntax/settings.ts";
 
 /** Matches any of the space-separated patterns, whole. */
@@ -70,6 +80,7 @@ export function queryArguments({ name, aliasOf, source, language }: Routine, tex
 
 function judgeBuiltin(name: string, texts: Call["texts"]): Fact[] {
   if (LOOKS.test(name)) return [];
+  if (name === "pg_advisory_unlock_all") return [SESSION, ...RELEASES_ADVISORY_LOCKS];
   if (KEEPS_HOUSE.test(name)) return [SESSION];
   if (name === "set_config") return readSetConfig(texts);
   if (name === "cursor_to_xml") return [WRITE];

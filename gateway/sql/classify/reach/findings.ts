@@ -65,7 +65,7 @@ export class Findings {
     this.#hazards.set(`${kind} ${reason}`, { kind, reason });
     this.atLeast("write");
     if (kind !== "unknown") return;
-    this.flags.add("unsettles");
+    this.flags.add("unsettles").add("releases-advisory-locks");
     this.mayWriteAnywhere();
   }
 
@@ -97,6 +97,7 @@ export class Findings {
       schemaHazards: [...this.#hazards.values()].filter(({ reason }) => this.#ofSchema.has(reason)),
       standalone: this.flags.has("standalone"),
       unsettles: this.flags.has("unsettles"),
+      releasesAdvisoryLocks: this.flags.has("releases-advisory-locks"),
       routines: [...this.routines.keys()],
       code: { routines: [...this.routines.values()], stored: [...this.stored] },
       writesScratch: this.flags.has("writes-scratch"),

@@ -61,7 +61,10 @@ export type Fact =
   | { is: "hazard"; kind: HazardKind; reason: string }
   | { is: "effect"; effect: Effect }
   | { is: "kind"; kind: Classification["kind"] }
-  | { is: "flag"; flag: "standalone" | "unsettles" | "declares-cursor" | "declares-held-cursor" };
+  | {
+      is: "flag";
+      flag: "standalone" | "unsettles" | "releases-advisory-locks" | "declares-cursor" | "declares-held-cursor";
+    };
 
 /** How the text around a statement affects its meaning. */
 export interface Context {
@@ -74,6 +77,7 @@ export const SESSION: Fact = { is: "kind", kind: "session" };
 export const WRITE: Fact = { is: "kind", kind: "write" };
 export const STANDALONE: Fact = { is: "flag", flag: "standalone" };
 export const UNSETTLES: Fact = { is: "flag", flag: "unsettles" };
+export const RELEASES_ADVISORY_LOCKS: Fact[] = [UNSETTLES, { is: "flag", flag: "releases-advisory-locks" }];
 
 export const hazard = (kind: HazardKind, reason: string): Fact => ({ is: "hazard", kind, reason });
 

@@ -3,7 +3,17 @@ import { messageOf } from "../../../../base/errors.ts";
 import { createTable } from "../ddl/create.ts";
 import { readDdl } from "../ddl/read.ts";
 import { readPlpgsql } from "../plpgsql/body.ts";
-import { hazard, HOLE, SESSION, STANDALONE, UNSETTLES, WRITE, type Context, type Fact } from "./facts.ts";
+import {
+  hazard,
+  HOLE,
+  RELEASES_ADVISORY_LOCKS,
+  SESSION,
+  STANDALONE,
+  UNSETTLES,
+  WRITE,
+  type Context,
+  type Fact,
+} from "./facts.ts";
 import { guessFacts } from "./fallback.ts";
 import { readQuery } from "./query.ts";
 import { readSet } from "./settings.ts";
@@ -81,7 +91,8 @@ const READERS: Handlers<Fact[], Context> = {
 
   VariableShowStmt: () => [],
   VariableSetStmt: readSet,
-  DiscardStmt: ({ target }) => [...housekeeping(target === "DISCARD_ALL"), UNSETTLES],
+  DiscardStmt: ({ target }) =>
+    target === "DISCARD_ALL" ? [SESSION, STANDALONE, ...RELEASES_ADVISORY_LOCKS] : [SESSION, UNSETTLES],
   TransactionStmt: ({ kind }) => housekeeping(kind?.endsWith("_PREPARED")),
   VacuumStmt: ({ is_vacuumcmd }) => housekeeping(is_vacuumcmd),
   ClusterStmt: ({ relation }) => housekeeping(!relation),

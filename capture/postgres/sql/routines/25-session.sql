@@ -1,0 +1,102 @@
+-- Which backends serve an agent. A pooler hands a backend on to the application, and may do so after the gateway was
+-- killed, so the row in belay.session counts only beside a mark that the pooler's DISCARD ALL takes away. There are
+-- two marks: a setting, which is cheap to read, and an advisory lock, which set_config cannot touch and others can see.
+
+create or replace function belay.session_lock_key()
+returns integer
+language sql immutable as $$
+  select 1650814049 -- "bela"
+$$;
+
+create or replace function belay.live_sessions()
+returns setof belay.session
+language sql as $$
+  select * from belay.session
+  where pid in (
+    select pid from pg_lock_status()
+    where locktype = 'advisory' and classid = belay.session_lock_key()::oid and objid = pid::oid and objsubid = 2)
+$$;
+
+create or replace function belay.serves_agent()
+returns boolean
+language plpgsql as $$
+declare
+  token text := (select s.token from belay.session s where pid = pg_backend_pid());
+begin
+  if token is null or token = current_setting('belay.capture', true) then
+    return token is not null;
+  end if;
+  return exists (select from belay.live_sessions() where pid = pg_backend_pid());
+end
+$$;
+
+-- The triggers' WHEN asks only whether belay.capture is defined, and nothing can undefine a setting.
+create or replace function belay.mark_session(request jsonb)
+returns jsonb
+language plpgsql security definer as $$
+begin
+  perform belay.require_gateway(request ->> 'key');
+  perform set_config('belay.capture', token, false), pg_advisory_lock_shared(belay.session_lock_key(), pid)
+  from belay.session
+  where pid = pg_backend_pid();
+  return 'null';
+end
+$$;
+
+create or replace function belay.attach(request jsonb, started_at timestamptz)
+returns jsonb
+language plpgsql security definer as $$
+begin
+  perform belay.require_gateway(request ->> 'key');
+  perform set_config('belay.own_write', 'yes', true), set_config('synchronous_commit', 'off', true);
+  perform set_config('transaction_timeout', '0', true) where current_setting('transaction_timeout', true) is not null;
+
+  insert into belay.run
+  select id, name, parent, "createdAt"
+  from jsonb_to_recordset(request -> 'runs') r (id text, name text, parent text, "createdAt" timestamptz)
+  on conflict do nothing;
+
+  delete from belay.session where pid = pg_backend_pid();
+  insert into belay.session
+  values (pg_backend_pid(), started_at, request ->> 'run', (request -> 'guarantee')::boolean, belay.lineage());
+  perform belay.mark_session(request);
+  -- A pooled backend may still be counting its last client's writes.
+  perform pg_stat_force_next_flush();
+  return jsonb_build_object('pid', pg_backend_pid(), 'routines', jsonb_build_object(
+    'prove', 'belay.prove_commit'::regproc::oid::bigint, 'record', 'belay.record_commit'::regproc::oid::bigint));
+end
+$$;
+
+-- Why a write on this connection would get no image, or null. `pid` is the backend that the gateway attached.
+create or replace function belay.capture_fault(request jsonb)
+returns jsonb
+language plpgsql security definer as $$
+begin
+  perform belay.require_gateway(request ->> 'key');
+  return coalesce(to_jsonb(case
+    when pg_backend_pid() <> (request -> 'pid')::integer then
+      'a pooler has moved this connection to another backend, as one in transaction mode does'
+    when current_setting('belay.capture', true) is null or not belay.serves_agent() then
+      'its backend is no longer tied to the run, as happens when a pooler resets it between transactions'
+    when not belay.capture_is_as_installed() and not belay.is_intact() then
+      'Belay''s routines in this database have been altered'
+  end), 'null');
+end
+$$;
+
+-- A row that was denied its image took the session's row with it, so that row vouches for the whole transaction.
+create or replace function belay.require_session()
+returns belay.session
+language plpgsql as $$
+declare
+  session belay.session;
+begin
+  select * into session from belay.session where pid = pg_backend_pid() and current_setting('belay.capture', true) is not null;
+  if not found then
+    perform belay.refuse(
+      'the transaction did not commit, because capture was switched off while it ran',
+      'Do not clear the connection''s settings and advisory locks in a statement that writes. Then send it again.');
+  end if;
+  return session;
+end
+$$;

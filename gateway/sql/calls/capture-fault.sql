@@ -1,0 +1,1 @@
+select belay.pack(belay.capture_fault(belay.unpack($1)))

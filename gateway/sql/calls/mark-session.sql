@@ -1,0 +1,1 @@
+select belay.pack(belay.mark_session(belay.unpack($1)))
