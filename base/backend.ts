@@ -3,16 +3,20 @@ import { userInfo } from "node:os";
 import type { ConnectionOptions } from "node:tls";
 import { backendTls, SSL_MODES, type SslMode } from "./backend-tls.ts";
 import { UsageError } from "./errors.ts";
-import { urlKeywords } from "./postgres-url.ts";
+import { splitPasswordCommand, urlKeywords } from "./postgres-url.ts";
 
 /** A Postgres server and how to log in to it. */
 export interface Backend {
+  /** The variable that it came from, for messages. */
+  setting: string;
   /** A name, an address, or the folder of a Unix socket. */
   host: string;
   port: number;
   user: string;
   /** Empty when the URL has none. */
   password: string;
+  /** Prints the password to use in its place. */
+  passwordCommand?: string;
   database: string;
   sslmode: SslMode;
   /** Absent when TLS is never tried: under sslmode=disable, and on a Unix socket. */
@@ -69,7 +73,7 @@ function integer(keywords: Keywords, name: string): number | undefined {
 
 export const isSocketFolder = (host: string): boolean => host.startsWith("/");
 
-function backendOf(keywords: Keywords): Backend {
+function backendOf(keywords: Keywords): Omit<Backend, "setting"> {
   const host = keywords.get("host");
   if (!host) throw new UsageError("it names no host; for a Unix socket, add ?host=/var/run/postgresql");
   const port = integer(keywords, "port") ?? 5432;
@@ -97,7 +101,8 @@ function backendOf(keywords: Keywords): Backend {
 /** Reads the URL alone: PG* variables and ~/.pgpass may well point at the gateway itself. */
 export function parseBackendUrl(url: string, settingName: string): Backend {
   try {
-    return backendOf(urlKeywords(url, KEYWORDS));
+    const { command } = splitPasswordCommand(url);
+    return { ...backendOf(urlKeywords(url, KEYWORDS)), passwordCommand: command, setting: settingName };
   } catch (error) {
     throw error instanceof UsageError ? new UsageError(`${settingName} cannot be used: ${error.message}`) : error;
   }

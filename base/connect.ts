@@ -1,100 +1,128 @@
-import { TLSSocket } from "node:tls";
+/** Connections for Belay's own queries, from the check for a pooler to leaving nothing behind. */
+
+import { LRUCache } from "lru-cache";
 import pg from "pg";
 import { type Backend, describeBackend } from "./backend.ts";
-import {
-  bindingMissing,
-  bySslMode,
-  checkServerVersion,
-  isLoginRejection,
-  passwordMissing,
-  Setback,
-  socketSetback,
-  timedOut,
-  TlsNotOffered,
-} from "./connect-attempts.ts";
+import { Setback } from "./connect-attempts.ts";
 import { Failure, messageOf } from "./errors.ts";
-import { SCRAM_PLUS } from "./scram.ts";
+import { type Login, logIn } from "./log-in.ts";
+import { type Served, sharesBackends, TransactionPooler } from "./pooler.ts";
+import { sqlFiles } from "./sql-file.ts";
+import { LATE, within } from "./within.ts";
 
-/** What a login showed on its way, none of which node-postgres reports. */
-interface Seen {
-  inTlsHandshake?: boolean;
-  bindingOffered?: boolean;
-  serverProved?: boolean;
-  version?: string;
+const queryText = sqlFiles(new URL("sql/", import.meta.url));
+
+const REMEMBERED_MS = 60_000;
+const SECOND_CONNECTION_MS = 1000;
+const FAREWELL_MS = 1000;
+const MOST_CANCELLED = 20;
+
+type Route = "direct" | "proxied";
+
+/** The addresses where a transaction pooler has been ruled out, and when. */
+const routes = new LRUCache<string, { route: Route; at: number }>({ max: 100 });
+
+const isFresh = (backend: Backend): boolean =>
+  performance.now() - (routes.get(describeBackend(backend))?.at ?? -Infinity) < REMEMBERED_MS;
+
+/** Whether the last look found Postgres itself at this address. */
+export const isDirect = (backend: Backend): boolean => routes.get(describeBackend(backend))?.route === "direct";
+
+export function optionsWithoutTimeouts({ options = "" }: Backend, major: number): string {
+  const names = ["statement_timeout", "idle_session_timeout", ...(major >= 17 ? ["transaction_timeout"] : [])];
+  return [options, ...names.map((name) => `-c ${name}=0`)].join(" ").trim();
 }
 
-function watchLogin({ connection }: pg.Client, seen: Seen): void {
-  connection.once("sslconnect", () => {
-    seen.inTlsHandshake = true;
-    connection.stream.once("secureConnect", () => (seen.inTlsHandshake = false));
-  });
-  connection.once("authenticationSASL", ({ mechanisms }: { mechanisms: string[] }) => {
-    seen.bindingOffered = connection.stream instanceof TLSSocket && mechanisms.includes(SCRAM_PLUS);
-  });
-  connection.once("authenticationSASLFinal", () => (seen.serverProved = true));
-  connection.on("parameterStatus", (status: { parameterName: string; parameterValue: string }) => {
-    if (status.parameterName === "server_version") seen.version = status.parameterValue;
-  });
-}
-
-function setbackOf(error: unknown, backend: Backend, seen: Seen): Setback {
-  if (error instanceof pg.DatabaseError) {
-    return new Setback(error.message, { retry: isLoginRejection(error.code ?? "") });
+/** A connection's first queries, which a pooler may hold back and which a short statement_timeout can still cancel. */
+async function firstQuery<Row extends object>(client: pg.Client, backend: Backend, name: string): Promise<Row[]> {
+  for (let tries = 1; ; tries++) {
+    try {
+      const results = await within(backend.connectTimeoutMs, client.query<Row>(queryText(name)));
+      if (results !== LATE) return [results].flat().at(-1)?.rows ?? [];
+      throw new Setback(
+        `the login worked, but no backend answered within ${backend.connectTimeoutMs / 1000} s (connect_timeout); ` +
+          "if a pooler is in between, its pool is full, so make it larger",
+      );
+    } catch (error) {
+      if (!(error instanceof pg.DatabaseError) || error.code !== "57014" || tries === MOST_CANCELLED) throw error;
+    }
   }
-  // node-postgres gives these no code.
-  switch (messageOf(error)) {
-    case "The server does not support SSL connections":
-      return new TlsNotOffered(backend);
-    case "There was an error establishing an SSL connection":
-      return new Setback("the server does not answer like Postgres");
-    case "timeout expired":
-      return timedOut(backend);
-    default:
-      return socketSetback(error, seen);
-  }
 }
 
-async function attempt(backend: Backend, applicationName: string, withTls: boolean): Promise<pg.Client> {
-  const seen: Seen = {};
-  const mustBind = backend.channelBinding === "require";
-  // node-postgres fills whatever is empty from PG* variables and ~/.pgpass, so nothing here is left empty.
-  const client = new pg.Client({
-    host: backend.host,
-    port: backend.port,
-    user: backend.user,
-    database: backend.database,
-    password: () => {
-      if (mustBind && !seen.bindingOffered) throw bindingMissing();
-      if (!backend.password) throw passwordMissing();
-      return backend.password;
-    },
-    options: backend.options ?? " ",
-    application_name: applicationName,
-    ssl: withTls && { ...backend.tls },
-    sslnegotiation: "postgres",
-    enableChannelBinding: withTls && backend.channelBinding !== "disable",
-    connectionTimeoutMillis: backend.connectTimeoutMs,
-    keepAlive: true,
+async function routeOf({ client, keyPid }: Login, backend: Backend, loginMs: number): Promise<Route> {
+  async function ask(asker: pg.Client): Promise<Served> {
+    const [served] = await firstQuery<Served>(asker, backend, "backend-pid");
+    if (!served) throw new Setback("the server does not answer like Postgres");
+    return served;
+  }
+  const served = await ask(client);
+  if (served.pid === keyPid) return "direct";
+  const isShared = await sharesBackends({
+    first: client,
+    served,
+    ask,
+    openSecond: async () => (await logIn(backend, "belay")).client,
+    patienceMs: SECOND_CONNECTION_MS + 3 * loginMs,
+  }).catch((error: unknown) => {
+    // With no room for a second connection just now, the last answer stands.
+    if (error instanceof Setback && routes.get(describeBackend(backend))?.route === "proxied") return false;
+    throw error;
   });
-  // A lost connection also fails the running query and every later one, which is where callers hear of it.
-  client.on("error", () => {});
-  watchLogin(client, seen);
+  if (!isShared) return "proxied";
+  routes.delete(describeBackend(backend));
+  throw new TransactionPooler(backend, served);
+}
+
+async function open(backend: Backend, applicationName: string, isRetry = false): Promise<pg.Client> {
+  const began = performance.now();
+  const login = await logIn(backend, applicationName);
   try {
-    await client.connect();
-    if (mustBind && !seen.serverProved) throw bindingMissing();
-    checkServerVersion(seen.version);
-    return client;
+    if (!isFresh(backend)) {
+      const route = await routeOf(login, backend, performance.now() - began);
+      routes.set(describeBackend(backend), { route, at: performance.now() });
+    }
+    await firstQuery(login.client, backend, "lift-timeouts");
+    return login.client;
   } catch (error) {
-    client.connection.stream.destroy();
-    throw setbackOf(error, backend, seen);
+    login.client.connection.stream.destroy();
+    if (isRetry || error instanceof Setback || error instanceof Failure) throw error;
+    // A timeout may have ended the session before it could be lifted. Options come second, since a pooler may refuse them.
+    const options = optionsWithoutTimeouts(backend, login.major);
+    return open({ ...backend, options }, applicationName, true).catch((second: unknown) => {
+      throw second instanceof TransactionPooler ? second : error;
+    });
   }
 }
 
-/** A connection for Belay's own queries. */
+/** Has a backend to itself, and no timeouts. Close it with `disconnectClient`. Throws `TransactionPooler`. */
 export async function connectClient(backend: Backend, applicationName: string): Promise<pg.Client> {
   try {
-    return await bySslMode(backend, (withTls) => attempt(backend, applicationName, withTls));
+    return await open(backend, applicationName);
   } catch (error) {
+    if (error instanceof TransactionPooler) throw error;
     throw new Failure(`cannot connect to Postgres at ${describeBackend(backend)}: ${messageOf(error)}`);
   }
+}
+
+/**
+ * A session pooler hands the backend to the application next, perhaps with no reset query.
+ * `spoiled` is for what DISCARD cannot take back, such as a custom setting having been defined.
+ */
+export async function disconnectClient(client: pg.Client, { spoiled = false } = {}): Promise<void> {
+  async function leave(): Promise<void> {
+    await client.query("discard all").catch(async () => {
+      await client.query("rollback");
+      await client.query("discard all");
+    });
+    // PgBouncer closes a backend that is left inside a transaction.
+    if (spoiled) await client.query("begin");
+    await client.end();
+  }
+  await within(FAREWELL_MS, leave()).catch(() => {});
+  client.connection.stream.destroy();
+}
+
+/** For connections that are opened in another way. Costs nothing while the address's answer is remembered. */
+export async function refuseTransactionPooler(backend: Backend): Promise<void> {
+  if (!isFresh(backend)) await disconnectClient(await connectClient(backend, "belay"));
 }

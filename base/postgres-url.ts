@@ -4,6 +4,17 @@ import { UsageError } from "./errors.ts";
 const SHAPE = /^postgres(?:ql)?:\/\/(?:([^@/]*)@)?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?$/s;
 const HOST_AND_PORT = /^(?:\[([^\]]+)\]|([^:[\]]*))(?::(.*))?$/s;
 
+const COMMAND_MARK = "#password_command=";
+
+/** A login's password command travels at the end of its URL, so that it reaches all that the URL does, the home too. */
+export const withPasswordCommand = (bare: string, command: string | undefined): string =>
+  command === undefined ? bare : bare + COMMAND_MARK + encodeURIComponent(command);
+
+export function splitPasswordCommand(url: string): { bare: string; command?: string } {
+  const [bare, command] = splitAtFirst(url, COMMAND_MARK);
+  return { bare, command: command && decode(command) };
+}
+
 function decode(text: string): string {
   if (text.includes("%00")) throw new UsageError("it contains %00, which Postgres cannot be sent");
   try {
@@ -23,7 +34,7 @@ function splitAtFirst(text: string, separator: string): [string, string | undefi
  * No message quotes the URL, since a badly escaped password can spill into any part of it.
  */
 export function urlKeywords(url: string, known: ReadonlySet<string>): Map<string, string> {
-  const parts = SHAPE.exec(url.trim());
+  const parts = SHAPE.exec(splitPasswordCommand(url).bare.trim());
   if (!parts) throw new UsageError("it must look like postgresql://user:password@host:5432/database");
   const [, login = "", address = "", dbname = "", query = ""] = parts;
   if (`${address}${dbname}`.includes("@")) {

@@ -4,6 +4,7 @@ import { parseBackendUrl } from "./backend.ts";
 import { messageOf, UsageError } from "./errors.ts";
 import { FLOORS, MODES, UNPROVABLE_VERDICTS, type GateSettings } from "./gate-settings.ts";
 import { type Limits, LIMITS, limitsFrom } from "./limits.ts";
+import { splitPasswordCommand, withPasswordCommand } from "./postgres-url.ts";
 import { parseDuration, parseSize } from "./quantities.ts";
 import { s3SettingsFrom, type S3Settings } from "./s3-settings.ts";
 import { readTextFile } from "./text-file.ts";
@@ -65,8 +66,36 @@ export const DEFAULTS: Defaults = {
 };
 
 export function postgresUrl(variable: Variable | undefined): string | undefined {
-  if (variable) parseBackendUrl(variable.value, variable.label);
-  return variable?.value;
+  if (!variable) return undefined;
+  // A URL may come from a project's files, and must not be able to run anything.
+  if (parseBackendUrl(variable.value, variable.label).passwordCommand !== undefined)
+    throw new UsageError(`${variable.label} cannot name a command. Set BELAY_BACKEND_PASSWORD_COMMAND or its like.`);
+  return variable.value;
+}
+
+type Logins = Pick<Settings, "backendUrl" | "adminUrl" | "ledgerUrl">;
+
+const bareOf = (url: string | undefined): string | undefined => url && splitPasswordCommand(url).bare;
+
+/** The three URLs, each with its password command. A command that was remembered holds for its own URL alone. */
+export function loginsFrom(variables: Variables, defaults: Logins, givenBackendUrl?: string): Logins {
+  function login(name: string, url: string | undefined, ...known: (string | undefined)[]): string | undefined {
+    const bare = bareOf(url);
+    const command = variables.setting(`${name}_PASSWORD_COMMAND`)?.value;
+    if (bare === undefined) return undefined;
+    if (command !== undefined) return withPasswordCommand(bare, command);
+    return known.find((other) => bareOf(other) === bare && other !== bare) ?? bare;
+  }
+  const given = (name: string) => postgresUrl(variables.setting(`${name}_URL`));
+  const backendUrl = login("BACKEND", givenBackendUrl ?? given("BACKEND") ?? defaults.backendUrl, defaults.backendUrl);
+  // An admin URL that was remembered for one backend must not be used for another.
+  const isUsual = bareOf(backendUrl) === bareOf(defaults.backendUrl) && defaults.adminUrl !== defaults.backendUrl;
+  const usualAdminUrl = isUsual ? defaults.adminUrl : undefined;
+  return {
+    backendUrl,
+    adminUrl: login("ADMIN", given("ADMIN") ?? usualAdminUrl ?? backendUrl, usualAdminUrl, backendUrl),
+    ledgerUrl: login("LEDGER", given("LEDGER") ?? defaults.ledgerUrl, defaults.ledgerUrl),
+  };
 }
 
 /** A webhook's URL holds its token, so the message does not repeat it. */
@@ -109,9 +138,6 @@ export function homeOf(variables: Variables): string {
 }
 
 export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS): Settings {
-  const backendUrl = postgresUrl(variables.setting("BACKEND_URL")) ?? defaults.backendUrl;
-  // An admin URL that was remembered for one backend must not be used for another.
-  const usualAdminUrl = backendUrl === defaults.backendUrl ? defaults.adminUrl : undefined;
   const guardDefaults = variables.choice("GUARD_DEFAULTS", ["on", "off"]);
   const port = (name: string) => variables.parsed(name, "a port up to 65535, or 0 for any free one", parsePort);
   const host = variables.setting("HOST")?.value ?? defaults.host;
@@ -119,9 +145,7 @@ export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS
   const s3Port = port("S3_PORT") ?? defaults.s3Port ?? DEFAULTS.s3Port;
   return {
     home: homeOf(variables),
-    backendUrl,
-    adminUrl: postgresUrl(variables.setting("ADMIN_URL")) ?? usualAdminUrl ?? backendUrl,
-    ledgerUrl: postgresUrl(variables.setting("LEDGER_URL")) ?? defaults.ledgerUrl,
+    ...loginsFrom(variables, defaults),
     s3: s3SettingsFrom(variables, { host, port: s3Port }, defaults.s3),
     gate: {
       mode: variables.choice("GATE", MODES) ?? defaults.gate.mode,

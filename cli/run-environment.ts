@@ -1,5 +1,7 @@
 import { isIPv6 } from "node:net";
 import { parseBackendUrl } from "../base/backend.ts";
+import { fetchedPasswords } from "../base/password-command.ts";
+import { splitPasswordCommand } from "../base/postgres-url.ts";
 import { DEFAULT_REGION, type S3Settings } from "../base/s3-settings.ts";
 import type { Environment } from "../base/variables.ts";
 import { type Keys, keysOfRun } from "../gateway/object/run-keys.ts";
@@ -88,12 +90,14 @@ export function storeSecrets(env: Environment, s3: S3Settings) {
 
 /** Belay's own secrets, and libpq's ways to reach or log in to another server. */
 const PRIVATE_NAMES =
-  /^((BELAY|GMONK)_(\w+_URL|TLS_KEY|AUTHORITY_KEY|OPERATOR_TOKEN|S3_(ENDPOINT|ACCESS_KEY_ID|SECRET_ACCESS_KEY))|PG(HOSTADDR|PASSFILE|SERVICE\w*|SSL\w+|REQUIRE\w+|CHANNELBINDING))$/;
+  /^((BELAY|GMONK)_(\w+_URL|\w+_PASSWORD_COMMAND|TLS_KEY|AUTHORITY_KEY|OPERATOR_TOKEN|S3_(ENDPOINT|ACCESS_KEY_ID|SECRET_ACCESS_KEY))|PG(HOSTADDR|PASSFILE|SERVICE\w*|SSL\w+|REQUIRE\w+|CHANNELBINDING))$/;
 const PASSWORD_NAMES = /PASS|PWD|SECRET/i;
 
 /** An environment without the real credentials, under whatever names they were kept. */
 export function withoutCredentials(env: Environment, urls: string[]): Environment {
   const passwords = urls.map((url) => parseBackendUrl(url, "The backend URL").password).filter(Boolean);
+  passwords.push(...fetchedPasswords());
+  const bareUrls = urls.map((url) => splitPasswordCommand(url).bare);
   // A password may be a common word such as "postgres", so it counts only where it stands as a password.
   const embedded = passwords
     .flatMap((password) => [password, encodeURIComponent(password)])
@@ -101,8 +105,10 @@ export function withoutCredentials(env: Environment, urls: string[]): Environmen
   const leaks = (name: string, value: string) =>
     PRIVATE_NAMES.test(name) ||
     (PASSWORD_NAMES.test(name) && passwords.includes(value)) ||
-    [...urls, ...embedded].some((secret) => value.includes(secret));
-  return Object.fromEntries(Object.entries(env).filter(([name, value = ""]) => !leaks(name, value)));
+    [...bareUrls, ...embedded].some((secret) => value.includes(secret));
+  const rest = Object.fromEntries(Object.entries(env).filter(([name, value = ""]) => !leaks(name, value)));
+  // A password command may do no more than print a variable.
+  return withoutSecrets(rest, { names: [], values: fetchedPasswords() });
 }
 
 /** A value shorter than this may well stand in another variable by chance. */

@@ -2,7 +2,9 @@ import { execFile } from "node:child_process";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { KEYWORDS } from "../../base/backend.ts";
+import { isDirect, optionsWithoutTimeouts } from "../../base/connect.ts";
 import { Failure, messageOf } from "../../base/errors.ts";
+import { passwordOf } from "../../base/password-command.ts";
 import { foldersWith, majorOf } from "../../base/postgres-programs.ts";
 import { urlKeywords } from "../../base/postgres-url.ts";
 import type { Server } from "./server.ts";
@@ -19,8 +21,11 @@ function find(program: Program, major: number): string {
   throw new Failure(`Install ${program} ${major} ("sudo apt install postgresql-client-${major}"), or set PG_BIN.`);
 }
 
-function connectionString({ url, backend }: Server, dbname: string): string {
+function connectionString({ url, backend }: Server, dbname: string, major: number): string {
   const given = urlKeywords(url, KEYWORDS);
+  // The programs lift the timeouts themselves, but only after their first queries. A pooler may refuse options.
+  if (isDirect({ ...backend, database: dbname }) || isDirect(backend))
+    given.set("options", optionsWithoutTimeouts(backend, major));
   if (given.has("sslpassword"))
     throw new Failure("pg_dump cannot be given the sslpassword in BELAY_ADMIN_URL. Use a key file without one.");
   const { host, port, user, sslmode, connectTimeoutMs } = backend;
@@ -36,8 +41,8 @@ export async function runProgram(
   { program, major, database }: { program: Program; major: number; database: string },
   words: string[],
 ): Promise<void> {
-  const all = ["--no-password", `--dbname=${connectionString(server, database)}`, ...words];
-  const env = { PGPASSWORD: server.backend.password, PGAPPNAME: "belay" };
+  const all = ["--no-password", `--dbname=${connectionString(server, database, major)}`, ...words];
+  const env = { PGPASSWORD: await passwordOf(server.backend), PGAPPNAME: "belay" };
   await promisify(execFile)(find(program, major), all, { env }).catch((error: { stderr?: string }) => {
     throw new Failure(error.stderr?.trim().split("\n")[0] || `${program} failed: ${messageOf(error)}`);
   });

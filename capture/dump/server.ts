@@ -1,6 +1,6 @@
 import type pg from "pg";
 import { type Backend, parseBackendUrl } from "../../base/backend.ts";
-import { connectClient } from "../../base/connect.ts";
+import { connectClient, disconnectClient } from "../../base/connect.ts";
 import { sqlFiles } from "../../base/sql-file.ts";
 
 export const queryText = sqlFiles(new URL("sql/", import.meta.url));
@@ -26,7 +26,7 @@ export class Server {
       await client.query(queryText("prepare-connection"));
       return await work(client);
     } finally {
-      await client.end();
+      await disconnectClient(client);
     }
   }
 

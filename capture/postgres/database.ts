@@ -52,7 +52,7 @@ export class ProtectedDatabase implements Resource {
     log?: Logger,
   ): Promise<ProtectedDatabase> {
     const backend = parseBackendUrl(backendUrl, "BELAY_BACKEND_URL");
-    const admin = adminUrl ? parseBackendUrl(adminUrl, "BELAY_ADMIN_URL") : backend;
+    const admin = adminUrl && adminUrl !== backendUrl ? parseBackendUrl(adminUrl, "BELAY_ADMIN_URL") : backend;
     if (admin.database !== backend.database) {
       throw new UsageError(
         `BELAY_ADMIN_URL names database ${admin.database}, but BELAY_BACKEND_URL names ${backend.database}`,

@@ -1,5 +1,5 @@
 import { UsageError } from "../../base/errors.ts";
-import { DEFAULTS, postgresUrl, settingsFrom } from "../../base/settings.ts";
+import { DEFAULTS, loginsFrom, postgresUrl, settingsFrom } from "../../base/settings.ts";
 import { Variables } from "../../base/variables.ts";
 import { findMinio } from "../local/store.ts";
 import type { GlobalOptions } from "../program.ts";
@@ -32,10 +32,8 @@ export function protectSettings(
     variables,
     wrapsCommand ? { ...DEFAULTS, sqlPort: 0, s3Port: 0, httpPort: 0 } : DEFAULTS,
   );
-  if (backendRef !== undefined) {
-    settings.backendUrl = referencedUrl(variables, backendRef);
-    if (!variables.setting("ADMIN_URL")) settings.adminUrl = settings.backendUrl;
-  }
+  if (backendRef !== undefined)
+    Object.assign(settings, loginsFrom(variables, {}, referencedUrl(variables, backendRef)));
   const sample = !settings.backendUrl && local === true;
   if (!settings.backendUrl && !settings.s3 && !local && !sandbox) {
     throw new UsageError(

@@ -10,7 +10,7 @@ import {
   sql,
 } from "kysely";
 import { describeBackend, parseBackendUrl } from "../../base/backend.ts";
-import { connectClient } from "../../base/connect.ts";
+import { connectClient, disconnectClient } from "../../base/connect.ts";
 import { Failure, messageOf, UsageError } from "../../base/errors.ts";
 import { readAnchor, writeAnchor } from "../anchor.ts";
 import { GENESIS, type Head } from "../chain.ts";
@@ -95,7 +95,7 @@ export async function openPostgres(url: string, anchor: string): Promise<Storage
   });
   const signals = postgresSignals(pool);
   async function close(): Promise<void> {
-    signals.close();
+    await signals.close();
     await store.destroy();
     await pool.close();
   }
@@ -118,10 +118,10 @@ export async function assertApart(url: string, backendUrl: string): Promise<stri
   try {
     await session.run("select pg_advisory_lock($1)", key);
     const client = await connectClient(parseBackendUrl(backendUrl, "BELAY_BACKEND_URL"), "belay");
-    const { rows } = await client.query(query("look-from-backend"), key).finally(() => client.end());
+    const { rows } = await client.query(query("look-from-backend"), key).finally(() => disconnectClient(client));
     if (!rows[0].isApart) throw withinReach();
     return rows[0].identity;
   } finally {
-    session.close();
+    await session.close();
   }
 }

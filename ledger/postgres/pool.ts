@@ -44,7 +44,7 @@ export class Pool {
   async close(): Promise<void> {
     await this.#turns.writer(() => {});
     this.#isClosed = true;
-    for (const session of this.#sessions) session.close();
+    await Promise.all([...this.#sessions].map((session) => session.close()));
   }
 
   async #session(): Promise<Session> {
@@ -54,7 +54,7 @@ export class Pool {
     }
     const session = await Session.open(this.backend);
     if (this.#isClosed) {
-      session.close();
+      await session.close();
       throw new LedgerUnreachable("it has been closed");
     }
     this.#sessions.add(session);

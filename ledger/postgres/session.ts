@@ -1,6 +1,6 @@
 import pg from "pg";
 import { type Backend, describeBackend } from "../../base/backend.ts";
-import { connectClient } from "../../base/connect.ts";
+import { connectClient, disconnectClient } from "../../base/connect.ts";
 import { messageOf } from "../../base/errors.ts";
 import { sqlFiles } from "../../base/sql-file.ts";
 import { LedgerUnreachable } from "../storage.ts";
@@ -61,10 +61,9 @@ export class Session {
     this.client.connection.stream.destroy();
   }
 
-  /** Does not wait for a server that may be gone. */
-  close(): void {
-    if (this.isOpen) void this.client.end();
+  async close(): Promise<void> {
+    if (!this.isOpen) return;
     this.isOpen = false;
-    setImmediate(() => this.destroy());
+    await disconnectClient(this.client);
   }
 }

@@ -10,7 +10,7 @@ const RETRY_MS = 500;
 const PROBE_MS = 5000;
 
 /** LISTEN and NOTIFY. The connection is opened for the first listener, and again whenever it is lost. */
-export function postgresSignals(pool: Pool): Signals & { close(): void } {
+export function postgresSignals(pool: Pool): Signals & { close(): Promise<void> } {
   const listeners = new Set<(signal: string) => void>();
   const closing = new AbortController();
   let session: Session | undefined;
@@ -33,7 +33,7 @@ export function postgresSignals(pool: Pool): Signals & { close(): void } {
     while (!closing.signal.aborted) {
       // The polls report an outage.
       await listenUntilLost().catch(() => {});
-      session?.close();
+      await session?.close();
       await sleep(RETRY_MS, undefined, { ref: false });
     }
   }
@@ -48,9 +48,9 @@ export function postgresSignals(pool: Pool): Signals & { close(): void } {
       listeners.add(listener);
       return () => void listeners.delete(listener);
     },
-    close() {
+    async close() {
       closing.abort();
-      session?.close();
+      await session?.close();
     },
   };
 }

@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import type { Backend } from "../../../base/backend.ts";
 import { bindingMissing, passwordMissing, Setback } from "../../../base/connect-attempts.ts";
+import { passwordOf, type PasswordSource } from "../../../base/password-command.ts";
 import { SCRAM, SCRAM_PLUS } from "../../../base/scram.ts";
 import { cstring, HEADER_BYTES, int32, message } from "../wire/encode.ts";
 import { Authentication } from "./authentication-request.ts";
 import { BOUND_HEADER } from "./channel-binding.ts";
 import { ScramClient } from "./scram-client.ts";
 
-type Credentials = Pick<Backend, "user" | "password" | "channelBinding">;
+type Credentials = Pick<Backend, "user" | "channelBinding"> & PasswordSource;
 
 const md5 = (text: string, salt: Buffer = Buffer.alloc(0)): string =>
   createHash("md5").update(text).update(salt).digest("hex");
@@ -44,12 +45,12 @@ export class Authenticator {
     return this.#scram ? this.#continueScram(this.#scram, code, data.toString()) : this.#begin(code, data);
   }
 
-  #begin(code: number, data: Buffer): Buffer {
+  async #begin(code: number, data: Buffer): Promise<Buffer> {
     switch (code) {
       case Authentication.cleartextPassword:
-        return message("p", cstring(this.#password()));
+        return message("p", cstring(await this.#password()));
       case Authentication.md5Password:
-        return message("p", cstring(`md5${md5(md5(this.#password() + this.#credentials.user), data)}`));
+        return message("p", cstring(`md5${md5(md5((await this.#password()) + this.#credentials.user), data)}`));
       case Authentication.sasl:
         return this.#beginScram(data.toString().split("\0"));
       default:
@@ -70,7 +71,7 @@ export class Authenticator {
 
   async #continueScram(scram: ScramClient, code: number, text: string): Promise<Buffer | undefined> {
     if (code === Authentication.saslContinue)
-      return message("p", Buffer.from(await scram.final(text, this.#password())));
+      return message("p", Buffer.from(await scram.final(text, await this.#password())));
     if (code !== Authentication.saslFinal || !scram.accepts(text)) throw unproven();
     this.#serverProved = true;
     return undefined;
@@ -80,10 +81,11 @@ export class Authenticator {
     if (this.#credentials.channelBinding === "require" && !this.#bound) throw bindingMissing();
   }
 
-  #password(): string {
+  async #password(): Promise<string> {
     // Before anything made from the password is sent, or the requirement would protect nothing.
     this.#checkBinding();
-    if (!this.#credentials.password) throw passwordMissing();
-    return this.#credentials.password;
+    const password = await passwordOf(this.#credentials);
+    if (!password) throw passwordMissing();
+    return password;
   }
 }

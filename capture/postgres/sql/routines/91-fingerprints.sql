@@ -172,7 +172,10 @@ begin
 end
 $$;
 
-create or replace function belay.resolve(addresses jsonb)
+-- Older Supabase projects take any new function of this name for their GraphQL resolver.
+drop function if exists belay.resolve(jsonb);
+
+create or replace function belay.objects_at(addresses jsonb)
 returns table (class oid, object oid, member integer)
 language plpgsql as $$
 declare
@@ -198,7 +201,7 @@ $$;
 create or replace function belay.find_objects(addresses jsonb)
 returns text[]
 language sql as $$
-  select array(select distinct belay.object_id(class, object) from belay.resolve(addresses))
+  select array(select distinct belay.object_id(class, object) from belay.objects_at(addresses))
 $$;
 
 -- What would go along if these objects were dropped, other than the `known`: someone's index, trigger or policy.
@@ -207,7 +210,7 @@ returns text[]
 language sql as $$
   select array(
     select distinct pg_describe_object(classid, objid, 0)
-    from belay.resolve(addresses)
+    from belay.objects_at(addresses)
     join pg_depend on refclassid = class and refobjid = object and member in (0, refobjsubid)
     where deptype = 'a' and classid <> all ('{pg_attrdef,pg_amop,pg_amproc}'::regclass[])
       and belay.object_id(classid, objid) <> all (known)
