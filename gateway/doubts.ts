@@ -29,6 +29,11 @@ export async function earlierAttempt(
   }
 }
 
+/** Whether any run's action with this id is in doubt, or lately was. */
+export async function isInDoubt(ledger: Ledger, action: string): Promise<boolean> {
+  return (await standingOf(ledger))?.operations.some(({ id }) => id === action) ?? false;
+}
+
 /** Why the retry must not go ahead, and what to do instead. */
 export async function objectionToRetry(ledger: Ledger, { id, retry, closedAt, memory }: Operation) {
   if (retry === "held") {

@@ -46,6 +46,13 @@ export class Gatekeeper extends Recorder {
     return earlierAttempt(this.parts.ledger, this.run, request);
   }
 
+  /** A request that was lost before has gone through, so its losses no longer count against the run. */
+  noteSuccess(request: string): Promise<void> {
+    return this.parts.ledger.machines
+      .noteSuccess(this.run, request)
+      .catch((error: unknown) => this.warn("note that a retry succeeded", error));
+  }
+
   holdBack(earlier: Earlier, record: ActionRecord, outcome: string): Promise<Refusal | undefined> {
     return holdBack(this, earlier, record, outcome);
   }

@@ -1,7 +1,7 @@
 import { deferredIn } from "./fence.ts";
 import { atomically } from "./chain.ts";
 import { leaseEnd } from "./leases.ts";
-import { openOperation } from "./machines.ts";
+import { noteSuccess, openOperation } from "./machines.ts";
 import type { Action } from "./records.ts";
 import { type Home, isHere, reside, SHARED_JOURNAL_KIND } from "./residence.ts";
 import { amendActions, saveActions } from "./save-actions.ts";
@@ -48,11 +48,22 @@ async function addChanges(store: Store, action: string, usual: string, changes: 
   }
 }
 
-/** A request that can be recognised again, by the `digest` in its intent, is handed to a recovery machine. */
+/** Undefined unless the request can be recognised again, by the `digest` in its intent. */
+async function requestOf(transaction: Store, action: string) {
+  const found = await transaction
+    .selectFrom("journalAction")
+    .innerJoin("action", "action.id", "journalAction.action")
+    .select(["run", "intent"])
+    .where("action", "=", action)
+    .executeTakeFirst();
+  const { digest, tool, idempotencyKey } = JSON.parse(found?.intent ?? "null") ?? {};
+  return found && typeof digest === "string" ? { run: found.run, digest, signs: { tool, idempotencyKey } } : undefined;
+}
+
+/** A request that can be recognised again is handed to a recovery machine. */
 export async function handOver(transaction: Store, action: string): Promise<void> {
-  const own = transaction.selectFrom("journalAction").select("intent").where("action", "=", action);
-  const { digest, tool, idempotencyKey } = JSON.parse((await own.executeTakeFirst())?.intent ?? "null") ?? {};
-  if (typeof digest === "string") await openOperation(transaction, action, digest, { tool, idempotencyKey });
+  const request = await requestOf(transaction, action);
+  if (request) await openOperation(transaction, action, request.digest, request.signs);
 }
 
 /** The journal from an action's intent to its outcome. */
@@ -70,6 +81,8 @@ export function journalIntents(store: Store, home?: Home) {
       await own.set({ leaseUntil: now() }).where("leaseUntil", ">", now()).execute();
       return "unknown";
     }
+    const request = ending.outcome === "applied" ? await requestOf(transaction, action) : undefined;
+    if (request) await noteSuccess(transaction, request.run, request.digest);
     const { kind } = await own.set({ intent: null, leaseUntil: null }).returning("kind").executeTakeFirstOrThrow();
     await replaceChanges(transaction, action, kind, ending.outcome === "applied" ? ending.changes : []);
     return ending.outcome === "applied" ? "committed" : "failed";

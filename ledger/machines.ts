@@ -25,15 +25,31 @@ const toOperation = ({ signs, memory, contained, ...row }: Tables["machineOperat
 /** Counts this process's writes, so that a cached answer is never older than they are. */
 const revisions = { count: 0 };
 
+const RETRY_SUCCEEDED = "RETRY_SUCCEEDED";
+
+/** The times that this request was lost without effect since it last succeeded. */
+const lossesOf = (store: Store, run: string, request: string) =>
+  store
+    .selectFrom("machineOperation")
+    .select(["id", "state"])
+    .where((where) => where.and({ run, request, retry: "free" }))
+    .where((where) => where.or([where("closedAt", "is", null), where("closedAt", ">", windowStart())]))
+    .where("id", "not in", store.selectFrom("machineStep").select("operation").where("id", "=", RETRY_SUCCEEDED))
+    .execute();
+
+/** Starts the count of its attempts afresh. It is a step of its own, since a controller may still hold the operation. */
+export async function noteSuccess(transaction: Store, run: string, request: string): Promise<void> {
+  for (const { id: operation, state } of await lossesOf(transaction, run, request)) {
+    const step: Step = { id: RETRY_SUCCEEDED, name: RETRY_SUCCEEDED, producer: "controller", from: state, notes: [] };
+    const row = { operation, id: RETRY_SUCCEEDED, at: now(), detail: JSON.stringify(step) };
+    await transaction.insertInto("machineStep").values(row).execute();
+  }
+}
+
 export async function openOperation(transaction: Store, id: string, request: string, signs: Signs): Promise<void> {
   const action = transaction.selectFrom("action").select(["run", "detail"]).where("id", "=", id);
   const { run, detail } = await action.executeTakeFirstOrThrow();
-  const earlier = await transaction
-    .selectFrom("machineOperation")
-    .select("id")
-    .where((where) => where.and({ run, request, retry: "free" }))
-    .where("closedAt", ">", windowStart())
-    .execute();
+  const earlier = await lossesOf(transaction, run, request);
   const memory: Memory = {
     todo: [],
     results: [],
@@ -102,6 +118,9 @@ export function machineRecords(store: Store, home?: Home) {
         if (!(await statusOf(transaction, action.id))) await saveActions(transaction, [action]);
         await openOperation(transaction, action.id, request, signs);
       }),
+
+    noteSuccess: (run: string, request: string): Promise<void> =>
+      atomically(store, (transaction) => noteSuccess(transaction, run, request)),
 
     markFailed: (id: string): Promise<void> =>
       atomically(store, async (transaction) => {

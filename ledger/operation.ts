@@ -2,8 +2,18 @@ import type { Tables } from "./tables.ts";
 
 export type Finding = "applied" | "not-applied" | "partial" | "duplicate" | "conflicting" | "unknown";
 
-/** A transaction's id in Postgres, and the key of the record that commits with it. */
-export type CommitSigns = Record<"xid" | "tx", string>;
+/** The Postgres server that a connection has reached. */
+export interface ServerIdentity {
+  /** Survives a crash. Differs after a failover, a point-in-time recovery, or a restore from a dump. */
+  history: string;
+  /** How many bytes of WAL it had flushed. */
+  flushed: string;
+  /** The connection's backend. */
+  pid: number;
+}
+
+/** A transaction's id in Postgres, the key of the record that commits with it, and where it ran, if that is known. */
+export type CommitSigns = Record<"xid" | "tx", string> & { server?: ServerIdentity };
 
 /** What the sender left to recognise a request by. */
 export interface Signs {

@@ -1,23 +1,67 @@
-import type { CommitSigns, Finding } from "../../ledger/machines.ts";
+import pg from "pg";
+import type { CommitSigns, Finding, ServerIdentity } from "../../ledger/machines.ts";
 import type { Connections } from "./connections.ts";
 import { rowOf, run } from "./query.ts";
 
-/** Learns what became of a commit whose answer was lost. `backend` is the agents' role, which may end their sessions. */
-export async function commitOutcome(
+const ID_IN_THE_FUTURE = "22023";
+
+async function statusOf(client: pg.Client, xid: string): Promise<string> {
+  try {
+    return (await rowOf<{ status: string | null }>(client, "transaction-status", xid)).status ?? "too old to ask about";
+  } catch (error) {
+    if (error instanceof pg.DatabaseError && error.code === ID_IN_THE_FUTURE) return "not known to the server";
+    throw error;
+  }
+}
+
+/** Whether this is the server that was sent the commit, though it may have crashed since. A copy would lag behind it. */
+async function isSameServer(client: pg.Client, then: ServerIdentity): Promise<boolean> {
+  try {
+    const { server: now } = await rowOf<{ server: ServerIdentity }>(client, "server-identity");
+    return now.history === then.history && BigInt(now.flushed) >= BigInt(then.flushed);
+  } catch (error) {
+    if (error instanceof pg.DatabaseError) return false;
+    throw error;
+  }
+}
+
+/** Ends the transaction if it only waits for its client. `backend` is the agents' role, which may end their sessions. */
+async function isStillOpen(client: pg.Client, backend: Connections, { xid, tx, server }: CommitSigns) {
+  const look = () => rowOf<{ pid: number | null; prepared: boolean }>(client, "still-open", xid, server?.pid);
+  const { pid } = await look();
+  if (pid !== null) await backend.useOnce((own) => run(own, "end-abandoned", pid, xid, tx));
+  // A second look in any case, since a transaction that was being prepared can slip between the first one's two halves.
+  const after = await look();
+  return after.pid !== null || after.prepared;
+}
+
+/** Why the transaction's record may be absent here although it has committed, or will. */
+async function doubtAbout(client: pg.Client, backend: Connections, signs: CommitSigns): Promise<string | undefined> {
+  const { xid, tx, server } = signs;
+  if (server && !(await isSameServer(client, server)))
+    return "was sent to another server, or to this one before a restore";
+  if (await isStillOpen(client, backend, signs)) return "is in progress";
+  if (server) return undefined;
+  // A promoted standby calls a transaction aborted if it never received the commit.
+  const status = await statusOf(client, xid);
+  if (status !== "aborted") return `is ${status}`;
+  const { holds } = await rowOf<{ holds: boolean }>(client, "never-promoted", tx);
+  return holds ? undefined : "is aborted on a server that may have been a standby";
+}
+
+/** Learns what became of a commit whose answer was lost. Its record commits with it, and a crash may reuse its id. */
+export function commitOutcome(
   admin: Connections,
   backend: Connections,
-  { xid, tx }: CommitSigns,
+  signs: CommitSigns,
 ): Promise<{ finding: Finding; reason: string }> {
-  const ask = () => admin.use((client) => rowOf<{ status: string | null }>(client, "transaction-status", xid));
-  let { status } = await ask();
-  if (status === "in progress") {
-    await backend.useOnce((client) => run(client, "end-abandoned", xid));
-    ({ status } = await ask());
-  }
-  // Asked second, so that it sees whatever had committed by the first answer.
-  const { recorded } = await admin.use((client) => rowOf<{ recorded: boolean }>(client, "is-recorded", tx));
-  const reason = `transaction ${xid} is ${status ?? "too old to ask about"}, and its record is ${recorded ? "there" : "absent"}`;
-  if (recorded) return { finding: "applied", reason };
-  // After a crash or a failover the id may have been given out again, so "committed" alone proves nothing.
-  return { finding: status === "aborted" ? "not-applied" : "unknown", reason };
+  // On one connection, so that every answer is from one server.
+  return admin.use(async (client) => {
+    const doubt = await doubtAbout(client, backend, signs);
+    // Asked last, so that it sees whatever had committed by the other answers.
+    const { recorded } = await rowOf<{ recorded: boolean }>(client, "is-recorded", signs.tx);
+    if (recorded) return { finding: "applied", reason: `the record of transaction ${signs.xid} is there` };
+    const reason = `transaction ${signs.xid} ${doubt ?? "has ended"}, and its record is absent`;
+    return { finding: doubt ? "unknown" : "not-applied", reason };
+  });
 }

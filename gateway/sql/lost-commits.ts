@@ -1,11 +1,13 @@
 import { actionId } from "../../capture/postgres/changes.ts";
-import type { CommitSigns } from "../../ledger/machines.ts";
+import type { CommitSigns, ServerIdentity } from "../../ledger/machines.ts";
 import type { ActionRecord } from "../../ledger/records.ts";
+import { isInDoubt } from "../doubts.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
 import { Halt } from "./halt.ts";
 import type { Interjector } from "./interjector.ts";
 import { type Link, LinkClosed } from "./link.ts";
+import { identifyServer } from "./server-identity.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Outcome } from "./wire/replies.ts";
 import type { Report } from "./wire/report.ts";
@@ -27,13 +29,25 @@ interface Commit {
 /** A later reset is more likely the end of an idle connection than a sign that the answer went unread. */
 const UNREAD_MS = 30_000;
 
+/** Postgres can crash and give an id out again within one second. This record would then pass for the lost one's. */
+const SAME_ID: Report = {
+  severity: "ERROR",
+  code: "40001",
+  message: "belay: the transaction was rolled back: it has the id of one that was lost in a crash",
+  hint: "Send it again.",
+};
+
 /** Commits whose answer never reached the agent, and the retries of them. One that is heard costs nothing here. */
 export class LostCommits {
   #inFlight: Commit | undefined;
   /** The last commit, and how much the client had sent by then. Whatever it sends next shows that it is still there. */
   #answered: { commit: Commit; at: number; bytesRead: number } | undefined;
+  #server: ServerIdentity | undefined;
+  /** The transaction about to commit, if it repeats one that was lost. */
+  #retry: Transaction["transcript"] | undefined;
 
   constructor(private readonly parts: Parts) {
+    if (parts.link.client) identifyServer(parts.link, (server) => (this.#server = server));
     parts.link.client?.on("end", () => this.#noteLeaving(false)).on("close", (failed) => this.#noteLeaving(failed));
   }
 
@@ -46,13 +60,15 @@ export class LostCommits {
 
   async watch({ signs, transcript }: Transaction, record: ActionRecord | undefined, send: () => Promise<Outcome>) {
     if (!record || !signs) return send();
-    const { client } = this.parts.link;
+    const { gatekeeper, link } = this.parts;
+    const { client } = link;
     const commit = (this.#inFlight = { signs, record, transcript });
     try {
       const sent = send();
       if (client?.readable === false) void this.#doubt(commit);
       const outcome = await sent;
       if (outcome === "done") this.#answered = { commit, at: performance.now(), bytesRead: client?.bytesRead ?? 0 };
+      if (outcome === "done" && transcript === this.#retry) void gatekeeper.noteSuccess(transcript.digest);
       return outcome;
     } catch (error) {
       if (error instanceof LinkClosed) await this.#doubt(commit);
@@ -77,9 +93,12 @@ export class LostCommits {
   }
 
   /** The data of a COPY, and a rollback to a savepoint, are known only now. */
-  async stopCommit({ transcript }: Transaction, record: ActionRecord): Promise<void> {
+  async stopCommit({ signs, transcript }: Transaction, record: ActionRecord): Promise<void> {
     const { gatekeeper } = this.parts;
+    if (signs && (await isInDoubt(gatekeeper.parts.ledger, actionId(signs.tx))))
+      throw new Halt(this.parts.report(SAME_ID));
     const earlier = await gatekeeper.earlierAttempt(() => transcript.digest);
+    this.#retry = earlier && transcript;
     const refusal = earlier && (await gatekeeper.holdBack(earlier, record, "the transaction was rolled back"));
     if (refusal) throw new Halt(this.parts.report({ severity: "ERROR", code: "42501", ...refusal }));
   }
@@ -99,6 +118,7 @@ export class LostCommits {
   #doubt(commit: Commit): Promise<void> {
     const { signs, record, transcript } = commit;
     const { gatekeeper } = this.parts;
-    return (commit.doubted ??= gatekeeper.doubt(actionId(signs.tx), record, transcript.digest, { commit: signs }));
+    const kept = { commit: { server: this.#server, ...signs } };
+    return (commit.doubted ??= gatekeeper.doubt(actionId(signs.tx), record, transcript.digest, kept));
   }
 }

@@ -41,14 +41,14 @@ async function contained() {
   return lost;
 }
 
-test("timeout before the effect: the retry is held back until Postgres says that it aborted", async () => {
+test("timeout before the effect: the retry is held back until Postgres says that it has ended", async () => {
   const agent = await bank.agent();
   const id = await agent.lose("before");
   expect((await ledger.action(id))?.status).toBe("unknown");
   expect(await messageOf(agent.pay())).toContain(`repeats action ${id}, whose outcome is not known yet`);
   expect(await agent.write()).toBe("it went through");
   await bank.controller().advance(id);
-  expect(await story(id)).toContainEqual(says("is aborted"));
+  expect(await story(id)).toContainEqual(says("has ended, and its record is absent"));
   expect((await ledger.action(id))?.status).toBe("failed");
   await agent.pay();
   expect(await agent.payments()).toBe(1);
@@ -121,6 +121,15 @@ test("a request that is lost three times is left to a person", async () => {
   const parts = { ledger, settings: bank.settings, policy: new PolicySource(bank.settings, createLogger("silent")) };
   await expect(new Attempt(parts, agent.run, "ship", ["true"]).assertAllowed()).rejects.toThrow("the run is contained");
   parts.policy.close();
+});
+
+test("a request that succeeds between its losses is never left to a person", async () => {
+  const agent = await bank.agent();
+  for (let round = 0; round < 2; round++) {
+    for (let attempt = 0; attempt < 2; attempt++) await bank.controller().advance(await agent.lose("before"));
+    await agent.pay();
+  }
+  expect(await agent.payments()).toBe(2);
 });
 
 test("a duplicate event does nothing, even when both arrive at once", async () => {

@@ -28,4 +28,10 @@ test("the retry of an S3 write that got no answer waits for the store's word", a
   await expect.poll(async () => (await ledger.machines.current()).at(-1)?.retry, { timeout: 5000 }).toBe("free");
   await s.put("dropped", "text");
   expect(await s.bodies()).toMatchObject({ dropped: "text" });
+
+  await s.put("dropped", "other text");
+  await lose("dropped", "text", ({ drop }) => drop());
+  const afterSuccess = (await ledger.machines.current()).slice(-2);
+  expect(afterSuccess.map(({ memory }) => memory.attempts)).toEqual([1, 1]);
+  expect(afterSuccess[0]!.request).toBe(afterSuccess[1]!.request);
 });

@@ -28,6 +28,8 @@ export async function startRelay(target: string) {
   const url = new URL(target);
   const port = Number(url.port);
   let fault: "before" | "after" | undefined;
+  let onCut: (() => void) | undefined;
+  let bytes = 0;
   const server = createServer({ noDelay: true }, (near) => {
     const far = connect({ port, host: "127.0.0.1", noDelay: true });
     let cut: typeof fault;
@@ -36,6 +38,8 @@ export async function startRelay(target: string) {
       const committing = fault === "before" ? /commit\0/i : /"record":/;
       hasWritten ||= chunk.includes("insert into payment");
       if (fault && hasWritten && committing.test(chunk.toString("latin1"))) [cut, fault] = [fault, undefined];
+      bytes += chunk.length;
+      if (cut === "before") onCut?.();
       return cut === "before" ? near.destroy() : far.write(chunk);
     });
     far.on("data", (chunk) => (cut && chunk.includes("Z\0\0\0\x05I") ? near.destroy() : near.write(chunk)));
@@ -44,7 +48,12 @@ export async function startRelay(target: string) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   url.port = String(portOf(server));
-  return { url: url.href, cut: (when: typeof fault) => void (fault = when), close: () => void server.close() };
+  return {
+    url: url.href,
+    cut: (when: typeof fault, then?: () => void) => void ([fault, onCut] = [when, then]),
+    bytesSent: () => bytes,
+    close: () => void server.close(),
+  };
 }
 
 /** A loopback service. Each path has a list of answers, of which the last is repeated: an outcome, a status or a function. */
