@@ -78,7 +78,6 @@ async function attempt(backend: Backend, applicationName: string, withTls: boole
       if (!backend.password) throw passwordMissing();
       return backend.password;
     },
-    options: backend.options ?? " ",
     application_name: applicationName,
     ssl: withTls && { ...backend.tls },
     sslnegotiation: "postgres",
@@ -86,6 +85,8 @@ async function attempt(backend: Backend, applicationName: string, withTls: boole
     connectionTimeoutMillis: backend.connectTimeoutMs,
     keepAlive: true,
   });
+  // Set afterwards, since no value means "none" to node-postgres, and PgBouncer refuses even blank options.
+  Object.assign(Reflect.get(client, "connectionParameters"), { options: backend.options });
   // A lost connection also fails the running query and every later one, which is where callers hear of it.
   client.on("error", () => {});
   watchLogin(client, seen);

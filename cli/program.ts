@@ -152,6 +152,7 @@ program
   .command("install")
   .description("install capture in the database, as `protect` does")
   .option("--print-sql", "print the SQL for review, and run nothing")
+  .option("--allow-publication <name>", "install though it will publish Belay's tables; can be repeated", collect)
   .action(lazily(() => import("./commands/install.ts"), "install"));
 
 program

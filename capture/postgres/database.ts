@@ -7,14 +7,16 @@ import type { CommitSigns } from "../../ledger/machines.ts";
 import type { ActionFilter, Drained, Resource, RowChange, UndoPlan, UndoRequest, UndoResult } from "../port.ts";
 import type { Keeper } from "../keeper.ts";
 import { databaseKeeper } from "./keeper.ts";
-import { armTables } from "./arming.ts";
+import { Arming, armingFindings, type Obstacle } from "./arming.ts";
 import { commitOutcome } from "./commit-outcome.ts";
 import { CompiledProofs } from "./compiled-proofs.ts";
 import { Connections } from "./connections.ts";
-import { diagnose, type Diagnosis } from "./diagnose.ts";
+import { diagnose } from "./diagnose.ts";
+import { type Diagnosis, sentenceOf } from "./diagnosis.ts";
 import { drainActions } from "./drain.ts";
 import { eraseImages } from "./erase.ts";
 import { changedRows, findActions } from "./history.ts";
+import { preflight } from "./preflight.ts";
 import { call, rowOf, rowsOf, run } from "./query.ts";
 import { installedSchema, installSchema, uninstallSchema } from "./schema.ts";
 import { aroundIndexChange, type IndexChange } from "./schema-change/concurrent-index.ts";
@@ -35,14 +37,16 @@ export class ProtectedDatabase implements Resource {
   );
   readonly admin: Connections;
   readonly #undoers: Connections;
-  #arming: Promise<void> = Promise.resolve();
+  readonly #arming: Arming;
+  #lastArming: Promise<unknown> = Promise.resolve();
 
   private constructor(
     /** Where the agents' statements run. */
     readonly backend: Backend,
     admin: Backend,
-    readonly log?: Logger,
+    private readonly log?: Logger,
   ) {
+    this.#arming = new Arming(log);
     this.admin = new Connections(admin);
     this.#undoers = new Connections(admin, openWorkspace);
   }
@@ -71,25 +75,34 @@ export class ProtectedDatabase implements Resource {
     return (await this.admin.use(installedSchema)) !== undefined;
   }
 
-  async install(): Promise<void> {
+  /** Gives what is left amiss, which it also logs. */
+  async install(allowedPublications: string[] = []): Promise<Diagnosis[]> {
+    const found = await this.admin.use((client) => preflight(client, this.#logins, allowedPublications));
+    for (const { stops } of found) if (stops) throw stops;
     await this.admin.use((client) => installSchema(client, this.backend.user));
-    await this.arm();
+    const warnings = found.filter(({ ok }) => !ok);
+    for (const warning of warnings) this.log?.warn(sentenceOf(warning));
+    return [...warnings, ...armingFindings(await this.arm({ isAsked: true }))];
   }
 
   uninstall(): Promise<void> {
     return this.admin.use(uninstallSchema);
   }
 
-  /** Calls take turns, since two that met on one table would only wait for each other's lock. */
-  arm(): Promise<void> {
-    const next = (): Promise<void> => this.admin.use(armTables);
-    this.#arming = this.#arming.then(next, next);
-    return this.#arming;
+  /** Gives the tables that are still unarmed. Calls take turns, since two on one table would wait for each other. */
+  arm(options?: { isAsked: boolean }): Promise<Obstacle[]> {
+    const next = (): Promise<Obstacle[]> => this.admin.use((client) => this.#arming.armTables(client, options));
+    const turn = this.#lastArming.then(next, next);
+    this.#lastArming = turn;
+    return turn;
   }
 
-  async diagnose(): Promise<Diagnosis[]> {
-    if (await this.isInstalled()) return this.admin.use((client) => diagnose(client, this.backend.user));
-    return [{ check: "schema", ok: false, message: "Belay is not installed in this database", mend: "belay install" }];
+  diagnose(): Promise<Diagnosis[]> {
+    return this.admin.use((client) => diagnose(client, this.#logins));
+  }
+
+  get #logins(): { admin: Backend; backend: Backend } {
+    return { admin: this.admin.backend, backend: this.backend };
   }
 
   async registerGateway(): Promise<void> {

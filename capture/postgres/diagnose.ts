@@ -1,18 +1,21 @@
 import pg from "pg";
-import { unarmedTables, type UnarmedTable } from "./arming.ts";
+import type { Backend } from "../../base/backend.ts";
+import { Arming, armingFindings, unarmedTables, type UnarmedTable } from "./arming.ts";
+import { ADMINISTRATOR, type Diagnosis, list, runBy, verdictOn } from "./diagnosis.ts";
+import { preflight } from "./preflight.ts";
 import { rowOf, rowsOf } from "./query.ts";
+import { installedSchema, isCurrent, rehearseInstall } from "./schema.ts";
 
-export interface Diagnosis {
-  check: string;
-  ok: boolean;
-  message: string;
-  /** The SQL or command that puts it right. */
-  mend?: string;
-}
+export type { Diagnosis };
 
 interface Survey {
   admin: string;
   version: string;
+  isSuperuser: boolean;
+  databaseOwner: string;
+  ownsDatabase: boolean;
+  /** The roles that the admin role may make others members of. */
+  grantable: string[];
   counts: boolean;
   canSilence: boolean;
   canUseTemporary: boolean;
@@ -23,6 +26,8 @@ interface Survey {
   withTriggers: string[];
   hidden: string[];
   unwritable: string[];
+  /** The owners of those, but for any whose rights the admin role has. */
+  unwritableOwners: string[];
   foreign: string[];
   hinderedDumpers: string[];
   /** What is wrong with the capture triggers, by table. */
@@ -32,11 +37,6 @@ interface Survey {
   checkAgain: string | null;
 }
 
-interface Publication {
-  name: string;
-  mend: string;
-}
-
 /** A role whose rights the admin role lacks, with what it owns. */
 interface Owner {
   name: string;
@@ -44,26 +44,25 @@ interface Owner {
   objects: string[];
 }
 
-const MOST_NAMED = 8;
-
-const list = (names: string[]): string =>
-  names.slice(0, MOST_NAMED).join(", ") + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "");
-
-const verdictOn = (check: string, fine: string, fault: false | [message: string, mend: string]): Diagnosis =>
-  fault ? { check, ok: false, message: fault[0], mend: fault[1] } : { check, ok: true, message: fine };
+const asSuperuser = ({ isSuperuser }: Survey, sql: string): string => runBy(!isSuperuser && ADMINISTRATOR, sql);
 
 /** Never membership of a superuser: agents may run as the admin role, and could then become one. */
-function gainRightsOf(owners: Omit<Owner, "objects">[], admin: string): string {
+function gainRightsOf(owners: Omit<Owner, "objects">[], { grantable }: Survey, admin: string): string {
   const superuser = owners.find(({ isSuperuser }) => isSuperuser);
-  return superuser
-    ? `Put ${superuser.name} in BELAY_ADMIN_URL, or let a role that is no superuser own those objects and run the agents.`
-    : `GRANT ${owners.map(({ name }) => name).join(", ")} TO ${admin};`;
+  if (superuser)
+    return `Put ${superuser.name} in BELAY_ADMIN_URL, or have it give those objects to a role that is no superuser and runs the agents.`;
+  const names = owners.map(({ name }) => name);
+  const mayGrant = names.every((name) => grantable.includes(name));
+  return runBy(
+    !mayGrant && `${ADMINISTRATOR}, unless the host keeps those roles to itself,`,
+    `GRANT ${names.join(", ")} TO ${admin};`,
+  );
 }
 
 function capture(survey: Survey, unarmed: UnarmedTable[], admin: string): Diagnosis {
   const ofOthers = new Map(unarmed.filter(({ owned }) => !owned).map((table) => [table.owner, table.ownerIsSuperuser]));
   const owners = [...ofOthers].map(([name, isSuperuser]) => ({ name, isSuperuser }));
-  const mend = owners.length > 0 ? gainRightsOf(owners, admin) : "belay install";
+  const mend = owners.length > 0 ? gainRightsOf(owners, survey, admin) : "belay install";
   const states = [...new Set(Object.values(survey.triggerFaults))].join(" or ");
   return verdictOn(
     "capture",
@@ -76,7 +75,10 @@ function capture(survey: Survey, unarmed: UnarmedTable[], admin: string): Diagno
 }
 
 function triggers({ canSilence, withTriggers }: Survey, admin: string): Diagnosis {
-  const grant = `GRANT SET ON PARAMETER session_replication_role TO ${admin};`;
+  const grant = runBy(
+    "a superuser (if the host has none, install Belay as its main login, which many hosts allow this)",
+    `GRANT SET ON PARAMETER session_replication_role TO ${admin};`,
+  );
   if (canSilence) return { check: "triggers", ok: true, message: "an undo can run without firing your triggers again" };
   const swaps = "swapped unique values in rows with cascading children";
   return withTriggers.length > 0
@@ -92,18 +94,7 @@ function triggers({ canSilence, withTriggers }: Survey, admin: string): Diagnosi
       };
 }
 
-function publications(found: Publication[]): Diagnosis {
-  return verdictOn(
-    "publications",
-    "none includes Belay's tables",
-    found.length > 0 && [
-      `Belay's tables are in ${list(found.map(({ name }) => name))}: a subscriber that lacks them stops at the first captured write, and any other is sent the old rows of every table`,
-      found.map(({ mend }) => mend).join(" "),
-    ],
-  );
-}
-
-function schemaChanges(owners: Owner[], admin: string): Diagnosis {
+function schemaChanges(owners: Owner[], survey: Survey, admin: string): Diagnosis {
   const holdings = owners.map(({ name, objects }) =>
     objects.length > 0 ? `${list(objects)}, owned by ${name}` : `what ${name} creates`,
   );
@@ -112,7 +103,7 @@ function schemaChanges(owners: Owner[], admin: string): Diagnosis {
     `${admin} has the owner's rights over every object, and over those that agents can create`,
     owners.length > 0 && [
       `${admin} cannot undo schema changes to ${holdings.join("; nor to ")}`,
-      gainRightsOf(owners, admin),
+      gainRightsOf(owners, survey, admin),
     ],
   );
 }
@@ -129,7 +120,7 @@ function enforcement({ backendIsSuperuser, backendOwnsBelay }: Survey, backend: 
 }
 
 /** What is and is not protected in an installed database. */
-export async function diagnose(client: pg.Client, backendRole: string): Promise<Diagnosis[]> {
+async function coverage(client: pg.Client, backendRole: string): Promise<Diagnosis[]> {
   const survey = await rowOf<Survey>(client, "survey", backendRole);
   const [admin, backend, database] = [
     pg.escapeIdentifier(survey.admin),
@@ -149,7 +140,10 @@ export async function diagnose(client: pg.Client, backendRole: string): Promise<
       "Postgres counts each transaction's writes",
       !survey.counts && [
         "track_counts is off, so no write can be proved",
-        "ALTER SYSTEM SET track_counts = on; SELECT pg_reload_conf();",
+        runBy(
+          !survey.isSuperuser && "a superuser (on a host, switch it on in the server's parameters)",
+          `ALTER DATABASE ${database} SET track_counts = on;`,
+        ),
       ],
     ),
     triggers(survey, admin),
@@ -158,17 +152,19 @@ export async function diagnose(client: pg.Client, backendRole: string): Promise<
       "no foreign key is switched off",
       unchecked.length > 0 && [
         `DISABLE TRIGGER ALL has left the foreign keys of ${list(unchecked)} unchecked, and a row that breaks one may not be restorable`,
-        survey.checkAgain ?? "",
+        asSuperuser(survey, survey.checkAgain ?? ""),
       ],
     ),
-    schemaChanges(await rowsOf<Owner>(client, "other-owners", backendRole), admin),
-    publications(await rowsOf<Publication>(client, "publications")),
+    schemaChanges(await rowsOf<Owner>(client, "other-owners", backendRole), survey, admin),
     verdictOn(
       "privileges",
       `${admin} can read and write every table`,
       unwritable.length > 0 && [
         `${admin} cannot undo writes to ${list(unwritable)}`,
-        `GRANT SELECT, INSERT, UPDATE, DELETE ON ${unwritable.join(", ")} TO ${admin};`,
+        runBy(
+          survey.unwritableOwners.join(" and "),
+          `GRANT SELECT, INSERT, UPDATE, DELETE ON ${unwritable.join(", ")} TO ${admin};`,
+        ),
       ],
     ),
     verdictOn(
@@ -176,7 +172,8 @@ export async function diagnose(client: pg.Client, backendRole: string): Promise<
       `no policy hides rows from ${admin}`,
       hidden.length > 0 && [
         `row security hides rows of ${list(hidden)}, so writes to them cannot be proved`,
-        `ALTER ROLE ${admin} BYPASSRLS;`,
+        // The admin role may be the application's too, which Belay cannot see.
+        `Ask ${ADMINISTRATOR} for a new login that only Belay uses, a member of ${admin} that bypasses row security, and install Belay with that in BELAY_ADMIN_URL. Until then a person can approve such writes.`,
       ],
     ),
     verdictOn(
@@ -184,7 +181,7 @@ export async function diagnose(client: pg.Client, backendRole: string): Promise<
       "an undo can make its working tables",
       !survey.canUseTemporary && [
         "an undo needs temporary tables",
-        `GRANT TEMPORARY ON DATABASE ${database} TO ${admin};`,
+        runBy(!survey.ownsDatabase && survey.databaseOwner, `GRANT TEMPORARY ON DATABASE ${database} TO ${admin};`),
       ],
     ),
     verdictOn(
@@ -202,4 +199,32 @@ export async function diagnose(client: pg.Client, backendRole: string): Promise<
     },
     enforcement(survey, backend),
   ];
+}
+
+/** What an installation would meet, tried in a transaction that is rolled back. */
+async function rehearsal(client: pg.Client, backendRole: string, isInstalled: boolean): Promise<Diagnosis[]> {
+  await client.query("begin");
+  try {
+    const refusal = isInstalled ? undefined : await rehearseInstall(client, backendRole);
+    if (refusal) return [refusal];
+    const obstacles = await new Arming().rehearse(client);
+    // Once Belay is installed, the check of capture covers other owners' tables.
+    return armingFindings(obstacles.filter(({ kind }) => !isInstalled || kind !== "not owned"));
+  } finally {
+    await client.query("rollback").catch(() => {});
+  }
+}
+
+export async function diagnose(client: pg.Client, logins: { admin: Backend; backend: Backend }): Promise<Diagnosis[]> {
+  const preconditions = await preflight(client, logins);
+  const found = preconditions.map(({ stops: _stops, ...finding }) => finding);
+  const installed = await installedSchema(client);
+  const { user } = logins.backend;
+  const isWritable = !preconditions.some(({ check }) => check === "primary" || check === "privileges");
+  if (isWritable && (!installed || isCurrent(installed))) found.push(...(await rehearsal(client, user, !!installed)));
+  if (isCurrent(installed)) return [...(await coverage(client, user)), ...found];
+  const message = installed
+    ? "schema belay is from another version of Belay"
+    : "Belay is not installed in this database";
+  return [{ check: "schema", ok: false, message, mend: "belay install" }, ...found];
 }

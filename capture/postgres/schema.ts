@@ -2,7 +2,10 @@ import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import pg from "pg";
 import { Failure, Refused } from "../../base/errors.ts";
-import { call, inTransaction, queryText, rowOf, rowsOf, run, runGenerated, setLocal } from "./query.ts";
+import { type Diagnosis, sentenceOf } from "./diagnosis.ts";
+import { objector } from "./event-triggers.ts";
+import { LOCK_TIMEOUT, SHORT_MS, whenUnused } from "./lock-queue.ts";
+import { attempt, call, inTransaction, queryText, rowOf, rowsOf, run, runGenerated, setLocal } from "./query.ts";
 
 const read = (path: string): string => readFileSync(new URL(`sql/${path}`, import.meta.url), "utf8");
 
@@ -12,6 +15,8 @@ const readFolder = (folder: string): string[] =>
     .map((file) => read(`${folder}/${file}`));
 
 const MIGRATIONS = readFolder("migrations");
+
+export const SCHEMA_VERSION = MIGRATIONS.length;
 
 /** Tables change by numbered migrations. Routines hold no data, so they are replaced whole whenever they differ. */
 function sources(): { migrations: string[]; routines: string; digest: string } {
@@ -37,9 +42,10 @@ export async function installedSchema(client: pg.Client): Promise<Installed | un
     if (!isDenied(error)) throw error;
     throw new Failure("schema belay was installed by another role; set BELAY_ADMIN_URL to that role's login");
   });
-  const known = MIGRATIONS.length;
-  if (found.version > known) {
-    throw new Failure(`schema belay is at version ${found.version}, and this Belay knows ${known}; upgrade Belay`);
+  if (found.version > SCHEMA_VERSION) {
+    throw new Failure(
+      `schema belay is at version ${found.version}, and this Belay knows ${SCHEMA_VERSION}; upgrade Belay`,
+    );
   }
   return found;
 }
@@ -47,42 +53,74 @@ export async function installedSchema(client: pg.Client): Promise<Installed | un
 const isDenied = (error: unknown): error is pg.DatabaseError =>
   error instanceof pg.DatabaseError && error.code === "42501";
 
-export async function installSchema(client: pg.Client, backendRole: string): Promise<void> {
-  const { migrations, routines, digest } = sources();
-  await inTransaction(client, async () => {
-    await run(client, "take-install-turn");
+export const isCurrent = (found: Installed | undefined): boolean =>
+  found?.version === SCHEMA_VERSION && found.sourceDigest === sources().digest;
+
+async function needsWriting(client: pg.Client): Promise<boolean> {
+  const holds = (check: string): Promise<boolean> => call(client, check);
+  const found = await installedSchema(client);
+  return !isCurrent(found) || !(await holds("is_intact")) || !(await holds("capture_is_as_installed"));
+}
+
+/** Inside a transaction. */
+async function writeSchema(client: pg.Client, backendRole: string): Promise<void> {
+  await run(client, "take-install-turn");
+  await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
+  if (await needsWriting(client)) {
+    const { migrations, routines, digest } = sources();
     const found = await installedSchema(client);
-    const current = found?.version === migrations.length && found.sourceDigest === digest;
-    const holds = (check: string): Promise<boolean> => call(client, check);
-    if (!current || !(await holds("is_intact")) || !(await holds("capture_is_as_installed"))) {
-      for (const migration of migrations.slice(found?.version ?? 0)) await client.query(migration);
-      await client.query(routines);
-      await run(client, "mark-installed", migrations.length, digest);
-    }
-    await runGenerated(client, "share-with-dumpers", backendRole);
-  }).catch((error: unknown) => {
-    if (!isDenied(error)) throw error;
-    const [database, role] = [client.database, client.user].map((name) => pg.escapeIdentifier(name ?? ""));
-    throw new Failure(
-      `cannot install schema belay: ${error.message}. Set BELAY_ADMIN_URL to the tables' owner, ` +
-        `or run: GRANT CREATE ON DATABASE ${database} TO ${role}`,
-    );
+    for (const migration of migrations.slice(found?.version ?? 0)) await client.query(migration);
+    await client.query(routines);
+    await run(client, "mark-installed", migrations.length, digest);
+  }
+  await runGenerated(client, "share-with-dumpers", backendRole);
+}
+
+async function refusalOf(client: pg.Client, error: pg.DatabaseError): Promise<Diagnosis> {
+  const trigger = await objector(client, error);
+  const message = `cannot install schema belay: ${trigger ? `${trigger.name} objects: ` : ""}${error.message}`;
+  const mend = trigger?.mend ?? (isDenied(error) ? "Set BELAY_ADMIN_URL to the tables' owner." : undefined);
+  return { check: trigger ? "event triggers" : "schema", ok: false, message, mend };
+}
+
+const ownTables = async (client: pg.Client): Promise<number[]> =>
+  (await rowOf<{ tables: number[] }>(client, "own-tables")).tables;
+
+/** All or nothing. An upgrade locks Belay's tables, and an agent that waited for it would keep its row locks meanwhile. */
+export async function installSchema(client: pg.Client, backendRole: string): Promise<void> {
+  const tables = (await needsWriting(client)) ? await ownTables(client) : [];
+  const obstacle = await whenUnused(client, tables, () =>
+    inTransaction(client, () => writeSchema(client, backendRole)),
+  ).catch(async (error: unknown) => {
+    if (!(error instanceof pg.DatabaseError) || error.severity === "FATAL") throw error;
+    throw new Failure(sentenceOf(await refusalOf(client, error)));
   });
+  if (obstacle) throw new Failure(`cannot update schema belay: ${obstacle} is in the way. Try again when it has ended`);
+}
+
+/** Installs inside a transaction that the caller rolls back, since only trying shows what an event trigger will say. */
+export async function rehearseInstall(client: pg.Client, backendRole: string): Promise<Diagnosis | undefined> {
+  const outcome = await attempt(client, () => writeSchema(client, backendRole));
+  return outcome instanceof pg.DatabaseError ? refusalOf(client, outcome) : undefined;
 }
 
 /** The whole installation as one script, for a DBA to read or to run with psql. */
-export function installationSql(): string {
+export function installationSql(allowedPublications: string[] = []): string {
   const { migrations, routines, digest } = sources();
   const marked = queryText("mark-installed").trim().replace("$1", `${migrations.length}`).replace("$2", `'${digest}'`);
   return [
     "begin;",
     queryText("take-install-turn"),
     "set local search_path = pg_catalog, pg_temp;",
+    `set local belay_script.allowed = ${pg.escapeLiteral(JSON.stringify(allowedPublications))};`,
+    read("script-preflight.sql").replace("{publications}", () => `\n${queryText("publications")}`),
     ...migrations,
     routines,
     `${marked};`,
-    "select belay.arm(oid) from belay.user_tables() where pg_has_role(relowner, 'usage');",
-    "commit;\n",
+    "commit;",
+    read("script-arming.sql")
+      .replace("{holders}", () => queryText("lock-holders"))
+      .replaceAll("{short_seconds}", `${SHORT_MS / 1000}`),
   ].join("\n");
 }
 
@@ -94,15 +132,18 @@ export async function uninstallSchema(client: pg.Client): Promise<void> {
       `nothing was removed: drop ${dependents.map(({ name }) => name).join(", ")} first, which uses schema belay`,
     );
   }
-  // One table at a time, so that the application never waits for more than one short lock.
-  for (const { statement } of await rowsOf<{ statement: string }>(client, "capture-triggers")) {
-    await inTransaction(client, async () => {
-      await setLocal(client, { lock_timeout: "2s" });
-      await client.query(statement);
-    }).catch((error: unknown) => {
-      if (!(error instanceof pg.DatabaseError) || error.code !== "55P03") throw error;
-      throw new Failure(`a table is busy, so this could not run: ${statement}. Run "belay uninstall" again`);
-    });
+  async function drop(name: string, tables: number[], statement: string): Promise<void> {
+    const obstacle = await whenUnused(client, tables, () =>
+      inTransaction(client, async () => {
+        await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
+        await client.query(statement);
+      }),
+    );
+    if (obstacle)
+      throw new Failure(`${name} is busy: ${obstacle} is in the way. Run "belay uninstall" again when it has ended`);
   }
-  await client.query("drop schema belay cascade");
+  // One table at a time, so that the application never waits for more than one short lock.
+  for (const table of await rowsOf<{ oid: number; name: string; statement: string }>(client, "capture-triggers"))
+    await drop(`table ${table.name}`, [table.oid], table.statement);
+  await drop("schema belay", await ownTables(client), "drop schema belay cascade");
 }

@@ -1,22 +1,31 @@
-import { Refused } from "../../base/errors.ts";
+import { Refused, UsageError } from "../../base/errors.ts";
 import { otherGateway } from "../../base/home.ts";
 import { printable } from "../../base/text.ts";
+import { sentenceOf } from "../../capture/postgres/diagnosis.ts";
 import { installationSql } from "../../capture/postgres/schema.ts";
-import { report } from "../output.ts";
+import { report, warn } from "../output.ts";
 import type { GlobalOptions } from "../program.ts";
 import { confirm, requireTerminal } from "../prompt.ts";
 import { Workspace } from "../workspace.ts";
 
-export async function install(options: GlobalOptions & { printSql?: boolean }): Promise<void> {
+export async function install(
+  options: GlobalOptions & { printSql?: boolean; allowPublication?: string[] },
+): Promise<void> {
+  // With its name left out, it would swallow --print-sql, and install for real.
+  if (options.allowPublication?.some((name) => name.startsWith("--")))
+    throw new UsageError("--allow-publication takes the name of a publication.");
   if (options.printSql) {
-    const sql = installationSql();
+    const sql = installationSql(options.allowPublication);
     return report(options, { sql }, () => [sql]);
   }
   await using workspace = new Workspace(options);
   const database = await workspace.database();
-  await database.install();
+  const warnings = await database.install(options.allowPublication);
+  for (const warning of warnings) warn(sentenceOf(warning));
   const name = database.databaseName;
-  report(options, { database: name, installed: true }, () => [`Capture is installed in database ${printable(name)}.`]);
+  report(options, { database: name, installed: true, warnings }, () => [
+    `Capture is installed in database ${printable(name)}.`,
+  ]);
 }
 
 export async function uninstall(options: GlobalOptions & { yes?: boolean }): Promise<void> {

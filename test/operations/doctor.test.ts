@@ -3,17 +3,16 @@ import { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { createDatabase } from "../support/database.ts";
 import { createRole, startGateway } from "../support/gateway.ts";
 import { runProgram } from "../support/programs.ts";
+import { faultsOf } from "./hosted.ts";
 
 const SHOP = "create table item (id int primary key); create table part (item int references item)";
 
-const faultsOf = async ({ database }) => (await database.diagnose()).filter(({ ok }) => !ok);
-
 /** Expects one fault, and that the SQL which doctor prints mends it. */
 async function expectMendable(shop, check: string, words: string) {
-  const faults = await faultsOf(shop);
+  const faults = await faultsOf(shop.database);
   expect(faults).toMatchObject([{ check, message: expect.stringContaining(words) }]);
   await shop.direct.query(faults[0].mend);
-  expect(await faultsOf(shop)).toEqual([]);
+  expect(await faultsOf(shop.database)).toEqual([]);
 }
 
 test.for([
@@ -26,9 +25,9 @@ test.for([
   const database = await ProtectedDatabase.open({ backendUrl: direct.url });
   await database.install();
   await direct.query(damage);
-  expect(await faultsOf({ database })).toMatchObject([{ check: "capture", message: expect.stringContaining(state) }]);
+  expect(await faultsOf(database)).toMatchObject([{ check: "capture", message: expect.stringContaining(state) }]);
   await database.install();
-  expect(await faultsOf({ database })).toEqual([]);
+  expect(await faultsOf(database)).toEqual([]);
   await database.close();
 });
 
@@ -68,14 +67,14 @@ test("doctor names a backup role whose pg_dump Belay's tables would stop", async
 test("installing again lets the application dump a table that Belay has gained", async () => {
   await using shop = await startGateway(SHOP, {}, { roles: "separate" });
   await shop.direct.query(`revoke select on belay.saved_row from ${shop.backend.name}`);
-  expect(await faultsOf(shop)).toMatchObject([{ check: "pg_dump" }]);
+  expect(await faultsOf(shop.database)).toMatchObject([{ check: "pg_dump" }]);
   await shop.database.install();
   expect((await runProgram("pg_dump", [shop.backend.url])).status).toBe(0);
 });
 
 test("once agents may create tables, the admin role has to be a member of theirs", async () => {
   await using shop = await startGateway(SHOP, { BELAY_GATE: "guarantee" }, { roles: "separate" });
-  expect(await faultsOf(shop)).toEqual([]);
+  expect(await faultsOf(shop.database)).toEqual([]);
   await shop.direct.query(`grant create on schema public to ${shop.backend.name}`);
   await expectMendable(shop, "schema changes", `what ${shop.backend.name} creates`);
 

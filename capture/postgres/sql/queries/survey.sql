@@ -1,8 +1,22 @@
+with unwritable as (
+  select oid, relowner
+  from belay.user_tables()
+  where not (select bool_and(has_table_privilege(oid, p)) from unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p)
+)
 select
   current_user as admin,
   current_setting('server_version') as version,
+  current_setting('is_superuser')::boolean as "isSuperuser",
+  datdba::regrole::text as "databaseOwner",
+  pg_has_role(datdba, 'usage') as "ownsDatabase",
+  array(
+    select quote_ident(rolname) from pg_roles r
+    where pg_has_role(r.oid, 'member with admin option')
+      -- Before Postgres 16, CREATEROLE covers every role but a superuser.
+      or current_setting('server_version_num')::integer < 160000 and (select rolcreaterole from pg_roles where rolname = current_user)
+  ) as grantable,
   current_setting('track_counts')::boolean as counts,
-  has_parameter_privilege('session_replication_role', 'set') as "canSilence",
+  belay.can_silence_triggers() as "canSilence",
   has_database_privilege(current_database(), 'temporary') as "canUseTemporary",
   (select rolsuper from pg_roles where rolname = $1) as "backendIsSuperuser",
   pg_has_role($1, nspowner, 'member') as "backendOwnsBelay",
@@ -12,12 +26,8 @@ select
     select oid::regclass::text from belay.user_tables() where belay.has_user_triggers(array[oid]) order by 1
   ) as "withTriggers",
   array(select oid::regclass::text from belay.user_tables() where row_security_active(oid) order by 1) as hidden,
-  array(
-    select oid::regclass::text
-    from belay.user_tables()
-    where not (select bool_and(has_table_privilege(oid, p)) from unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p)
-    order by 1
-  ) as unwritable,
+  array(select oid::regclass::text from unwritable order by 1) as unwritable,
+  array(select distinct relowner::regrole::text from unwritable where not pg_has_role(relowner, 'usage')) as "unwritableOwners",
   array(select oid::regclass::text from pg_class where relkind = 'f' order by 1) as "foreign",
   -- The logins that could dump the database but for Belay's tables.
   array(
@@ -48,5 +58,5 @@ select
   -- By name, since ENABLE TRIGGER ALL would take ALWAYS from the capture triggers.
   (select string_agg(format('ALTER TABLE %s ENABLE TRIGGER %I;', tgrelid::regclass, tgname), ' ' order by oid)
     from pg_trigger where tgisinternal and tgenabled = 'D') as "checkAgain"
-from pg_namespace
-where nspname = 'belay'
+from pg_namespace, pg_database
+where nspname = 'belay' and datname = current_database()
