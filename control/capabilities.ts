@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { FastifyPluginAsync } from "fastify";
+import type { FastifyPluginAsync, FastifyRequest } from "fastify";
 import { z } from "zod";
 import type { Broker } from "../gateway/exec/broker.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -18,14 +18,21 @@ export const capabilityRoutes =
   async (app) => {
     answerFaults(app);
 
-    app.post("/v1/capabilities/token", async (request) => {
+    /** After a rest, the fence's watch looks before the run acts. */
+    async function actingRun(request: FastifyRequest) {
       const run = await runOf(ledger, request);
+      await ledger.activity.wake();
+      return run;
+    }
+
+    app.post("/v1/capabilities/token", async (request) => {
+      const run = await actingRun(request);
       const { name, context } = bodyOf(tokenRequest, request);
       return broker.issue(run, name, context);
     });
 
     app.post("/v1/capabilities/redeem", async (request) => {
-      const run = await runOf(ledger, request);
+      const run = await actingRun(request);
       const { name, command: words, token } = bodyOf(redeemRequest, request);
       return broker.redeem(run, name, words, token);
     });
@@ -34,7 +41,7 @@ export const capabilityRoutes =
     app.post("/v1/capabilities/exec", async (request, reply) => {
       const gone = new AbortController();
       reply.raw.on("close", () => gone.abort());
-      const run = await runOf(ledger, request);
+      const run = await actingRun(request);
       const asked = bodyOf(execRequest, request);
       const response = reply.hijack().raw.writeHead(200, { "content-type": "application/jsonl" });
       const result = await broker

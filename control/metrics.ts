@@ -1,6 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import { type Captured, captures, type Delay, delays, IMAGE_KINDS } from "../base/measurements.ts";
 import { failedObligations, OBLIGATIONS, type Proof, UNREHEARSED } from "../oracle/proof.ts";
+import { transactionMetrics } from "./metrics-transactions.ts";
 
 export type Metrics = ReturnType<typeof createMetrics>;
 
@@ -98,6 +99,7 @@ export function createMetrics(openConnections: () => Record<string, number>) {
 
   return {
     registry,
+    ...transactionMetrics(registry),
     onAction,
     onAlert: ({ state }: { state: string }) => alerts.inc({ state }),
     onStates: (counts: Record<string, number>) => {

@@ -40,6 +40,25 @@ groups:
         annotations:
           summary: An undo or a redo ended in an error.
           description: Look for reversal.failed in "belay ledger export", and repeat it with --dry-run.
+      - alert: BelayTransactionBlocking
+        expr: belay_open_transaction_waiters > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Sessions wait for the locks of a transaction that an agent has left open.
+          description: Run "belay doctor" for the transaction, who waits, and the way to end it.
+      - alert: BelayTransactionForgotten
+        expr: belay_oldest_open_transaction_seconds > 900
+        labels: { severity: warning }
+        annotations:
+          summary: An agent has left a transaction idle or prepared for over 15 minutes.
+          description: It holds back vacuum, and may hold locks. Run "belay doctor".
+      - alert: BelayTransactionEnded
+        expr: increase(belay_idle_transactions_ended_total[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway rolled back a transaction that an agent had left idle.
+          description: The gateway's log names the run.
       - alert: BelayApprovalWaiting
         expr: belay_oldest_approval_age_seconds > 900
         labels: { severity: warning }

@@ -9,6 +9,7 @@ export const LEASE_MS = 6000;
 const RETRY_MS = 100;
 /** An index in Postgres takes only short names. */
 const LONGEST_NAME = 200;
+const WORKING = "working";
 
 export const leaseEnd = (durationMs = LEASE_MS): string => new Date(Date.now() + durationMs).toISOString();
 
@@ -75,6 +76,19 @@ export function leases(store: Store) {
 
     /** Waits for its turn. */
     withLease: <T>(name: string, work: () => Promise<T>): Promise<T> => withLeases([name], work),
+
+    /** Lets the gateways know of work whose records they have to collect, should this process be killed. */
+    announceWork: async (): Promise<() => Promise<void>> => {
+      const holder = randomUUID();
+      // An undo goes ahead even if the ledger's disk is full.
+      await take([`${WORKING} ${holder}`], holder).catch(() => {});
+      return hold(holder);
+    },
+
+    async isAnyoneWorking(): Promise<boolean> {
+      const live = store.selectFrom("lease").select("name").where("name", "like", `${WORKING} %`);
+      return (await live.where("until", ">=", now()).executeTakeFirst()) !== undefined;
+    },
 
     /** A lease that all who give the same value hold together. Gives the way to leave, or undefined if another value has it. */
     async agreeOn(name: string, value: string): Promise<(() => void) | undefined> {

@@ -1,3 +1,4 @@
+import { Activity } from "../base/activity.ts";
 import { prepareHome } from "../base/home.ts";
 import { actionRecords } from "./actions.ts";
 import { approvalRecords } from "./approvals.ts";
@@ -35,6 +36,8 @@ export async function openLedger(home: string, url?: string) {
   const storage = await openStorage(home, url);
   const { store } = storage;
   const [fence, freezes] = [fenceRecords(storage), freezeRecords(store)];
+  const { announceWork, ...turns } = leases(store);
+  const activity = new Activity();
   return {
     ...runRecords(store),
     ...runSummaries(store),
@@ -49,7 +52,14 @@ export async function openLedger(home: string, url?: string) {
     ...countdownRecords(store),
     ...intake(store),
     ...reversalRecords(store),
-    ...leases(store),
+    ...turns,
+    /** As this process knows it. */
+    activity,
+    /** Keeps every gateway awake, for work on the database that no agent's connection shows. */
+    async whileWorking<Result>(work: () => Promise<Result>): Promise<Result> {
+      const [withdraw, release] = await Promise.all([announceWork(), activity.hold()]);
+      return work().finally(() => withdraw().finally(release));
+    },
     glances: glances(store),
     machines: machineRecords(store, storage.home),
     manifests: manifestRecords(store, storage.home),
@@ -57,8 +67,9 @@ export async function openLedger(home: string, url?: string) {
     fence,
     checkpoints: checkpointRecords(store),
     reconciliation: reconciliation(store, storage.home),
-    /** Why no agent may write now, if that is so. */
+    /** Why no agent may write now, if that is so. After a rest, the fence's watch looks first. */
     async standstill(): Promise<string | undefined> {
+      await activity.wake();
       if (await fence.current()) return FENCED;
       const freeze = await freezes.currentFreeze();
       return freeze && `a person has frozen all writes${freeze.reason ? ` (${freeze.reason})` : ""}`;

@@ -16,13 +16,15 @@ export interface RunHealth {
   retired: boolean;
 }
 
+type Monitored = Pick<Resource, "sync" | "planUndo">;
+
 /** An accident comes before an erasure that was meant. */
 const LOSSES: ConflictKind[] = ["table-lost", "record-lost", "images-gone"];
 
 /** Without the key, which is the user's data and would go to the webhook. */
 const describe = ({ table, reason }: Conflict): string => (table ? `${table}: ${reason}` : reason);
 
-async function checkRun(ledger: Ledger, resource: Resource, run: string, baseline: Band): Promise<RunHealth> {
+async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseline: Band): Promise<RunHealth> {
   const captured = await ledger.countCaptured({ runs: [run] });
   const plan = await resource.planUndo({
     direction: "undo",
@@ -44,7 +46,7 @@ async function checkRun(ledger: Ledger, resource: Resource, run: string, baselin
 }
 
 /** Plans each run's undo without applying it, so its cost follows the rows that the runs touched. */
-export async function checkRuns(ledger: Ledger, resource: Resource): Promise<RunHealth[]> {
+export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<RunHealth[]> {
   await resource.sync(ledger);
   const results: RunHealth[] = [];
   for (const { id, counts, ceiling } of await ledger.runs()) {

@@ -5,7 +5,11 @@ import { unknownRun } from "../ledger/runs.ts";
 import { refuseIfFenced } from "./fence/guard.ts";
 
 /** Returns how many actions lost their images. */
-export async function pruneExpired(ledger: Ledger, resource: Resource, retentionMs: number): Promise<number> {
+export async function pruneExpired(
+  ledger: Ledger,
+  resource: Pick<Resource, "sync" | "expire">,
+  retentionMs: number,
+): Promise<number> {
   if (await ledger.fence.current()) return 0;
   const before = new Date(Date.now() - retentionMs);
   const expired = await resource.expire(before);
@@ -21,7 +25,7 @@ export async function forgetRun(ledger: Ledger, resource: Resource, id: string):
   await resource.sync(ledger);
   const runs = await ledger.family(id);
   if (runs.length === 0) throw unknownRun(id);
-  const forgotten = await resource.forget(runs);
+  const forgotten = await ledger.whileWorking(() => resource.forget(runs));
   await resource.sync(ledger);
   await ledger.machines.erase(runs);
   await ledger.eraseStatements({ runs });

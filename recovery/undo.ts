@@ -106,7 +106,7 @@ export async function applyUndo(
   resource: Resource,
   options: UndoOptions,
 ): Promise<UndoResult & Leftovers> {
-  const result = await reverse(ledger, resource, options);
+  const result = await ledger.whileWorking(() => reverse(ledger, resource, options));
   if (result.blocked) await noteSetback(ledger, "conflict", options);
   return result;
 }

@@ -3,15 +3,21 @@ import type { Logger } from "../base/log.ts";
 import { type Loop, repeat } from "../base/repeat.ts";
 import type { Settings } from "../base/settings.ts";
 import type { Resource } from "../capture/port.ts";
+import type { ProtectedDatabase } from "../capture/postgres/database.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { MonitorState } from "../ledger/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
 import { checkRuns } from "./monitor.ts";
+import type { Planner } from "./remembered-plans.ts";
+import { joinPlans } from "./resources.ts";
+import { RestingDatabase } from "./resting-database.ts";
 import { pruneExpired } from "./retention.ts";
 
 interface UpkeepOptions {
   ledger: Ledger;
-  resource: Resource;
+  database: ProtectedDatabase | undefined;
+  /** Every other resource. */
+  journal: Resource;
   settings: Settings;
   log: Logger;
   onAlert: AlertChannels["onAlert"];
@@ -21,22 +27,54 @@ interface UpkeepOptions {
 const DRAIN_MS = 500;
 const LONGEST_PRUNE_PAUSE_MS = 60_000;
 
+/** Whatever any process does shows in the ledger: as a new entry, or as work in progress. */
+function followLedger(ledger: Ledger): () => Promise<void> {
+  let seen: number | undefined;
+  return async () => {
+    const { seq } = await ledger.checkpoints.head();
+    if (seq !== seen || (await ledger.isAnyoneWorking())) await ledger.activity.wake();
+    seen = seq;
+  };
+}
+
 /** What a running gateway does besides serving agents. */
-export function startUpkeep({ ledger, resource, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
+export function startUpkeep({ ledger, database, journal, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
   const { retentionMs, monitorMs, notifyUrl } = settings;
   const monitor = ledger.isShared ? ledger.standFor("monitor") : undefined;
-  const prune = () => pruneExpired(ledger, resource, retentionMs);
+  const resting = database && new RestingDatabase(database, ledger);
+  const sync = async () => void (await Promise.all([resting?.sync(), journal.sync(ledger)]));
+  async function expire(before: Date): Promise<number> {
+    const [inDatabase = 0, elsewhere] = await Promise.all([resting?.expire(before), journal.expire(before)]);
+    return inDatabase + elsewhere;
+  }
+  const prune = () => pruneExpired(ledger, { sync, expire }, retentionMs);
+  const check = (...planners: Planner[]) =>
+    checkRuns(ledger, {
+      sync,
+      planUndo: async (request) =>
+        joinPlans(await Promise.all([...planners.map((plan) => plan(request)), journal.planUndo(request)])),
+    });
 
   /** The gateways that do not monitor report what the one that does has found. */
   async function states(): Promise<{ state: MonitorState }[]> {
     if (monitor && !(await monitor.isElected())) return ledger.runs();
-    const results = await checkRuns(ledger, resource);
-    await alertOnWorsening(results, { ledger, log, notifyUrl, onAlert });
+    const results = await (resting ? resting.plans.round(check) : check());
+    await alertOnWorsening(results, {
+      ledger,
+      log,
+      notifyUrl,
+      onAlert(alert) {
+        onAlert?.(alert);
+        // The cause may be a restore, which the fence has yet to see.
+        void ledger.activity.wake();
+      },
+    });
     return results;
   }
 
   const loops = [
-    repeat("copy records to the ledger", DRAIN_MS, log, () => resource.sync(ledger)),
+    repeat("follow the ledger", DRAIN_MS, log, followLedger(ledger)),
+    repeat("copy records to the ledger", DRAIN_MS, log, sync),
     repeat("prune expired images", Math.min(LONGEST_PRUNE_PAUSE_MS, retentionMs / 2), log, () =>
       // In turn, and not by one alone, since each home has images of its own.
       ledger.isShared ? ledger.withLease("prune", prune) : prune(),
@@ -51,7 +89,7 @@ export function startUpkeep({ ledger, resource, settings, log, onAlert, onStates
     async stop() {
       await Promise.all(loops.map((loop) => loop.stop()));
       // Otherwise the last actions would be in the database alone, and a restore of that would lose them unnoticed.
-      await resource.sync(ledger).catch((error: unknown) => {
+      await Promise.all([database?.sync(ledger), journal.sync(ledger)]).catch((error: unknown) => {
         log.warn(`Could not copy the last records to the ledger: ${messageOf(error)}`);
       });
       await monitor?.resign();

@@ -2,6 +2,8 @@ import { messageOf } from "../../base/errors.ts";
 import { otherGateway } from "../../base/home.ts";
 import type { Settings } from "../../base/settings.ts";
 import { printable } from "../../base/text.ts";
+import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
+import { openTransactions } from "../../capture/postgres/open-transactions.ts";
 import { type Finding, homeFinding, modeFinding, policyFinding } from "../../control/findings.ts";
 import { survey } from "../../recovery/fence/survey.ts";
 import { pluginReport } from "../agent-tools/registration.ts";
@@ -10,6 +12,7 @@ import { keepersIn } from "../keepers.ts";
 import { columns, paint, report } from "../output.ts";
 import type { GlobalOptions } from "../program.ts";
 import { hostAndPort } from "../run-environment.ts";
+import { idleFinding, preparedFinding } from "../views/open-transactions.ts";
 import { Workspace } from "../workspace.ts";
 
 function gatewayFinding({ home }: Settings): Finding {
@@ -34,6 +37,15 @@ async function fenceFindings(workspace: Workspace): Promise<Finding[]> {
   }
 }
 
+async function transactionFindings(database: ProtectedDatabase): Promise<Finding[]> {
+  try {
+    const { idle, prepared } = await openTransactions(database);
+    return [...idle.map(idleFinding), ...prepared.map(preparedFinding)];
+  } catch (error) {
+    return [{ check: "transaction", ok: false, message: `Cannot look for open transactions: ${messageOf(error)}` }];
+  }
+}
+
 const findingRows = ({ check, ok, message, mend }: Finding) => [
   [ok ? paint("green", "ok") : paint("red", "!!"), check, printable(message)],
   ...(mend ? [["", "", `${ok ? "To improve it" : "To mend it"}: ${printable(mend)}`]] : []),
@@ -51,7 +63,10 @@ export async function doctor(options: GlobalOptions): Promise<number> {
   try {
     // A home that only hooks have used has a ledger and no database.
     const isUnused = !workspace.record && !workspace.hasLedger;
-    if (workspace.hasDatabase || isUnused) findings.push(...(await (await workspace.database()).diagnose()));
+    if (workspace.hasDatabase || isUnused) {
+      const database = await workspace.database();
+      findings.push(...(await database.diagnose()), ...(await transactionFindings(database)));
+    }
   } catch (error) {
     findings.push({ check: "database", ok: false, message: messageOf(error) });
     status = 1;

@@ -1,8 +1,12 @@
+import { messageOf } from "../../base/errors.ts";
+import { printable } from "../../base/text.ts";
+import { type OpenTransactions, openTransactions } from "../../capture/postgres/open-transactions.ts";
 import type { RunSummary } from "../../ledger/summaries.ts";
-import { graded, report, table } from "../output.ts";
+import { graded, report, table, warn } from "../output.ts";
 import type { GlobalOptions } from "../program.ts";
 import { formatTime } from "../time.ts";
 import { rating } from "../views/action.ts";
+import { idleFinding, preparedFinding } from "../views/open-transactions.ts";
 import { shorten } from "../views/rows.ts";
 import { Workspace } from "../workspace.ts";
 
@@ -19,8 +23,26 @@ function cells({ id, name, createdAt, counts, ceiling, state, revokedAt }: RunSu
   ];
 }
 
+async function leftOpen(workspace: Workspace): Promise<OpenTransactions> {
+  try {
+    if (workspace.hasDatabase) return await openTransactions(await workspace.database());
+  } catch (error) {
+    warn(`Open transactions are not shown: ${messageOf(error)}`);
+  }
+  return { idle: [], prepared: [] };
+}
+
 export async function runs(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const all = await (await workspace.freshLedger()).runs();
-  report(options, all, () => (all.length > 0 ? table(HEADINGS, all.map(cells)) : ["There are no runs yet."]));
+  const { idle, prepared } = await leftOpen(workspace);
+  const notes = [...idle.map(idleFinding), ...prepared.map(preparedFinding)].map(({ message }) => printable(message));
+  const listed = all.map((summary) => ({
+    ...summary,
+    idleTransactions: idle.flatMap(({ run, ...transaction }) => (run === summary.id ? [transaction] : [])),
+  }));
+  report(options, listed, () => [
+    ...(all.length > 0 ? table(HEADINGS, all.map(cells)) : ["There are no runs yet."]),
+    ...(notes.length > 0 ? ["", ...notes] : []),
+  ]);
 }

@@ -1,7 +1,6 @@
 import { Failure, messageOf } from "../../base/errors.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
-import type { GateParts } from "../../gateway/gatekeeper.ts";
-import { startSqlGateway } from "../../gateway/sql/server.ts";
+import { type SqlGatewayOptions, startSqlGateway } from "../../gateway/sql/server.ts";
 import type { Cleanup } from "../cleanup.ts";
 import { hostAndPort } from "../run-environment.ts";
 
@@ -17,7 +16,11 @@ export function explainListenError(host: string, port: number, variable: string)
 }
 
 /** Opens the SQL port if there is a database, and the S3 port if there is a store. Both drain before either closes. */
-export async function startEntries(listeners: Cleanup, database: ProtectedDatabase | undefined, parts: GateParts) {
+export async function startEntries(
+  listeners: Cleanup,
+  database: ProtectedDatabase | undefined,
+  parts: Omit<SqlGatewayOptions, "database">,
+) {
   const { host, sqlPort, s3Port, s3 } = parts.settings;
   const sql =
     database &&

@@ -7,6 +7,7 @@ import { operatorToken } from "../../base/operator-token.ts";
 import { repeat } from "../../base/repeat.ts";
 import type { Settings } from "../../base/settings.ts";
 import { type Environment, Variables } from "../../base/variables.ts";
+import { Journal } from "../../capture/journal/journal.ts";
 import { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { agentToolRoutes } from "../../control/agent-tools.ts";
 import { capabilityRoutes } from "../../control/capabilities.ts";
@@ -27,13 +28,14 @@ import { homeKeepers } from "../../recovery/backup/backup.ts";
 import { startWatch } from "../../recovery/fence/watch.ts";
 import { Controller } from "../../recovery/machines/controller.ts";
 import { Registry } from "../../recovery/machines/registry.ts";
+import { Resources } from "../../recovery/resources.ts";
 import { startUpkeep } from "../../recovery/upkeep.ts";
 import { Cleanup } from "../cleanup.ts";
 import { openVaultKeeper } from "../keepers.ts";
 import { openSampleStore } from "../local/sample-store.ts";
 import { openSample } from "../local/sample.ts";
 import { commandLine } from "../output.ts";
-import { allResources, driversFor } from "../resources.ts";
+import { driversFor } from "../resources.ts";
 import { explainListenError, startEntries } from "./entries.ts";
 import { answers, leaveRecord } from "./home-record.ts";
 import { openGatewayLedger } from "./ledger.ts";
@@ -81,7 +83,7 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
   let connections = (): Record<string, number> => ({ sql: 0 });
   const metrics = createMetrics(() => connections());
   await addLedgerMetrics(metrics.registry, ledger);
-  const { onAction, onAlert, onStates } = metrics;
+  const { onAction, onAlert, onStates, onIdle, onPrepared } = metrics;
   const broker = new Broker({ settings: options.settings, ledger, policy, catalog, variables, log, onAction });
   const hooks = new HookGate({ settings: options.settings, ledger, policy, catalog, log, onAction });
   const routes = [capabilityRoutes(ledger, cleanup.closing(broker)), hookRoutes(ledger, cleanup.closing(hooks))];
@@ -135,11 +137,11 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     ...homeKeepers(home),
   ];
   cleanup.closing(await startWatch(ledger, keepers, log, settings.notifyUrl));
-  const resources = allResources(
+  const journal = new Journal(
     ledger,
-    database,
     driversFor(cleanup, settings.home, async () => settings),
   );
+  const resources = new Resources(database ? [database, journal] : [journal]);
 
   async function protectedDatabase() {
     if (database) return database;
@@ -168,7 +170,7 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     log,
   });
   cleanup.closing(controller.start(["mcp", ...(database ? ["sql"] : []), ...(settings.s3 ? ["s3"] : [])]));
-  const upkeep = startUpkeep({ ledger, resource: resources, settings, log, onAlert, onStates });
+  const upkeep = startUpkeep({ ledger, database, journal, settings, log, onAlert, onStates });
   cleanup.defer(() => upkeep.stop());
   const listeners = new Cleanup();
   const stopServing = () => {
@@ -176,7 +178,15 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     return listeners[Symbol.asyncDispose]();
   };
   cleanup.defer(stopServing);
-  const entries = await startEntries(listeners, database, { settings, ledger, policy, log, onAction });
+  const entries = await startEntries(listeners, database, {
+    settings,
+    ledger,
+    policy,
+    log,
+    onAction,
+    onIdle,
+    onPrepared,
+  });
   connections = entries.connections;
   const ports = { ...entries.ports, httpPort: control.port };
 

@@ -4,14 +4,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/errors.ts";
 import { repeat } from "../../base/repeat.ts";
 import { Seats } from "../../base/seats.ts";
+import { preparedByAgents, type PreparedTransaction } from "../../capture/postgres/open-transactions.ts";
 import { watchInterruptions } from "../interruptions.ts";
-import { Admission, type AdmissionParts, type AgentConnection } from "./admission.ts";
+import { Admission, type AdmissionParts, type AgentConnection, type Login } from "./admission.ts";
 import { cancelRequests } from "./cancels.ts";
 import { loadParser } from "./classify/parse.ts";
 import { SHUTTING_DOWN } from "./conversation.ts";
 import { acceptClient } from "./handshake/accept-client.ts";
 import { cancelOnBackend } from "./handshake/cancel-on-backend.ts";
 import { FailedLogins } from "./handshake/failed-logins.ts";
+import { type Idleness, IdleTransactions } from "./idle-transactions.ts";
 import { adopt } from "./wire/sockets.ts";
 
 export interface SqlGateway {
@@ -22,18 +24,48 @@ export interface SqlGateway {
   close(): Promise<void>;
 }
 
+export interface SqlGatewayOptions extends Omit<AdmissionParts, "resource"> {
+  onIdle?: (transactions: Idleness[]) => void;
+  onPrepared?: (transactions: PreparedTransaction[]) => void;
+}
+
 const ORPHAN_POLL_MS = 250;
 const DRAIN_POLL_MS = 25;
 const HOUSEKEEPING_MS = 5000;
+const POLL_MS = 1000;
 
 /** Listens for Postgres clients. */
-export async function startSqlGateway(options: Omit<AdmissionParts, "resource">): Promise<SqlGateway> {
+export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGateway> {
   const { settings, database, ledger, log } = options;
   const admission = new Admission({ ...options, resource: database });
   const [seats, failedLogins] = [new Seats(settings.limits.connections), new FailedLogins()];
   const sockets = new Set<Socket>();
   const connections = new Set<AgentConnection>();
   const cancels = cancelRequests(connections, database.backend, ledger.signals);
+  const idleTransactions = new IdleTransactions(database.admin, settings.limits, log);
+  const { activity } = ledger;
+  const housekeeping = activity.chore(() => Promise.all([database.arm(), database.sweep()]));
+  const preparedWatch = activity.chore(async () => {
+    const prepared = await preparedByAgents(database.admin);
+    options.onPrepared?.(prepared);
+    // Anyone may commit it, and its record then has to reach the ledger.
+    if (prepared.length > 0) await activity.wake();
+  });
+
+  /** Keeps the gateway awake for as long as the connection lasts. */
+  async function admit(login: Login): Promise<AgentConnection | undefined> {
+    const hasRested = housekeeping.isResting;
+    const release = await activity.hold();
+    // If it fails, a write that needs a table armed asks again.
+    if (hasRested) await housekeeping.run().catch(() => {});
+    const connection = await admission.admit(login).catch((error: unknown) => {
+      release();
+      throw error;
+    });
+    if (connection && !connection.server.closed) connection.server.on("close", release);
+    else release();
+    return connection;
+  }
 
   async function serve(socket: Socket): Promise<void> {
     sockets.add(socket.on("close", () => sockets.delete(socket)));
@@ -49,7 +81,7 @@ export async function startSqlGateway(options: Omit<AdmissionParts, "resource">)
       await cancels.cancel(arrival.key);
       return void arrival.socket.end();
     }
-    const connection = await admission.admit(arrival);
+    const connection = await admit(arrival);
     if (connection && !connection.server.closed) connections.add(connection);
     connection?.server.on("close", () => connections.delete(connection));
     if (!server.listening) connection?.conversation.drain();
@@ -92,7 +124,12 @@ export async function startSqlGateway(options: Omit<AdmissionParts, "resource">)
   const loops = [
     watchInterruptions(ledger, log, closeInterrupted),
     repeat("look for vanished clients", ORPHAN_POLL_MS, log, closeOrphans),
-    repeat("arm new tables", HOUSEKEEPING_MS, log, () => Promise.all([database.arm(), database.sweep()])),
+    repeat("arm new tables", POLL_MS, log, () => housekeeping.run(HOUSEKEEPING_MS)),
+    repeat("look for idle transactions", POLL_MS, log, async () => {
+      const idle = await idleTransactions.look(connections);
+      options.onIdle?.(idle);
+    }),
+    repeat("look for prepared transactions", POLL_MS, log, () => preparedWatch.run()),
   ];
   return {
     port: (server.address() as AddressInfo).port,

@@ -1,6 +1,6 @@
 import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
-import { repeat } from "../../base/repeat.ts";
+import { type Loop, repeat } from "../../base/repeat.ts";
 import type { Keeper } from "../../capture/keeper.ts";
 import { FENCED } from "../../ledger/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -47,14 +47,16 @@ export async function startWatch(ledger: Ledger, keepers: Keeper[], log: Logger,
 
   const marked = keepers.filter(({ marks }) => marks);
   await look(marked);
-  const loops = marked.map((keeper) =>
-    repeat(
-      `compare the ledger with the ${keeper.name}`,
-      PAUSE_MS[keeper.name === "database" ? keeper.name : "other"],
-      log,
-      () => look([keeper]),
-    ),
-  );
+  function watch(keeper: Keeper): Loop {
+    const what = `compare the ledger with the ${keeper.name}`;
+    if (keeper.name !== "database") return repeat(what, PAUSE_MS.other, log, () => look([keeper]));
+    const chore = ledger.activity.chore(() => look([keeper]));
+    const withdraw = ledger.activity.beforeWrites(chore);
+    // While the database rests, the ledger is still compared with its anchor.
+    const loop = repeat(what, PAUSE_MS.database, log, () => (chore.isResting ? look([]) : chore.run()));
+    return { stop: () => loop.stop().finally(withdraw) };
+  }
+  const loops = marked.map(watch);
   return {
     async close(): Promise<void> {
       await Promise.all(loops.map((loop) => loop.stop()));

@@ -10,6 +10,7 @@ import { openObjectStore } from "../../capture/s3/store.ts";
 import { fenceStatus, requestReconcile } from "../../gateway/agent-tools/fence.ts";
 import { pruneExpired } from "../../recovery/retention.ts";
 import { applyUndo } from "../../recovery/undo.ts";
+import { Journal } from "../../capture/journal/journal.ts";
 import { startUpkeep } from "../../recovery/upkeep.ts";
 import { startGateway } from "../support/gateway.ts";
 import { createStore } from "../support/minio.ts";
@@ -130,7 +131,7 @@ test("what a restore is later judged by is safe first: the checkpoint is flushed
   await shop.direct.query("rollback");
 
   const quiet = { log: createLogger("silent"), onAlert() {}, onStates() {} };
-  const upkeep = startUpkeep({ ledger: shop.ledger, resource: shop.database, settings: shop.settings, ...quiet });
+  const upkeep = startUpkeep({ ...shop, journal: new Journal(shop.ledger, {}), ...quiet });
   await shop.agent.query("delete from t where id = 1");
   await upkeep.stop();
   expect(await shop.ledger.actions(shop.run)).toHaveLength(1);

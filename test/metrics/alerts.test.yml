@@ -13,6 +13,9 @@ tests:
       - { series: 'belay_undos_total{outcome="failed"}', values: 0x170 1x10 }
       - { series: 'belay_undos_total{outcome="conflict"}', values: 0+1x180 }
       - { series: "belay_oldest_approval_age_seconds", values: 600x90 600+60x90 }
+      - { series: 'belay_open_transaction_waiters{state="idle"}', values: 0x90 1x90 }
+      - { series: 'belay_oldest_open_transaction_seconds{state="prepared"}', values: 600x90 600+60x90 }
+      - { series: "belay_idle_transactions_ended_total", values: 0x170 1x10 }
       - { series: "belay_frozen", values: 0x60 1x120 }
       - { series: 'belay_actions_total{verdict="block"}', values: 0+1x90 90+10x90 }
       - { series: 'belay_actions_total{verdict="allow"}', values: 0+100x180 }
@@ -33,6 +36,9 @@ tests:
           - { labels: '{alertname="BelayRunDegraded"}', value: 1 }
           - { labels: '{alertname="BelayUndoFailed"}', value: 1 }
           - { labels: '{alertname="BelayApprovalWaiting"}', value: 1 }
+          - { labels: '{alertname="BelayTransactionBlocking"}', value: 1 }
+          - { labels: '{alertname="BelayTransactionForgotten"}', value: 1 }
+          - { labels: '{alertname="BelayTransactionEnded"}', value: 1 }
           - { labels: '{alertname="BelayFrozen"}', value: 1 }
           - { labels: '{alertname="BelayManyRefusals"}', value: 1 }
           - { labels: '{alertname="BelayProofsFailing"}', value: 1 }

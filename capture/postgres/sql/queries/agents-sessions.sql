@@ -1,0 +1,1 @@
+select pid, run from belay.live_sessions()

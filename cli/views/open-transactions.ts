@@ -1,0 +1,33 @@
+import pg from "pg";
+import { counted } from "../../base/text.ts";
+import type { IdleTransaction, PreparedTransaction, Waiter } from "../../capture/postgres/open-transactions.ts";
+import type { Finding } from "../../control/findings.ts";
+
+const MOST_WAITERS_NAMED = 3;
+
+function age(seconds: number): string {
+  return seconds < 120 ? counted(Math.round(seconds), "second") : counted(Math.round(seconds / 60), "minute");
+}
+
+function waiting(waiters: Waiter[]): string {
+  if (waiters.length === 0) return "No one waits for it.";
+  const named = waiters
+    .slice(0, MOST_WAITERS_NAMED)
+    .map(({ pid, user, application }) => `pid ${pid} (${[user, application].filter(Boolean).join(", ")})`);
+  const more = waiters.length - named.length;
+  return `It blocks ${named.join(", ")}${more > 0 ? ` and ${more} more` : ""}.`;
+}
+
+export const idleFinding = ({ run, pid, ageSeconds, waiters }: IdleTransaction): Finding => ({
+  check: "transaction",
+  ok: waiters.length === 0,
+  message: `Run ${run} has an idle transaction, open for ${age(ageSeconds)} (pid ${pid}). ${waiting(waiters)}`,
+  ...(waiters.length > 0 && { mend: `belay run stop ${run}` }),
+});
+
+export const preparedFinding = ({ gid, ageSeconds, waiters }: PreparedTransaction): Finding => ({
+  check: "transaction",
+  ok: false,
+  message: `An agent prepared a transaction ${age(ageSeconds)} ago, and has not finished it. ${waiting(waiters)}`,
+  mend: `as the agents' role, ROLLBACK PREPARED ${pg.escapeLiteral(gid)}`,
+});

@@ -1,0 +1,61 @@
+import type { Activity } from "../base/activity.ts";
+import type { UndoPlan, UndoRequest } from "../capture/port.ts";
+import type { ProtectedDatabase } from "../capture/postgres/database.ts";
+import { type SignsOfWrites, signsOfWrites } from "../capture/postgres/upkeep-queries.ts";
+import { joinPlans } from "./resources.ts";
+
+const CLOSE_WATCH_MS = 10 * 60_000;
+const LONGEST_PAUSE_MS = 3600e3;
+
+export type Planner = (request: UndoRequest) => Promise<UndoPlan>;
+
+/** The pause that follows a look taken so long after the last activity. Each is about twice the one before. */
+export const pauseAfter = (quietMs: number): number =>
+  quietMs < CLOSE_WATCH_MS ? 0 : Math.min(quietMs, LONGEST_PAUSE_MS);
+
+const canBeUndone = ({ actions, conflicts }: UndoPlan): boolean =>
+  actions > 0 && !conflicts.some(({ kind }) => kind === "images-gone");
+
+/** The monitor's plans in the database. Planning writes WAL, so a plan stands until someone has written. */
+export class RememberedPlans {
+  #plans = new Map<string, UndoPlan>();
+  #signs: SignsOfWrites | undefined;
+  #lookedAt = -Infinity;
+
+  constructor(
+    private readonly database: ProtectedDatabase,
+    private readonly activity: Activity,
+  ) {}
+
+  /** One round of the monitor. It sends nothing unless a plan is due for a look. */
+  async round<Result>(work: (plan: Planner) => Promise<Result>): Promise<Result> {
+    const started = performance.now();
+    const [sinceMs, used] = [started - this.#lookedAt, new Map<string, UndoPlan>()];
+    const quietThenMs = this.activity.quietMs - sinceMs;
+    const isDue = (plan: UndoPlan) => quietThenMs <= 0 || (canBeUndone(plan) && sinceMs >= pauseAfter(quietThenMs));
+    let before: SignsOfWrites | undefined;
+
+    const result = await work(async (request) => {
+      if (!request.captured) return joinPlans([]);
+      const key = JSON.stringify(request);
+      const known = this.#plans.get(key);
+      if (!known || isDue(known)) before ??= await this.#forgetIfWritten();
+      const plan = this.#plans.get(key) ?? (await this.database.planUndo(request));
+      used.set(key, plan);
+      return plan;
+    });
+    if (before) {
+      // Planning moves the snapshot, so a write during the round is left for the counters to show.
+      this.#signs = { counters: before.counters, snapshot: (await signsOfWrites(this.database)).snapshot };
+      this.#lookedAt = started;
+    }
+    this.#plans = used;
+    return result;
+  }
+
+  async #forgetIfWritten(): Promise<SignsOfWrites> {
+    const now = await signsOfWrites(this.database);
+    if (now.snapshot !== this.#signs?.snapshot || now.counters !== this.#signs.counters) this.#plans.clear();
+    return now;
+  }
+}

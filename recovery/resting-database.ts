@@ -1,0 +1,41 @@
+import type { Chore } from "../base/activity.ts";
+import type { ProtectedDatabase } from "../capture/postgres/database.ts";
+import { oldestImages } from "../capture/postgres/upkeep-queries.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { RememberedPlans } from "./remembered-plans.ts";
+
+/** The database as the gateway's upkeep uses it: left alone while nothing is going on and nothing is due. */
+export class RestingDatabase {
+  readonly plans: RememberedPlans;
+  readonly #drain: Chore;
+  #oldestImages: Date | null = null;
+
+  constructor(
+    private readonly database: ProtectedDatabase,
+    private readonly ledger: Ledger,
+  ) {
+    const { activity } = ledger;
+    this.plans = new RememberedPlans(database, activity);
+    this.#drain = activity.chore(async () => {
+      await database.sync(ledger);
+      // The last round before a rest.
+      if (activity.quietMs > 0) this.#oldestImages = await oldestImages(database);
+    });
+  }
+
+  sync(): Promise<void> {
+    return this.#drain.run();
+  }
+
+  async expire(before: Date): Promise<number> {
+    const { activity, fence } = this.ledger;
+    if (this.#drain.isResting) {
+      if (!this.#oldestImages || this.#oldestImages >= before) return 0;
+      await activity.wake();
+      if (await fence.current()) return 0;
+    }
+    const expired = await this.database.expire(before);
+    if (expired > 0) await activity.wake();
+    return expired;
+  }
+}
