@@ -15,4 +15,5 @@ export function identifyServer(link: Link, learn: (server: ServerIdentity) => vo
       return undefined;
     },
   });
+  link.flush();
 }
