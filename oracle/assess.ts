@@ -62,6 +62,7 @@ function bestCase({ changesData, proof }: Evidence): Finding {
   if (!changesData) return { score: 100, reason: "it changes no lasting data" };
   if (proof?.drilled)
     return { score: 100, reason: "all that it changes has an image, and the undo was run and checked" };
+  if (proof?.recordedOnly) return { score: 95, reason: proof.evidence.invertible };
   if (proof) return { score: 95, reason: "all that it changes has an image; the undo was not rehearsed" };
   return { score: 90, reason: "what it changes will be captured" };
 }

@@ -7,6 +7,8 @@ export interface Proof {
   evidence: Record<Obligation, string>;
   /** Whether the inverse was run. Outside guarantee mode it is run only when something casts doubt on it. */
   drilled: boolean;
+  /** `invertible` holds because the inverse is of a form known to be exact. Its evidence says why no drill ran. */
+  recordedOnly?: boolean;
 }
 
 /** The evidence against `invertible` when nothing speaks against it, but no drill was run. */

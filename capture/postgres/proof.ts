@@ -3,6 +3,7 @@ import type { Effect, Hazard } from "../../oracle/effect.ts";
 import { type Finding, type Obligation, type Proof, proofFrom, unless, UNREHEARSED } from "../../oracle/proof.ts";
 import type { Change } from "./changes.ts";
 import type { CompiledProof } from "./compiled-proofs.ts";
+import type { Undrilled } from "./schema-change/drill-locks.ts";
 
 export type CatalogCounters = Record<string, number>;
 
@@ -13,6 +14,7 @@ export interface SchemaSummary extends Pick<ProofReport, "drilled" | "drillFailu
   hazards: Hazard[];
   effects: Effect[];
   bytes: number;
+  undrilled?: Undrilled;
   /** Digests of the catalogs as it left them. */
   catalogs?: Record<string, string | null>;
 }
@@ -110,5 +112,9 @@ export function buildProof(report: ProofReport, hazards: readonly Hazard[], { ma
     compensation: unless(reasonFor("outside", "unknown"), "it has no effect outside the transaction"),
     executor: unless(report.missingPrivileges.join("; "), "the role that undoes holds the privileges for it"),
   };
-  return proofFrom(findings, report.drilled);
+  const undrilled = report.schemaChanges?.flatMap((summary) => summary.undrilled ?? []) ?? [];
+  const weakest = undrilled.find(({ exact }) => !exact) ?? undrilled[0];
+  if (!weakest || !findings.invertible[0]) return proofFrom(findings, report.drilled);
+  const proof = proofFrom({ ...findings, invertible: [weakest.exact, weakest.reason] }, false);
+  return { ...proof, recordedOnly: weakest.exact };
 }

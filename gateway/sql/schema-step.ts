@@ -2,6 +2,7 @@ import { timed } from "../../base/measurements.ts";
 import type { SchemaSummary } from "../../capture/postgres/proof.ts";
 import { SchemaCapture, type Task } from "../../capture/postgres/schema-change/capture.ts";
 import { forecastFrom, type Rehearsal } from "../../capture/postgres/schema-change/forecast.ts";
+import { quotedParts } from "./classify/syntax/lexer.ts";
 import type { Interjector } from "./interjector.ts";
 import type { Prover } from "./prover.ts";
 import type { Transaction } from "./transaction.ts";
@@ -13,6 +14,15 @@ interface SchemaStep {
   transaction: Transaction;
   /** The whole statement, for its rehearsal. */
   sql: string;
+}
+
+function isAlter(sql: string): boolean {
+  let first = 0;
+  for (const { kind, start, end } of quotedParts(sql, true)) {
+    if (kind !== "comment" || sql.slice(first, start).trim()) break;
+    first = end;
+  }
+  return /^\s*alter\s/i.test(sql.slice(first));
 }
 
 /** Runs a statement that changes the schema as a step of its own: rehearse, lock, save, run, derive the inverse, drill. */
@@ -32,7 +42,7 @@ export async function runSchemaStep(
   const outcome = await send();
   if (outcome !== "done") return outcome;
 
-  const { inverse, hazards, ...measured } = await capture.finish({ trusted: false });
+  const { inverse, hazards, ...measured } = await capture.finish({ trusted: false, isAlter: isAlter(sql) });
   const summary: SchemaSummary = { ...earlier, ...measured, hazards: [...earlier.hazards, ...hazards] };
   transaction.baseline = await task("store", { step, summary, inverse });
   const { definitions, saved } = capture.found;

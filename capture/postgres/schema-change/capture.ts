@@ -1,5 +1,6 @@
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
 import type { SavedValues } from "../before-state.ts";
+import { reasonNotToDrill, type Undrilled } from "./drill-locks.ts";
 import type { Forecast } from "./forecast.ts";
 import { differing, type Fingerprints, qualifiedName, type Snapshot, tablesOf } from "./recipe.ts";
 import { Script } from "./script.ts";
@@ -17,7 +18,11 @@ export interface Captured {
   hazards: Hazard[];
   effects: Effect[];
   bytes: number;
+  undrilled?: Undrilled;
 }
+
+/** An undo is trusted: its script has been judged once, and its result is checked anyway. */
+type Author = { trusted: true } | { trusted: false; isAlter: boolean };
 
 interface Begun extends Snapshot {
   tx: string;
@@ -51,9 +56,9 @@ export class SchemaCapture {
   ) {}
 
   static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
-    const { scope, precautions, emptied } = forecast;
+    const { scope, precautions, emptied, altered } = forecast;
     const lock = [...precautions.map(({ table }) => table), ...emptied];
-    const capture = new SchemaCapture(task, step, forecast, await task("begin", { scope, lock }));
+    const capture = new SchemaCapture(task, step, forecast, await task("begin", { scope, lock, altered }));
     await capture.#saveBefore();
     return capture;
   }
@@ -74,8 +79,7 @@ export class SchemaCapture {
     };
   }
 
-  /** `trusted` is for an undo, whose script has passed its drill and whose result is checked anyway. */
-  async finish({ trusted }: { trusted: boolean }): Promise<Captured> {
+  async finish(author: Author): Promise<Captured> {
     const { before, forecast } = this;
     const after = await this.task<Ended>("end", {
       scope: forecast.scope,
@@ -99,17 +103,27 @@ export class SchemaCapture {
     }
     if (after.unfollowed.length > 0)
       return failed("schema", `there is no inverse for what it changed in ${after.unfollowed.join(", ")}`);
-    if (!trusted && after.unexpected.length > 0) {
+    if (!author.trusted && after.unexpected.length > 0) {
       return failed(
         "uncaptured",
         `it changed ${after.unexpected.join(", ")}, which its rehearsal had not, so nothing was saved of that`,
       );
     }
     if (values.superseded.length > 0) await this.task("void", { step: this.step, tables: values.superseded });
-    const failure = trusted ? undefined : await this.#drill(inverse, after, values);
+    const change = { before, after, script, inverse, savedBytes: this.#bytes, digests: values.checks.length };
+    const undrilled = author.trusted ? undefined : await reasonNotToDrill(this.task, { ...change, ...author });
+    const failure = author.trusted || undrilled ? undefined : await this.#drill(inverse, after, values);
     if (failure) return failed("schema", failure);
     const changed = changesAnything(inverse);
-    return { inverse: changed ? inverse : null, changed, hazards: [], effects: values.effects, bytes: this.#bytes };
+    const hazards: Hazard[] = undrilled && !undrilled.exact ? [{ kind: "unproven", reason: undrilled.reason }] : [];
+    return {
+      inverse: changed ? inverse : null,
+      changed,
+      hazards,
+      effects: values.effects,
+      bytes: this.#bytes,
+      undrilled,
+    };
   }
 
   #source(table: number): SaveJob["source"] {

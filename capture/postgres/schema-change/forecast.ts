@@ -9,6 +9,7 @@ export interface Rehearsal {
   shapesBefore: TableShape[];
   shapes: Record<number, TableShape>;
   writes: Record<number, number>;
+  altered: Forecast["altered"];
 }
 
 /** What a statement is expected to touch. */
@@ -19,15 +20,17 @@ export interface Forecast {
   precautions: Precaution[];
   /** Tables to lock besides. */
   emptied: number[];
+  /** By id, the relations that it locks against writers, and whether against readers too. */
+  altered: Record<string, boolean>;
 }
 
 /** With no rehearsal to go by, a statement can still be taken back if all that it does is create. */
 export function forecastFrom(rehearsal: Rehearsal | null): Forecast {
-  if (!rehearsal) return { scope: [], touched: [], precautions: [], emptied: [] };
-  const { scope, touched, shapesBefore, shapes, writes } = rehearsal;
+  if (!rehearsal) return { scope: [], touched: [], precautions: [], emptied: [], altered: {} };
+  const { scope, touched, shapesBefore, shapes, writes, altered } = rehearsal;
   const precautions = shapesBefore.flatMap(
     (before) => precautionFor({ ...before, writes: writes[before.oid] ?? 0 }, shapes[before.oid]) ?? [],
   );
   const emptied = shapesBefore.filter(({ oid, file }) => shapes[oid]?.file !== file).map(({ oid }) => oid);
-  return { scope, touched, precautions, emptied };
+  return { scope, touched, precautions, emptied, altered };
 }

@@ -1,6 +1,6 @@
 import { restoreColumns } from "./inverse-columns.ts";
 import { restoreProperties } from "./properties.ts";
-import { qualifiedName, type Recipe } from "./recipe.ts";
+import { type Properties, qualifiedName, type Recipe } from "./recipe.ts";
 import { routineCall, type Script } from "./script.ts";
 
 const deepestFirst = (recipes: Recipe[]): Recipe[] => recipes.toSorted((a, b) => (b.depth ?? 0) - (a.depth ?? 0));
@@ -66,6 +66,13 @@ function restorePosition(script: Script, was: Recipe, is: Recipe | undefined): v
   );
 }
 
+/** A materialized view that keeps its file was refreshed without locking out its readers, and so is taken back. */
+function propertiesOf({ properties, refreshConcurrently, shape }: Recipe, is: Recipe | undefined): Properties {
+  const { contents } = properties;
+  if (!contents || !refreshConcurrently || shape?.file !== is?.shape?.file) return properties;
+  return { ...properties, contents: { ...contents, sql: refreshConcurrently } };
+}
+
 /** By the earlier id, the objects that can be altered back. The others have to be dropped and made again. */
 function survivorsOf(before: Recipe[], after: Recipe[]): Map<string, Recipe> {
   const later = new Map(after.map((recipe) => [recipe.identity ?? recipe.id, recipe]));
@@ -113,7 +120,7 @@ export function deriveInverse(script: Script, before: Recipe[], after: Recipe[],
       script.add(was.stage, is ? was.replace : was.create);
     restoreParents(script, was, is);
     restorePosition(script, was, is);
-    restoreProperties(script, was.properties, is?.properties);
+    restoreProperties(script, propertiesOf(was, is), is?.properties);
   }
   for (const was of deepestFirst(before.filter(({ shape }) => shape)))
     restoreColumns(script, was, survivors.get(was.id), lossy);

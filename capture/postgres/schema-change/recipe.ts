@@ -81,6 +81,10 @@ export interface Recipe {
   /** The table that it hangs on, and how many ancestors that has. */
   within?: string | null;
   depth?: number;
+  /** The table that a foreign key refers to, and the domain that a constraint is on. */
+  references?: string | null;
+  domain?: string | null;
+  refreshConcurrently?: string | null;
   /** Adding it to the parent gives it to this table too, if this table is attached by then. */
   inherited?: boolean;
   properties: Properties;

@@ -70,6 +70,11 @@ export class Script {
     items.push({ sql, shown });
   }
 
+  /** The stages that have something to do. */
+  get used(): ReadonlyMap<Stage, readonly Item[]> {
+    return this.#items;
+  }
+
   stages(): Stages {
     const inOrder = (stages: readonly Stage[]): Item[][] =>
       stages.map((stage) => this.#items.get(stage) ?? []).filter((items) => items.length > 0);

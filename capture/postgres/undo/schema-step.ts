@@ -86,7 +86,8 @@ export function forecastOf({ undoLoses }: Inverse, { ids, shapes }: Survey): For
     if (loses === undefined) return [];
     return loses === null ? saveWhole(table) : saveColumns(table, loses.columns, loses.whole);
   });
-  return { scope: ids, touched: ids, precautions, emptied: [] };
+  const altered = Object.fromEntries(ids.map((id) => [id, true]));
+  return { scope: ids, touched: ids, precautions, emptied: [], altered };
 }
 
 export function planOfStep(choice: Choice, { inverse }: SchemaStep, conflicts: Conflict[]): UndoPlan {

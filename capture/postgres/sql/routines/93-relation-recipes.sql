@@ -136,6 +136,7 @@ language sql stable as $$
                    else format('create materialized view %s as %s with no data', c.oid::regclass, query) end,
     'replace', case when c.relkind = 'v' then format('create or replace view %s%s as %s',
       c.oid::regclass, ' with (' || belay.options_sql(c.reloptions) || ')', query) end,
+    'refreshConcurrently', case when c.relkind = 'm' then format('refresh materialized view concurrently %s', c.oid::regclass) end,
     'properties', case when c.relkind = 'm' then jsonb_build_object(
       'contents', belay.property('refresh', concat_ws(' ', c.relispopulated, c.relfilenode, belay.rows_counted(c.oid)), not c.relispopulated,
         format('refresh materialized view %s%s', c.oid::regclass, case when not c.relispopulated then ' with no data' end)))

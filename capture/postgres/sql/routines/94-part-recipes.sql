@@ -44,7 +44,10 @@ language sql stable as $$
       when conparentid <> 0 then 'keys of partitions' else 'foreign keys' end)
     || jsonb_build_object(
       'rename', format('alter %s rename constraint %I to ', owner, conname),
-      'definition', definition,
+      -- ALTER CONSTRAINT changes when a foreign key is checked, with no lock on the table that it refers to.
+      'definition', case when contype = 'f'
+        then regexp_replace(definition, ' DEFERRABLE( INITIALLY DEFERRED)?( NOT VALID)?$', '\2') else definition end,
+      'references', belay.relation_id(confrelid), 'domain', belay.object_id('pg_type'::regclass, nullif(contypid, 0)),
       -- A change of type makes it anew, yet it cannot be dropped from under a key.
       'identity', case when contype = 'n' and conrelid <> 0 then concat(conrelid, conkey) end,
       'inherited', contype in ('c', 'n') and not conislocal,
@@ -62,7 +65,10 @@ language sql stable as $$
         format('constraint %I on %s', conname, case when conrelid = 0 then owner else conrelid::regclass::text end),
         obj_description(object, 'pg_constraint'))
         || jsonb_build_object('triggers', belay.property('last', states::text, states is null,
-          format('select belay.switch_constraint_triggers(%L, %L, %L)', conrelid::regclass, conname, states))))
+          format('select belay.switch_constraint_triggers(%L, %L, %L)', conrelid::regclass, conname, states)),
+          'timing', belay.property('settings', concat(condeferrable, condeferred), true,
+            case when contype = 'f' and conparentid = 0 then format('alter %s alter constraint %I %s', owner, conname,
+              case when condeferred then 'deferrable initially deferred' when condeferrable then 'deferrable' else 'not deferrable' end) end)))
   from pg_constraint c
   left join pg_class on pg_class.oid = conrelid,
     lateral (select

@@ -28,7 +28,7 @@ language sql as $$
   select coalesce(jsonb_object_agg(relation, belay.table_shape(relation)), '{}')
   from belay.write_locks()
   join pg_class c on c.oid = relation
-  where altered and relkind in ('r', 'm') and relpersistence <> 't'
+  where relkind in ('r', 'm') and relpersistence <> 't'
 $$;
 
 create or replace function belay.snapshot(ids text[])
@@ -43,7 +43,7 @@ returns jsonb
 language plpgsql as $$
 declare
   relation regclass;
-  owner regrole;
+  statement text;
   state jsonb;
 begin
   for relation in
@@ -51,12 +51,17 @@ begin
   loop
     execute format('lock table only %s in access exclusive mode', relation);
   end loop;
-  -- The one way to lock a sequence, and it changes nothing.
-  for relation, owner in
-    select c.oid, relowner from belay.addresses(belay.texts(request -> 'scope')) join pg_class c on c.oid = object
-    where class = 'pg_class'::regclass and relkind = 'S' and pg_has_role(relowner, 'usage')
+  -- LOCK does not take a sequence. These change nothing, and take the same lock as the statement will.
+  for statement in
+    select format('alter sequence %s %s', c.oid::regclass,
+      case when exclusive::boolean then 'owner to ' || relowner::regrole else 'start with ' || seqstart end)
+    from jsonb_each(request -> 'altered') a (id, exclusive), belay.addresses(array[id])
+    join pg_class c on c.oid = object
+    join pg_sequence on seqrelid = object
+    where class = 'pg_class'::regclass and request -> 'scope' ? id and pg_has_role(relowner, 'usage')
+    order by c.oid
   loop
-    execute format('alter sequence %s owner to %s', relation, owner);
+    execute statement;
   end loop;
   state := belay.snapshot(belay.texts(request -> 'scope'));
   perform belay.set_note('stamps', belay.all_stamps(null)::text);
@@ -101,9 +106,11 @@ begin
   state := belay.snapshot(ids);
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them.
+  -- Arming keeps writers out, so it is only for tables on which the statement already does.
   for relation in
     select t.oid from belay.addresses(ids), lateral (select * from belay.user_tables() where oid = object) t
     where class = 'pg_class'::regclass and not belay.is_armed(t.oid) and pg_has_role(relowner, 'usage')
+      and t.oid in (select l.relation from belay.write_locks() l where altered)
   loop
     perform belay.arm(relation);
   end loop;
@@ -171,7 +178,12 @@ begin
   when 'observe' then
     ids := belay.moved_catalogs(request -> 'counters');
     return jsonb_build_object(
-      'catalogs', ids, 'stamps', belay.all_stamps(ids), 'shapes', belay.locked_shapes(), 'writes', request -> 'writes');
+      'catalogs', ids, 'stamps', belay.all_stamps(ids), 'shapes', belay.locked_shapes(), 'writes', request -> 'writes',
+      'locked', array(select relation::text from belay.write_locks()),
+      'altered', (
+        select coalesce(jsonb_object_agg(
+          belay.object_id('pg_class'::regclass, relation), relation in (select belay.exclusive_locks())), '{}')
+        from belay.write_locks() where altered));
   when 'compare' then
     ids := array(
       select id from belay.changed_since(request -> 'stamps', belay.texts(request -> 'catalogs'))
@@ -181,14 +193,16 @@ begin
       where value ->> 'kind' = 'm' and value -> 'writes' <> coalesce(request -> 'writes' -> key, '0'));
     return jsonb_build_object(
       'touched', ids, 'scope', belay.lasting(ids), 'shapes', request -> 'shapes', 'writes', request -> 'writes',
+      'altered', request -> 'altered',
+      -- A table that it did not lock against writers, as for a comment or a grant, has lost no value.
       'shapesBefore', (
         select coalesce(jsonb_agg(belay.table_shape(object)), '[]')
         from belay.addresses(belay.lasting(ids)) join pg_class c on c.oid = object
-        where class = 'pg_class'::regclass and relkind in ('r', 'm')));
+        where class = 'pg_class'::regclass and relkind in ('r', 'm') and request -> 'locked' ? object::text));
   when 'begin' then return belay.begin_schema_change(request);
   when 'end' then return belay.end_schema_change(request);
   when 'save' then return belay.save_table(request);
-  when 'drill' then return belay.drill_schema_change(request);
+  when 'weigh', 'drill' then return belay.schema_drill_task(request);
   when 'store' then return belay.store_schema_change(request);
   when 'void' then
     -- These tables are restored whole, and images taken halfway through a change of columns cannot be read.

@@ -1,0 +1,65 @@
+/** The few changes that destroy nothing and whose inverse is known to be exact without running it. */
+import type { Recipe, Snapshot } from "./recipe.ts";
+import type { Script, Stage } from "./script.ts";
+import type { Inverse } from "./stored-inverse.ts";
+
+export interface SchemaChange {
+  before: Snapshot;
+  after: Snapshot;
+  script: Script;
+  inverse: Inverse;
+  /** The statement is one ALTER, and not code that could have changed anything else besides. */
+  isAlter: boolean;
+}
+
+const DROPS: Stage[] = ["drop references", "drop parts", "drop objects"];
+const DROPPABLE = ["table", "table column", "table constraint", "index", "sequence", "trigger"];
+
+const usesOnly = ({ used }: Script, stages: Stage[]): boolean =>
+  [...used.keys()].every((stage) => stages.includes(stage));
+const isA = (address: string, kind: string): boolean => address.startsWith(`["${kind}",`);
+
+/** The tables that became partitions, whether they are new or were attached. */
+export const newPartitions = ({ before, after }: SchemaChange): Recipe[] =>
+  after.recipes.filter(({ id, bound }) => bound && !before.recipes.some((was) => was.id === id && was.bound));
+
+function madeOnlyWhatDrops(change: SchemaChange): boolean {
+  const { created } = change.inverse;
+  // Two new tables may depend on each other, and a partition cannot be dropped from under a foreign key to its parent.
+  return (
+    created.every((address) => DROPPABLE.some((kind) => isA(address, kind))) &&
+    created.filter((address) => isA(address, "table")).length <= 1 &&
+    !newPartitions(change).some(({ id }) => change.after.recipes.some(({ references }) => references === id))
+  );
+}
+
+/** It left every existing object as it was. */
+function onlyAdds(change: SchemaChange): boolean {
+  const { inverse, script } = change;
+  return Object.keys(inverse.before).length === 0 && usesOnly(script, DROPS) && madeOnlyWhatDrops(change);
+}
+
+function onlyAttaches(change: SchemaChange): boolean {
+  const { inverse, script, after, isAlter } = change;
+  const [partition, ...others] = newPartitions(change);
+  if (!isAlter || partition?.shape?.kind !== "r" || others.length > 0) return false;
+  const parts = new Set(
+    [partition, ...after.recipes.filter(({ within }) => within === partition.id)].map(({ id }) => id),
+  );
+  return (
+    Object.entries(inverse.before).every(([address, { id }]) => parts.has(id) && inverse.after[address]?.id === id) &&
+    usesOnly(script, ["detach", ...DROPS]) &&
+    madeOnlyWhatDrops(change)
+  );
+}
+
+/** The constraint as it was, if validating it is all that the statement did. The server has more to check. */
+export function validatedConstraint({ before, after, inverse }: SchemaChange): Recipe | undefined {
+  const [changed, ...others] = Object.values({ ...inverse.before, ...inverse.after });
+  const [was, is] = [before, after].map(({ recipes }) => recipes.find(({ id }) => id === changed?.id));
+  const isAlone = others.length === 0 && [...before.recipes, ...after.recipes].every(({ id }) => id === changed?.id);
+  return isAlone && was?.within && was.definition === `${is?.definition} NOT VALID` ? was : undefined;
+}
+
+export const isKnownForm = (change: SchemaChange): boolean =>
+  onlyAdds(change) || onlyAttaches(change) || validatedConstraint(change) !== undefined;
