@@ -61,6 +61,10 @@ export interface UndoRequest extends ActionScope {
   /** For a plan: leave out the checks of schema changes that would read whole tables. */
   definitionsOnly?: boolean;
   onProgress?: (progress: Progress) => void;
+  /** Called once for each transaction that keeps the undo waiting, with a clause for a person. */
+  onBlocked?: (blocker: string) => void;
+  /** How long it goes on trying for locks. A minute by default. */
+  patienceMs?: number;
 }
 
 /** What an undo does to the objects of one bucket, or the files of one project. */

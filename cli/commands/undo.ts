@@ -2,7 +2,7 @@ import { counted, printable } from "../../base/text.ts";
 import type { ConflictKind, OnConflict } from "../../capture/port.ts";
 import { applyUndo, planUndo } from "../../recovery/undo.ts";
 import { compareStores } from "../keepers.ts";
-import { print, report } from "../output.ts";
+import { print, report, warn } from "../output.ts";
 import type { GlobalOptions } from "../program.ts";
 import { confirm, progressBar, requireTerminal } from "../prompt.ts";
 import { extent, planLines, type Plan } from "../views/undo.ts";
@@ -56,6 +56,15 @@ function conclusion(direction: Direction, outcome: Outcome, { onConflict }: Opti
   return `${done}, and skipped ${counted(outcome.conflictCount, "conflict")}. To try those again, redo it and undo it anew.`;
 }
 
+function onBlocked(blocker: string): void {
+  // In place of the progress bar, which is drawn again below.
+  if (process.stderr.isTTY) {
+    process.stderr.cursorTo(0);
+    process.stderr.clearLine(0);
+  }
+  warn(`waiting, with nothing locked, for ${blocker}`);
+}
+
 async function reverse(direction: Direction, options: Options, id: string): Promise<number> {
   const { since, onConflict, dryRun, yes } = options;
   if (!dryRun && !yes) requireTerminal(direction);
@@ -66,7 +75,7 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
 
   async function withProgress(step: typeof planUndo | typeof applyUndo): Promise<Outcome> {
     using bar = progressBar();
-    return await step(ledger, resources, { id, direction, since, onConflict, onProgress: bar.update });
+    return await step(ledger, resources, { id, direction, since, onConflict, onProgress: bar.update, onBlocked });
   }
 
   let outcome = await withProgress(yes && !dryRun ? applyUndo : planUndo);

@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { Failure } from "../../../base/errors.ts";
 import type { UndoPlan, UndoRequest, UndoResult } from "../../port.ts";
 import { call, inTransaction, rowOf, rowsOf, run } from "../query.ts";
 import type { Inverse } from "../schema-change/stored-inverse.ts";
+import { Blockers } from "./blockers.ts";
 import { type Choice, chooseActions, locate, type Place, readImages } from "./gather.ts";
 import { RowLocks } from "./locks.ts";
 import { planOf } from "./plan.ts";
@@ -12,7 +11,6 @@ import { loadSchemaSteps } from "./schema-step.ts";
 import { undoInSequence } from "./sequence.ts";
 import { undoPlainRows, undoUntouched } from "./untouched.ts";
 
-const PATIENCE_MS = 60_000;
 /** A rejection that repeats is no race. */
 const MOST_REJECTIONS = 3;
 const MOST_UNDONE_ONE_BY_ONE = 1000;
@@ -29,14 +27,14 @@ async function record({ client, request }: Choice): Promise<void> {
 }
 
 /** Does what has to be done only once, and returns the rest, which may have to be tried several times. */
-async function prepare(choice: Choice): Promise<() => Promise<UndoPlan>> {
+async function prepare(choice: Choice, blockers: Blockers): Promise<() => Promise<UndoPlan>> {
   const steps = await loadSchemaSteps(choice.client);
   const located = steps.length > 0 ? undefined : await locate(choice);
-  const plain = located && (await undoPlainRows(located));
+  const plain = located && (await blockers.outlast(() => undoPlainRows(located)));
   // Only now, since nothing turns capture off again.
   await call(choice.client, "begin_capture");
   if (!located) return () => undoInSequence(choice, steps);
-  const done = plain ?? (await undoUntouched(located));
+  const done = plain ?? (await blockers.outlast(() => undoUntouched(located)));
   if (done) return async () => done;
   const undo = await readImages(located);
   const locks = await RowLocks.for(choice.client, undo.targets);
@@ -54,35 +52,36 @@ async function oneByOne(choice: Choice): Promise<(() => Promise<UndoPlan>) | und
     );
 }
 
+async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoResult> {
+  const { client } = choice;
+  let tryOnce = await prepare(choice, blockers);
+  let rejections = 0;
+  /** Undefined, with every lock let go, if it has to be tried again. */
+  async function tryAndRecord(): Promise<UndoResult | undefined> {
+    try {
+      const plan = await tryOnce();
+      const applied = !plan.blocked && plan.actions > 0;
+      await (applied ? record(choice) : client.query("rollback to unlocked"));
+      return { ...plan, applied };
+    } catch (error) {
+      if (!(error instanceof Rejected) && !isBusy(error)) throw error;
+      await client.query("rollback to unlocked");
+      if (!(error instanceof Rejected)) return undefined;
+      if (++rejections === MOST_REJECTIONS) return { ...error.asPlan(planOf(choice)), applied: false };
+      if (rejections === MOST_REJECTIONS - 1) tryOnce = (await oneByOne(choice)) ?? tryOnce;
+      return undefined;
+    }
+  }
+
+  await client.query("savepoint unlocked");
+  return blockers.retry(tryAndRecord);
+}
+
 /** One transaction, captured like any write. Killed at any point, it has changed nothing. */
 export function applyUndo(client: pg.Client, request: UndoRequest): Promise<UndoResult> {
   return inTransaction(client, async () => {
     await run(client, "take-turn");
-    const choice = await chooseActions(client, request);
-    let tryOnce = await prepare(choice);
-    const deadline = performance.now() + PATIENCE_MS;
-
-    await client.query("savepoint unlocked");
-    for (let round = 1, rejections = 0; ; round++) {
-      try {
-        const plan = await tryOnce();
-        const applied = !plan.blocked && plan.actions > 0;
-        await (applied ? record(choice) : client.query("rollback to unlocked"));
-        return { ...plan, applied };
-      } catch (error) {
-        if (!(error instanceof Rejected) && !isBusy(error)) throw error;
-        await client.query("rollback to unlocked");
-        if (error instanceof Rejected && ++rejections === MOST_REJECTIONS)
-          return { ...error.asPlan(planOf(choice)), applied: false };
-        if (error instanceof Rejected && rejections === MOST_REJECTIONS - 1)
-          tryOnce = (await oneByOne(choice)) ?? tryOnce;
-      }
-      if (performance.now() > deadline) {
-        throw new Failure(
-          `nothing was changed: other transactions kept the rows locked for ${PATIENCE_MS / 1000} seconds. Try again`,
-        );
-      }
-      await sleep(Math.random() * Math.min(25 * round, 1000));
-    }
+    using blockers = await Blockers.of(client, request);
+    return await undoPatiently(await chooseActions(client, request), blockers);
   });
 }

@@ -6,6 +6,7 @@ import type { Target } from "./workspace.ts";
 /** For the locks that only turn up while the inverse runs. */
 export const BRIEF_WAIT_MS = 20;
 const POLLS = 10;
+const MOST_CONTENDED = 100;
 const ROUNDS_BEFORE_TABLE_LOCKS = 4;
 
 /**
@@ -16,6 +17,8 @@ const ROUNDS_BEFORE_TABLE_LOCKS = 4;
 export class RowLocks {
   #order: Target[];
   #outrun = 0;
+  /** By table, the steps whose rows others held. */
+  readonly #contended = new Map<number, string[]>();
 
   private constructor(
     private readonly client: pg.Client,
@@ -49,14 +52,29 @@ export class RowLocks {
     if (this.#outrun >= ROUNDS_BEFORE_TABLE_LOCKS) {
       return this.#queue(deadline, () => this.client.query(`lock table only ${name} in exclusive mode`));
     }
-    for (let poll = 0; poll < POLLS; poll++) {
-      if (await call<boolean>(this.client, "lock_rows", oid, false)) return true;
-      if (poll === 0 && (await this.#queue(deadline, () => call(this.client, "lock_rows", oid, true)))) return true;
+    const lockRows = (among: string[] | null, wait: boolean): Promise<string[]> =>
+      call(this.client, "lock_rows", oid, among, wait);
+    // The rows that were in the way last time come first, while the others are still free for their writers.
+    const contended = this.#contended.get(oid);
+    if (contended) await this.#queue(deadline, () => lockRows(contended, true));
+
+    let held = await lockRows(null, false);
+    if (held.length === 0) return true;
+    this.#contended.set(oid, held.slice(0, MOST_CONTENDED));
+    if (await this.#queue(deadline, () => lockRows(held, true))) return true;
+    for (let poll = 0; poll < POLLS && held.length > 0; poll++) {
       await sleep(5);
+      held = await lockRows(held, false);
     }
-    // So many rows, so busy, that one pass over them outlasts the time in which it is safe to wait.
+    if (held.length === 0) return true;
+
+    // So many rows that one pass over them outlasts the time in which it is safe to wait.
+    this.#contended.set(oid, held.slice(0, MOST_CONTENDED));
     this.#outrun++;
-    return false;
+    // Only a wait shows who holds a row.
+    const { due } = await rowOf<{ due: boolean }>(this.client, "undo/deadlock-check-due");
+    if (!due) await lockRows(held.slice(0, 1), true);
+    return !due && (await lockRows(held, false)).length === 0;
   }
 
   async #queue(deadline: number, lock: () => Promise<unknown>): Promise<boolean> {

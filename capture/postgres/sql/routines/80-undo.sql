@@ -148,29 +148,31 @@ end
 $$;
 
 -- Keys whose steps cancel out, with no one else's change between them, need nothing.
-create or replace function belay.touched_keys_sql(relation oid)
+create or replace function belay.touched_keys_sql(relation oid, condition text)
 returns text
 language sql stable as $$
   select format(
     'select id, origin, after, unbroken, coalesce(after, before)::%s as r from pg_temp.belay_step
-     where relation = %s and is_last and not (unbroken and origin is not distinct from after) offset 0',
-    relation::regclass, relation)
+     where relation = %s and is_last and not (unbroken and origin is not distinct from after) and %s offset 0',
+    relation::regclass, relation, condition)
 $$;
 
--- Locks the live rows that the undo will read. Unless told to wait, returns false if others hold some of them.
-create or replace function belay.lock_rows(relation oid, wait boolean)
-returns boolean
+-- Locks the live rows that the undo will read, or only those `among` these steps. Unless told to wait, it leaves out
+-- the rows that others hold, and returns their steps.
+create or replace function belay.lock_rows(relation oid, among bigint[], wait boolean)
+returns bigint[]
 language plpgsql as $$
 declare
-  live text := format('select from (%s) s join only %s t on %s',
-    belay.touched_keys_sql(relation), relation::regclass, belay.same_key_sql(relation, 't', '(s.r)'));
-  complete boolean;
+  live text := format('select s.id from (%s) s join only %s t on %s',
+    belay.touched_keys_sql(relation, case when among is null then 'true' else 'id = any ($1)' end),
+    relation::regclass, belay.same_key_sql(relation, 't', '(s.r)'));
+  held bigint[];
 begin
   execute case
-    when wait then format('select count(*) >= 0 from (%s for no key update of t) held', live)
-    else format('select (select count(*) from (%1$s for no key update of t skip locked) held) = (select count(*) from (%1$s) seen)', live)
-  end into complete;
-  return complete;
+    when wait then format($sql$select '{}'::bigint[] from (select count(*) from (%s for no key update of t) ours) counted$sql$, live)
+    else format('select array(%1$s except select id from (%1$s for no key update of t skip locked) ours)', live)
+  end into held using among;
+  return held;
 end
 $$;
 
@@ -186,7 +188,7 @@ begin
       select s.id, s.origin, s.after, s.unbroken, t.ctid as location, case when t.ctid is not null then %s end as live
       from (%s) s left join only %s t on %s offset 0) found
     $sql$,
-    belay.row_text_sql(relation, 't'), belay.touched_keys_sql(relation), relation::regclass,
+    belay.row_text_sql(relation, 't'), belay.touched_keys_sql(relation, 'true'), relation::regclass,
     belay.same_key_sql(relation, 't', '(s.r)'))
   using relation;
 end

@@ -1,0 +1,137 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type pg from "pg";
+import type { Backend } from "../../../base/backend.ts";
+import { Failure } from "../../../base/errors.ts";
+import { printable } from "../../../base/text.ts";
+import type { UndoRequest } from "../../port.ts";
+import { Connections } from "../connections.ts";
+import { rowOf, rowsOf } from "../query.ts";
+import { addresses } from "./workspace.ts";
+
+const PATIENCE_MS = 60_000;
+/** Well within the shortest of an undo's waits. */
+const LOOK_EVERY_MS = 4;
+const SLOWEST_POLL_MS = 100;
+/** A wait this short is not worth a person's notice. */
+const QUIET_MS = 1000;
+const MOST_NAMED = 3;
+
+/** A transaction, and the lock of its that the undo waited for. */
+interface Blocker {
+  /** Null for a prepared transaction. */
+  pid: number | null;
+  role: string | null;
+  application: string | null;
+  /** Null where Postgres hides it, as it does of another role's transaction. */
+  ageMs: number | null;
+  transaction: string;
+  target: string;
+  mode: string;
+  table: string | null;
+  seenAt: number;
+}
+
+function describe({ pid, role, application, ageMs, table, seenAt }: Blocker): string {
+  const seconds = Math.floor(((ageMs ?? 0) + performance.now() - seenAt) / 1000);
+  const details = [
+    application && `application ${application}`,
+    role && `role ${role}`,
+    `open for ${ageMs === null ? "at least " : ""}${seconds} s`,
+  ];
+  const who = pid === null ? "a prepared transaction" : `the transaction of pid ${pid}`;
+  return printable(`${who} (${details.filter(Boolean).join(", ")}), which holds a lock${table ? ` in ${table}` : ""}`);
+}
+
+/**
+ * Finds out who is in an undo's way, and waits for them to go. Postgres tells who blocks a backend only while that
+ * backend waits, so a second connection looks on.
+ */
+export class Blockers {
+  #latest: Blocker[] = [];
+  #isTrying = false;
+  #isOver = false;
+  /** On waiting, and on tries that had to be repeated. */
+  #spentMs = 0;
+
+  private constructor(
+    private readonly client: pg.Client,
+    private readonly request: UndoRequest,
+  ) {}
+
+  static async of(client: pg.Client, request: UndoRequest): Promise<Blockers> {
+    const blockers = new Blockers(client, request);
+    const { pid } = await rowOf<{ pid: number }>(client, "undo/own-pid");
+    const backend = addresses.get(client);
+    // With no room for another connection the undo still works. It only tries again without knowing when to.
+    if (backend) blockers.#lookOn(backend, pid).catch(() => {});
+    return blockers;
+  }
+
+  /** `work` answers undefined once it has let go of its locks. Then so does this, when its blockers have gone. */
+  async outlast<Result>(work: () => Promise<Result | undefined>): Promise<Result | undefined> {
+    this.#latest = [];
+    this.#isTrying = true;
+    const result = await work().finally(() => (this.#isTrying = false));
+    if (result !== undefined) return result;
+
+    const began = performance.now();
+    const unnamed = new Set(this.#latest);
+    for (let pause = 1, left = await this.#remaining(); left.length > 0; left = await this.#remaining()) {
+      const waitedMs = performance.now() - began;
+      this.#giveUpAfter(this.#spentMs + waitedMs, left);
+      for (const blocker of waitedMs > QUIET_MS ? left.slice(0, MOST_NAMED) : [])
+        if (unnamed.delete(blocker)) this.request.onBlocked?.(describe(blocker));
+      await sleep(pause);
+      pause = Math.min(2 * pause, SLOWEST_POLL_MS);
+    }
+    this.#spentMs += performance.now() - began;
+    return undefined;
+  }
+
+  /** The same, again and again until `work` has an answer. */
+  async retry<Result>(work: () => Promise<Result | undefined>): Promise<Result> {
+    const origin = performance.now() - this.#spentMs;
+    for (let round = 1; ; round++) {
+      const result = await this.outlast(work);
+      if (result !== undefined) return result;
+      await sleep(Math.random() * Math.min(25 * round, 1000));
+      this.#spentMs = performance.now() - origin;
+      this.#giveUpAfter(this.#spentMs, []);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#isOver = true;
+  }
+
+  async #lookOn(backend: Backend, pid: number): Promise<void> {
+    const connections = new Connections(backend);
+    await connections.use(async (onlooker) => {
+      for (; !this.#isOver; await sleep(LOOK_EVERY_MS)) if (this.#isTrying) await this.#look(onlooker, pid);
+    });
+    await connections.close();
+  }
+
+  async #look(onlooker: pg.Client, pid: number): Promise<void> {
+    if ((await rowsOf(onlooker, "undo/is-waiting", pid)).length === 0) return;
+    const found = await rowsOf<Blocker>(onlooker, "undo/blockers", pid);
+    if (found.length > 0) this.#latest = found.map((blocker) => ({ ...blocker, seenAt: performance.now() }));
+  }
+
+  async #remaining(): Promise<Blocker[]> {
+    const latest = this.#latest;
+    if (latest.length === 0) return [];
+    const holding = await rowsOf<{ transaction: string }>(this.client, "undo/still-blocking", JSON.stringify(latest));
+    return latest.filter((blocker) => holding.some(({ transaction }) => transaction === blocker.transaction));
+  }
+
+  #giveUpAfter(spentMs: number, remaining: Blocker[]): void {
+    const { patienceMs = PATIENCE_MS } = this.request;
+    if (spentMs <= patienceMs) return;
+    const waited = `nothing was changed: after ${patienceMs / 1000} seconds`;
+    if (remaining.length === 0)
+      throw new Failure(`${waited}, other transactions still kept the rows or tables locked. Try again`);
+    const named = remaining.slice(0, MOST_NAMED).map(describe).join(", and for ");
+    throw new Failure(`${waited} it was still waiting for ${named}. Let that finish or end it, then try again`);
+  }
+}
