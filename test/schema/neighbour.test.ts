@@ -39,7 +39,7 @@ test("additions go through while a report has the tables open, say that they wer
   const before = await wholeDatabase(shop.direct);
   const additions = [
     "create index on orders (total)",
-    "create index on sale (order_id)",
+    "begin; update item set refund_of = 1; create index on sale (order_id); commit",
     "create table note (id serial primary key, order_id int references orders)",
     "alter table note add column item_id int references item",
     "do $$ begin alter table item add foreign key (id) references orders; end $$",

@@ -1,7 +1,7 @@
 /** An inverse can need more locks than its statement took: CREATE INDEX lets readers in, and DROP INDEX does not. */
 import type { Task } from "./capture.ts";
 import { isKnownForm, newPartitions, type SchemaChange, validatedConstraint } from "./known-forms.ts";
-import type { Recipe } from "./recipe.ts";
+import type { Recipe, Snapshot } from "./recipe.ts";
 import type { Stage } from "./script.ts";
 
 /** Why an inverse was stored without a drill. */
@@ -56,8 +56,19 @@ const readsRows = ({ script, digests }: DrillableChange): boolean =>
 
 const domainOf = ({ id, domain, place }: Recipe): Recipe["domain"] => (place?.keyword === "domain" ? id : domain);
 
+const versionOf = ({ id, definition, bound }: Recipe): string => JSON.stringify([id, definition, bound]);
+
+/** What the inverse makes, drops or redefines. Attaching or detaching a partition also remakes what hangs on it. */
+function remade({ before, after }: SchemaChange): Recipe[] {
+  const recipes = [...before.recipes, ...after.recipes];
+  const versions = ({ recipes: all }: Snapshot) => new Set(all.map(versionOf));
+  const [earlier, later] = [versions(before), versions(after)];
+  const changed = recipes.filter((recipe) => !earlier.has(versionOf(recipe)) || !later.has(versionOf(recipe)));
+  return changed.some(({ bound }) => bound) ? recipes : changed;
+}
+
 function weigh(task: Task, change: DrillableChange): Promise<Weight> | Weight {
-  const recipes = [...change.before.recipes, ...change.after.recipes];
+  const recipes = remade(change);
   // Statistics come and go under one and the same lock.
   const holders = oids(recipes.map(({ within, place }) => (place?.keyword === "statistics" ? null : within)));
   const parents = newPartitions(change).flatMap((partition) => partition.parents ?? []);
@@ -66,7 +77,8 @@ function weigh(task: Task, change: DrillableChange): Promise<Weight> | Weight {
   const domains = reads ? oids(change.before.recipes.map(domainOf)) : [];
   if (others.length + domains.length === 0) return { borrowed: [] };
 
-  const tables = [...holders, ...parents, ...oids(recipes.map(({ id, shape }) => shape && id))];
+  const relations = change.after.recipes.filter(({ shape, position }) => shape ?? position);
+  const tables = [...holders, ...parents, ...oids(relations.map(({ id }) => id))];
   const constraint = validatedConstraint(change);
   const validated = constraint && { oid: oids([constraint.id])[0], definition: constraint.definition };
   return task("weigh", { tables, others, domains, reads, validated });

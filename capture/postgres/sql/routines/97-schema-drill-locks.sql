@@ -51,7 +51,7 @@ end
 $$;
 
 -- What a drill would cost the application, and whether anything here could stop an inverse of a known form.
--- request: tables, which the inverse alters; others and domains, which lead to more that it locks; reads, whether it
+-- request: tables and sequences, which the inverse alters; others and domains, which lead to more that it locks; reads, whether it
 -- reads the tables; validated, a constraint that it adds again as NOT VALID.
 create or replace function belay.weigh_schema_drill(request jsonb)
 returns jsonb
@@ -70,10 +70,11 @@ begin
   if borrowed = '{}' then
     return jsonb_build_object('borrowed', borrowed);
   end if;
-  select sum(pg_column_size(i)) into image_bytes from belay.open_images() i;
+  select sum(pg_column_size(i)) into image_bytes from belay.open_images() i where step >= belay.note('step')::integer;
   unhindered := image_bytes is null
     and not exists (select from pg_event_trigger where evtenabled <> 'D' and evtevent in ('ddl_command_start', 'ddl_command_end', 'sql_drop')
       and (evttags is null or evttags && '{ALTER TABLE,DROP TABLE,DROP INDEX,DROP TRIGGER,DROP SEQUENCE,COMMENT}'))
+    and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = any (tables) and deptype = 'e')
     and not exists (
       select from pg_class
       where oid = any (tables) and not (pg_has_role(relowner, 'usage') and has_schema_privilege(relnamespace, 'usage')));

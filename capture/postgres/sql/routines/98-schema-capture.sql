@@ -49,7 +49,8 @@ begin
   for relation in
     select c.oid from pg_class c where c.oid = any (belay.texts(request -> 'lock')::oid[]) and relkind = 'r' order by 1
   loop
-    execute format('lock table only %s in access exclusive mode', relation);
+    execute format('lock table only %s in %s mode', relation,
+      case when request -> 'altered' -> belay.relation_id(relation) = 'true' then 'access exclusive' else 'share row exclusive' end);
   end loop;
   -- LOCK does not take a sequence. These change nothing, and take the same lock as the statement will.
   for statement in
