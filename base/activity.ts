@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 /** Records can trail the work that they are of, and an agent that connects for each statement is soon back. */
 const LINGER_MS = 2000;
 /** A database that stays silent must not stop work elsewhere. */
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 3000;
 
 /** Background work that is done only while something is going on, and once more when that is over. */
 export interface Chore {
@@ -18,6 +18,7 @@ export class Activity {
   #until = performance.now() + LINGER_MS;
   readonly #beforeWrites = new Set<Chore>();
   #waking: Promise<unknown> = Promise.resolve();
+  #wakingOrLate: Promise<unknown> = this.#waking;
 
   /** Negative or zero while something is going on. */
   get quietMs(): number {
@@ -55,17 +56,17 @@ export class Activity {
     const rested = [...this.#beforeWrites].filter(({ isResting }) => isResting);
     this.#until = performance.now() + LINGER_MS;
     if (rested.length > 0) {
-      const rounds = Promise.allSettled(rested.map((chore) => chore.run()));
-      this.#waking = Promise.race([rounds, sleep(PATIENCE_MS, undefined, { ref: false })]);
+      this.#waking = Promise.allSettled(rested.map((chore) => chore.run()));
+      this.#wakingOrLate = Promise.race([this.#waking, sleep(PATIENCE_MS, undefined, { ref: false })]);
     }
-    await this.#waking;
+    await this.#wakingOrLate;
   }
 
-  /** Stays awake until the function that it gives is called. */
+  /** For work on the database, which waits however long that takes to resume. Gives the way to let go. */
   async hold(): Promise<() => void> {
-    const waking = this.wake();
+    void this.wake();
     this.#holders++;
-    await waking;
+    await this.#waking;
     return () => {
       this.#holders--;
       this.#until = performance.now() + LINGER_MS;

@@ -21,6 +21,8 @@ export class RememberedPlans {
   #plans = new Map<string, UndoPlan>();
   #signs: SignsOfWrites | undefined;
   #lookedAt = -Infinity;
+  /** The last look found that someone had written, so the database is awake anyway. */
+  #isInUse = false;
 
   constructor(
     private readonly database: ProtectedDatabase,
@@ -32,7 +34,8 @@ export class RememberedPlans {
     const started = performance.now();
     const [sinceMs, used] = [started - this.#lookedAt, new Map<string, UndoPlan>()];
     const quietThenMs = this.activity.quietMs - sinceMs;
-    const isDue = (plan: UndoPlan) => quietThenMs <= 0 || (canBeUndone(plan) && sinceMs >= pauseAfter(quietThenMs));
+    const pauseMs = this.#isInUse ? 0 : pauseAfter(quietThenMs);
+    const isDue = (plan: UndoPlan) => quietThenMs <= 0 || (canBeUndone(plan) && sinceMs >= pauseMs);
     let before: SignsOfWrites | undefined;
 
     const result = await work(async (request) => {
@@ -45,6 +48,7 @@ export class RememberedPlans {
       return plan;
     });
     if (before) {
+      this.#isInUse = before.counters !== this.#signs?.counters;
       // Planning moves the snapshot, so a write during the round is left for the counters to show.
       this.#signs = { counters: before.counters, snapshot: (await signsOfWrites(this.database)).snapshot };
       this.#lookedAt = started;

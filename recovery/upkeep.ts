@@ -42,7 +42,9 @@ export function startUpkeep({ ledger, database, journal, settings, log, onAlert,
   const { retentionMs, monitorMs, notifyUrl } = settings;
   const monitor = ledger.isShared ? ledger.standFor("monitor") : undefined;
   const resting = database && new RestingDatabase(database, ledger);
-  const sync = async () => void (await Promise.all([resting?.sync(), journal.sync(ledger)]));
+  async function sync(): Promise<void> {
+    await Promise.all([resting?.sync(), journal.sync(ledger)]);
+  }
   async function expire(before: Date): Promise<number> {
     const [inDatabase = 0, elsewhere] = await Promise.all([resting?.expire(before), journal.expire(before)]);
     return inDatabase + elsewhere;

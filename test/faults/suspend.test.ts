@@ -1,8 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { createLogger } from "../../base/log.ts";
+import { Journal } from "../../capture/journal/journal.ts";
 import { Cluster } from "../../cli/local/cluster.ts";
+import { openLedger } from "../../ledger/ledger.ts";
 import { pauseAfter } from "../../recovery/remembered-plans.ts";
 import { RestingDatabase } from "../../recovery/resting-database.ts";
+import { startUpkeep } from "../../recovery/upkeep.ts";
 import { query } from "../cli/belay.ts";
 import { startRelay } from "../machines/scene.ts";
 import { scratchFolder } from "../support/folder.ts";
@@ -65,6 +69,17 @@ test("the last record is collected before a rest, and the rest ends when images 
   await resting.expire(new Date());
   await resting.sync();
   expect(await shop.ledger.actions(shop.run)).toMatchObject([{ images: "expired" }]);
+});
+
+test("an undo in another process keeps the gateway collecting records, in case it is killed", async () => {
+  await using shop = await startGateway(ITEMS);
+  const quiet = { log: createLogger("silent"), onAlert() {}, onStates() {} };
+  const upkeep = startUpkeep({ ...shop, journal: new Journal(shop.ledger, {}), ...quiet });
+  await shop.agent.end();
+  await expect.poll(() => shop.ledger.activity.quietMs, PATIENT).toBeGreaterThan(0);
+  const other = await openLedger(shop.settings.home);
+  await other.whileWorking(async () => expect.poll(() => shop.ledger.activity.quietMs).toBeLessThan(0));
+  await Promise.all([other.close(), upkeep.stop()]);
 });
 
 test("the monitor's pauses grow, and leave a host that suspends after five minutes room to do so", () => {

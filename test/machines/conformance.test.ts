@@ -7,6 +7,7 @@ import { afterAll, expect, onTestFinished, test } from "vitest";
 import { denyApproval } from "../../authority/approvals.ts";
 import { createLogger } from "../../base/log.ts";
 import { Attempt } from "../../gateway/exec/attempt.ts";
+import { actionId } from "../../capture/postgres/changes.ts";
 import { PolicySource } from "../../policy/source.ts";
 import { messageOf, preset, registryFile, startBank, startWebhook } from "./scene.ts";
 
@@ -130,6 +131,20 @@ test("a request that succeeds between its losses is never left to a person", asy
     await agent.pay();
   }
   expect(await agent.payments()).toBe(2);
+});
+
+test("a transaction that is given a lost one's id, in the same second, cannot commit in its name", async () => {
+  const agent = await bank.agent();
+  const lost = await operation(await agent.lose("before"));
+  const client = await agent.open();
+  await client.query("begin; insert into payment (payee) values ('twin')");
+  const [{ tx }] = await bank.direct.query(`
+    select (date_part('epoch', xact_start)::bigint - 1700000000) << 32 | backend_xid::text::bigint as tx
+    from pg_stat_activity where datname = current_database() and backend_xid is not null order by xact_start desc limit 1`);
+  await ledger.machines.open({ ...(await ledger.action(lost.id))!, id: actionId(tx) }, "another request", {});
+  await expect(client.query("commit").finally(() => client.end())).rejects.toMatchObject({ code: "40001" });
+  expect(await bank.direct.query("select from payment where payee = 'twin'")).toEqual([]);
+  await bank.controller().advance(lost.id);
 });
 
 test("a duplicate event does nothing, even when both arrive at once", async () => {

@@ -49,7 +49,7 @@ async function lostSigns(ledger, committing) {
 async function takeId(client, xid) {
   for (;;) {
     const { rows } = (await client.query("begin; select pg_current_xact_id()::text as id"))[1];
-    if (Number(rows[0].id) >= Number(xid)) return expect(rows[0].id).toBe(xid);
+    if (Number(rows[0].id) >= Number(xid)) return rows[0].id;
     await client.query("rollback");
   }
 }
@@ -68,7 +68,7 @@ test("Postgres crashes before a commit reaches its WAL, and gives the id to the 
 
   expect(await findingOn(cluster, signs)).toBe("not-applied");
   const application = await connect(asOwner(cluster));
-  await takeId(application, signs.xid);
+  expect(await takeId(application, signs.xid)).toBe(signs.xid);
   expect(await findingOn(cluster, signs)).toBe("not-applied");
   expect(await findingOn(cluster, { xid: signs.xid, tx: signs.tx })).toBe("unknown");
   await application.query("insert into payment values ('application'); commit");
