@@ -101,7 +101,7 @@ test("while the ledger's server is gone, writes are refused and reads go on, and
 
 test("one gateway at a time monitors, keys are locked across both, and a home's images are left to that home", async () => {
   const { one, two, stopOne, run } = await startPair({ BELAY_MONITOR_INTERVAL: "100ms" });
-  const [byOne, byTwo] = [vi.spyOn(one.resources, "planUndo"), vi.spyOn(two.resources, "planUndo")];
+  const [byOne, byTwo] = [vi.spyOn(one.ledger, "countCaptured"), vi.spyOn(two.ledger, "countCaptured")];
   const saved = action(run.id, { entry: "shell" });
   await two.ledger.journal.begin(saved, { kind: "project", intent: null, changes: [] });
   await two.ledger.journal.settle(saved, { outcome: "applied", changes: [] });
