@@ -1,7 +1,7 @@
 import pg from "pg";
 import type { CommitSigns, Finding, ServerIdentity } from "../../ledger/machines.ts";
 import type { Connections } from "./connections.ts";
-import { rowOf, run } from "./query.ts";
+import { call, rowOf, run } from "./query.ts";
 
 const ID_IN_THE_FUTURE = "22023";
 
@@ -16,13 +16,8 @@ async function statusOf(client: pg.Client, xid: string): Promise<string> {
 
 /** Whether this is the server that was sent the commit, though it may have crashed since. A copy would lag behind it. */
 async function isSameServer(client: pg.Client, then: ServerIdentity): Promise<boolean> {
-  try {
-    const { server: now } = await rowOf<{ server: ServerIdentity }>(client, "server-identity");
-    return now.history === then.history && BigInt(now.flushed) >= BigInt(then.flushed);
-  } catch (error) {
-    if (error instanceof pg.DatabaseError) return false;
-    throw error;
-  }
+  const now = await call<ServerIdentity | null>(client, "server_identity");
+  return now?.history === then.history && BigInt(now.flushed) >= BigInt(then.flushed);
 }
 
 /** Ends the transaction if it only waits for its client. `backend` is the agents' role, which may end their sessions. */

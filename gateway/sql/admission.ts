@@ -1,5 +1,7 @@
 import type { Socket } from "node:net";
+import { refuseTransactionPooler } from "../../base/connect.ts";
 import { messageOf } from "../../base/errors.ts";
+import { TransactionPooler } from "../../base/pooler.ts";
 import { scramVerifier } from "../../base/scram.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { type GateParts, Gatekeeper } from "../gatekeeper.ts";
@@ -71,6 +73,7 @@ export class Admission {
     } catch (error) {
       this.parts.log.warn(`Could not connect an agent to Postgres: ${messageOf(error)}`);
       if (error instanceof LoginFailure) return turnAway(error.report);
+      if (error instanceof TransactionPooler) return turnAway({ code: "08004", message: `belay: ${error.fault}` });
       return turnAway({
         code: "58000",
         message: "belay: capture could not be set up for this connection; the gateway's log says why",
@@ -86,16 +89,21 @@ export class Admission {
 
     const passedOn = new Map([...parameters].filter(([name]) => !/^belay\./i.test(name)));
     const backend = { ...database.backend, database: scratch.connectedTo };
+    // Any other failure comes again below, in the words that the agent is owed.
+    await refuseTransactionPooler(backend).catch((error: unknown) => {
+      if (error instanceof TransactionPooler) throw error;
+    });
     const { socket: server, greeting, cancelKey } = await connectBackend(backend, passedOn);
     try {
       const link = new Link(server, greeting, client);
       const gatekeeper = new Gatekeeper(this.parts, "sql", run.id);
       const interjector = new (scratch.isInProtected ? Interjector : ScratchInterjector)(link, database.gatewayKey);
-      const backendPid = await (interjector instanceof ScratchInterjector
+      const attached = await (interjector instanceof ScratchInterjector
         ? interjector.open(scratch)
         : attachRun(this.parts, interjector, run.id));
+      const { backendPid } = attached;
       link.noteBackend(backendPid);
-      const parts = { link, interjector, gatekeeper, database, scratch, backendPid };
+      const parts = { link, interjector, gatekeeper, database, scratch, ...attached };
       const supervisor = scratch.isInProtected
         ? new Supervisor({ ...parts, provedPrepared: this.#provedPrepared })
         : new ScratchSupervisor({ ...parts, provedPrepared: this.#preparedInScratch });

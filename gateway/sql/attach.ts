@@ -1,6 +1,7 @@
 import type { Settings } from "../../base/settings.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { ServerIdentity } from "../../ledger/machines.ts";
 import type { RunIdentity } from "../../ledger/records.ts";
 import { Halt } from "./halt.ts";
 import type { Interjector } from "./interjector.ts";
@@ -9,6 +10,18 @@ interface AttachParts {
   database: ProtectedDatabase;
   ledger: Ledger;
   settings: Settings;
+}
+
+export interface Attached {
+  /** From Postgres, since a proxy's cancel key hides it. */
+  backendPid: number;
+  server?: ServerIdentity;
+}
+
+interface Answer {
+  backendPid: number;
+  server: ServerIdentity | null;
+  routines: Record<string, number>;
 }
 
 /** The run and its ancestors, which the database keeps a copy of. */
@@ -22,12 +35,12 @@ async function lineageOf(ledger: Ledger, id: string | null): Promise<RunIdentity
     : [];
 }
 
-/** Ties a backend to its run, on the server, and turns capture on. Returns its pid, which a proxy's cancel key hides. */
-export async function attachRun(parts: AttachParts, interjector: Interjector, run: string): Promise<number> {
+/** Ties a backend to its run, on the server, and turns capture on. */
+export async function attachRun(parts: AttachParts, interjector: Interjector, run: string): Promise<Attached> {
   const { database, ledger, settings } = parts;
   const request = { run, runs: await lineageOf(ledger, run), guarantee: settings.gate.mode === "guarantee" };
-  const attach = () => interjector.callAtLogin<{ pid: number; routines: Record<string, number> }>("attach", request);
-  const { pid, routines } = await attach().catch(async (error: unknown) => {
+  const attach = () => interjector.callAtLogin<Answer>("attach", request);
+  const { backendPid, server, routines } = await attach().catch(async (error: unknown) => {
     if (!(error instanceof Halt)) throw error;
     // The database was restored or made again while the gateway ran.
     await interjector.abandonTransaction();
@@ -36,5 +49,5 @@ export async function attachRun(parts: AttachParts, interjector: Interjector, ru
     return attach();
   });
   interjector.routines = routines;
-  return pid;
+  return { backendPid, server: server ?? undefined };
 }

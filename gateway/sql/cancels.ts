@@ -18,7 +18,7 @@ export function cancelRequests(connections: ReadonlySet<AgentConnection>, backen
 
   async function cancelOwn(isMeant: (key: Buffer) => boolean): Promise<boolean> {
     const target = [...connections].find(({ cancelKey }) => isMeant(cancelKey));
-    if (target && !target.conversation.cancelWait()) await cancelOnBackend(backend, target.cancelKey);
+    if (target && !target.conversation.cancel()) await cancelOnBackend(backend, target.cancelKey);
     return target !== undefined;
   }
 

@@ -65,7 +65,7 @@ export class Conversation {
   }
 
   /** Acts on a cancel request. False if the server is at work, and has to be sent the request too. */
-  cancelWait(): boolean {
+  cancel(): boolean {
     const { link, supervisor } = this.parts;
     if (supervisor.wait.cancel()) return true;
     if (this.#busy || this.#next < this.#queue.length || this.#frames.midMessage) supervisor.cancel();

@@ -7,7 +7,6 @@ import { type Admitted, recordOf } from "./admitted.ts";
 import { Halt } from "./halt.ts";
 import type { Interjector } from "./interjector.ts";
 import { type Link, LinkClosed } from "./link.ts";
-import { identifyServer } from "./server-identity.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Outcome } from "./wire/replies.ts";
 import type { Report } from "./wire/report.ts";
@@ -16,6 +15,7 @@ interface Parts {
   link: Link;
   gatekeeper: Gatekeeper;
   interjector: Interjector;
+  server?: ServerIdentity;
   report(report: Report): Buffer;
 }
 
@@ -42,12 +42,10 @@ export class LostCommits {
   #inFlight: Commit | undefined;
   /** The last commit, and how much the client had sent by then. Whatever it sends next shows that it is still there. */
   #answered: { commit: Commit; at: number; bytesRead: number } | undefined;
-  #server: ServerIdentity | undefined;
   /** The transaction about to commit, if it repeats one that was lost. */
   #retry: Transaction["transcript"] | undefined;
 
   constructor(private readonly parts: Parts) {
-    if (parts.link.client) identifyServer(parts.link, (server) => (this.#server = server));
     parts.link.client?.on("end", () => this.#noteLeaving(false)).on("close", (failed) => this.#noteLeaving(failed));
   }
 
@@ -118,7 +116,7 @@ export class LostCommits {
   #doubt(commit: Commit): Promise<void> {
     const { signs, record, transcript } = commit;
     const { gatekeeper } = this.parts;
-    const kept = { commit: { server: this.#server, ...signs } };
+    const kept = { commit: { server: this.parts.server, ...signs } };
     return (commit.doubted ??= gatekeeper.doubt(actionId(signs.tx), record, transcript.digest, kept));
   }
 }

@@ -1,4 +1,5 @@
 import type { Admitted } from "./admitted.ts";
+import type { Attached } from "./attach.ts";
 import type { Scratch } from "./classify/scratch.ts";
 import { Interjector } from "./interjector.ts";
 import { type Occasion, Supervisor } from "./supervisor.ts";
@@ -6,12 +7,11 @@ import type { Outcome } from "./wire/replies.ts";
 
 /** Asks with the plain queries in `calls/scratch/`, since schema belay is not there. They need no key. */
 export class ScratchInterjector extends Interjector {
-  /** Returns the backend's pid. */
-  async open({ connectedTo }: Scratch): Promise<number> {
+  async open({ connectedTo }: Scratch): Promise<Attached> {
     const { name, pid } = await this.callAtLogin<{ name: string; pid: number }>("database");
     // A pooler can give the protected database another name.
     if (name !== connectedTo) throw new Error(`${connectedTo} leads to database ${name}`);
-    return pid;
+    return { backendPid: pid };
   }
 
   override async call<Answer>(name: string, request?: { questions?: { topic: string }[] }): Promise<Answer> {

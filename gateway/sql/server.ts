@@ -87,10 +87,8 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
     if (!server.listening) connection?.conversation.drain();
   }
 
-  async function disconnect(connection: AgentConnection, reason: string): Promise<void> {
-    connection.conversation.end("57P01", reason);
-    // A running statement would not notice that its connection is gone, and would keep its locks.
-    await cancelOnBackend(database.backend, connection.cancelKey);
+  function disconnect({ conversation, cancelKey }: AgentConnection, reason: string): Promise<void> {
+    return conversation.interrupt("57P01", reason, () => cancelOnBackend(database.backend, cancelKey));
   }
 
   async function closeInterrupted(): Promise<void> {

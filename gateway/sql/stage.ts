@@ -9,6 +9,7 @@ import type { Prover } from "./prover.ts";
 import { runSchemaStep } from "./schema-step.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Outcome } from "./wire/replies.ts";
+import type { Report } from "./wire/report.ts";
 
 interface StageParts {
   link: Link;
@@ -16,6 +17,7 @@ interface StageParts {
   database: ProtectedDatabase;
   interjector: Interjector;
   prover: Prover;
+  report(report: Report): Buffer;
 }
 
 /** Sees to it that whatever a statement changes is captured. */
@@ -24,10 +26,24 @@ export class Stage {
 
   constructor(private readonly parts: StageParts) {}
 
+  /** Halts if a table that the statement writes cannot be armed just now. Any other gap is left to the witness. */
   async arm(outlook: Outlook): Promise<void> {
-    if (!outlook.needsArming || this.#armedFor.has(outlook)) return;
-    await this.parts.database.arm();
-    this.#armedFor.add(outlook);
+    const { needsArming, assignments } = outlook;
+    if (!needsArming || this.#armedFor.has(outlook)) return;
+    const busy = (await this.parts.database.arm()).filter(({ kind }) => kind === "busy");
+    if (busy.length === 0) this.#armedFor.add(outlook);
+    const written = assignments === "unknown" ? [] : assignments.map(({ relation }) => relation);
+    const obstacle = busy.find(({ table }) => written.includes(table.oid));
+    if (!obstacle) return;
+    await this.parts.interjector.provokeError();
+    throw new Halt(
+      this.parts.report({
+        severity: "ERROR",
+        code: "40001",
+        message: `belay: the statement did not run, because ${obstacle.table.name} has no capture triggers yet: ${obstacle.cause}`,
+        hint: "Roll back, and send it again once that transaction has ended.",
+      }),
+    );
   }
 
   /** Does all that `beforeWrite` would for a plain write of rows. False, with nothing done, if that takes a call. */

@@ -5,6 +5,7 @@ import { type Decision, refuses } from "../../policy/verdict.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import type { Particulars } from "../hold.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
+import type { Attached } from "./attach.ts";
 import { CaptureCheck } from "./capture-check.ts";
 import { encodeText } from "./classify/encoding.ts";
 import type { Statement } from "./classify/parse.ts";
@@ -33,12 +34,11 @@ export interface Occasion {
   alone: boolean;
 }
 
-export interface SupervisorParts {
+export interface SupervisorParts extends Attached {
   link: Link;
   interjector: Interjector;
   gatekeeper: Gatekeeper;
   database: ProtectedDatabase;
-  backendPid: number;
   /** The prepared transactions that were proved through this gateway, by run and name. */
   provedPrepared: Set<string>;
   scratch: Scratch;
@@ -76,13 +76,13 @@ export class Supervisor {
     this.interjector = interjector;
     this.interpreter = new Interpreter(link, this.interjector, scratch);
     this.#prover = new Prover(this.interjector, this.interpreter, database, gatekeeper.settings);
-    this.#stage = new Stage({ ...parts, prover: this.#prover });
+    this.#stage = new Stage({ ...parts, report, prover: this.#prover });
     this.#prepared = new PreparedTransactions(gatekeeper.run, parts.provedPrepared);
     this.#holds = new Holds(this.interjector, gatekeeper, scratch.isInProtected ? undefined : scratch.connectedTo);
     this.#captureCheck = scratch.isInProtected ? new CaptureCheck({ ...parts, report }) : undefined;
     this.pendingCancel = new PendingCancel(link, interjector);
     this.#intents = new Intents(parts);
-    this.lost = new LostCommits({ link, interjector, gatekeeper, report });
+    this.lost = new LostCommits({ ...parts, report });
     this.wait = new HoldWait({ link, interjector: this.interjector, gatekeeper, report });
   }
 

@@ -43,6 +43,22 @@ begin
 end
 $$;
 
+-- Tells this server from a copy of it, should a commit's answer be lost. Null on a standby, and where a host will not say.
+-- A WAL file's name begins with the timeline. pg_control has a promoted standby's only after its next checkpoint.
+create or replace function belay.server_identity()
+returns jsonb
+language plpgsql as $$
+begin
+  return jsonb_build_object(
+    'history', concat_ws('/',
+      (pg_control_system()).system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8), to_regclass('belay.action')::oid),
+    'flushed', pg_wal_lsn_diff(pg_current_wal_flush_lsn(), '0/0')::text,
+    'pid', pg_backend_pid());
+exception when others then
+  return null;
+end
+$$;
+
 create or replace function belay.attach(request jsonb, started_at timestamptz)
 returns jsonb
 language plpgsql security definer as $$
@@ -62,7 +78,7 @@ begin
   perform belay.mark_session(request);
   -- A pooled backend may still be counting its last client's writes.
   perform pg_stat_force_next_flush();
-  return jsonb_build_object('pid', pg_backend_pid(), 'routines', jsonb_build_object(
+  return jsonb_build_object('backendPid', pg_backend_pid(), 'server', belay.server_identity(), 'routines', jsonb_build_object(
     'prove', 'belay.prove_commit'::regproc::oid::bigint, 'record', 'belay.record_commit'::regproc::oid::bigint));
 end
 $$;

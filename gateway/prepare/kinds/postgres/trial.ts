@@ -54,7 +54,7 @@ export class Trial {
       // The undo is drilled whatever the mode.
       const strict = { ...parts, settings: { ...settings, gate: { ...settings.gate, mode: "guarantee" as const } } };
       const interjector = new Interjector(link, database.gatewayKey);
-      const backendPid = await attachRun(strict, interjector, run);
+      const { backendPid } = await attachRun(strict, interjector, run);
       link.noteBackend(backendPid);
       await interjector.command("set lock_timeout = '30s'");
       const supervisor = new Supervisor({
