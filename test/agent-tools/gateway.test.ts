@@ -12,7 +12,7 @@ import { Cleanup } from "../../cli/cleanup.ts";
 import { type Stack, startStack } from "../../cli/protect/stack.ts";
 import { runEnvironment } from "../../cli/run-environment.ts";
 import type { Operation } from "../../ledger/machines.ts";
-import { createDatabase, type TestDatabase } from "../support/database.ts";
+import { createHostedDatabase, type TestDatabase } from "../support/database.ts";
 import { connect } from "./scene.ts";
 
 const RULES = [
@@ -25,9 +25,7 @@ let stack: Stack, direct: TestDatabase, signer;
 beforeAll(async () => {
   const folder = mkdtempSync(join(tmpdir(), "belay-test-"));
   cleanup.defer(() => rmSync(folder, { recursive: true }));
-  direct = await createDatabase();
-  cleanup.defer(() => direct[Symbol.asyncDispose]());
-  await direct.query(`
+  direct = await createHostedDatabase(`
     create table customers (id int primary key);
     create table orders (id int primary key, customer int references customers on delete cascade);
     create table notes (id int primary key, body text);
@@ -35,10 +33,11 @@ beforeAll(async () => {
     insert into customers select generate_series(1, 5);
     insert into orders select n, 1 + n % 5 from generate_series(1, 10) n;
     insert into notes select n, 'first' from generate_series(1, 9) n`);
+  cleanup.defer(() => direct[Symbol.asyncDispose]());
   writeFileSync(join(folder, "policy.json"), JSON.stringify({ rules: RULES }));
   const env = {
     BELAY_HOME: join(folder, "home"),
-    BELAY_BACKEND_URL: direct.url,
+    BELAY_BACKEND_URL: direct.owner.url,
     BELAY_POLICY_FILE: join(folder, "policy.json"),
     BELAY_GATE: "guarantee",
     BELAY_SQL_PORT: "0",

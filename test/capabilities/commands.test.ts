@@ -5,16 +5,16 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { openLedger } from "../../ledger/ledger.ts";
 import { commandLine } from "../cli/belay.ts";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/folder.ts";
 import { approver, git, repositoryIn, SECRET, startBroker } from "./scene.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 test("a person grants to a role, and an agent that never holds the secret pushes once", async () => {
-  await using database = await createDatabase();
+  await using database = await createHostedDatabase();
   const secrets = { GIT_TOKEN: SECRET, COPIED: `Bearer ${SECRET}` };
-  const belay = commandLine({ BELAY_BACKEND_URL: database.url, BELAY_EXEC_DELAY: "50ms", ...secrets });
+  const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url, BELAY_EXEC_DELAY: "50ms", ...secrets });
   const ledger = await openLedger(belay.home);
   onTestFinished(() => ledger.close());
   belay.env.BELAY_AUTHORITY_KEY = (await approver(ledger)).keyFile;

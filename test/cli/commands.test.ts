@@ -1,16 +1,16 @@
 import { rmSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 import { commandLine, query } from "./belay.ts";
 
 /** A gateway in guarantee mode and one run. Later commands are given only the home. */
 async function startScene() {
-  const database = await createDatabase(`
+  const database = await createHostedDatabase(`
     create sequence ticket;
     create table notes (id int primary key, body text);
     insert into notes values (1, 'one'), (2, 'two'), (3, 'three')`);
   onTestFinished(() => database[Symbol.asyncDispose]());
-  const belay = commandLine({ BELAY_BACKEND_URL: database.url });
+  const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url });
   const gateway = await belay.protect("--guarantee");
   belay.env = { BELAY_HOME: belay.home };
   const { id, env } = await belay.json("run", "start", "--name", "tidy");
@@ -69,7 +69,7 @@ test("with the home lost, the backend's URL is enough to list and undo a run", a
   rmSync(belay.home, { recursive: true });
   expect((await belay.run("undo", id, "--yes")).status).toBe(2);
 
-  belay.env.BELAY_BACKEND_URL = database.url;
+  belay.env.BELAY_BACKEND_URL = database.owner.url;
   expect(await belay.json("runs")).toContainEqual(expect.objectContaining({ id, name: "tidy" }));
   await belay.json("undo", id, "--yes");
   expect(await bodies()).toEqual(["one", "two", "three"]);
@@ -77,7 +77,7 @@ test("with the home lost, the backend's URL is enough to list and undo a run", a
 
 test("with the database out of reach, runs warns and shows what the ledger has", async () => {
   const { database, belay, id } = await startScene();
-  belay.env.BELAY_BACKEND_URL = `${database.url}_absent`;
+  belay.env.BELAY_BACKEND_URL = `${database.owner.url}_absent`;
   expect(await belay.run("runs")).toMatchObject({
     status: 0,
     stdout: expect.stringContaining(id),
@@ -87,7 +87,8 @@ test("with the database out of reach, runs warns and shows what the ledger has",
 });
 
 test("explain judges with the gateway's settings and executes nothing", async () => {
-  const { belay, agent, bodies } = await startScene();
+  const { database, belay, agent, bodies } = await startScene();
+  await database.query(`alter role ${database.owner.name} createrole`);
   const explained = await belay.json(
     "explain",
     "delete from notes where id = 1; delete from notes; select setval('ticket', 50)",
@@ -132,6 +133,6 @@ test("uninstall waits for the gateway to stop, and the printed SQL installs it a
   await belay.json("uninstall", "--yes");
   expect(await schemas()).toHaveLength(0);
 
-  await database.query((await belay.run("install", "--print-sql")).stdout);
+  await query(database.owner.url, (await belay.run("install", "--print-sql")).stdout);
   expect(await belay.json("explain", "select 1")).toMatchObject([{ verdict: "allow" }]);
 });

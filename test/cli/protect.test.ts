@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
 import { expect, inject, onTestFinished, test } from "vitest";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 import { scratchFile } from "../support/folder.ts";
 import { commandLine, query } from "./belay.ts";
 
@@ -34,14 +34,14 @@ test("the sample tour works as printed, and undo works with the gateway down", a
 });
 
 test("a wrapped command runs without the real credentials, and its refusals set the exit status", async () => {
-  await using database = await createDatabase(SETUP);
-  const belay = commandLine({ LIVE: database.url });
+  await using database = await createHostedDatabase(SETUP);
+  const belay = commandLine({ LIVE: database.owner.url });
   const wrap = (...command) => belay.run("protect", "--backend-ref", "LIVE", "--", ...command);
   const psql = join(inject("postgresPrograms"), "psql");
 
   const environment = await wrap("env");
   expect(environment.stdout).toContain("BELAY_RUN=run_");
-  expect(environment.stdout + environment.stderr).not.toContain(new URL(database.url).password);
+  expect(environment.stdout + environment.stderr).not.toContain(new URL(database.owner.url).password);
 
   const mixed = await wrap(psql, "-X", "-c", "delete from t where id < 3", "-c", "truncate t");
   expect(mixed.status).toBe(3);
@@ -55,26 +55,31 @@ test("a wrapped command runs without the real credentials, and its refusals set 
 });
 
 test("a start that fails says why in one line, without the password", async () => {
-  await using database = await createDatabase();
+  await using database = await createHostedDatabase();
   const squatter = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
   await once(squatter, "listening");
   onTestFinished(() => void squatter.close());
   const taken = String((squatter.address() as AddressInfo).port);
-  const { password, port } = new URL(database.url);
+  const { password, port } = new URL(database.owner.url);
   const policy = scratchFile("policy.json", '{"rules": [{"id": "x", "match": {"tabel": "t"}, "verdict": "block"}]}');
 
   for (const [env, words, status, cause] of [
     [{ BELAY_BACKEND_URL: "" }, [], 2, "No backend is set"],
-    [{}, ["--backend-ref", database.url], 2, "the name of a variable"],
+    [{}, ["--backend-ref", database.owner.url], 2, "the name of a variable"],
     [{}, ["--backend-ref", "ABSENT"], 2, "ABSENT, which is not set"],
     [{}, ["--guarantees"], 2, "unknown option"],
     [{ BELAY_POLICY_FILE: policy }, [], 2, "tabel"],
     [{ BELAY_SQL_PORT: taken }, [], 1, "BELAY_SQL_PORT"],
     [{ BELAY_HTTP_PORT: taken }, [], 1, "BELAY_HTTP_PORT"],
-    [{ BELAY_BACKEND_URL: database.url.replace(password, `${password}2`) }, [], 1, "password authentication failed"],
-    [{ BELAY_BACKEND_URL: database.url.replace(`:${port}/`, `:${taken}/`) }, [], 1, `127.0.0.1:${taken}`],
+    [
+      { BELAY_BACKEND_URL: database.owner.url.replace(password, `${password}2`) },
+      [],
+      1,
+      "password authentication failed",
+    ],
+    [{ BELAY_BACKEND_URL: database.owner.url.replace(`:${port}/`, `:${taken}/`) }, [], 1, `127.0.0.1:${taken}`],
   ] as const) {
-    const done = await commandLine({ BELAY_BACKEND_URL: database.url, ...env }).run("protect", ...words);
+    const done = await commandLine({ BELAY_BACKEND_URL: database.owner.url, ...env }).run("protect", ...words);
     expect(done).toMatchObject({ status, stdout: "" });
     expect(done.stderr.split("\n")[0]).toContain(cause);
     expect(done.stderr).not.toContain(password);
@@ -82,8 +87,8 @@ test("a start that fails says why in one line, without the password", async () =
 });
 
 test("a second gateway in the same home is turned away, and the first goes on", async () => {
-  await using database = await createDatabase();
-  const belay = commandLine({ BELAY_BACKEND_URL: database.url });
+  await using database = await createHostedDatabase();
+  const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url });
   await belay.protect();
 
   expect(await belay.run("protect")).toMatchObject({ status: 1, stderr: expect.stringContaining("already running") });

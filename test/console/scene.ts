@@ -9,7 +9,7 @@ import { loadSettings } from "../../base/settings.ts";
 import type { Cleanup } from "../../cli/cleanup.ts";
 import { startStack } from "../../cli/protect/stack.ts";
 import { runEnvironment } from "../../cli/run-environment.ts";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 
 export const TOKEN = "the-operators-own-token";
 export const HOSTILE = '<img src=x onerror="alert(1)">\u202e\u001b[2J';
@@ -31,13 +31,13 @@ const SHOP = `
 export async function startScene(cleanup: Cleanup, settings: Record<string, string> = {}) {
   const folder = mkdtempSync(join(tmpdir(), "belay-test-"));
   cleanup.defer(() => rmSync(folder, { recursive: true }));
-  const direct = await createDatabase(SHOP);
+  const direct = await createHostedDatabase(SHOP);
   cleanup.defer(() => direct[Symbol.asyncDispose]());
   writeFileSync(join(folder, "policy.json"), JSON.stringify({ rules: RULES }));
   const own = { BELAY_HOME: join(folder, "home"), BELAY_OPERATOR_TOKEN: TOKEN };
   const env = {
     ...own,
-    BELAY_BACKEND_URL: direct.url,
+    BELAY_BACKEND_URL: direct.owner.url,
     BELAY_POLICY_FILE: join(folder, "policy.json"),
     BELAY_GATE: "guarantee",
     BELAY_SQL_PORT: "0",

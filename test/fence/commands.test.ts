@@ -2,13 +2,15 @@ import { cpSync, existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandLine, query } from "../cli/belay.ts";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/folder.ts";
 import { createStore } from "../support/minio.ts";
 
 test("after a restore and a signed reconcile, the run that the backup never saw can be undone", async () => {
-  await using database = await createDatabase("create table t (id int primary key); insert into t values (1), (2)");
-  const belay = commandLine({ BELAY_BACKEND_URL: database.url });
+  await using database = await createHostedDatabase(
+    "create table t (id int primary key); insert into t values (1), (2)",
+  );
+  const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url });
   const file = `${belay.home}.backup`;
   belay.env.BELAY_AUTHORITY_KEY = `${belay.home}.key`;
   const gateway = await belay.protect();

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, inject, test } from "vitest";
 import { commandLine } from "../cli/belay.ts";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/folder.ts";
 
 const ROOT = join(import.meta.dirname, "../..");
@@ -14,11 +14,11 @@ const PAGES = readdirSync(join(ROOT, "docs"))
   .map((name) => `docs/${name}`);
 
 test("the commands of the getting-started page work as written", async () => {
-  await using database = await createDatabase("create table orders (id int primary key)");
-  const page = read("docs/getting-started.md").replace(/postgresql:\/\/app:\S+/, database.url);
+  await using database = await createHostedDatabase("create table orders (id int primary key)");
+  const page = read("docs/getting-started.md").replace(/postgresql:\/\/app:\S+/, database.owner.url);
   const blocks = [...page.matchAll(/^```sh\n(.*?)^```/gms)].map(([, text]) => text);
   const [install, start, ...rest] = blocks;
-  const belay = commandLine({ BELAY_BACKEND_URL: database.url });
+  const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url });
   const bin = scratchFolder();
   symlinkSync(join(ROOT, "dist/cli/main.js"), join(bin, "belay"));
   const PATH = [bin, dirname(process.execPath), inject("postgresPrograms"), process.env.PATH].join(":");

@@ -7,7 +7,7 @@ import { openLedger } from "../../ledger/ledger.ts";
 import { proofFrom, UNREHEARSED } from "../../oracle/proof.ts";
 import { applyUndo } from "../../recovery/undo.ts";
 import { commandLine, query } from "../cli/belay.ts";
-import { createDatabase } from "../support/database.ts";
+import { createHostedDatabase } from "../support/database.ts";
 import { scratchFile, scratchFolder } from "../support/folder.ts";
 import { promtool } from "./promtool.ts";
 
@@ -24,9 +24,9 @@ function expectPromtoolToAccept(words, input = "") {
 }
 
 test("the metrics follow an agent, and an operator in other processes", async () => {
-  await using database = await createDatabase();
+  await using database = await createHostedDatabase();
   await database.query("create table notes (id int primary key, text text); insert into notes values (1, 'a')");
-  const belay = commandLine({ BELAY_BACKEND_URL: database.url });
+  const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url });
   const gateway = await belay.protect("--guarantee", "--json");
   const scrape = async () => (await fetch(`http://127.0.0.1:${JSON.parse(gateway.banner).httpPort}/metrics`)).text();
   const { id, env } = await belay.json("run", "start");

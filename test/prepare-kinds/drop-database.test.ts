@@ -9,7 +9,7 @@ import { createRole, startGateway } from "../support/gateway.ts";
 import { runProgram } from "../support/programs.ts";
 import { failures, openKind } from "./support.ts";
 
-const shop = await startGateway();
+const shop = await startGateway("", {}, { roles: "superuser" });
 const drops = await openKind(dropDatabase, shop);
 afterAll(() => shop[Symbol.asyncDispose]());
 

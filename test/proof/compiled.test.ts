@@ -25,9 +25,7 @@ function watchProofs(shop: TestGateway) {
     offered.mockClear();
     await shop.agent.query(sql);
     for (const [changes] of learns ? general.mock.calls : [])
-      await shop.direct.query(
-        `set role ${shop.owner.name}; select belay.compile_proof('${JSON.stringify(changes)}'); reset role`,
-      );
+      await shop.asOwner(`select belay.compile_proof('${JSON.stringify(changes)}')`);
     return offered.mock.settledResults.some(({ value }) => value !== undefined);
   };
 }
@@ -121,7 +119,7 @@ describe("a routine is not believed after", () => {
   ])("%s", async (change) => {
     await using shop = await startGateway(SHOP);
     const isCompiled = await warmUp(shop);
-    await shop.direct.query(change);
+    await shop.asOwner(change);
     expect(await isCompiled(BUMP)).toBe(false);
   });
 

@@ -26,7 +26,7 @@ test.each(TRIGGER_DAMAGE)(
     expect(await unmetBy(shop, "delete from item where id = 1")).toContain("capture");
     const mend = `GRANT ${other.name} TO "${shop.owner.name}";`;
     expect(await shop.database.diagnose()).toContainEqual(
-      expect.objectContaining({ check: "capture", ok: false, mend }),
+      expect.objectContaining({ check: "capture", ok: false, mend: expect.stringContaining(mend) }),
     );
 
     await shop.direct.query(mend);
@@ -80,7 +80,7 @@ test("a capture routine that stops saving old rows is refused, or is not rated a
 });
 
 test("with track_counts off nothing is proved", async () => {
-  await using shop = await startGateway(ITEMS, GUARANTEE);
+  await using shop = await startGateway(ITEMS, GUARANTEE, { roles: "superuser" });
   await shop.agent.query("set track_counts = off");
   expect(await unmetBy(shop, "delete from item where id = 1")).toContain("capture");
 });

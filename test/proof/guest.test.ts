@@ -30,7 +30,8 @@ test("the application's pg_dump works, directly and through the gateway", async 
 });
 
 test("a publication of all tables does not stop capture, undo or expiry", async () => {
-  await using shop = await startGateway(`${ITEMS} create publication everything for all tables`, GUARANTEE);
+  await using shop = await startGateway(ITEMS, GUARANTEE);
+  await shop.direct.query("create publication everything for all tables");
   await expectProvedAndUndone(shop, "delete from item where id = 1");
   await shop.database.sweep();
   await shop.database.expire(new Date(Date.now() + 60_000));

@@ -6,13 +6,15 @@ let shop;
 let version;
 beforeAll(async () => {
   shop = await startGateway("", GUARANTEE);
+  // As many hosts allow their main login. Without it, tables with triggers are not provable.
+  await shop.direct.query(`grant set on parameter session_replication_role to ${shop.owner.name}`);
   [{ version }] = await shop.direct.query("select current_setting('server_version_num')::int / 10000 as version");
 });
 afterAll(() => shop[Symbol.asyncDispose]());
 
 /** The tables are made after the gateway has started, as a migration would make them. */
 async function expectUndone(setup, ...queries) {
-  await shop.direct.query(`drop schema if exists "Odd ""one""", public cascade; create schema public; ${setup}`);
+  await shop.asOwner(`drop schema if exists "Odd ""one""", public cascade; create schema public; ${setup}`);
   await expectProvedAndUndone(shop, ...queries);
 }
 

@@ -41,7 +41,7 @@ test("LOCK and SET do not take the snapshot early", async () => {
 });
 
 test.each([
-  ["made", "create table fresh (id int)", "insert into fresh values (1)"],
+  ["made", "create table fresh (id int); alter table fresh owner to pg_database_owner", "insert into fresh values (1)"],
   ["given a column", "alter table a add note text default 'new'", "delete from a where id = 1"],
   ["left without its triggers", "alter table a disable trigger all", "delete from a where id = 1"],
 ])("a write to a table that was %s after the snapshot is told to retry", async (_, change, write) => {

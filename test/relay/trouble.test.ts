@@ -59,7 +59,7 @@ test("messages may arrive one byte at a time", async () => {
 });
 
 test("statement_timeout ends a write, and the connection goes on", async () => {
-  const client = await shop.connect({ statement_timeout: 1000 });
+  const client = await shop.connect({ options: "-c statement_timeout=1000" });
   await expect(client.query(SLOW_WRITE)).rejects.toMatchObject({ code: "57014" });
   await client.query("reset all");
 });

@@ -28,7 +28,7 @@ const comparable = (lines: string[]) =>
       !line.startsWith("N 01000 belay: ") && !(line.startsWith("N 25P01") && lines[at + 1]?.startsWith("E 23503")),
   );
 
-/** Two equal databases for one file's tests, one of them behind a gateway. */
+/** Two equal databases for one file's tests, one of them behind a gateway. Their scripts change roles and start-up parameters. */
 export function twins(env: Record<string, string>) {
   let shop: TestGateway;
   let twin: TestDatabase;
@@ -37,7 +37,7 @@ export function twins(env: Record<string, string>) {
   const hangUp = () => clients.splice(0).forEach((client) => client.socket.destroy());
 
   beforeAll(async () => {
-    [shop, twin] = await Promise.all([startGateway(SCHEMA, env), createDatabase(SCHEMA)]);
+    [shop, twin] = await Promise.all([startGateway(SCHEMA, env, { roles: "superuser" }), createDatabase(SCHEMA)]);
   });
   afterAll(async () => {
     hangUp();

@@ -11,14 +11,19 @@ import { runProgram } from "../support/programs.ts";
 const BLOCKED = /^belay: blocked/;
 const unique = (prefix: string) => `${prefix}_${randomBytes(4).toString("hex")}`;
 
-async function startShop(env = {}) {
-  const shop = await startGateway("create table orders (id int primary key); insert into orders values (1)", {
-    BELAY_GATE: "guarantee",
-    BELAY_GATE_GUARANTEE_UNPROVABLE: "block",
-    BELAY_SCRATCH_DATABASES: "tmp_*, {shadow,spare}_*",
-    ...env,
-  });
+async function startShop(env = {}, options = {}) {
+  const shop = await startGateway(
+    "create table orders (id int primary key); insert into orders values (1)",
+    {
+      BELAY_GATE: "guarantee",
+      BELAY_GATE_GUARANTEE_UNPROVABLE: "block",
+      BELAY_SCRATCH_DATABASES: "tmp_*, {shadow,spare}_*",
+      ...env,
+    },
+    options,
+  );
   onTestFinished(() => shop[Symbol.asyncDispose]());
+  await shop.direct.query(`alter role ${shop.owner.name} createdb createrole`);
   const urlOf = (database: string) => new URL(database, shop.url).href;
   async function open(database: string) {
     const client = new pg.Client(urlOf(database)).on("error", () => {});
@@ -94,7 +99,7 @@ test("createdb, a restore of the protected database's dump, and dropdb work", as
 });
 
 test("what reaches beyond a scratch database is refused and recorded", async () => {
-  const shop = await startShop();
+  const shop = await startShop({}, { roles: "superuser" });
   await using neighbour = await createDatabase();
   const { client, name } = await shop.newScratch();
   const role = unique("intruder");

@@ -32,3 +32,25 @@ export async function createDatabase(setupSql = "") {
 }
 
 export type TestDatabase = Awaited<ReturnType<typeof createDatabase>>;
+
+/** A login without privileges, whose URL leads through the proxy. Roles belong to the cluster, which is thrown away whole. */
+export async function createRole(database: TestDatabase, prefix: string) {
+  const name = `${prefix}_${randomBytes(4).toString("hex")}`;
+  await database.query(`create role ${name} login password 'role-secret'`);
+  const url = Object.assign(new URL(database.url), {
+    username: name,
+    password: "role-secret",
+    port: inject("proxyPort"),
+  });
+  return { name, url: url.href };
+}
+
+/** A database as a host gives it: `owner` is no superuser, and is reached through a proxy. `setupSql` runs as that role. */
+export async function createHostedDatabase(setupSql = "") {
+  const database = await createDatabase();
+  const owner = await createRole(database, "owner");
+  await database.query(
+    `alter database ${database.name} owner to ${owner.name}; set role ${owner.name}; ${setupSql}; reset role`,
+  );
+  return { ...database, owner };
+}

@@ -1,9 +1,9 @@
-import { randomBytes } from "node:crypto";
 import { mkdtempSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import pg from "pg";
+import type { PoolSettings } from "../../bench/pgbouncer.ts";
 import { createLogger } from "../../base/log.ts";
 import { loadSettings } from "../../base/settings.ts";
 import type { UndoRequest } from "../../capture/port.ts";
@@ -14,16 +14,12 @@ import { startSqlGateway } from "../../gateway/sql/server.ts";
 import { openLedger } from "../../ledger/ledger.ts";
 import { PolicySource } from "../../policy/source.ts";
 import { applyUndo, planUndo } from "../../recovery/undo.ts";
-import { createDatabase, type TestDatabase } from "./database.ts";
+import { createDatabase, createHostedDatabase, createRole, type TestDatabase } from "./database.ts";
+import { startPgBouncer } from "./pgbouncer.ts";
+
+export { createRole };
 
 type UndoChoices = Partial<Omit<UndoRequest, "runs" | "action"> & { id: string }>;
-
-/** A login without privileges. Roles belong to the cluster, which is thrown away whole. */
-export async function createRole(database: TestDatabase, prefix: string) {
-  const name = `${prefix}_${randomBytes(4).toString("hex")}`;
-  await database.query(`create role ${name} login password 'role-secret'`);
-  return { name, url: database.url.replace(/\/\/[^@]+@/, `//${name}:role-secret@`) };
-}
 
 /** Every user row as text, by table, in an order that does not depend on where the rows lie. */
 export async function stateOf(database: TestDatabase) {
@@ -38,41 +34,45 @@ export async function stateOf(database: TestDatabase) {
   return state;
 }
 
-/** The roles that a gateway logs in as. `setupSql` runs as the tables' owner. */
-async function prepareRoles(direct: TestDatabase, setupSql: string, roles: "superuser" | "owner" | "separate") {
+type Roles = "owner" | "separate" | "superuser";
+
+/** The database, and the roles that a gateway logs in as. `setupSql` runs as the tables' owner. */
+async function prepareDatabase(setupSql: string, roles: Roles) {
   if (roles === "superuser") {
-    await direct.query(setupSql);
+    const direct = await createDatabase(setupSql);
     const superuser = { name: "postgres", url: direct.url };
-    return { owner: superuser, backend: superuser };
+    return { direct, owner: superuser, backend: superuser };
   }
-  const owner = await createRole(direct, "owner");
-  await direct.query(
-    `alter database ${direct.name} owner to ${owner.name}; set role ${owner.name}; ${setupSql}; reset role`,
-  );
-  if (roles === "owner") return { owner, backend: owner };
+  const direct = await createHostedDatabase(setupSql);
+  if (roles === "owner") return { direct, owner: direct.owner, backend: direct.owner };
   const backend = await createRole(direct, "app");
   await direct.query(`
     grant all on all tables in schema public to ${backend.name};
     grant usage, select on all sequences in schema public to ${backend.name}`);
-  return { owner, backend };
+  return { direct, owner: direct.owner, backend };
 }
 
 /**
  * A gateway in this process, in front of a database of its own, with one run connected. `env` holds `BELAY_*` settings.
- * `roles`: `owner` is a plain table owner, as on a managed host; `separate` adds a lesser role for the agents.
+ * `roles`: `owner` is a plain table owner behind a proxy, as on a managed host; `separate` adds a lesser role for the
+ * agents; a `superuser` connects directly. `pool` puts a PgBouncer before the backend role.
  */
 export async function startGateway(
   setupSql = "",
   env: Record<string, string> = {},
-  { roles = "superuser" }: { roles?: "superuser" | "owner" | "separate" } = {},
+  { roles = "superuser", pool }: { roles?: Roles; pool?: PoolSettings } = {},
 ) {
   const cleanup = new Cleanup();
   // Not a scratch folder of the test's, so that a file's tests can share one gateway.
   const home = mkdtempSync(join(tmpdir(), "belay-test-"));
   cleanup.defer(() => rm(home, { recursive: true, force: true }));
-  const direct = await createDatabase();
+  const { direct, owner, backend } = await prepareDatabase(setupSql, roles);
   cleanup.defer(() => direct[Symbol.asyncDispose]());
-  const { owner, backend } = await prepareRoles(direct, setupSql, roles);
+  if (pool) {
+    const pooler = await startPgBouncer(backend.url, pool);
+    cleanup.defer(() => pooler[Symbol.asyncDispose]());
+    backend.url = pooler.url;
+  }
   const urls = { BELAY_BACKEND_URL: backend.url, BELAY_ADMIN_URL: owner.url };
   const settings = loadSettings({
     env: { BELAY_HOME: home, BELAY_SQL_PORT: "0", ...urls, ...env },
@@ -127,6 +127,8 @@ export async function startGateway(
     ...(await newRun()),
     /** A superuser connection that does not pass through the gateway. */
     direct,
+    /** The same, as the tables' owner: a migration, or a person at work. */
+    asOwner: (sql: string) => direct.query(`set role ${owner.name}; ${sql}; reset role`),
     owner,
     backend,
     settings,

@@ -5,11 +5,14 @@ import type { TestProject } from "vitest/node";
 import { Cluster } from "../../cli/local/cluster.ts";
 import { LocalStore, type StoreAccess } from "../../cli/local/store.ts";
 import { minioForTests } from "./install-minio.ts";
+import { startProxy } from "./proxy.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
     /** The superuser's URL for the database `postgres`. */
     clusterUrl: string;
+    /** Leads to that cluster as a host's proxy would. */
+    proxyPort: number;
     /** The folder of psql, pg_dump and pgbench. */
     postgresPrograms: string;
     minio: StoreAccess;
@@ -37,6 +40,7 @@ export default async function startServers(project: TestProject) {
   project.provide("minio", await store.start());
   project.provide("minioProgram", minioProgram);
   project.provide("clusterUrl", cluster.url("postgres"));
+  project.provide("proxyPort", await startProxy(Number(new URL(cluster.url("postgres")).port)));
   project.provide("postgresPrograms", cluster.programs);
   return remove;
 }
