@@ -159,7 +159,7 @@ export class ProtectedDatabase implements Resource {
   async applyUndo(request: UndoRequest): Promise<UndoResult> {
     await this.arm();
     // It defines belay.capture, which nothing undefines.
-    return this.#undoers.useOnce((client) => applyUndo(client, request));
+    return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend));
   }
 
   async disconnect(runs: string[]): Promise<number> {

@@ -1,4 +1,5 @@
 import pg from "pg";
+import type { Backend } from "../../../base/backend.ts";
 import type { UndoPlan, UndoRequest, UndoResult } from "../../port.ts";
 import { call, inTransaction, rowOf, rowsOf, run } from "../query.ts";
 import type { Inverse } from "../schema-change/stored-inverse.ts";
@@ -78,10 +79,10 @@ async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoRe
 }
 
 /** One transaction, captured like any write. Killed at any point, it has changed nothing. */
-export function applyUndo(client: pg.Client, request: UndoRequest): Promise<UndoResult> {
+export function applyUndo(client: pg.Client, request: UndoRequest, backend: Backend): Promise<UndoResult> {
   return inTransaction(client, async () => {
     await run(client, "take-turn");
-    using blockers = await Blockers.of(client, request);
+    using blockers = await Blockers.of(client, request, backend);
     return await undoPatiently(await chooseActions(client, request), blockers);
   });
 }

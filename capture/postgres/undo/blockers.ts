@@ -6,7 +6,6 @@ import { printable } from "../../../base/text.ts";
 import type { UndoRequest } from "../../port.ts";
 import { Connections } from "../connections.ts";
 import { rowOf, rowsOf } from "../query.ts";
-import { addresses } from "./workspace.ts";
 
 const PATIENCE_MS = 60_000;
 /** Well within the shortest of an undo's waits. */
@@ -58,12 +57,11 @@ export class Blockers {
     private readonly request: UndoRequest,
   ) {}
 
-  static async of(client: pg.Client, request: UndoRequest): Promise<Blockers> {
+  static async of(client: pg.Client, request: UndoRequest, backend: Backend): Promise<Blockers> {
     const blockers = new Blockers(client, request);
     const { pid } = await rowOf<{ pid: number }>(client, "undo/own-pid");
-    const backend = addresses.get(client);
     // With no room for another connection the undo still works. It only tries again without knowing when to.
-    if (backend) blockers.#lookOn(backend, pid).catch(() => {});
+    blockers.#lookOn(backend, pid).catch(() => {});
     return blockers;
   }
 

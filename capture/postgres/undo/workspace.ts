@@ -1,8 +1,6 @@
 import type pg from "pg";
-import type { Backend } from "../../../base/backend.ts";
 import { Failure } from "../../../base/errors.ts";
 import type { Conflict, ConflictKind, UndoRequest } from "../../port.ts";
-import type { Connections } from "../connections.ts";
 import type { ColumnMap, Layout, LiveTable } from "../layout.ts";
 import { run } from "../query.ts";
 import { installedSchema } from "../schema.ts";
@@ -60,11 +58,7 @@ export async function chooseJoins({ client, targets }: Undo): Promise<void> {
   );
 }
 
-/** The address that each workspace was opened at, where an undo opens a second connection. */
-export const addresses = new WeakMap<pg.Client, Backend>();
-
-export async function openWorkspace(this: Connections, client: pg.Client): Promise<void> {
-  addresses.set(client, this.backend);
+export async function openWorkspace(client: pg.Client): Promise<void> {
   if (!(await installedSchema(client)))
     throw new Failure("Belay is not installed in this database, so it has no images");
   await run(client, "pin-settings");

@@ -39,6 +39,12 @@ language sql stable as $$
   select case when relkind = 'p' then '' else 'only ' end || oid::regclass::text from pg_class where oid = relation
 $$;
 
+create or replace function belay.sees_all_rows(relation oid)
+returns boolean
+language sql stable as $$
+  select has_table_privilege(relation, 'select') and not row_security_active(relation)
+$$;
+
 -- With `hold`, the parents that were found stay locked, as a foreign key's own check would leave them.
 create or replace function belay.broken_references(relations oid[], source text, hold boolean default false)
 returns table (id bigint, kind text, reason text)
@@ -47,6 +53,8 @@ declare
   fk record;
   matches text;
   complete text;
+  -- The other table may be another role's. Then the key is left to Postgres, if Postgres will check it and only refuse.
+  postgres_checks boolean := not hold and not (belay.has_user_triggers(relations) and belay.can_silence_triggers());
 begin
   for fk in
     with family as (
@@ -55,7 +63,7 @@ begin
       select relid::oid from unnest(relations) relation, pg_partition_ancestors(relation)
     )
     select
-      conname, conrelid, confrelid, conpfeqop, child, parent,
+      conname, conrelid, confrelid, conpfeqop, child, parent, confdeltype in ('a', 'r') and confupdtype in ('a', 'r') as only_refuses,
       belay.moved_values_sql(conrelid, relations, source, 'new_row', child) as children_added,
       belay.moved_values_sql(conrelid, relations, source, 'old_row', child) as children_removed,
       belay.moved_values_sql(confrelid, relations, source, 'new_row', parent) as parents_added,
@@ -73,7 +81,7 @@ begin
     into matches, complete
     from unnest(fk.conpfeqop) with ordinality o (op, n);
 
-    if fk.children_added is not null then
+    if fk.children_added is not null and (belay.sees_all_rows(fk.confrelid) or not postgres_checks) then
       return query execute format($sql$
         select c.id, 'parent-gone', $1 from (%s) c
         where %s
@@ -89,7 +97,7 @@ begin
       using format('its parent in %s is gone (%I)', fk.confrelid::regclass, fk.conname);
     end if;
 
-    if fk.parents_removed is not null then
+    if fk.parents_removed is not null and (belay.sees_all_rows(fk.conrelid) or not (postgres_checks and fk.only_refuses)) then
       -- The live children are searched by themselves: within a UNION their index would not be used.
       return query execute format($sql$
         with p as materialized (%1$s)
