@@ -7,12 +7,11 @@ import { startGateway } from "../support/gateway.ts";
 
 const ITEMS =
   "create table item (id int primary key, n int); insert into item select g, 0 from generate_series(1, 9) g;";
-const OWNER = { roles: "owner" } as const;
 
 test("the client's statement_timeout limits its statements, and not Belay's", async () => {
   const slow = `create function slowly() returns trigger language plpgsql as $$ begin perform pg_sleep(1); return null; end $$;
     create constraint trigger slow after insert on item initially deferred for each row execute function slowly()`;
-  await using shop = await startGateway(ITEMS + slow, {}, OWNER);
+  await using shop = await startGateway(ITEMS + slow);
   for (let login = 0; login < 5; login++) await shop.connect({ options: "-c statement_timeout=1" });
 
   const agent = await shop.connect({ options: "-c statement_timeout=700" });
@@ -25,7 +24,7 @@ test("the client's statement_timeout limits its statements, and not Belay's", as
 test.each([[], [0]].map((values) => ({ values })))(
   "a cancel stops a write that is still being classified (%j)",
   async ({ values }) => {
-    await using shop = await startGateway(ITEMS, {}, OWNER);
+    await using shop = await startGateway(ITEMS);
     const { agent, database, gateway } = shop;
     await shop.direct.query(`set role ${shop.owner.name}; create table late (n int); reset role`);
     // Arming the new table is the last step of classifying a write to it.

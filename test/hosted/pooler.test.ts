@@ -25,7 +25,7 @@ test.each(["DISCARD ALL", ""])(
   "an agent's backend never reaches the application (reset query: '%s')",
   async (reset) => {
     const pool = { mode: "session", server_reset_query: reset } as const;
-    await using shop = await startGateway(ITEMS, GUARANTEE, { roles: "owner", pool });
+    await using shop = await startGateway(ITEMS, GUARANTEE, { pool });
     await expectProvedAndUndone(shop, "delete from item where id <= 40");
 
     const [polite, abrupt] = [await shop.connect(), await shop.connect()];
@@ -67,7 +67,7 @@ test("after the gateway is killed, the application that gets its backend writes 
 });
 
 test("stopping a run cancels its statement through the pooler", async () => {
-  await using shop = await startGateway(ITEMS, GUARANTEE, { roles: "owner", pool: { mode: "session" } });
+  await using shop = await startGateway(ITEMS, GUARANTEE, { pool: { mode: "session" } });
   const sleeping = () =>
     shop.direct.query("select from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()");
   const failure = shop.agent
@@ -80,7 +80,7 @@ test("stopping a run cancels its statement through the pooler", async () => {
 });
 
 test("a pooler that resets the backend between transactions has every write refused, with the cause", async () => {
-  await using shop = await startGateway(ITEMS, {}, { roles: "owner" });
+  await using shop = await startGateway(ITEMS);
   // What such a reset leaves, as Belay would find it.
   await shop.direct.query("delete from belay.session");
   await expect(shop.agent.query("delete from item where id = 1")).rejects.toThrow(/capture does not work.*pooler/);

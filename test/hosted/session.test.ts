@@ -4,7 +4,6 @@ import { startGateway } from "../support/gateway.ts";
 
 const ITEMS =
   "create table item (id int primary key, n int); insert into item select g, 0 from generate_series(1, 9) g;";
-const OWNER = { roles: "owner" } as const;
 
 /** Every setting that a Belay has used, with values that it has given them. */
 const NAMES =
@@ -14,20 +13,20 @@ const setAll = (value) =>
   `select count(set_config('belay.' || name, '${value}', false)) from unnest('{${NAMES.join()}}'::text[]) name`;
 
 test("a direct session writes, uncaptured, whatever settings are left over on it", async () => {
-  await using shop = await startGateway(ITEMS, GUARANTEE, OWNER);
+  await using shop = await startGateway(ITEMS, GUARANTEE);
   for (const value of VALUES) await shop.direct.query(`${setAll(value)}; update item set n = n + 1 where id = 1`);
   await shop.direct.query("truncate item");
   expect(await shop.direct.query("select from belay.image union all select from belay.action")).toEqual([]);
 });
 
 test("no computed set_config hides a write from the drill", async () => {
-  await using shop = await startGateway(ITEMS, GUARANTEE, OWNER);
+  await using shop = await startGateway(ITEMS, GUARANTEE);
   const writes = VALUES.map((value, id) => `${setAll(value)}; delete from item where id = ${id + 1}; ${setAll(value)}`);
   await expectProvedAndUndone(shop, ...writes);
 });
 
 test("no computed set_config disarms the seal", async () => {
-  await using shop = await startGateway(ITEMS, {}, OWNER);
+  await using shop = await startGateway(ITEMS);
   const before = await shop.state();
   for (const [id, value] of VALUES.entries()) {
     const disarm = setAll(value).replace("select", "perform");
@@ -39,7 +38,7 @@ test("no computed set_config disarms the seal", async () => {
 });
 
 test("capture outlasts the resets that drivers send", async () => {
-  await using shop = await startGateway(ITEMS, GUARANTEE, OWNER);
+  await using shop = await startGateway(ITEMS, GUARANTEE);
   await expectProvedAndUndone(
     shop,
     "discard all",
@@ -51,7 +50,7 @@ test("capture outlasts the resets that drivers send", async () => {
 });
 
 test("a statement that clears every mark and then writes does not commit, in any mode", async () => {
-  await using shop = await startGateway(ITEMS, { BELAY_GATE: "off" }, OWNER);
+  await using shop = await startGateway(ITEMS, { BELAY_GATE: "off" });
   const sql = "do $$ begin reset all; perform pg_advisory_unlock_all(); delete from item where id = 1; end $$";
   await expect(shop.agent.query(sql)).rejects.toThrow("capture was switched off");
   await shop.agent.query("delete from item where id = 2");
@@ -59,7 +58,7 @@ test("a statement that clears every mark and then writes does not commit, in any
 });
 
 test("a write to a table that cannot be armed just now is told who is in the way, and passes once that has gone", async () => {
-  await using shop = await startGateway(ITEMS, {}, OWNER);
+  await using shop = await startGateway(ITEMS);
   const [{ pid }] = await shop.direct.query(`set role ${shop.owner.name};
     begin; create table late (n int); commit; begin; insert into late values (0); select pg_backend_pid() as pid`);
 

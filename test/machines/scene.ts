@@ -105,8 +105,8 @@ export async function startBank() {
   const cleanup = new Cleanup();
   const base = await startGateway("create table payment (id serial primary key, payee text)");
   cleanup.defer(() => base[Symbol.asyncDispose]());
-  const { ledger, settings, direct } = base;
-  const relay = cleanup.closing(await startRelay(direct.url));
+  const { ledger, settings, direct, owner } = base;
+  const relay = cleanup.closing(await startRelay(owner.url));
   const database = cleanup.closing(await ProtectedDatabase.open({ backendUrl: relay.url }));
   const policy = cleanup.closing(new PolicySource(settings, log));
   const gateway = cleanup.closing(await startSqlGateway({ settings, database, ledger, policy, log, onAction() {} }));
@@ -115,10 +115,10 @@ export async function startBank() {
 
   async function agent({ parent = undefined as string | undefined, own = false } = {}) {
     const { run, password } = own
-      ? { run: await ledger.defaultRun(), password: new URL(direct.url).password }
+      ? { run: await ledger.defaultRun(), password: new URL(owner.url).password }
       : await ledger.startRun({ parent });
     async function open() {
-      const login = { user: own ? "postgres" : run.id, password, database: direct.name };
+      const login = { user: own ? owner.name : run.id, password, database: direct.name };
       const client = new pg.Client({ host: "127.0.0.1", port: gateway.port, ...login }).on("error", () => {});
       await client.connect();
       return client;

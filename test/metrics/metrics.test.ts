@@ -24,8 +24,9 @@ function expectPromtoolToAccept(words, input = "") {
 }
 
 test("the metrics follow an agent, and an operator in other processes", async () => {
-  await using database = await createHostedDatabase();
-  await database.query("create table notes (id int primary key, text text); insert into notes values (1, 'a')");
+  await using database = await createHostedDatabase(
+    "create table notes (id int primary key, text text); insert into notes values (1, 'a')",
+  );
   const belay = commandLine({ BELAY_BACKEND_URL: database.owner.url });
   const gateway = await belay.protect("--guarantee", "--json");
   const scrape = async () => (await fetch(`http://127.0.0.1:${JSON.parse(gateway.banner).httpPort}/metrics`)).text();

@@ -36,7 +36,7 @@ async function undoIn({ database }, id: string) {
 }
 
 test("a copy made with Belay's history can undo a run's row changes", async () => {
-  await using shop = await startGateway(ITEMS, {}, { roles: "owner" });
+  await using shop = await startGateway(ITEMS);
   const before = await wholeDatabase(shop.direct);
   await shop.agent.query("delete from item where id = 1");
 
@@ -46,7 +46,7 @@ test("a copy made with Belay's history can undo a run's row changes", async () =
 });
 
 test("it can undo schema changes too", async () => {
-  await using shop = await startGateway(ITEMS, { BELAY_GUARD_DEFAULTS: "off" }, { roles: "owner" });
+  await using shop = await startGateway(ITEMS, { BELAY_GUARD_DEFAULTS: "off" });
   const before = await wholeDatabase(shop.direct);
   await shop.agent.query("update item set n = 11 where id = 1");
   await shop.agent.query("alter table item add column note text");
@@ -58,7 +58,7 @@ test("it can undo schema changes too", async () => {
 });
 
 test("a copy made without Belay has all the data and no trace of it, and can be protected afresh", async () => {
-  await using shop = await startGateway(ITEMS, {}, { roles: "owner" });
+  await using shop = await startGateway(ITEMS);
   await shop.agent.query("delete from item where id = 1");
 
   const { direct, database } = await follow("Without Belay", shop);

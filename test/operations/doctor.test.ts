@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ProtectedDatabase } from "../../capture/postgres/database.ts";
-import { createDatabase } from "../support/database.ts";
-import { createRole, startGateway } from "../support/gateway.ts";
+import { createDatabase, createRole } from "../support/database.ts";
+import { startGateway } from "../support/gateway.ts";
 import { runProgram } from "../support/programs.ts";
 import { faultsOf } from "./hosted.ts";
 
@@ -84,7 +84,7 @@ test("once agents may create tables, the admin role has to be a member of theirs
 });
 
 test("doctor names the objects of another owner", async () => {
-  await using shop = await startGateway(SHOP, {}, { roles: "owner" });
+  await using shop = await startGateway(SHOP);
   const analyst = await createRole(shop.direct, "analyst");
   await shop.direct.query(`
     create extension pg_trgm; create view report as select 1; alter view report owner to ${analyst.name}`);

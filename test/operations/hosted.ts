@@ -2,8 +2,7 @@ import pg from "pg";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
 import { ProtectedDatabase } from "../../capture/postgres/database.ts";
-import { createDatabase } from "../support/database.ts";
-import { createRole } from "../support/gateway.ts";
+import { createHostedDatabase } from "../support/database.ts";
 
 const SHOP = `
   create table item (id int primary key, n int); insert into item values (1, 10), (2, 20);
@@ -11,12 +10,10 @@ const SHOP = `
 
 /** A database that a plain login owns, and that Belay has not touched. `adminSql` runs as a superuser. */
 export async function hostedShop(adminSql = "") {
-  const direct = await createDatabase();
+  const direct = await createHostedDatabase(SHOP);
   onTestFinished(() => direct[Symbol.asyncDispose]());
-  const owner = await createRole(direct, "owner");
-  await direct.query(
-    `alter database ${direct.name} owner to ${owner.name}; set role ${owner.name}; ${SHOP}; reset role; ${adminSql}`,
-  );
+  const { owner } = direct;
+  await direct.query(adminSql);
   const logged: string[] = [];
   return {
     direct,

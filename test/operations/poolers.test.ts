@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, inject, test } from "vitest";
 import { parseBackendUrl } from "../../base/backend.ts";
 import { TransactionPooler } from "../../base/pooler.ts";
 import { Server } from "../../capture/dump/server.ts";
@@ -20,7 +20,7 @@ test.for([
   await using pooler = await startPgBouncer(shop.owner.url, pool);
   await Promise.all([1, 2, 3].map(() => query(pooler.url, "select pg_sleep(0.05)")));
 
-  const port = new URL(shop.owner.url).port;
+  const port = new URL(inject("clusterUrl")).port;
   await expect(shop.open(pooler.url)).rejects.toThrow(new RegExp(`BELAY_BACKEND_URL.*pooler.*port ${port} `));
   await expect(shop.open(shop.owner.url, pooler.url)).rejects.toThrow(/BELAY_ADMIN_URL.*pooler/);
   await expect(openLedger(scratchFolder(), pooler.url)).rejects.toThrow(/BELAY_LEDGER_URL.*pooler/);

@@ -5,7 +5,8 @@ import { afterAll, expect, test } from "vitest";
 import { newId } from "../../base/ids.ts";
 import { Dumps } from "../../capture/dump/dumps.ts";
 import { dropDatabase } from "../../gateway/prepare/kinds/drop-database.ts";
-import { createRole, startGateway } from "../support/gateway.ts";
+import { createRole } from "../support/database.ts";
+import { startGateway } from "../support/gateway.ts";
 import { runProgram } from "../support/programs.ts";
 import { failures, openKind } from "./support.ts";
 

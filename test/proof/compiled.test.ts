@@ -57,8 +57,8 @@ test("writes that come often get a routine, whose actions undo like any other", 
 });
 
 test.each(["guarantee", "advise"])("in %s mode, both proofs say the same of random transactions", async (mode) => {
-  await using quick = await startGateway(SHOP, { BELAY_GATE: mode }, { roles: "owner" });
-  await using general = await startGateway(SHOP, { BELAY_GATE: mode }, { roles: "owner" });
+  await using quick = await startGateway(SHOP, { BELAY_GATE: mode });
+  await using general = await startGateway(SHOP, { BELAY_GATE: mode });
   const before = await quick.state();
   vi.spyOn(general.database.compiledProofs, "noteGeneralProof").mockImplementation(() => {});
   const isCompiled = watchProofs(quick);

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { createRole, startGateway } from "../support/gateway.ts";
+import { createRole } from "../support/database.ts";
+import { startGateway } from "../support/gateway.ts";
 import { expectProvedAndUndone, GUARANTEE, unmetBy } from "./round-trip.ts";
 
 const ITEMS = "create table item (id int primary key, n int); insert into item values (1, 10), (2, 20);";
@@ -17,7 +18,7 @@ const TRIGGER_DAMAGE = Object.entries({
 test.each(TRIGGER_DAMAGE)(
   "a trigger that was %s, on a table that Belay cannot mend, fails the proof",
   async (_, damage) => {
-    await using shop = await startGateway(ITEMS, GUARANTEE, { roles: "owner" });
+    await using shop = await startGateway(ITEMS, GUARANTEE);
     const other = await createRole(shop.direct, "other");
     await shop.direct.query(
       `alter table item owner to ${other.name}; grant all on item to ${shop.owner.name}; ${damage}`,
@@ -36,7 +37,7 @@ test.each(TRIGGER_DAMAGE)(
 );
 
 test("TRUNCATE without its trigger fails the proof", async () => {
-  await using shop = await startGateway(ITEMS, GUARANTEE, { roles: "owner" });
+  await using shop = await startGateway(ITEMS, GUARANTEE);
   await shop.direct.query(
     `alter table item owner to postgres; grant all on item to ${shop.owner.name}; drop trigger belay_truncate on item`,
   );

@@ -63,7 +63,7 @@ test("executor: the role that undoes may not put the row back", async () => {
 test("executor: row security hides rows from the role that undoes", async () => {
   const hiding =
     "alter table item enable row level security, force row level security; create policy p on item using (n > 0)";
-  await using shop = await startGateway(ITEMS + hiding, GUARANTEE, { roles: "owner" });
+  await using shop = await startGateway(ITEMS + hiding, GUARANTEE);
   expect(await unmetBy(shop, "delete from item where id = 1")).toContain("executor");
   expect(await unmetBy(shop, "truncate item")).toContain("capture");
 });

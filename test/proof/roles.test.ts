@@ -15,13 +15,13 @@ const AUDIT = `
 const faultsOf = async (shop) => (await shop.database.diagnose()).filter(({ ok }) => !ok);
 
 test("a plain owner proves cascades and TRUNCATE", async () => {
-  await using shop = await startGateway(SHOP, GUARANTEE, { roles: "owner" });
+  await using shop = await startGateway(SHOP, GUARANTEE);
   expect(await faultsOf(shop)).toEqual([]);
   await expectProvedAndUndone(shop, "delete from item where id = 1", "truncate item cascade");
 });
 
 test("a plain owner cannot prove a write under a trigger, and doctor's GRANT mends that", async () => {
-  await using shop = await startGateway(SHOP + AUDIT, GUARANTEE, { roles: "owner" });
+  await using shop = await startGateway(SHOP + AUDIT, GUARANTEE);
   expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
 
   const faults = await faultsOf(shop);
@@ -32,7 +32,7 @@ test("a plain owner cannot prove a write under a trigger, and doctor's GRANT men
 });
 
 test("in advise mode that write commits with a warning, and is not rated automatic", async () => {
-  await using shop = await startGateway(SHOP + AUDIT, {}, { roles: "owner" });
+  await using shop = await startGateway(SHOP + AUDIT);
   await shop.agent.query("delete from item where id = 1");
   expect(shop.warnings).toEqual([expect.stringMatching(/^belay: recovery would be manual/)]);
 });

@@ -6,8 +6,7 @@ let shop;
 let version;
 beforeAll(async () => {
   shop = await startGateway("", GUARANTEE);
-  // As many hosts allow their main login. Without it, tables with triggers are not provable.
-  await shop.direct.query(`grant set on parameter session_replication_role to ${shop.owner.name}`);
+  await shop.allowSilencing();
   [{ version }] = await shop.direct.query("select current_setting('server_version_num')::int / 10000 as version");
 });
 afterAll(() => shop[Symbol.asyncDispose]());

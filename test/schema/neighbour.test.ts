@@ -19,7 +19,7 @@ const SHOP = `
   create materialized view totals as select id, state from orders; create unique index on totals (id)`;
 
 async function shopWithReport(setup, report) {
-  const shop = await startGateway(setup, STRICT, { roles: "owner" });
+  const shop = await startGateway(setup, STRICT);
   onTestFinished(() => shop[Symbol.asyncDispose]());
   const reporter = await application(shop);
   await reporter.query(`begin; ${report}`);

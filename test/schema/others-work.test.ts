@@ -130,10 +130,13 @@ test.for([
   await using shelf = await startGateway(SHELF, STRICT);
   await using withoutAgent = await startGateway(`${SHELF}; ${others}`);
   await shelf.agent.query(String(agent));
-  await shelf.direct.query(others);
+  await shelf.asOwner(others);
 
   expect((await shelf.undo()).conflicts).toEqual([]);
-  expect(await wholeDatabase(shelf.direct)).toEqual(await wholeDatabase(withoutAgent.direct));
+  const alone = JSON.stringify(await wholeDatabase(withoutAgent.direct));
+  expect(await wholeDatabase(shelf.direct)).toEqual(
+    JSON.parse(alone.replaceAll(withoutAgent.owner.name, shelf.owner.name)),
+  );
 });
 
 test("skip leaves the table that others use and undoes the rest", async () => {

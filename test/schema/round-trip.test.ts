@@ -5,6 +5,7 @@ import { CLINIC, STRICT, UNDOABLE } from "./cases.ts";
 
 test.for(UNDOABLE)("%s: commits under guarantee, and undo and redo are exact", async ([, queries, setup = CLINIC]) => {
   await using clinic = await startGateway(setup, STRICT);
+  await clinic.allowSilencing();
   const before = await wholeDatabase(clinic.direct);
   for (const query of queries) await clinic.agent.query(query);
   const after = await wholeDatabase(clinic.direct);

@@ -22,7 +22,7 @@ test.for([
   ["revoke execute on function pg_catalog.abs(int) from public", "objects that come with Postgres"],
   ["begin isolation level repeatable read; drop table bird; commit", "READ COMMITTED"],
 ])("%s fails the proof and says why", async ([statement, named]) => {
-  await using zoo = await startGateway(ODDITIES, STRICT);
+  await using zoo = await startGateway(ODDITIES, STRICT, { roles: "superuser" });
   const before = await wholeDatabase(zoo.direct);
   await expect(zoo.agent.query(statement)).rejects.toMatchObject({
     code: "42501",
@@ -82,7 +82,6 @@ test("a plain owner can drop a schema with all that is in it, and undo that", as
   await using clinic = await startGateway(
     `create schema app; set search_path = app; ${CLINIC}; reset search_path`,
     STRICT,
-    { roles: "owner" },
   );
   const before = await wholeDatabase(clinic.direct);
   await clinic.agent.query("alter table app.visit drop notes");

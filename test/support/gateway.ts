@@ -17,8 +17,6 @@ import { applyUndo, planUndo } from "../../recovery/undo.ts";
 import { createDatabase, createHostedDatabase, createRole, type TestDatabase } from "./database.ts";
 import { startPgBouncer } from "./pgbouncer.ts";
 
-export { createRole };
-
 type UndoChoices = Partial<Omit<UndoRequest, "runs" | "action"> & { id: string }>;
 
 /** Every user row as text, by table, in an order that does not depend on where the rows lie. */
@@ -60,7 +58,7 @@ async function prepareDatabase(setupSql: string, roles: Roles) {
 export async function startGateway(
   setupSql = "",
   env: Record<string, string> = {},
-  { roles = "superuser", pool }: { roles?: Roles; pool?: PoolSettings } = {},
+  { roles = "owner", pool }: { roles?: Roles; pool?: PoolSettings } = {},
 ) {
   const cleanup = new Cleanup();
   // Not a scratch folder of the test's, so that a file's tests can share one gateway.
@@ -129,6 +127,8 @@ export async function startGateway(
     direct,
     /** The same, as the tables' owner: a migration, or a person at work. */
     asOwner: (sql: string) => direct.query(`set role ${owner.name}; ${sql}; reset role`),
+    /** As many hosts allow their main login. Without it, writes to tables with triggers may not be provable. */
+    allowSilencing: () => direct.query(`grant silencer to ${owner.name}`),
     owner,
     backend,
     settings,

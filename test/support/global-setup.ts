@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import pg from "pg";
 import type { TestProject } from "vitest/node";
 import { Cluster } from "../../cli/local/cluster.ts";
 import { LocalStore, type StoreAccess } from "../../cli/local/store.ts";
@@ -37,6 +38,11 @@ export default async function startServers(project: TestProject) {
 
   cluster.create("upstream-secret");
   await cluster.start({ fsync: "off", max_prepared_transactions: 4, max_connections: 300 });
+  // Granted once, since two grants on one parameter at the same time would clash.
+  const client = new pg.Client(cluster.url("postgres"));
+  await client.connect();
+  await client.query("create role silencer; grant set on parameter session_replication_role to silencer");
+  await client.end();
   project.provide("minio", await store.start());
   project.provide("minioProgram", minioProgram);
   project.provide("clusterUrl", cluster.url("postgres"));

@@ -38,7 +38,7 @@ test("with the built-ins on, push makes the tables, and a destructive push --for
 });
 
 test("with the built-ins off, push --force drops a table and a column, and undo brings both back", async () => {
-  await using shop = await startGateway("", UNGUARDED, { roles: "owner" });
+  await using shop = await startGateway("", UNGUARDED);
   await push(shop.owner.url, "full");
   await shop.direct.query(ROWS);
   await expectUndoneExactly(shop, async (url) => {

@@ -57,7 +57,7 @@ test("with the built-ins on, Knex migrates, and a rollback that would lose rows 
 });
 
 test("with the built-ins off, the rollback commits, and undo brings back tables, rows and history", async () => {
-  await using shop = await startGateway("", UNGUARDED, { roles: "owner" });
+  await using shop = await startGateway("", UNGUARDED);
   await migrate(shop.owner.url, "latest");
   await shop.direct.query(ROWS);
   await expectUndoneExactly(shop, (url) => migrate(url, "rollback"));

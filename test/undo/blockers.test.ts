@@ -13,7 +13,7 @@ const OWN_LOCKS = `
 
 /** The blocker is a superuser's, so the owner who undoes is not shown its details. */
 async function blockedBy(agent, holding) {
-  const scene = await afterWrites(STOCK, agent, "", { roles: "owner" });
+  const scene = await afterWrites(STOCK, agent, "");
   const app = await application(scene);
   await app.query(`set application_name = 'billing'; begin; ${holding}`);
   return { ...scene, app, pid: app.processID };

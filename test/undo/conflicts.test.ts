@@ -119,7 +119,7 @@ test("a plain owner, who cannot silence a trigger, is refused when it would writ
      create trigger stamp before update on account for each row execute function stamp()`,
     ["delete from note", "update account set balance = 1 where id = 2"],
     "",
-    { roles: "owner" },
+    { maySilence: false },
   );
   const damaged = await scene.state();
   expect(await scene.undo()).toMatchObject({ applied: false, conflicts: [{ kind: "rejected" }] });
@@ -133,7 +133,6 @@ test("rows that a policy hides from the undoing role are not taken for deleted",
     ACCOUNTS,
     ADD_NINE,
     "alter table account enable row level security, force row level security",
-    { roles: "owner" },
   );
   expect(await expectBlocked(scene)).toMatchObject([
     { kind: "rejected", reason: expect.stringContaining("row-level") },

@@ -80,6 +80,7 @@ test.for([
         BELAY_GATE: "guarantee",
       },
     );
+    await scene.allowSilencing();
     const { direct } = scene;
     const contents = (schema) =>
       direct.query(`set search_path = ${schema};

@@ -107,9 +107,7 @@ test("it waits for no writer, writes nothing, and does not scan a large table", 
 });
 
 test("a run that cannot be planned degrades without hiding the others, and an undone run is stable", async () => {
-  const scene = await afterWrites(`${ACCOUNTS}; create table other (id int)`, "update note set body = 'agent'", "", {
-    roles: "owner",
-  });
+  const scene = await afterWrites(`${ACCOUNTS}; create table other (id int)`, "update note set body = 'agent'");
   const second = await scene.newRun();
   await second.agent.query("insert into other values (1)");
   await expectUndone(second);

@@ -14,12 +14,18 @@ export const triggersOn = (...tables) => `
   ${tables.map((table) => `create trigger own after insert or update or delete on ${table} for each row execute function do_nothing()`).join(";")}`;
 
 /** The agent's statements have committed through the gateway, and then someone else's have, around it. */
-export async function afterWrites(setup: string, agent: string | string[], others = "", options = {}) {
+export async function afterWrites(
+  setup: string,
+  agent: string | string[],
+  others = "",
+  { maySilence = true, ...options } = {},
+) {
   const scene = await startGateway(setup, { BELAY_GUARD_DEFAULTS: "off" }, options);
   onTestFinished(() => scene[Symbol.asyncDispose]());
+  if (maySilence) await scene.allowSilencing();
   const start = await scene.state();
   for (const sql of [agent].flat()) await scene.agent.query(sql);
-  await scene.direct.query(others);
+  await scene.asOwner(others);
   return { ...scene, start };
 }
 
