@@ -135,8 +135,11 @@ export interface Resource {
   rowsOf(action: string, limit: number): Promise<RowChange[]>;
   /** The ids of the actions that changed matching rows, oldest first. */
   findActions(filter: ActionFilter): Promise<string[]>;
-  /** Erases, in small batches, the images of actions older than `before`. Returns how many actions lost theirs. */
-  expire(before: Date): Promise<number>;
+  /**
+   * Erases, in small batches, the images whose own expiry has come by `now`, and returns how many actions lost theirs.
+   * What belongs to no action, such as a cache, goes if it is from before `straysBefore`.
+   */
+  expire(now: Date, straysBefore?: Date): Promise<number>;
   /** Erases the runs' images and statements. Returns how many actions lost theirs. */
   forget(runs: string[]): Promise<number>;
   close(): Promise<void>;

@@ -4,6 +4,7 @@ import type { Logger } from "../base/log.ts";
 import type { Settings } from "../base/settings.ts";
 import { PendingAction } from "../capture/journal/pending.ts";
 import type { Resource } from "../capture/port.ts";
+import { expiryOf } from "../ledger/expiry.ts";
 import type { Intent } from "../ledger/journal-intents.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Signs } from "../ledger/machines.ts";
@@ -86,12 +87,14 @@ export class Recorder {
   }
 
   action(record: ActionRecord, status: ActionStatus): Action {
+    const at = new Date().toISOString();
     return {
       ...record,
       id: newId("act"),
       run: this.run,
       entry: this.entry,
-      at: new Date().toISOString(),
+      at,
+      expiresAt: expiryOf(at, this.parts.settings.retentionMs),
       status,
       images: "none",
     };

@@ -8,7 +8,7 @@ export type ActionRow = Omit<Selectable<Tables["action"]>, "position">;
 /** The newest entry of these kinds about an action describes its row. */
 export const ACTION_KINDS = ["verdict", "undo", "redo", "erasure", "amendment"] as const;
 
-/** Every column of the row, itself or as a digest. */
+/** Every column of the row but its expiry, itself or as a digest. */
 export function sealOf({ run, at, status, score, rowCount, images, statements, salt, detail }: ActionRow) {
   const statementsDigest = statements === null ? null : digestOf(`${salt}${statements}`);
   return { run, at, status, score, rowCount, images, statementsDigest, recordDigest: digestOf(detail) };

@@ -1,5 +1,7 @@
 import { sql, type Selectable } from "kysely";
-import { type Action, type ActionScope, HAPPENED } from "./records.ts";
+import { bandOf, ceiling } from "../oracle/assess.ts";
+import { erasureOf } from "./expiry.ts";
+import { type Action, type ActionScope, HAPPENED, IN_EFFECT } from "./records.ts";
 import { amendActions, saveActions } from "./save-actions.ts";
 import type { Storage } from "./storage.ts";
 import { chunks, type Store, type Tables } from "./tables.ts";
@@ -14,17 +16,15 @@ export interface Paging {
   limit?: number;
 }
 
-export function toAction({
-  id,
-  run,
-  at,
-  status,
-  score,
-  images,
-  statements,
-  detail,
-}: Selectable<Tables["action"]>): Action {
-  return { id, run, at, status, score, images, statements: JSON.parse(statements ?? "[]"), ...JSON.parse(detail) };
+/** The row keeps the rating that was given. What is read from it is the rating that still holds. */
+export function toAction(row: Selectable<Tables["action"]>): Action {
+  const { id, run, at, status, score, images, expiresAt } = row;
+  const statements = JSON.parse(row.statements ?? "[]");
+  const action: Action = { id, run, at, status, score, images, statements, ...JSON.parse(row.detail) };
+  if (expiresAt) action.expiresAt = expiresAt;
+  const erasure = IN_EFFECT.includes(status) && erasureOf(action);
+  if (!erasure) return action;
+  return { ...action, ...ceiling(0), reasons: [erasure, ...(bandOf(score) === "automatic" ? [] : action.reasons)] };
 }
 
 export function actionsWithin(store: Store, { runs, action, since }: ActionScope) {
@@ -88,8 +88,16 @@ export function actionRecords({ store, scrub }: Storage) {
     },
 
     /** A statement can hold the very values that its images do. */
-    async eraseStatements(scope: { runs: string[] } | { before: Date }): Promise<void> {
-      if ("before" in scope) return erase((actions) => actions.where("at", "<", scope.before.toISOString()));
+    async eraseStatements(scope: { runs: string[] } | { now: Date; undatedBefore: Date }): Promise<void> {
+      if ("now" in scope) {
+        await erase((actions) => actions.where("expiresAt", "<=", scope.now.toISOString()));
+        return erase((actions) =>
+          actions
+            .where("expiresAt", "is", null)
+            .where("images", "!=", "kept")
+            .where("at", "<", scope.undatedBefore.toISOString()),
+        );
+      }
       for (const runs of chunks(scope.runs)) await erase((actions) => actions.where("run", "in", runs));
       await scrub();
     },

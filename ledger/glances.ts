@@ -1,17 +1,15 @@
 import { type SelectQueryBuilder, sql } from "kysely";
 import { MOST_COUNTED } from "../base/text.ts";
-import { ceiling, type Rating } from "../oracle/assess.ts";
 import { type Window, windowOf } from "./latest-actions.ts";
-import { type Action, type ActionStatus, HAPPENED, type MonitorState, type RunIdentity } from "./records.ts";
+import { type Action, type ActionStatus, HAPPENED, type RunIdentity } from "./records.ts";
+import { type Standing, standingsOf, UNTOUCHED } from "./standings.ts";
 import { now, type Store, type Tables } from "./tables.ts";
 
 const MOST_DESCENDANTS = 200;
 
-export interface RunGlance extends RunIdentity {
+export interface RunGlance extends RunIdentity, Standing {
   revokedAt: string | null;
   committedRows: number;
-  ceiling: Rating;
-  state: MonitorState;
   /** Each at most `MOST_COUNTED`. */
   counts: Record<"committed" | "undone" | "held" | "blocked", number>;
 }
@@ -25,11 +23,6 @@ export function glances(store: Store) {
       .selectFrom(rows.select(sql.lit(1).as("one")).limit(MOST_COUNTED).as("some"))
       .select(({ fn }) => fn.countAll<number>().as("count"));
   const count = (status: ActionStatus) => counting(having(status)).$asScalar().as(status);
-  const lowestScores = HAPPENED.map((status) => having(status).select(({ fn }) => fn.min("score").as("score")));
-  const lowest = sql<number | null>`(select min(score) from (${sql.join(
-    lowestScores.map((score) => sql`select ${score} as score`),
-    sql` union all `,
-  )}) as scores)`;
 
   const newestRuns = store.selectFrom("run").orderBy("createdAt", "desc").orderBy("id", "desc");
   const openApprovals = store.selectFrom("approval").where("status", "=", "pending").where("preview", "is not", null);
@@ -37,14 +30,17 @@ export function glances(store: Store) {
   async function describe(chosen: typeof newestRuns): Promise<RunGlance[]> {
     const rows = await newestRuns
       .where("id", "in", chosen.select("id"))
-      .select(["id", "name", "parent", "createdAt", "revokedAt", "committedRows", "monitorState"])
-      .select([count("committed"), count("undone"), count("held"), count("blocked"), lowest.as("score")])
+      .select(["id", "name", "parent", "createdAt", "revokedAt", "committedRows"])
+      .select([count("committed"), count("undone"), count("held"), count("blocked")])
       .execute();
-    return rows.map(({ committed, undone, held, blocked, score, monitorState, ...run }) => ({
+    const standings = await standingsOf(
+      store,
+      rows.map(({ id }) => id),
+    );
+    return rows.map(({ committed, undone, held, blocked, ...run }) => ({
       ...run,
       counts: { committed, undone, held, blocked },
-      ceiling: ceiling(score),
-      state: monitorState ?? "stable",
+      ...(standings.get(run.id) ?? UNTOUCHED),
     }));
   }
 

@@ -126,11 +126,11 @@ export function journalChanges(store: Store, home?: Home) {
       }),
 
     /** The next few actions that are due to lose their images, and the drivers that hold those. */
-    async erasable(scope: { runs: string[] } | { before: Date }): Promise<{ actions: string[]; kinds: string[] }> {
+    async erasable(scope: { runs: string[] } | { now: Date }): Promise<{ actions: string[]; kinds: string[] }> {
       const due =
         "runs" in scope
           ? withImages.where("run", "in", scope.runs)
-          : withImages.where("at", "<", scope.before.toISOString());
+          : withImages.where("expiresAt", "<=", scope.now.toISOString());
       const rows = await due
         .select(["action", "kind"])
         .where("status", "!=", "pending")

@@ -148,7 +148,7 @@ export function journalIntents(store: Store, home?: Home) {
     /** The actions in doubt or ongoing that nobody holds a lease on, without their changes. */
     unattended: () =>
       unsettledHere
-        .select(["action", "kind", "run", "at", "journalAction.position"])
+        .select(["action", "kind", "run", "at", "expiresAt", "journalAction.position"])
         .where("leaseUntil", "<=", now())
         .orderBy("journalAction.position")
         .execute(),

@@ -6,6 +6,7 @@ import { audit } from "./audit.ts";
 import { checkpointRecords } from "./checkpoints.ts";
 import { tableCopies } from "./copy.ts";
 import { countdownRecords } from "./countdowns.ts";
+import { expiryRecords } from "./expiry.ts";
 import { glances } from "./glances.ts";
 import { grantRequestRecords } from "./grant-requests.ts";
 import { grantRecords } from "./grants.ts";
@@ -42,6 +43,7 @@ export async function openLedger(home: string, url?: string) {
     ...runRecords(store),
     ...runSummaries(store),
     ...actionRecords(storage),
+    ...expiryRecords(store),
     ...approvalRecords(store),
     ...keyRecords(store),
     ...freezes,

@@ -16,6 +16,9 @@ export type ActionStatus = "committed" | "held" | "blocked" | "undone" | "pendin
 /** The statuses of an action that did, or may have, changed something. */
 export const HAPPENED: readonly ActionStatus[] = ["committed", "undone", "pending", "unknown"];
 
+/** Those of them that an undo would have to take back. */
+export const IN_EFFECT: readonly ActionStatus[] = ["committed", "pending", "unknown"];
+
 export interface Action extends Decision {
   id: string;
   run: string;
@@ -29,6 +32,8 @@ export interface Action extends Decision {
   proof: Proof | null;
   /** `none` when the action saved no image. */
   images: "none" | "kept" | "expired" | "forgotten";
+  /** When its images and statements are due to be erased. */
+  expiresAt?: string;
   approval: string | null;
 }
 
@@ -50,5 +55,7 @@ export interface ActionScope {
 
 export type MonitorState = "stable" | "degraded" | "lost";
 
+export const SEVERITY: Record<MonitorState, number> = { stable: 0, degraded: 1, lost: 2 };
+
 /** What the gateway knows of an action before it is settled. */
-export type ActionRecord = Omit<Action, "id" | "run" | "entry" | "at" | "status" | "images">;
+export type ActionRecord = Omit<Action, "id" | "run" | "entry" | "at" | "status" | "images" | "expiresAt">;

@@ -12,7 +12,10 @@ import { appendEntries, atomically, type NewEntry } from "./chain.ts";
 import type { Action } from "./records.ts";
 import { chunks, type Store } from "./tables.ts";
 
-function toRow({ id, run, at, status, score, images, statements, ...detail }: Action, salt: string): ActionRow {
+function toRow(
+  { id, run, at, status, score, images, statements, expiresAt, ...detail }: Action,
+  salt: string,
+): ActionRow {
   const hasText = statements.length > 0;
   return {
     id,
@@ -21,6 +24,7 @@ function toRow({ id, run, at, status, score, images, statements, ...detail }: Ac
     score,
     images,
     at: new Date(at).toISOString(),
+    expiresAt: expiresAt ?? null,
     rowCount: detail.effects.reduce((sum, { rows = 0 }) => sum + rows, 0),
     statements: hasText ? JSON.stringify(statements) : null,
     salt: hasText ? salt : null,
@@ -57,6 +61,7 @@ async function upsert(store: Store, rows: ActionRow[]): Promise<void> {
         images: update.ref("excluded.images"),
         statements: update.ref("excluded.statements"),
         salt: update.ref("excluded.salt"),
+        expiresAt: update.fn.coalesce("excluded.expiresAt", "action.expiresAt"),
         detail: update.ref("excluded.detail"),
       })),
     )

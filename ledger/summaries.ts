@@ -1,22 +1,20 @@
-import { ceiling, type Rating } from "../oracle/assess.ts";
-import { type ActionStatus, HAPPENED, type MonitorState, type Run } from "./records.ts";
+import type { ActionStatus, Run } from "./records.ts";
+import { type Standing, standingsOf, UNTOUCHED } from "./standings.ts";
 import type { Store } from "./tables.ts";
 
 /** Holds no verifier, so it is safe to print. */
-export interface RunSummary extends Omit<Run, "verifier"> {
+export interface RunSummary extends Omit<Run, "verifier">, Standing {
   counts: Record<ActionStatus, number>;
   committedRows: number;
-  ceiling: Rating;
-  state: MonitorState;
 }
 
 async function summarise(store: Store, only?: string): Promise<RunSummary[]> {
   let runs = store
     .selectFrom("run")
-    .select(["id", "name", "parent", "createdAt", "stoppedAt", "revokedAt", "committedRows", "monitorState"]);
+    .select(["id", "name", "parent", "createdAt", "stoppedAt", "revokedAt", "committedRows"]);
   let tallies = store
     .selectFrom("action")
-    .select(({ fn }) => ["run", "status", fn.countAll<number>().as("count"), fn.min("score").as("lowestScore")])
+    .select(({ fn }) => ["run", "status", fn.countAll<number>().as("count")])
     .groupBy(["run", "status"]);
   if (only !== undefined) {
     runs = runs.where("id", "=", only);
@@ -24,15 +22,15 @@ async function summarise(store: Store, only?: string): Promise<RunSummary[]> {
   }
 
   const summaries = new Map<string, RunSummary>();
-  for (const { monitorState, ...run } of await runs.orderBy("createdAt").execute()) {
+  const listed = await runs.orderBy("createdAt").execute();
+  const standings = await standingsOf(store, only === undefined ? undefined : [only]);
+  for (const run of listed) {
     const counts = { committed: 0, undone: 0, held: 0, blocked: 0, pending: 0, unknown: 0, failed: 0 };
-    summaries.set(run.id, { ...run, counts, ceiling: ceiling(null), state: monitorState ?? "stable" });
+    summaries.set(run.id, { ...run, counts, ...(standings.get(run.id) ?? UNTOUCHED) });
   }
-  for (const { run, status, count, lowestScore } of await tallies.execute()) {
+  for (const { run, status, count } of await tallies.execute()) {
     const summary = summaries.get(run);
-    if (!summary) continue;
-    summary.counts[status] = count;
-    if (HAPPENED.includes(status)) summary.ceiling = ceiling(Math.min(summary.ceiling.score, lowestScore));
+    if (summary) summary.counts[status] = count;
   }
   return [...summaries.values()];
 }

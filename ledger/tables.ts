@@ -20,6 +20,7 @@ export interface Tables {
     rowCount: number;
     statements: string | null;
     salt: string | null;
+    expiresAt: string | null;
     detail: string;
   };
   entry: Record<"at" | "kind" | "subject" | "evidence" | "previous" | "hash", string> & {

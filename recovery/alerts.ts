@@ -1,7 +1,7 @@
 import type { Logger } from "../base/log.ts";
 import { notify } from "../base/notify.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { MonitorState } from "../ledger/records.ts";
+import { type MonitorState, SEVERITY } from "../ledger/records.ts";
 import type { RunHealth } from "./monitor.ts";
 
 export interface AlertChannels {
@@ -10,8 +10,6 @@ export interface AlertChannels {
   notifyUrl?: string;
   onAlert?: (alert: { run: string; state: MonitorState }) => void;
 }
-
-const SEVERITY: Record<MonitorState, number> = { stable: 0, degraded: 1, lost: 2 };
 
 /** Alerts once for each worsening. The last state is in the ledger, so a restart repeats nothing. */
 export async function alertOnWorsening(

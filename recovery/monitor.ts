@@ -1,7 +1,8 @@
 import { counted } from "../base/text.ts";
 import type { Conflict, ConflictKind, Resource } from "../capture/port.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { MonitorState } from "../ledger/records.ts";
+import { type MonitorState, SEVERITY } from "../ledger/records.ts";
+import { upFrom } from "../ledger/standings.ts";
 import { type Band, isAtOrBelow } from "../oracle/assess.ts";
 
 export interface RunHealth {
@@ -18,8 +19,10 @@ export interface RunHealth {
 
 type Monitored = Pick<Resource, "sync" | "planUndo">;
 
-/** An accident comes before an erasure that was meant. */
 const LOSSES: ConflictKind[] = ["table-lost", "record-lost", "images-gone"];
+
+/** An erasure takes whole actions. An image that has gone from one file or object was lost by accident. */
+const wasMeant = ({ kind, table }: Conflict): boolean => kind === "images-gone" && table === null;
 
 /** Without the key, which is the user's data and would go to the webhook. */
 const describe = ({ table, reason }: Conflict): string => (table ? `${table}: ${reason}` : reason);
@@ -35,9 +38,10 @@ async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseli
   });
   // What never had an inverse is part of the baseline.
   const decay = plan.conflicts.filter(({ kind }) => kind !== "no-inverse");
-  const loss = LOSSES.map((wanted) => decay.find(({ kind }) => kind === wanted)).find(Boolean);
+  const losses = LOSSES.flatMap((wanted) => decay.filter(({ kind }) => kind === wanted));
+  const loss = losses.find((one) => !wasMeant(one)) ?? losses[0];
   const worst = loss ?? decay[0];
-  const health = { run, baseline, retired: worst?.kind === "images-gone" };
+  const health = { run, baseline, retired: worst !== undefined && wasMeant(worst) };
   if (!worst) return { ...health, state: "stable", band: baseline, reason: "nothing stands in the way of its undo" };
   if (loss) return { ...health, state: "lost", band: "impossible", reason: describe(worst) };
   const conflicts = counted(plan.conflictCount - (plan.conflicts.length - decay.length), "conflict");
@@ -45,12 +49,25 @@ async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseli
   return { ...health, state: "degraded", band, reason: `${conflicts}, such as ${describe(worst)}` };
 }
 
+/** A run's undo takes back its descendants too, so it is no better off than the worst of them. */
+function withDescendants(runs: Map<string, { parent: string | null; health: RunHealth }>): RunHealth[] {
+  for (const { run, state, band, reason, retired } of [...runs.values()].map(({ health }) => health)) {
+    for (const above of upFrom(runs, run)) {
+      const { health } = above;
+      if (SEVERITY[state] <= SEVERITY[health.state]) continue;
+      const lower = isAtOrBelow(band, health.band) ? band : health.band;
+      above.health = { ...health, state, band: lower, retired, reason: `in its sub-agent ${run}, ${reason}` };
+    }
+  }
+  return [...runs.values()].map(({ health }) => health);
+}
+
 /** Plans each run's undo without applying it, so its cost follows the rows that the runs touched. */
 export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<RunHealth[]> {
   await resource.sync(ledger);
-  const results: RunHealth[] = [];
-  for (const { id, counts, ceiling } of await ledger.runs()) {
-    const baseline = ceiling.band;
+  const results = new Map<string, { parent: string | null; health: RunHealth }>();
+  for (const { id, parent, counts, ...standing } of await ledger.runs()) {
+    const baseline = standing.baseline.band;
     const idle = {
       run: id,
       state: "stable",
@@ -59,7 +76,8 @@ export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<Ru
       reason: "it has nothing to undo",
       retired: false,
     } as const;
-    results.push(counts.committed + counts.unknown > 0 ? await checkRun(ledger, resource, id, baseline) : idle);
+    const health = counts.committed + counts.unknown > 0 ? await checkRun(ledger, resource, id, baseline) : idle;
+    results.set(id, { parent, health });
   }
-  return results;
+  return withDescendants(results);
 }

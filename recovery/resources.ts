@@ -69,8 +69,8 @@ export class Resources implements Resource {
     return (await this.#each((member) => member.findActions(filter))).flat();
   }
 
-  async expire(before: Date): Promise<number> {
-    return sum(await this.#each((member) => member.expire(before)));
+  async expire(now: Date, straysBefore?: Date): Promise<number> {
+    return sum(await this.#each((member) => member.expire(now, straysBefore)));
   }
 
   async forget(runs: string[]): Promise<number> {

@@ -1,6 +1,6 @@
 import type { Chore } from "../base/activity.ts";
 import type { ProtectedDatabase } from "../capture/postgres/database.ts";
-import { oldestImages } from "../capture/postgres/upkeep-queries.ts";
+import { nextExpiry } from "../capture/postgres/upkeep-queries.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { RememberedPlans } from "./remembered-plans.ts";
 
@@ -8,7 +8,7 @@ import { RememberedPlans } from "./remembered-plans.ts";
 export class RestingDatabase {
   readonly plans: RememberedPlans;
   readonly #drain: Chore;
-  #oldestImages: Date | null = null;
+  #nextExpiry: Date | null = null;
 
   constructor(
     private readonly database: ProtectedDatabase,
@@ -19,7 +19,7 @@ export class RestingDatabase {
     this.#drain = activity.chore(async () => {
       await database.sync(ledger);
       // The last round before a rest.
-      if (activity.quietMs > 0) this.#oldestImages = await oldestImages(database);
+      if (activity.quietMs > 0) this.#nextExpiry = await nextExpiry(database);
     });
   }
 
@@ -27,14 +27,14 @@ export class RestingDatabase {
     return this.#drain.run();
   }
 
-  async expire(before: Date): Promise<number> {
+  async expire(now: Date): Promise<number> {
     const { activity, fence } = this.ledger;
     if (this.#drain.isResting) {
-      if (!this.#oldestImages || this.#oldestImages >= before) return 0;
+      if (!this.#nextExpiry || this.#nextExpiry > now) return 0;
       await activity.wake();
       if (await fence.current()) return 0;
     }
-    const expired = await this.database.expire(before);
+    const expired = await this.database.expire(now);
     if (expired > 0) await activity.wake();
     return expired;
   }

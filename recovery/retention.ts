@@ -4,17 +4,32 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { unknownRun } from "../ledger/runs.ts";
 import { refuseIfFenced } from "./fence/guard.ts";
 
-/** Returns how many actions lost their images. */
+const A_YEAR_MS = 365 * 86_400e3;
+
+/**
+ * Gives an expiry to images that were stored without one. `lastMs` is the retention of the home's last gateway, which
+ * they were saved under. Where that is not known they get a year, since too long costs space and too short costs data.
+ */
+export async function scheduleExpiry(
+  stores: { scheduleExpiry(retentionMs: number): Promise<void> }[],
+  retentionMs: number,
+  lastMs = A_YEAR_MS,
+): Promise<void> {
+  for (const store of stores) await store.scheduleExpiry(Math.max(retentionMs, lastMs));
+}
+
+/** Returns how many actions lost their images. `retentionMs` applies only to what is no image and has no expiry. */
 export async function pruneExpired(
   ledger: Ledger,
   resource: Pick<Resource, "sync" | "expire">,
   retentionMs: number,
 ): Promise<number> {
   if (await ledger.fence.current()) return 0;
-  const before = new Date(Date.now() - retentionMs);
-  const expired = await resource.expire(before);
+  const now = new Date();
+  const undatedBefore = new Date(Math.max(0, now.getTime() - retentionMs));
+  const expired = await resource.expire(now, undatedBefore);
   await resource.sync(ledger);
-  await ledger.eraseStatements({ before });
+  await ledger.eraseStatements({ now, undatedBefore });
   await ledger.eraseExpiredContexts();
   return expired;
 }

@@ -45,8 +45,8 @@ export function startUpkeep({ ledger, database, journal, settings, log, onAlert,
   async function sync(): Promise<void> {
     await Promise.all([resting?.sync(), journal.sync(ledger)]);
   }
-  async function expire(before: Date): Promise<number> {
-    const [inDatabase = 0, elsewhere] = await Promise.all([resting?.expire(before), journal.expire(before)]);
+  async function expire(now: Date, straysBefore?: Date): Promise<number> {
+    const [inDatabase = 0, elsewhere] = await Promise.all([resting?.expire(now), journal.expire(now, straysBefore)]);
     return inDatabase + elsewhere;
   }
   const prune = () => pruneExpired(ledger, { sync, expire }, retentionMs);

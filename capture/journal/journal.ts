@@ -102,10 +102,11 @@ export class Journal implements Resource {
     return [...found];
   }
 
-  async expire(before: Date): Promise<number> {
-    const erased = await this.#erase({ before }, "expired");
+  async expire(now: Date, straysBefore?: Date): Promise<number> {
+    const erased = await this.#erase({ now }, "expired");
+    if (!straysBefore) return erased;
     const isKept = async (action: string) => (await this.ledger.action(action))?.images === "kept";
-    for (const driver of this.#opened.values()) await driver.sweep?.(before, isKept);
+    for (const driver of this.#opened.values()) await driver.sweep?.(straysBefore, isKept);
     return erased;
   }
 
@@ -136,9 +137,9 @@ export class Journal implements Resource {
     if (action?.images === "kept") await (await this.#driver(kind)).settled?.(action, changes).catch(() => {});
   }
 
-  async #erase(scope: { runs: string[] } | { before: Date }, images: "expired" | "forgotten"): Promise<number> {
-    for (const { action, run, at, driver } of await ongoingActions(this.ledger, this.#driver)) {
-      const isDue = "runs" in scope ? scope.runs.includes(run) : new Date(at) < scope.before;
+  async #erase(scope: { runs: string[] } | { now: Date }, images: "expired" | "forgotten"): Promise<number> {
+    for (const { action, run, expiresAt, driver } of await ongoingActions(this.ledger, this.#driver)) {
+      const isDue = "runs" in scope ? scope.runs.includes(run) : expiresAt !== null && new Date(expiresAt) <= scope.now;
       if (isDue) await this.ledger.withLease(JOURNAL_LEASE, () => driver.record(action, true));
     }
     for (let erased = 0; ;) {

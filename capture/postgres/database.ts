@@ -189,8 +189,13 @@ export class ProtectedDatabase implements Resource {
     return this.admin.use((client) => findActions(client, filter));
   }
 
-  expire(before: Date): Promise<number> {
-    return this.admin.use((client) => eraseImages(client, { before }));
+  /** Gives the images that have no expiry one, so long after they were saved. */
+  async scheduleExpiry(retentionMs: number): Promise<void> {
+    await this.admin.use((client) => run(client, "erase-schedule", retentionMs));
+  }
+
+  expire(now: Date): Promise<number> {
+    return this.admin.use((client) => eraseImages(client, { now }));
   }
 
   forget(runs: string[]): Promise<number> {

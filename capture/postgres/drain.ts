@@ -16,6 +16,7 @@ interface StoredAction {
   /** Only where no proof covered all of them. */
   changes: Change[] | null;
   images: Action["images"];
+  expiresAt: Date | null;
   undone: boolean;
   reversal: boolean;
 }
@@ -54,7 +55,7 @@ function sealedRecord(changes: Change[], earlier: ActionRecord | null): ActionRe
 }
 
 // Several times as fast as a spread that more keys follow. The ledger's digest depends on the order of the keys.
-const toAction = ({ tx, run, at, record, changes, images, undone }: StoredAction): Action =>
+const toAction = ({ tx, run, at, record, changes, images, expiresAt, undone }: StoredAction): Action =>
   Object.assign(record && !changes ? record : sealedRecord(changes ?? [], record), {
     id: actionId(tx),
     run,
@@ -62,6 +63,7 @@ const toAction = ({ tx, run, at, record, changes, images, undone }: StoredAction
     at: at.toISOString(),
     status: undone ? "undone" : "committed",
     images,
+    expiresAt: expiresAt?.toISOString(),
   } as const);
 
 const horizon = (snapshot: string | null): bigint => BigInt(snapshot?.split(":")[1] ?? 0);

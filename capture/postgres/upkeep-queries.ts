@@ -12,8 +12,8 @@ export interface SignsOfWrites {
 export const signsOfWrites = ({ admin }: ProtectedDatabase): Promise<SignsOfWrites> =>
   admin.use((client) => rowOf(client, "signs-of-writes"));
 
-/** When the images that expire next were saved. */
-export async function oldestImages(database: ProtectedDatabase): Promise<Date | null> {
+/** When the next images are due to be erased. */
+export async function nextExpiry(database: ProtectedDatabase): Promise<Date | null> {
   if (!(await database.isInstalled())) return null;
-  return (await database.admin.use((client) => rowOf<{ at: Date | null }>(client, "oldest-images"))).at;
+  return (await database.admin.use((client) => rowOf<{ at: Date | null }>(client, "next-expiry"))).at;
 }

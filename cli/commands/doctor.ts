@@ -13,6 +13,7 @@ import { columns, paint, report } from "../output.ts";
 import type { GlobalOptions } from "../program.ts";
 import { hostAndPort } from "../run-environment.ts";
 import { idleFinding, preparedFinding } from "../views/open-transactions.ts";
+import { retentionFinding } from "../views/retention.ts";
 import { Workspace } from "../workspace.ts";
 
 function gatewayFinding({ home }: Settings): Finding {
@@ -25,13 +26,16 @@ function gatewayFinding({ home }: Settings): Finding {
   };
 }
 
-async function fenceFindings(workspace: Workspace): Promise<Finding[]> {
-  if (!workspace.hasLedger) return [];
+async function ledgerFindings(workspace: Workspace): Promise<Finding[]> {
+  const { retentionMs } = workspace.settings;
+  if (!workspace.hasLedger) return [retentionFinding(retentionMs, undefined)];
   try {
-    const { fence } = await survey(await workspace.ledger(), await keepersIn(workspace), "glance");
-    if (!fence) return [];
+    const ledger = await workspace.ledger();
+    const retention = retentionFinding(retentionMs, await ledger.keptImages());
+    const { fence } = await survey(ledger, await keepersIn(workspace), "glance");
+    if (!fence) return [retention];
     const message = `Writes are refused: ${fence.causes.join("; ")}.`;
-    return [{ check: "fence", ok: false, message, mend: "belay fence reconcile" }];
+    return [retention, { check: "fence", ok: false, message, mend: "belay fence reconcile" }];
   } catch (error) {
     return [{ check: "ledger", ok: false, message: messageOf(error) }];
   }
@@ -58,7 +62,7 @@ export async function doctor(options: GlobalOptions): Promise<number> {
     find(workspace.settings),
   );
   const plugins = pluginReport();
-  findings.push(hookFinding(plugins.hooked), plugins.finding, ...(await fenceFindings(workspace)));
+  findings.push(hookFinding(plugins.hooked), plugins.finding, ...(await ledgerFindings(workspace)));
   let status = 0;
   try {
     // A home that only hooks have used has a ledger and no database.

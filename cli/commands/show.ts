@@ -28,7 +28,8 @@ function shownLines(action: Shown): string[] {
   return [...actionLines(action), ...indent([...(action.rows ?? []).map(changeLine), ...more])];
 }
 
-function runLines({ id, name, parent, createdAt, revokedAt, ceiling, state, counts }: RunSummary): string[] {
+function runLines(run: RunSummary & { expiresAt: string | null }): string[] {
+  const { id, name, parent, createdAt, revokedAt, ceiling, state, counts, expiresAt } = run;
   const facts = [
     name && printable(name),
     `started ${formatTime(createdAt)}`,
@@ -41,6 +42,7 @@ function runLines({ id, name, parent, createdAt, revokedAt, ceiling, state, coun
   return [
     `${paint("bold", id)}  ${facts.filter(Boolean).join(", ")}`,
     `Ceiling ${rating(ceiling)}, ${graded(state)}. Actions: ${tally.join(", ")}.`,
+    ...(expiresAt ? [`Its first images expire at ${formatTime(expiresAt)}.`] : []),
   ];
 }
 
@@ -51,14 +53,15 @@ export async function show(options: GlobalOptions & { rows?: boolean }, id: stri
   const resources = options.rows && (await workspace.resources());
   const detailed = async (action: Action): Promise<Shown> => (resources ? withRows(resources, action) : action);
 
-  const run = await ledger.runSummary(id);
-  if (!run) {
+  const summary = await ledger.runSummary(id);
+  if (!summary) {
     const action = await ledger.action(id);
     if (!action) throw new UsageError(`There is no run or action ${id}. "belay runs" and "belay log" list them.`);
     const shown = await detailed(action);
     return report(options, shown, () => [`In run ${action.run}:`, ...shownLines(shown)]);
   }
 
+  const run = { ...summary, expiresAt: (await ledger.keptImages(await ledger.family(id))).first };
   async function* actions() {
     for await (const action of eachAction((paging) => ledger.actions(id, paging))) yield await detailed(action);
   }

@@ -1,7 +1,7 @@
 import { loadCatalog, secretNames } from "../../authority/capabilities/catalog.ts";
 import { describeBackend, parseBackendUrl } from "../../base/backend.ts";
 import { Failure, UsageError } from "../../base/errors.ts";
-import { otherGateway } from "../../base/home.ts";
+import { otherGateway, readGatewayRecord } from "../../base/home.ts";
 import type { Logger } from "../../base/log.ts";
 import { operatorToken } from "../../base/operator-token.ts";
 import { repeat } from "../../base/repeat.ts";
@@ -29,6 +29,7 @@ import { startWatch } from "../../recovery/fence/watch.ts";
 import { Controller } from "../../recovery/machines/controller.ts";
 import { Registry } from "../../recovery/machines/registry.ts";
 import { Resources } from "../../recovery/resources.ts";
+import { scheduleExpiry } from "../../recovery/retention.ts";
 import { startUpkeep } from "../../recovery/upkeep.ts";
 import { Cleanup } from "../cleanup.ts";
 import { openVaultKeeper } from "../keepers.ts";
@@ -131,6 +132,9 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     ? cleanup.closing(await ProtectedDatabase.open({ ...settings, backendUrl }, log))
     : undefined;
   await database?.install();
+  // Before this gateway's own record replaces the last one's.
+  const lastRetentionMs = readGatewayRecord(home)?.settings.retentionMs;
+  await scheduleExpiry(database ? [database, ledger] : [ledger], settings.retentionMs, lastRetentionMs);
   const keepers = [
     ...(database ? [database.keeper(sample)] : []),
     ...(settings.s3 ? [await openVaultKeeper(cleanup, settings, { isSample: !!sampleStore, creates: true })] : []),

@@ -1,4 +1,5 @@
 import { printable } from "../../base/text.ts";
+import { erasureOf } from "../../ledger/expiry.ts";
 import type { Action } from "../../ledger/records.ts";
 import type { Rating } from "../../oracle/assess.ts";
 import { describeEffect, type Effect } from "../../oracle/effect.ts";
@@ -8,10 +9,14 @@ import { columns, graded, indent, paint } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { shorten } from "./rows.ts";
 
-const IMAGES_GONE: Partial<Record<Action["images"], string>> = {
-  expired: "Its images have expired, so it can no longer be undone.",
-  forgotten: "Its images were erased on request, so it can no longer be undone.",
-};
+function imageLines(action: Action): string[] {
+  const erasure = erasureOf(action);
+  if (erasure) return [paint("red", `I${erasure.slice(1)}, so it can no longer be undone.`)];
+  const { images, status, expiresAt } = action;
+  return images === "kept" && status !== "failed" && expiresAt
+    ? [paint("dim", `Its images are kept until ${formatTime(expiresAt)}.`)]
+    : [];
+}
 
 export const rating = ({ band, score }: Rating): string => `${graded(band)} (${score})`;
 
@@ -38,13 +43,12 @@ export function decisionLines(decision: Decision, effects: Effect[], proof: Proo
 
 export function actionLines(action: Action): string[] {
   const approval = action.approval ? `  approval ${action.approval}` : "";
-  const gone = IMAGES_GONE[action.images];
   return [
     `${paint("bold", action.id)}  ${formatTime(action.at)}  ${graded(action.status)}${approval}`,
     ...indent([
       ...action.statements.map(printable),
       ...decisionLines(action, action.effects, action.proof),
-      ...(gone ? [paint("red", gone)] : []),
+      ...imageLines(action),
     ]),
   ];
 }

@@ -8,6 +8,7 @@ import { sampleFolder } from "../local/sample.ts";
 import { columns, indent, paint } from "../output.ts";
 import type { Stack } from "../protect/stack.ts";
 import { hostAndPort } from "../run-environment.ts";
+import { retentionLine } from "./retention.ts";
 
 function modeLine({ mode, floor, unprovable }: GateSettings): string {
   const detail: Partial<Record<Mode, string>> = {
@@ -55,6 +56,7 @@ export function bannerLines(stack: Stack): string[] {
     ...(s3Port ? [["S3", `${url(s3Port)} (${storeLine(stack)})`]] : []),
     ["HTTP", `${url(httpPort)} (/healthz, /readyz, /metrics)`],
     ["Console", `${url(httpPort)}/console/ ("belay console" prints a link that signs you in)`],
+    ["Retention", retentionLine(settings.retentionMs)],
     ["Home", settings.home],
   ];
   return [paint("bold", titleOf(stack)), ...indent(columns(facts))];

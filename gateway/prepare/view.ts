@@ -42,11 +42,13 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
   if (!approval) throw new Error(`the approval of manifest ${id} is missing from the ledger`);
   const steps: StepView[] = [];
   let standing = 0;
+  let lowest: Rating = approval.action;
   for (const [at, part] of parts.entries()) {
     const [step, action] = [detail?.steps[at], await ledger.action(part.action)];
     const isUndone = mayStand(part) && action?.status === "undone";
     const outstanding = manifest.status === "outstanding" && mayStand(part) && !isUndone;
     if (mayStand(part) && !isUndone && action?.images !== "none") standing++;
+    if (mayStand(part) && action && action.score < lowest.score) lowest = action;
     steps.push({
       ...part,
       state: isUndone ? "undone" : part.state,
@@ -66,8 +68,8 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
     createdAt,
     status: isTakenBack ? "undone" : manifest.status,
     reason: detail?.reason ?? null,
-    band: action.band,
-    score: action.score,
+    band: lowest.band,
+    score: lowest.score,
     proofDigest,
     proof: action.proof,
     approval: { id: approval.id, status, needed, signed: (await signersOf(ledger, approval)).length },

@@ -38,7 +38,8 @@ async function lineageOf(ledger: Ledger, id: string | null): Promise<RunIdentity
 /** Ties a backend to its run, on the server, and turns capture on. */
 export async function attachRun(parts: AttachParts, interjector: Interjector, run: string): Promise<Attached> {
   const { database, ledger, settings } = parts;
-  const request = { run, runs: await lineageOf(ledger, run), guarantee: settings.gate.mode === "guarantee" };
+  const { gate, retentionMs } = settings;
+  const request = { run, runs: await lineageOf(ledger, run), guarantee: gate.mode === "guarantee", retentionMs };
   const attach = () => interjector.callAtLogin<Answer>("attach", request);
   const { backendPid, server, routines } = await attach().catch(async (error: unknown) => {
     if (!(error instanceof Halt)) throw error;

@@ -56,7 +56,6 @@ test("a run is monitored until it is undone, then nothing is sent, and a restore
 test("the last record is collected before a rest, and the rest ends when images are due to expire", async () => {
   await using shop = await startGateway(ITEMS);
   const resting = new RestingDatabase(shop.database, shop.ledger);
-  const beforeWrite = new Date(Date.now() - 1000);
   await shop.agent.query("update item set n = 1 where id = 1");
   await shop.agent.end();
   await expect.poll(() => shop.ledger.activity.quietMs, PATIENT).toBeGreaterThan(0);
@@ -64,9 +63,9 @@ test("the last record is collected before a rest, and the rest ends when images 
   expect(await shop.ledger.actions(shop.run)).toMatchObject([{ images: "kept" }]);
 
   const expire = vi.spyOn(shop.database, "expire");
-  await resting.expire(beforeWrite);
-  expect(expire).not.toHaveBeenCalled();
   await resting.expire(new Date());
+  expect(expire).not.toHaveBeenCalled();
+  await resting.expire(new Date(Date.now() + 8 * 86_400e3));
   await resting.sync();
   expect(await shop.ledger.actions(shop.run)).toMatchObject([{ images: "expired" }]);
 });

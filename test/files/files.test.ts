@@ -177,10 +177,10 @@ test("forget and retention erase a run's images, and keep those that another run
   expect(read("b")).toBe("c0mm0n\n");
   await other.begin();
   await sleep(5);
-  expect(await journal.expire(new Date())).toBe(1);
+  expect(await journal.expire(new Date(Date.now() + 8 * 86_400e3), new Date())).toBe(1);
   // Closing the open action has just used the stat cache, which lasts for one more period.
   await sleep(5);
-  await journal.expire(new Date());
+  await journal.expire(new Date(), new Date());
   expect(stored()).not.toContain("c0mm0n");
 });
 

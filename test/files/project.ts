@@ -72,6 +72,7 @@ export async function startProject(setup = "", choices = {}) {
         id: action,
         run,
         at: new Date().toISOString(),
+        expiresAt: new Date(Date.now() + settings.retentionMs).toISOString(),
         statements: [],
         effects: request.effects ?? [],
       };

@@ -53,7 +53,13 @@ async function cells() {
     const { id: run } = (await ledger.startRun()).run;
     async function begin(target) {
       const change = { target, before: read(target), after: null };
-      const action = { ...RECORD, id: newId("act"), run, at: new Date().toISOString() };
+      const action = {
+        ...RECORD,
+        id: newId("act"),
+        run,
+        at: new Date().toISOString(),
+        expiresAt: "2040-01-01T00:00:00.000Z",
+      };
       return {
         change,
         pending: await PendingAction.begin(ledger, action, { kind: "cell", intent: {}, changes: [change] }),
@@ -162,7 +168,8 @@ test("a change whose outcome is unknown is not undone until the driver can tell"
 test("a run whose images have expired is lost", async () => {
   const sheet = await cells();
   await sheet.set("a", "agent's");
-  expect(await sheet.journal.expire(new Date(Date.now() + 1))).toBe(1);
+  expect(await sheet.journal.expire(new Date("2039-12-31"))).toBe(0);
+  expect(await sheet.journal.expire(new Date("2040-01-01"))).toBe(1);
   expect(await sheet.undo()).toMatchObject({ blocked: true, conflicts: [{ kind: "images-gone" }] });
   expect(await checkRuns(sheet.ledger, sheet.journal)).toMatchObject([{ state: "lost", retired: true }]);
 });

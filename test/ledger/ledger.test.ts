@@ -219,9 +219,9 @@ test("erased statements leave the SQLite file too", async () => {
   const home = scratchFolder();
   const ledger = await opened(home);
   const { run } = await ledger.startRun();
-  await ledger.recordAction(action(run.id, { statements: ["old"], at: "2029-01-01T00:00:00Z" }));
+  await ledger.recordAction(action(run.id, { statements: ["old"], expiresAt: "2029-01-01T00:00:00.000Z" }));
   await ledger.recordAction(action(run.id, { statements: ["insert into cards values ('4111-1111')"] }));
-  await ledger.eraseStatements({ before: new Date(AT) });
+  await ledger.eraseStatements({ now: new Date(AT), undatedBefore: new Date(AT) });
   expect((await ledger.actions(run.id)).map(({ statements }) => statements.length)).toEqual([0, 1]);
   expect(onDisk(home)).toContain("4111-1111");
   await ledger.eraseStatements({ runs: [run.id] });

@@ -13,7 +13,8 @@ test("a settled action leaves a record beside its image, and expiry takes both o
   expect(record).toMatchObject({ version: 1, run: s.run, action });
   expect(await read(record.changes[0].before.object.image.key)).toBe("old");
 
-  expect(await s.resources.expire(new Date(Date.now() + 1))).toBe(1);
+  expect(await s.resources.expire(new Date(), new Date())).toBe(0);
+  expect(await s.resources.expire(new Date(action!.expiresAt!))).toBe(1);
   expect(await s.inVault()).toEqual([]);
   expect(await s.undo()).toMatchObject({ blocked: true, conflicts: [{ kind: "images-gone" }] });
 });

@@ -174,7 +174,7 @@ test("a name that was taken since is a conflict that nothing forces, and retenti
     expect(await drops.undo(prepared, { onConflict })).toMatchObject({ applied: false, conflictCount: 1 });
   expect(await other.query("select n from t")).toEqual([{ n: 1 }]);
 
-  await drops.resources.expire(new Date(Date.now() + 1000));
+  await drops.resources.expire(new Date(Date.now() + 8 * 86_400e3));
   expect(existsSync(folderOf(prepared))).toBe(false);
 });
 

@@ -34,7 +34,7 @@ test("a publication of all tables does not stop capture, undo or expiry", async 
   await shop.direct.query("create publication everything for all tables");
   await expectProvedAndUndone(shop, "delete from item where id = 1");
   await shop.database.sweep();
-  await shop.database.expire(new Date(Date.now() + 60_000));
+  await shop.database.expire(new Date(Date.now() + 8 * 86_400e3));
   expect(await shop.direct.query("table belay.image")).toEqual([]);
 });
 

@@ -7,7 +7,9 @@ test("actions stored under version 5 of schema belay are undone after an upgrade
   await shop.agent.query(`insert into item values (1, '${"long ".repeat(900)}')`);
   await shop.direct.query(`
     drop table belay.note;
-    alter table belay.session drop token;
+    alter table belay.session drop token, drop retention;
+    alter table belay.action drop expires_at;
+    create index action_to_expire on belay.action (at) where images = 'kept';
     alter table belay.seal add token text;
     alter table belay.seal disable trigger belay_seal;
     insert into belay.seal values (false, 'of a transaction that has committed');

@@ -13,8 +13,13 @@ with unseen as (
    order by xid, tx
    limit $4)
 )
-select tx, xid::text, run, at, record, images, undone_by is not null as undone, reverses is not null as reversal,
-       case when record is null or record ? 'outrun' then changes end as changes
-from unseen
-order by unseen.xid, tx
-limit $4
+-- Commands read a schema that no gateway has upgraded yet. There, expires_at resolves to the outer null.
+select page.*
+from (select null::timestamptz as expires_at) undated, lateral (
+  select tx, xid::text, run, at, record, images, expires_at as "expiresAt",
+         undone_by is not null as undone, reverses is not null as reversal,
+         case when record is null or record ? 'outrun' then changes end as changes
+  from unseen
+  order by unseen.xid, tx
+  limit $4
+) page

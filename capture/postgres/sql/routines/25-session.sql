@@ -73,8 +73,9 @@ begin
   on conflict do nothing;
 
   delete from belay.session where pid = pg_backend_pid();
-  insert into belay.session
-  values (pg_backend_pid(), started_at, request ->> 'run', (request -> 'guarantee')::boolean, belay.lineage());
+  insert into belay.session (pid, started_at, run, guarantee, lineage, retention)
+  values (pg_backend_pid(), started_at, request ->> 'run', (request -> 'guarantee')::boolean, belay.lineage(),
+    make_interval(secs => (request ->> 'retentionMs')::float8 / 1000));
   perform belay.mark_session(request);
   -- A pooled backend may still be counting its last client's writes.
   perform pg_stat_force_next_flush();

@@ -84,6 +84,12 @@ language plpgsql as $$
 declare
   this bigint := belay.this_transaction();
   imaged boolean := changes <> '[]';
+  -- An undo has no session. Its images last as long as those of what it took back were meant to.
+  retention interval := coalesce(
+    (select max(expires_at - at) from belay.action where tx = any (save_action.reverses)),
+    (select s.retention from belay.session s where pid = pg_backend_pid()),
+    -- A concurrent index is recorded on a connection of Belay's own.
+    (select max(s.retention) from belay.session s where s.run = save_action.run));
 begin
   if not imaged then
     imaged := exists (select from belay.schema_change where tx = this and inverse is not null);
@@ -91,8 +97,8 @@ begin
   perform set_config('belay.own_write', 'yes', true);
   -- A second call means that rows were written after the first, so the earlier proof no longer covers the action.
   -- What it found wrong still stands.
-  insert into belay.action (tx, run, changes, record, reverses, images)
-  values (this, run, changes, record, reverses, case when imaged then 'kept' else 'none' end)
+  insert into belay.action (tx, run, changes, record, reverses, images, expires_at)
+  values (this, run, changes, record, reverses, case when imaged then 'kept' else 'none' end, clock_timestamp() + retention)
   on conflict (tx) do update set
     changes = excluded.changes,
     record = coalesce(excluded.record, action.record || '{"outrun": true}'),
@@ -110,8 +116,9 @@ declare
   asked jsonb := belay.unpack(request);
   this bigint := belay.this_transaction();
 begin
-  insert into belay.action (tx, run, changes, record, images)
-  select this, asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept'
+  insert into belay.action (tx, run, changes, record, images, expires_at)
+  select this, asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept',
+    clock_timestamp() + (select retention from belay.session where pid = pg_backend_pid())
   from belay.gateway
   where key_digest = sha256((asked ->> 'key')::bytea) and asked ? 'run' and asked -> 'changes' <> '[]'
   on conflict do nothing;

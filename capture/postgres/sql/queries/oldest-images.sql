@@ -1,4 +1,0 @@
--- Images that are half erased are overdue.
-select case when exists (select from belay.erasure) then to_timestamp(0) else min(at) end as at
-from belay.action
-where images = 'kept'
