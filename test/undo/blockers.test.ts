@@ -44,6 +44,21 @@ test.for([
   ]);
 });
 
+test("an undo that waits holds up neither a concurrent index build nor another run's undo", async () => {
+  const scene = await blockedBy("update stock set n = 1 where id = 1", "select from stock where id = 1 for update");
+  const other = await scene.newRun();
+  await other.agent.query("update tally set n = 2");
+  const named: string[] = [];
+  const undoing = scene.undo({ onBlocked: (blocker) => named.push(blocker) });
+  await expect.poll(() => named).not.toEqual([]);
+
+  await scene.direct.query("create index concurrently on shelf (id)");
+  expect(await other.undo()).toMatchObject({ applied: true });
+  await scene.app.query("commit");
+  expect(await undoing).toMatchObject({ applied: true });
+  expect(await scene.state()).toEqual(scene.start);
+});
+
 test("an undo that gives up says for whom it waited, and has changed nothing", async () => {
   const scene = await blockedBy("update stock set n = 5 where id < 3", "update stock set shelf = 2 where id = 1");
   await expect(scene.undo({ patienceMs: 1500 })).rejects.toThrow(

@@ -21,6 +21,7 @@ const isBusy = (error: unknown): boolean =>
   error instanceof Busy || (error instanceof pg.DatabaseError && BUSY.has(error.code ?? ""));
 
 async function record({ client, request }: Choice): Promise<void> {
+  await call(client, "advance_own_sequences");
   const { tx } = await rowOf<{ tx: string }>(client, "undo/record", request.runs[0]);
   await (request.direction === "undo"
     ? run(client, "undo/mark-undone", tx)
@@ -79,10 +80,12 @@ async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoRe
 }
 
 /** One transaction, captured like any write. Killed at any point, it has changed nothing. */
-export function applyUndo(client: pg.Client, request: UndoRequest, backend: Backend): Promise<UndoResult> {
-  return inTransaction(client, async () => {
-    await run(client, "take-turn");
-    using blockers = await Blockers.of(client, request, backend);
-    return await undoPatiently(await chooseActions(client, request), blockers);
-  });
+export async function applyUndo(client: pg.Client, request: UndoRequest, backend: Backend): Promise<UndoResult> {
+  using blockers = await Blockers.of(client, request, backend);
+  return await blockers.restarting(() =>
+    inTransaction(client, async () => {
+      await run(client, "take-turn");
+      return undoPatiently(await chooseActions(client, request), blockers);
+    }),
+  );
 }

@@ -11,9 +11,12 @@ const PATIENCE_MS = 60_000;
 /** Well within the shortest of an undo's waits. */
 const LOOK_EVERY_MS = 4;
 const SLOWEST_POLL_MS = 100;
-/** A wait this short is not worth a person's notice. */
-const QUIET_MS = 1000;
+/** Any longer, and the undo's open transaction would hold up other undos, vacuum and CREATE INDEX CONCURRENTLY. */
+const LONGEST_WAIT_IN_TRANSACTION_MS = 1000;
 const MOST_NAMED = 3;
+
+/** Ends the undo's transaction, so that it can wait outside it. */
+class LongWait extends Error {}
 
 /** A transaction, and the lock of its that the undo waited for. */
 interface Blocker {
@@ -72,21 +75,40 @@ export class Blockers {
     const result = await work().finally(() => (this.#isTrying = false));
     if (result !== undefined) return result;
 
+    if (!(await this.#waitAtMost(LONGEST_WAIT_IN_TRANSACTION_MS))) throw new LongWait();
+    return undefined;
+  }
+
+  /** Runs the undo's transaction, and runs it anew after each long wait. */
+  async restarting<Result>(transaction: () => Promise<Result>): Promise<Result> {
+    for (;;) {
+      try {
+        return await transaction();
+      } catch (error) {
+        if (!(error instanceof LongWait)) throw error;
+        // The next try's witness must not count this one's rows.
+        await this.client.query("select pg_stat_force_next_flush()");
+        for (const blocker of (await this.#remaining()).slice(0, MOST_NAMED))
+          this.request.onBlocked?.(describe(blocker));
+        await this.#waitAtMost(Infinity);
+      }
+    }
+  }
+
+  /** False if the latest blockers are still there by then. */
+  async #waitAtMost(limitMs: number): Promise<boolean> {
     const began = performance.now();
-    const unnamed = new Set(this.#latest);
-    for (let pause = 1, left = await this.#remaining(); left.length > 0; left = await this.#remaining()) {
-      const waitedMs = performance.now() - began;
-      this.#giveUpAfter(this.#spentMs + waitedMs, left);
-      for (const blocker of waitedMs > QUIET_MS ? left.slice(0, MOST_NAMED) : [])
-        if (unnamed.delete(blocker)) this.request.onBlocked?.(describe(blocker));
+    let left = await this.#remaining();
+    for (let pause = 1; left.length > 0 && performance.now() - began < limitMs; left = await this.#remaining()) {
+      this.#giveUpAfter(this.#spentMs + performance.now() - began, left);
       await sleep(pause);
       pause = Math.min(2 * pause, SLOWEST_POLL_MS);
     }
     this.#spentMs += performance.now() - began;
-    return undefined;
+    return left.length === 0;
   }
 
-  /** The same, again and again until `work` has an answer. */
+  /** `outlast`, again and again until `work` has an answer. */
   async retry<Result>(work: () => Promise<Result | undefined>): Promise<Result> {
     const origin = performance.now() - this.#spentMs;
     for (let round = 1; ; round++) {
