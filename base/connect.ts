@@ -12,21 +12,28 @@ import { LATE, within } from "./within.ts";
 
 const queryText = sqlFiles(new URL("sql/", import.meta.url));
 
-const REMEMBERED_MS = 60_000;
+/** Short, since a pool's mode can be changed while Belay runs. */
+const REMEMBERED_MS = 5000;
 const SECOND_CONNECTION_MS = 1000;
 const FAREWELL_MS = 1000;
 const MOST_CANCELLED = 20;
 
-type Route = "direct" | "proxied";
+interface Route {
+  isDirect: boolean;
+  role: string;
+}
 
 /** The addresses where a transaction pooler has been ruled out, and when. */
-const routes = new LRUCache<string, { route: Route; at: number }>({ max: 100 });
+const routes = new LRUCache<string, Route & { at: number }>({ max: 100 });
 
 const isFresh = (backend: Backend): boolean =>
   performance.now() - (routes.get(describeBackend(backend))?.at ?? -Infinity) < REMEMBERED_MS;
 
 /** Whether the last look found Postgres itself at this address. */
-export const isDirect = (backend: Backend): boolean => routes.get(describeBackend(backend))?.route === "direct";
+export const isDirect = (backend: Backend): boolean => routes.get(describeBackend(backend))?.isDirect === true;
+
+/** The role that the last look logged in as. Behind a pooler a login may have another name, such as `postgres.PROJECT`. */
+export const roleOf = (backend: Backend): string => routes.get(describeBackend(backend))?.role ?? backend.user;
 
 export function optionsWithoutTimeouts({ options = "" }: Backend, major: number): string {
   const names = ["statement_timeout", "idle_session_timeout", ...(major >= 17 ? ["transaction_timeout"] : [])];
@@ -56,7 +63,8 @@ async function routeOf({ client, keyPid }: Login, backend: Backend, loginMs: num
     return served;
   }
   const served = await ask(client);
-  if (served.pid === keyPid) return "direct";
+  const { role } = served;
+  if (served.pid === keyPid) return { isDirect: true, role };
   const isShared = await sharesBackends({
     first: client,
     served,
@@ -65,10 +73,10 @@ async function routeOf({ client, keyPid }: Login, backend: Backend, loginMs: num
     patienceMs: SECOND_CONNECTION_MS + 3 * loginMs,
   }).catch((error: unknown) => {
     // With no room for a second connection just now, the last answer stands.
-    if (error instanceof Setback && routes.get(describeBackend(backend))?.route === "proxied") return false;
+    if (error instanceof Setback && routes.get(describeBackend(backend))?.isDirect === false) return false;
     throw error;
   });
-  if (!isShared) return "proxied";
+  if (!isShared) return { isDirect: false, role };
   routes.delete(describeBackend(backend));
   throw new TransactionPooler(backend, served);
 }
@@ -79,7 +87,7 @@ async function open(backend: Backend, applicationName: string, isRetry = false):
   try {
     if (!isFresh(backend)) {
       const route = await routeOf(login, backend, performance.now() - began);
-      routes.set(describeBackend(backend), { route, at: performance.now() });
+      routes.set(describeBackend(backend), { ...route, at: performance.now() });
     }
     await firstQuery(login.client, backend, "lift-timeouts");
     return login.client;
@@ -122,7 +130,7 @@ export async function disconnectClient(client: pg.Client, { spoiled = false } = 
   client.connection.stream.destroy();
 }
 
-/** For connections that are opened in another way. Costs nothing while the address's answer is remembered. */
+/** For connections that are opened in another way. Costs nothing on a direct route, or while the answer is remembered. */
 export async function refuseTransactionPooler(backend: Backend): Promise<void> {
-  if (!isFresh(backend)) await disconnectClient(await connectClient(backend, "belay"));
+  if (!isFresh(backend) && !isDirect(backend)) await disconnectClient(await connectClient(backend, "belay"));
 }

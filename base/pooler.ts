@@ -9,12 +9,15 @@ import { LATE, within } from "./within.ts";
 /** What answered a query. */
 export interface Served {
   pid: number;
+  role: string;
   /** Where Postgres itself listens. Null on a Unix socket. */
   address: string | null;
   port: string;
 }
 
-function insteadOf({ host, port }: Backend, served: Served): string {
+type Place = Pick<Served, "address" | "port">;
+
+function insteadOf({ host, port }: Backend, served: Place): string {
   if (/-pooler\..*\.neon\.tech$/i.test(host)) return `Use the host ${host.replace(/-pooler\./i, ".")} instead`;
   if (/\.supabase\.(com|co)$/i.test(host) && port !== 5432) return `Use port 5432 of ${host} instead`;
   if (/\.proxy-.*\.rds\.amazonaws\.com$/i.test(host)) return "Use the instance's own endpoint instead of RDS Proxy's";
@@ -26,7 +29,7 @@ export class TransactionPooler extends UsageError {
   readonly fault: string;
   readonly advice: string;
 
-  constructor(backend: Backend, served: Served) {
+  constructor(backend: Backend, served: Place) {
     const fault =
       `${backend.setting} (${describeBackend(backend)}) leads to a pooler in transaction or statement mode, ` +
       "and Belay needs each connection to keep one backend";

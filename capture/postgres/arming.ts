@@ -32,14 +32,16 @@ const notOwned = (table: UnarmedTable): Obstacle => ({
   table,
   kind: "not owned",
   cause: `only the owner, ${table.owner}, can add triggers`,
-  mend: "belay doctor",
+  mend: `Put ${table.owner} in BELAY_ADMIN_URL, or ask an administrator to make Belay's role a member of it.`,
 });
 
 const busy = (table: UnarmedTable, holder: string): Obstacle => ({
   table,
   kind: "busy",
   cause: `${holder} is in the way`,
-  mend: 'Let it end. A running gateway then adds the triggers by itself, and so does "belay install".',
+  mend:
+    'Let it end. A running gateway then adds the triggers by itself, and so does "belay install". If such transactions ' +
+    `always overlap, this makes writers wait for the open ones, once: SELECT belay.arm(${pg.escapeLiteral(table.name)}::regclass);`,
 });
 
 async function rejected(client: pg.Client, table: UnarmedTable, error: pg.DatabaseError): Promise<Obstacle> {

@@ -1,5 +1,6 @@
 import pg from "pg";
 import type { Backend } from "../../base/backend.ts";
+import { roleOf } from "../../base/connect.ts";
 import { Arming, armingFindings, unarmedTables, type UnarmedTable } from "./arming.ts";
 import { ADMINISTRATOR, type Diagnosis, list, runBy, verdictOn } from "./diagnosis.ts";
 import { preflight } from "./preflight.ts";
@@ -189,7 +190,7 @@ async function coverage(client: pg.Client, backendRole: string): Promise<Diagnos
       `Belay's tables do not get in the way of a pg_dump by ${backend}`,
       hinderedDumpers.length > 0 && [
         `pg_dump by ${list(hinderedDumpers)} would fail on Belay's tables`,
-        `GRANT SELECT ON ALL TABLES IN SCHEMA belay TO ${hinderedDumpers.join(", ")};`,
+        "belay install",
       ],
     ),
     {
@@ -219,7 +220,7 @@ export async function diagnose(client: pg.Client, logins: { admin: Backend; back
   const preconditions = await preflight(client, logins);
   const found = preconditions.map(({ stops: _stops, ...finding }) => finding);
   const installed = await installedSchema(client);
-  const { user } = logins.backend;
+  const user = roleOf(logins.backend);
   const isWritable = !preconditions.some(({ check }) => check === "primary" || check === "privileges");
   if (isWritable && (!installed || isCurrent(installed))) found.push(...(await rehearsal(client, user, !!installed)));
   if (isCurrent(installed)) return [...(await coverage(client, user)), ...found];

@@ -24,6 +24,8 @@ export interface ProofReport {
   changes: Change[];
   /** Writes that the witness saw and capture did not. */
   missed: string[];
+  /** The tables among those that have no capture triggers. */
+  unarmed?: number[];
   outside: string[];
   tampered: boolean;
   catalogs: CatalogCounters;

@@ -22,6 +22,8 @@ export interface Proven {
   hazards: Hazard[];
   effects: Effect[];
   proof: Proof;
+  /** Tables that it wrote without capture triggers. */
+  unarmed: number[];
 }
 
 interface Examined {
@@ -100,7 +102,8 @@ export class Prover {
       changes,
       summaries.flatMap((summary) => summary.effects),
     );
-    return { changes, hazards, effects, proof: buildProof(withEarlierDrills(report), hazards, this.settings) };
+    const proof = buildProof(withEarlierDrills(report), hazards, this.settings);
+    return { changes, hazards, effects, proof, unarmed: report.unarmed ?? [] };
   }
 
   /** Proves the rows written so far, before a change of schema takes away the tables that they know. */

@@ -13,6 +13,7 @@ import { SHUTTING_DOWN } from "./conversation.ts";
 import { acceptClient } from "./handshake/accept-client.ts";
 import { cancelOnBackend } from "./handshake/cancel-on-backend.ts";
 import { FailedLogins } from "./handshake/failed-logins.ts";
+import { keepHouse } from "./housekeeping.ts";
 import { type Idleness, IdleTransactions } from "./idle-transactions.ts";
 import { adopt } from "./wire/sockets.ts";
 
@@ -44,7 +45,7 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
   const cancels = cancelRequests(connections, database.backend, ledger.signals);
   const idleTransactions = new IdleTransactions(database.admin, settings.limits, log);
   const { activity } = ledger;
-  const housekeeping = activity.chore(() => Promise.all([database.arm(), database.sweep()]));
+  const housekeeping = activity.chore(() => keepHouse(database, connections));
   const preparedWatch = activity.chore(async () => {
     const prepared = await preparedByAgents(database.admin);
     options.onPrepared?.(prepared);
@@ -122,7 +123,7 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
   const loops = [
     watchInterruptions(ledger, log, closeInterrupted),
     repeat("look for vanished clients", ORPHAN_POLL_MS, log, closeOrphans),
-    repeat("arm new tables", POLL_MS, log, () => housekeeping.run(HOUSEKEEPING_MS)),
+    repeat("keep up with the database", POLL_MS, log, () => housekeeping.run(HOUSEKEEPING_MS)),
     repeat("look for idle transactions", POLL_MS, log, async () => {
       const idle = await idleTransactions.look(connections);
       options.onIdle?.(idle);

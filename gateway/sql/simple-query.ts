@@ -1,6 +1,7 @@
 import { decodeText, encodeText } from "./classify/encoding.ts";
 import { parseQuery, type Statement } from "./classify/parse.ts";
 import type { Dialect } from "./classify/types.ts";
+import { dumpStandIn } from "./dump-statements.ts";
 import { listsOurTrigger, mayListTriggers } from "./explain-rows.ts";
 import type { Familiar } from "./familiar.ts";
 import { Halt } from "./halt.ts";
@@ -41,6 +42,8 @@ export class SimpleQuery {
   ) {}
 
   query(frame: Buffer, key: string | undefined): Promise<void> {
+    const standIn = dumpStandIn(queryText(frame));
+    if (standIn) return this.query(query(standIn), undefined);
     return this.#answer(async () => {
       const text = queryText(frame);
       const { dialect } = this.link;

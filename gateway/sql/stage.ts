@@ -1,3 +1,4 @@
+import type { Obstacle } from "../../capture/postgres/arming.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
@@ -23,26 +24,46 @@ interface StageParts {
 /** Sees to it that whatever a statement changes is captured. */
 export class Stage {
   readonly #armedFor = new WeakSet<Outlook>();
+  #unarmable = new Set<number>();
 
   constructor(private readonly parts: StageParts) {}
 
-  /** Halts if a table that the statement writes cannot be armed just now. Any other gap is left to the witness. */
+  /** Halts if a table that the statement writes cannot be armed just now. */
   async arm(outlook: Outlook): Promise<void> {
-    const { needsArming, assignments } = outlook;
-    if (!needsArming || this.#armedFor.has(outlook)) return;
-    const busy = (await this.parts.database.arm()).filter(({ kind }) => kind === "busy");
+    if (!outlook.needsArming || this.#armedFor.has(outlook)) return;
+    const busy = await this.#armAll();
     if (busy.length === 0) this.#armedFor.add(outlook);
-    const written = assignments === "unknown" ? [] : assignments.map(({ relation }) => relation);
-    const obstacle = busy.find(({ table }) => written.includes(table.oid));
+    const obstacle = busy.find(({ table }) => outlook.unarmed.includes(table.oid));
     if (!obstacle) return;
     await this.parts.interjector.provokeError();
-    throw new Halt(
-      this.parts.report({
-        severity: "ERROR",
-        code: "40001",
-        message: `belay: the statement did not run, because ${obstacle.table.name} has no capture triggers yet: ${obstacle.cause}`,
-        hint: "Roll back, and send it again once that transaction has ended.",
-      }),
+    throw this.#retryLater("the statement did not run", obstacle);
+  }
+
+  /** Of tables that the witness found written without triggers: whether a retry could get images of them. */
+  canArm(tables: readonly number[]): boolean {
+    return tables.some((oid) => !this.#unarmable.has(oid));
+  }
+
+  /** Once that transaction has been rolled back. */
+  async armForRetry(tables: readonly number[]): Promise<never> {
+    const obstacle = (await this.#armAll()).find(({ table }) => tables.includes(table.oid));
+    throw this.#retryLater("the transaction was rolled back", obstacle);
+  }
+
+  /** Returns the tables that are only too busy. */
+  async #armAll(): Promise<Obstacle[]> {
+    const obstacles = await this.parts.database.arm();
+    this.#unarmable = new Set(obstacles.flatMap(({ kind, table }) => (kind === "busy" ? [] : table.oid)));
+    return obstacles.filter(({ kind }) => kind === "busy");
+  }
+
+  #retryLater(outcome: string, obstacle: Obstacle | undefined): Halt {
+    const why = obstacle
+      ? `${obstacle.table.name} has no capture triggers yet: ${obstacle.cause}`
+      : "it wrote to a new table before that had its capture triggers";
+    const hint = obstacle ? "Roll back, and send it again once that transaction has ended." : "Send it again.";
+    return new Halt(
+      this.parts.report({ severity: "ERROR", code: "40001", message: `belay: ${outcome}, because ${why}`, hint }),
     );
   }
 

@@ -257,6 +257,10 @@ export class Supervisor {
       const proven = await this.#prover.prove(transaction);
       if (this.pendingCancel.isDue) await this.pendingCancel.deliver();
       if (!proven) return { transaction };
+      if (this.#stage.canArm(proven.unarmed)) {
+        await this.#rollBack();
+        await this.#stage.armForRetry(proven.unarmed);
+      }
       const ruling = await this.#holds.atCommit(transaction, proven);
       const { record } = ruling;
       if (!refuses(record.verdict) || record.approval) {

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
 import { commandLine } from "../cli/belay.ts";
@@ -5,6 +6,7 @@ import { expectProvedAndUndone, GUARANTEE } from "../proof/round-trip.ts";
 import { createHostedDatabase } from "../support/database.ts";
 import { startGateway } from "../support/gateway.ts";
 import { startPgBouncer } from "../support/pgbouncer.ts";
+import { psql } from "../support/programs.ts";
 
 const ITEMS =
   "create table item (id int primary key, n int); insert into item select g, 0 from generate_series(1, 50) g";
@@ -85,4 +87,20 @@ test("a pooler that resets the backend between transactions has every write refu
   await shop.direct.query("delete from belay.session");
   await expect(shop.agent.query("delete from item where id = 1")).rejects.toThrow(/capture does not work.*pooler/);
   expect(await valueOf(shop.agent, "select count(*)::int from item")).toBe(50);
+});
+
+test("a pool that is switched to transaction mode loses its agents, and the application writes on", async () => {
+  await using database = await createHostedDatabase(ITEMS);
+  await using pooler = await startPgBouncer(database.owner.url, { mode: "session", admin_users: database.owner.name });
+  const belay = commandLine({ BELAY_BACKEND_URL: pooler.url, ...GUARANTEE });
+  await belay.protect();
+  const agent = await connect((await belay.json("run", "start")).env.DATABASE_URL);
+  await agent.query("delete from item where id = 1");
+  const ended = once(agent, "error");
+
+  await psql(new URL("pgbouncer", pooler.url).href, "set pool_mode = 'transaction'");
+  await agent.query("select 1").catch(() => {});
+  expect((await ended)[0].message).toContain("transaction or statement mode");
+  await expect.poll(() => database.query("select from belay.session")).toEqual([]);
+  for (const application of await wholePool(pooler.url)) await application.query("update item set n = 1 where id = 2");
 });

@@ -69,3 +69,17 @@ test("a write to a table that cannot be armed just now is told who is in the way
   await write();
   expect(await shop.actions()).toMatchObject([{ band: "automatic" }, { band: "automatic" }]);
 });
+
+test("so is a cascade into such a table, and into one that is a moment old", async () => {
+  await using shop = await startGateway(ITEMS);
+  const remove = (id) => shop.agent.query(`delete from item where id = ${id}`);
+  await remove(9);
+  await shop.asOwner(`create table part (item int references item on delete cascade); insert into part values (1), (2);
+    commit; begin; lock table part in row exclusive mode`);
+  for (const id of [1, 1]) await expect(remove(id)).rejects.toMatchObject({ code: "40001" });
+
+  await shop.direct.query("commit");
+  await remove(1).catch(() => remove(1));
+  await shop.undo();
+  expect((await shop.state()).part).toEqual(["(1)", "(2)"]);
+});

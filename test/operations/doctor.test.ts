@@ -60,14 +60,14 @@ test("doctor names a backup role whose pg_dump Belay's tables would stop", async
   const backup = await createRole(shop.direct, "backup");
   await shop.direct.query(`grant select on all tables in schema public to ${backup.name}`);
   expect((await runProgram("pg_dump", [backup.url])).status).toBe(1);
-  await expectMendable(shop, "pg_dump", backup.name);
+  expect(await faultsOf(shop.database)).toMatchObject([{ check: "pg_dump", mend: "belay install" }]);
+  await shop.database.install();
   expect((await runProgram("pg_dump", [backup.url])).status).toBe(0);
 });
 
 test("installing again lets the application dump a table that Belay has gained", async () => {
   await using shop = await startGateway(SHOP, {}, { roles: "separate" });
   await shop.direct.query(`revoke select on belay.saved_row from ${shop.backend.name}`);
-  expect(await faultsOf(shop.database)).toMatchObject([{ check: "pg_dump" }]);
   await shop.database.install();
   expect((await runProgram("pg_dump", [shop.backend.url])).status).toBe(0);
 });

@@ -37,7 +37,7 @@ test.for([
   ["aws-0-eu-west-1.pooler.supabase.com:6543", "port 5432 of aws-0-eu-west-1.pooler.supabase.com"],
 ])("the words for a pooler at %s give the host's other address", ([address, advice]) => {
   const backend = parseBackendUrl(`postgresql://app@${address}/shop`, "BELAY_BACKEND_URL");
-  expect(new TransactionPooler(backend, { pid: 1, address: null, port: "5432" }).advice).toContain(advice);
+  expect(new TransactionPooler(backend, { address: null, port: "5432" }).advice).toContain(advice);
 });
 
 test("Belay shares a session pool of one with the application, and gives the backend back clean", async () => {

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { installationSql } from "../../capture/postgres/schema.ts";
+import { keepHouse } from "../../gateway/sql/housekeeping.ts";
+import { query } from "../cli/belay.ts";
 import { createDatabase } from "../support/database.ts";
 import { startGateway } from "../support/gateway.ts";
 import { psql, runProgram } from "../support/programs.ts";
@@ -54,4 +56,33 @@ test("the printed SQL installs through psql, and uninstall leaves no trace", asy
   await database.close();
   expect(before).toContain("CREATE TABLE public.item");
   expect(await dumpOf(direct.url)).toBe(before);
+});
+
+test("an agent reads neither images nor records, and its pg_dump gets those tables empty", async () => {
+  await using shop = await startGateway(
+    `${ITEMS} create table memo (item int references item on delete cascade, body text); insert into memo values (1, 'hidden');
+     alter table memo enable row level security`,
+    {},
+    { roles: "separate" },
+  );
+  await shop.agent.query("delete from item where id = 1 /* the run's own words */");
+  await shop.asOwner("create view trail as select old_row from belay.image; grant select on trail to public");
+  for (const sql of ["table belay.image", "copy belay.action to stdout", "select * from trail"])
+    await expect(shop.agent.query(sql), sql).rejects.toThrow(/^belay: blocked.*no run may read/);
+  await expect(query(shop.backend.url, "table belay.image")).rejects.toThrow("permission denied");
+
+  for (const form of [[], ["--inserts", "--quote-all-identifiers"]]) {
+    const { status, stdout, stderr } = await runProgram("pg_dump", ["--enable-row-security", ...form, shop.url]);
+    expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
+    expect(stdout).toMatch(/2(\t|, )20/);
+    expect(stdout).not.toMatch(/1,hidden|own words/);
+  }
+});
+
+test("the agents' role loses the images once a table is kept from it", async () => {
+  await using shop = await startGateway(ITEMS, {}, { roles: "separate" });
+  expect(await query(shop.backend.url, "table belay.image")).toEqual([]);
+  await shop.asOwner("create table salary (n int)");
+  await keepHouse(shop.database, []);
+  await expect(query(shop.backend.url, "table belay.image")).rejects.toThrow("permission denied");
 });

@@ -64,7 +64,7 @@ test.for([
     `${ACCOUNTS}; create schema alone; set search_path = alone; ${ACCOUNTS}; reset search_path`,
     AGENT,
   );
-  await scene.direct.query(
+  await scene.asOwner(
     `${migration}; set search_path = alone; ${migration.replaceAll("crm", "crm_alone")}; reset search_path`,
   );
   await expectUndone(scene);

@@ -63,6 +63,8 @@ export interface Classification {
   writesScratch: boolean;
   /** May write a table that has no capture trigger yet, or tables that cannot be named in advance. */
   needsArming: boolean;
+  /** The OIDs of those among them that are known. */
+  unarmed: number[];
   /** `unknown` when it may also set columns that are not listed, other than from inside a trigger. */
   assignments: Assignment[] | "unknown";
 }

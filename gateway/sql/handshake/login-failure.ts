@@ -29,6 +29,9 @@ export function failureFromServer(backend: Backend, frame: Buffer, authenticated
   const aboutCapacity = code.startsWith("53") || code.startsWith("57");
   // A missing CONNECT privilege has the code of a forbidden setting; only the routine tells them apart.
   const aboutOurLogin = !authenticated || isLoginRejection(code) || code === "3D000" || routine === "CheckMyDatabase";
-  if (aboutOurLogin && !aboutCapacity) return new Setback(message, { retry: !authenticated && isLoginRejection(code) });
+  // PgBouncer turns a parameter down before it asks for the password.
+  const aboutParameter = message.includes("unsupported startup parameter");
+  if (aboutOurLogin && !aboutCapacity && !aboutParameter)
+    return new Setback(message, { retry: !authenticated && isLoginRejection(code) });
   return new LoginFailure(backend, message, { severity: "FATAL", code, message, detail, hint });
 }

@@ -34,10 +34,7 @@ select
     select quote_ident(rolname)
     from pg_roles r
     where (rolname = $1 or rolcanlogin and exists (select from belay.user_tables()))
-      and not exists (select from belay.user_tables() t where not has_table_privilege(r.oid, t.oid, 'select'))
-      and exists (
-        select from pg_class c
-        where relnamespace = 'belay'::regnamespace and relkind = 'r' and not has_table_privilege(r.oid, c.oid, 'select'))
+      and exists (select from belay.shareable_tables(r.oid) own where not has_table_privilege(r.oid, own, 'select'))
     order by 1
   ) as "hinderedDumpers",
   (select coalesce(jsonb_object_agg(t.oid::regclass::text, (

@@ -142,6 +142,7 @@ declare
   written record;
   missed text[] := '{}';
   outside text[] := '{}';
+  unarmed bigint[] := '{}';
   tampered boolean := false;
   -- An altered routine could save as many images as there were writes, and the wrong ones.
   as_installed boolean := belay.capture_is_as_installed();
@@ -152,7 +153,7 @@ begin
   end if;
 
   for written in
-    select c.oid, c.relkind, l.altered, c.relnamespace = 'belay'::regnamespace as own,
+    select c.oid, c.relkind, c.relowner, l.altered, c.relnamespace = 'belay'::regnamespace as own,
            belay.rows_counted(c.oid) as counted, coalesce(inserted + updated + deleted, 0) as imaged, coalesce(emptied, false) as emptied,
            coalesce(inserted, 0) as inserted, coalesce(updated, 0) as updated, coalesce(deleted, 0) as deleted
     from belay.write_locks() l
@@ -185,6 +186,10 @@ begin
     if not belay.is_armed(written.oid) then
       continue when written.counted = 0 and not belay.was_emptied(written.oid);
       missed := missed || format('%s was written without a working capture trigger', written.oid::regclass);
+      -- Where arming could help: not a materialized view, another role's table, or one that this transaction altered.
+      if written.relkind = 'r' and not written.altered and pg_has_role(written.relowner, 'usage') then
+        unarmed := unarmed || written.oid::bigint;
+      end if;
     elsif not intact then
       missed := missed || format('Belay''s routines were altered, so the images of %s cannot be trusted', written.oid::regclass);
     -- A captured schema change answers for the triggers that it touched, and any other shows in the catalog.
@@ -200,7 +205,7 @@ begin
     end if;
   end loop;
 
-  return jsonb_build_object('missed', missed, 'outside', outside, 'tampered', tampered);
+  return jsonb_build_object('missed', missed, 'unarmed', unarmed, 'outside', outside, 'tampered', tampered);
 end
 $$;
 

@@ -40,6 +40,7 @@ export class Findings {
   /** Each one's definition, by OID. */
   readonly routines = new Map<number, string>();
   readonly stored = new Set<string>();
+  readonly unarmed = new Set<number>();
   readonly flags = new Set<Flag>();
   readonly #effects = new Map<string, Effect>();
   readonly #hazards = new Map<string, Hazard>();
@@ -101,7 +102,8 @@ export class Findings {
       routines: [...this.routines.keys()],
       code: { routines: [...this.routines.values()], stored: [...this.stored] },
       writesScratch: this.flags.has("writes-scratch"),
-      needsArming: this.flags.has("needs-arming"),
+      needsArming: this.flags.has("needs-arming") || this.unarmed.size > 0,
+      unarmed: [...this.unarmed],
       assignments: this.assignments.list(),
     };
   }

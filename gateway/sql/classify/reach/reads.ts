@@ -1,9 +1,9 @@
 import type { TableName } from "../../../../oracle/effect.ts";
 import type { Family, Relation } from "../catalog.ts";
-import { hasHole, type Name } from "../syntax/facts.ts";
+import { hasHole, OWN_SCHEMA, PRIVATE_TABLES, type Name } from "../syntax/facts.ts";
 import { readCode } from "./code.ts";
 import { followFacts } from "./facts.ts";
-import { nameOfTable, onName, onTable } from "./findings.ts";
+import { nameOfTable, onName, onTable, subjectOf } from "./findings.ts";
 import { followRoutineById } from "./routines.ts";
 import type { Scope, Walk } from "./walk.ts";
 
@@ -46,6 +46,8 @@ export function followRead(
   }
   for (const relation of matchesOf(family)) {
     if (!walk.isFirstVisit(`${use} ${relation.oid} ${scope.printed}`, scope)) continue;
+    if (relation.schema === OWN_SCHEMA && PRIVATE_TABLES.includes(relation.name))
+      walk.findings.hazard("forbidden", `${subjectOf(relation)} holds Belay's records, which no run may read`);
     if (isReported) walk.findings.effect({ op: "select", ...onTable(relation, through), exempt: relation.temporary });
     followViewQuery(relation, scope, walk, through);
     // A locking read is also held to the policies for UPDATE.

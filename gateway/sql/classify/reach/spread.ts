@@ -27,7 +27,7 @@ function judgeTable({ relation, walk: { findings } }: Place, { restartsSequences
   if (relation.kind === "f")
     return findings.hazard("outside", `the rows of ${subject} are stored outside this database`);
   if (relation.temporary) return;
-  if (relation.kind === "r" && !relation.writing?.armed) findings.flags.add("needs-arming");
+  if (relation.kind === "r" && !relation.writing?.armed) findings.unarmed.add(relation.oid);
   if (restartsSequences)
     findings.schemaHazard("uncaptured", `RESTART IDENTITY keeps no image of the sequences of ${subject}`);
 }

@@ -83,6 +83,9 @@ export const hazard = (kind: HazardKind, reason: string): Fact => ({ is: "hazard
 
 export const OWN_SCHEMA = "belay";
 
+/** They hold rows that a role may not see, and other runs' statements. */
+export const PRIVATE_TABLES = ["image", "saved_row", "schema_change", "action", "note", "session"];
+
 export const forbidden = (what: string): Fact => hazard("forbidden", `${what} belongs to Belay`);
 
 /** Stands, in the text of dynamic SQL, for a value known only when it runs. Digits fit in names, numbers and strings. */

@@ -1,0 +1,1 @@
+delete from belay.session where pid = any ($1)

@@ -1,0 +1,35 @@
+import { refuseTransactionPooler, roleOf } from "../../base/connect.ts";
+import { logIn } from "../../base/log-in.ts";
+import { TransactionPooler } from "../../base/pooler.ts";
+import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
+import { inTransaction, run, runGenerated, setLocal } from "../../capture/postgres/query.ts";
+import type { AgentConnection } from "./admission.ts";
+
+/** A pool that is switched to transaction mode lends the agents' backends to the application, marks and all. */
+async function leaveTransactionPooler({ admin, backend }: ProtectedDatabase, connections: Iterable<AgentConnection>) {
+  try {
+    await refuseTransactionPooler(backend);
+  } catch (error) {
+    if (!(error instanceof TransactionPooler)) return;
+    const pids = [...connections].map(({ conversation, backendPid }) => {
+      conversation.end("08004", error.fault);
+      return backendPid;
+    });
+    if (pids.length === 0) throw error;
+    // Belay's usual connections refuse this pooler. Nothing that is sent here outlasts its transaction.
+    const { client } = await logIn(admin.backend, "belay");
+    await inTransaction(client, async () => {
+      await setLocal(client, { "belay.own_write": "yes" });
+      await run(client, "forget-sessions", pids);
+    }).finally(() => client.end());
+    throw error;
+  }
+}
+
+/** What has to follow the database and its pooler as they change, while agents are connected. */
+export async function keepHouse(database: ProtectedDatabase, connections: Iterable<AgentConnection>): Promise<void> {
+  await leaveTransactionPooler(database, connections);
+  await database.arm();
+  await database.sweep();
+  await database.admin.use((client) => runGenerated(client, "follow-agents-rights", roleOf(database.backend)));
+}
