@@ -38,6 +38,7 @@ const hookRequest: z.ZodType<HookRequest> = z.discriminatedUnion("event", [
       effects: z.array(effect),
       touches: z.array(word),
       writesUnnamed: z.boolean().default(false),
+      git: z.enum(["only", "also"]).optional(),
       lasting: z.array(z.string()).default([]),
     }),
     waived: doubts,
@@ -47,7 +48,8 @@ const hookRequest: z.ZodType<HookRequest> = z.discriminatedUnion("event", [
     prompts: z.boolean(),
     patienceMs: z.number().min(0).max(3600e3),
   }),
-  speaker.extend({ event: z.enum(["after", "declined"]), call: name }),
+  speaker.extend({ event: z.enum(["after", "declined"]), call: name, startedAt: z.number().optional() }),
+  speaker.extend({ event: z.literal("missed"), text: z.string(), cause: z.string() }),
   speaker.extend({ event: z.enum(["turn-end", "session-end"]) }),
   speaker.extend({ event: z.literal("subagent"), child: name }),
 ]);

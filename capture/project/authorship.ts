@@ -8,6 +8,7 @@ import { type Difference, type Pair, reversible, stateIn } from "./difference.ts
 import type { Checkpoint, Records } from "./records.ts";
 import type { Snapshot } from "./scan.ts";
 import { covers, type Extent, isAtStake, isNamed, withEffects } from "./scope.ts";
+import { Traces } from "./traces.ts";
 
 /** How it is known that the action is over: its host said so, its agent went on at once, or not at all. */
 export type Ending = "reported" | "implied" | "unheard";
@@ -70,12 +71,13 @@ export class Authorship {
     if (pairs.size > 0) await this.#findRivals();
     // A file without an image that was only moved is the last copy of itself.
     const unsaved = new Set([...pairs.values()].flatMap(({ before }) => (omissionOf(before) ? [markOf(before)] : [])));
+    const traces = new Traces(this.records.store, this.checkpoint, changed, now);
     const changes: FileChange[] = [];
     for (const [key, pair] of pairs) {
       if (pair.after.type === "file" && unsaved.has(markOf(pair.after))) continue;
       for (const { span, ...piece } of unclaimed(pair, claims.get(key) ?? [], extent.takenAt, now)) {
         const step = reversible(piece);
-        const author = step && this.#authorOf(key, step, ending);
+        const author = step && this.#authorOf(key, step, ending, () => traces.showAuthor(key, step, span[1]));
         if (!step || author === "other") continue;
         const { before, after } = step;
         const target = targetOf(key);
@@ -86,7 +88,12 @@ export class Authorship {
     return changes;
   }
 
-  #authorOf(key: string, { before, after }: Pair, ending: Ending): "self" | "other" | "unsure" {
+  #authorOf(
+    key: string,
+    { before, after }: Pair,
+    ending: Ending,
+    hasTraces: () => boolean,
+  ): "self" | "other" | "unsure" {
     const { extent } = this.checkpoint;
     const stake = stakeIn(extent, key);
     let isDisputed = this.#disputed.has(key) && stake < 2;
@@ -99,7 +106,7 @@ export class Authorship {
     }
     if (stake === 0) return ending === "reported" ? "unsure" : "other";
     if (isDisputed) return "unsure";
-    if (ending === "reported" || (ending === "implied" && stake === 2)) return "self";
+    if ((ending === "reported" || (ending === "implied" && stake === 2)) && hasTraces()) return "self";
     // Bringing back what was removed destroys nobody's work.
     return (after.type === "none" || after.type === "objects") && isNamed(extent, key) ? "self" : "unsure";
   }
@@ -122,7 +129,8 @@ export class Authorship {
   }
 
   async #findRivals(): Promise<void> {
-    for (const { action, extent, snapshot } of this.records.open()) {
+    for (const { action, extent, snapshot, encloses } of this.records.open()) {
+      if (encloses) continue;
       if (action === this.checkpoint.action || snapshot === null || extent.takenAt < Date.now() - LIVE_MS) continue;
       const { status, run, effects = [] } = (await this.ledger.action(action)) ?? {};
       let loaded: Snapshot | undefined;

@@ -42,7 +42,7 @@ export class Checkpoints {
 
   /** Writes nothing to the ledger. Follow it with `Gatekeeper.begin`, or with `discard` if the action is refused. */
   async take(request: CheckpointRequest): Promise<Taken> {
-    const { action, background = false, drill: drills = false } = request;
+    const { action, background = false, encloses, drill: drills = false } = request;
     const records = this.#records;
     const { store } = records;
     const { extent, snapshot, gaps } = await records.commitAfter(async () => {
@@ -51,12 +51,20 @@ export class Checkpoints {
       const digest = records.put(seen.snapshot, seen.known);
       const maxBytes = this.parts.settings.maxImageBytes;
       const write = () => {
-        records.add(action, digest, { extent: seen.extent, maxBytes, background, foreseen: result.gaps.foreseen });
+        records.add(action, digest, {
+          extent: seen.extent,
+          maxBytes,
+          background,
+          encloses,
+          foreseen: result.gaps.foreseen,
+          startedAt: Date.now(),
+        });
         records.cache(seen.extent, digest);
       };
       return { result, write };
     });
     const evidence = await evidenceFor(store, extent, snapshot, { ...gaps, drills });
+    if (drills) store.commit(() => records.markStarted(action, Date.now()));
     // Only its time will show a write to what was left out.
     if (gaps.omitted.length > 0) await sleep(Math.max(0, extent.takenAt + TICK_MS - Date.now()));
     return {
@@ -76,8 +84,10 @@ export class Checkpoints {
   }
 
   /** Settles the action, from any process. Undefined if it has no open checkpoint. */
-  finish(action: string): Promise<Finished | undefined> {
-    const staysOpen = this.#records.find(action)?.background === true;
+  finish(action: string, startedAt?: number): Promise<Finished | undefined> {
+    const records = this.#records;
+    if (startedAt) records.store.commit(() => records.markStarted(action, startedAt));
+    const staysOpen = records.find(action)?.background === true;
     return this.#record(action, ({ recordedAt }) => (staysOpen && recordedAt ? "unheard" : "reported"), !staysOpen);
   }
 

@@ -7,6 +7,7 @@ import { proofFrom, unless, UNREHEARSED } from "../../oracle/proof.ts";
 import { liesIn, raw, shown, statOf } from "../files/paths.ts";
 import { omissionOf } from "../files/state.ts";
 import type { ImageStore } from "../files/store.ts";
+import { isIgnored } from "../git/ignore.ts";
 import { parseGitKey, pathOfKey } from "../git/layout.ts";
 import type { Listing } from "../git/objects.ts";
 import { strayIn } from "../git/strays.ts";
@@ -24,6 +25,8 @@ export interface Gaps {
 /** What has no image. The action is known to reach some of it, and may reach the rest. */
 export function gapsIn(store: ImageStore, extent: Extent, snapshot: Snapshot): Gaps {
   const [omitted, reached, exposed] = [[] as string[], [] as string[], [] as string[]];
+  const isSpared = (key: string) =>
+    extent.git === "only" && !parseGitKey(key) && isIgnored(extent.top ?? extent.root, key);
   for (const [key, state] of snapshot) {
     let why = state.type === "device" ? "is a device" : omissionOf(state);
     if (state.objects && isAtStake(extent, key))
@@ -34,7 +37,7 @@ export function gapsIn(store: ImageStore, extent: Extent, snapshot: Snapshot): G
     const name = state.objects ? `an object in ${shown(pathOfKey(key))}` : shown(key.replace("//", "/"));
     omitted.push(name);
     if (isNamed(extent, key) && !parseGitKey(key)) reached.push(`${name} ${why}, so it has no image`);
-    else if (isAtStake(extent, key)) exposed.push(`${name} ${why}, and the command may change it`);
+    else if (isAtStake(extent, key) && !isSpared(key)) exposed.push(`${name} ${why}, and the command may change it`);
   }
   return { omitted, foreseen: [...hazardsOf("uncaptured", reached), ...hazardsOf("unproven", exposed)] };
 }

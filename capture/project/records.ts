@@ -9,6 +9,9 @@ export interface Terms {
   extent: Extent;
   maxBytes: number;
   background: boolean;
+  encloses?: boolean;
+  /** When the action could begin, where that is known to be later than the start of its checkpoint. */
+  startedAt?: number;
   /** The hazards that were foreseen, which the measured ones replace. */
   foreseen: Hazard[];
 }
@@ -112,6 +115,10 @@ export class Records {
   hold(action: string, states: unknown): void {
     const insert = this.store.sql("insert or ignore into hold values (?, ?)");
     for (const digest of new Set(digestsIn(JSON.stringify(states)))) insert.run(action, digest);
+  }
+
+  markStarted(action: string, at: number): void {
+    this.store.sql("update checkpoint set terms = json_set(terms, '$.startedAt', ?) where action = ?").run(at, action);
   }
 
   markRecorded(action: string): void {

@@ -23,6 +23,10 @@ export interface CheckpointRequest extends Scope {
   drill?: boolean;
   /** It goes on after its `finish`, so its action stays open until the session ends or the run is undone. */
   background?: boolean;
+  /** It changes a repository with git. With `"only"`, it writes nothing else but `touches`, and spares ignored files. */
+  git?: "only" | "also";
+  /** Other actions run inside it, and it gets only the changes that none of them accounts for. */
+  encloses?: boolean;
 }
 
 export interface Taken {

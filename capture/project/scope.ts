@@ -20,6 +20,7 @@ export interface Extent {
   foreign: string[];
   touches: string[];
   opaque: boolean;
+  git?: CheckpointRequest["git"];
   /** Paths that the action may change, and that are too much to save. */
   refused: { path: string; why: string }[];
 }
@@ -60,7 +61,7 @@ export function narrowed(extent: Extent, home: string, why?: string): Extent {
   };
 }
 
-export function extentOf(scope: Scope & Pick<CheckpointRequest, "opaque">, home: string): Extent {
+export function extentOf(scope: Scope & Pick<CheckpointRequest, "opaque" | "git">, home: string): Extent {
   const root = landing(resolve(scope.root));
   // A command may act on a link or on what it leads to, and on a database through its log.
   const named = (scope.touches ?? [])
@@ -77,6 +78,7 @@ export function extentOf(scope: Scope & Pick<CheckpointRequest, "opaque">, home:
     foreign: [],
     touches,
     opaque,
+    git: scope.git,
     refused: [],
   };
   if (scope.narrow) return narrowed(extent, home);

@@ -13,12 +13,12 @@ export interface LocalJob {
 }
 
 async function needsLedger(request: HookRequest, { home, run, policyFile }: HookSettings): Promise<boolean> {
-  if (request.event === "subagent") return true;
+  if (request.event === "subagent" || request.event === "missed") return true;
   if (request.event === "before")
     return !request.reading.readOnly || rulesMayApply(policyFile, request.reading.effects);
   const notes = Notes.ofConversation(home, run, request);
   if ("call" in request) return notes.read("call", request.call) !== undefined;
-  return request.event === "session-end" ? notes.read("run") !== undefined || !!run : notes.openCalls().length > 0;
+  return request.event === "session-end" ? notes.read("run") !== undefined || !!run : notes.all("call").length > 0;
 }
 
 /** In a thread of its own, since SQLite and a snapshot may block, and the deadline still has to be met. */

@@ -10,8 +10,12 @@ import type { HookSettings } from "./settings.ts";
 
 const digestOf = (value: unknown) => hash("sha256", JSON.stringify(value));
 
-const textOf = (tool: ToolCall): string =>
+export const textOf = (tool: ToolCall): string =>
   "files" in tool ? `${tool.tool} ${[...new Set(tool.files.map(({ path }) => path))].join(" ")}` : tool.command;
+
+/** The same in the events before and after a call. */
+export const callOf = ({ agent, callId, tool }: HostEvent): string =>
+  JSON.stringify([agent?.id, callId ?? (tool && digestOf(textOf(tool)))]);
 
 /** Where the host names no project, it is the folder of the conversation's first call, wherever `cd` leads later. */
 function rootOf({ root }: HostEvent, cwd: string, speaker: Speaker, { sandbox, home, run }: HookSettings): string {
@@ -67,15 +71,25 @@ export async function requestFor(
   if (event === "turn-end" || event === "session-end") return { ...speaker, event };
   if (!tool) return undefined;
   const text = textOf(tool);
-  const call = JSON.stringify([agent?.id, happened.callId ?? digestOf(text)]);
-  if (event !== "before") return { ...speaker, event, call };
+  const call = callOf(happened);
+  const startedAt = happened.tookMs === undefined ? undefined : performance.timeOrigin - happened.tookMs;
+  if (event !== "before") return { ...speaker, event, call, startedAt };
 
   const start = resolve(happened.cwd ?? ".");
   const root = rootOf(happened, start, speaker, settings);
   const command = "command" in tool ? tool : undefined;
   const cwd = realPath(resolve(start, command?.folder ?? "."));
-  const { allow, ownPaths, shellGate } = settings;
-  const context = { shell: command?.shell ?? "bash", cwd, cwdIsCertain, root, env: process.env, allow, ownPaths };
+  const { allow, ownPaths, secretPaths, shellGate } = settings;
+  const context = {
+    shell: command?.shell ?? "bash",
+    cwd,
+    cwdIsCertain,
+    root,
+    env: process.env,
+    allow,
+    ownPaths,
+    secretPaths,
+  };
   return {
     ...speaker,
     ...(await judged(tool, context)),

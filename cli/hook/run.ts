@@ -8,6 +8,7 @@ import { consult } from "./consult.ts";
 import { claudeInCursor } from "./hosts/cursor.ts";
 import { type Host, type HostEvent, lookUp } from "./hosts/host.ts";
 import { HOSTS, type HostName } from "./hosts/index.ts";
+import { MissedCalls } from "./missed.ts";
 import { requestFor } from "./request.ts";
 import { failsClosed, hookSettings } from "./settings.ts";
 import { readInput, writeOutput } from "./streams.ts";
@@ -19,10 +20,13 @@ interface Progress {
   variables: Variables;
   event?: HostEvent;
   request?: HookRequest;
+  missed?: MissedCalls;
 }
 
 /** A webhook for a hold gets so long to go out. */
 const LINGER_MS = 2000;
+/** A hook that has given up gets so long to say so in the ledger. */
+const GRACE_MS = 3000;
 
 function afterFailure(error: unknown, { payload, variables, event, request }: Progress): Answer {
   const cause = messageOf(error).replace(/\.$/, "");
@@ -72,11 +76,23 @@ async function decide(name: HostName, config: string | undefined, progress: Prog
 
   progress.variables = new Variables(process.env, config);
   const settings = hookSettings(progress.variables, config);
+  const host = inCursor ? "cursor" : name;
+  // A sandboxed run is saved as a whole, and cannot see the home.
+  const missed = (progress.missed = settings.sandbox ? undefined : new MissedCalls(host, event, settings));
   const ask = async () => {
-    progress.request = await requestFor(inCursor ? "cursor" : name, event, payload.tool_input, settings);
+    progress.request = await requestFor(host, event, payload.tool_input, settings);
+    await missed?.begin();
     return progress.request ? consult(progress.request, settings) : PASS;
   };
-  return Promise.race([ask(), expiry(settings.deadlineMs)]);
+  const answer = await Promise.race([ask(), expiry(settings.deadlineMs)]);
+  missed?.answered();
+  return answer;
+}
+
+/** What cannot be recorded now is recorded at the conversation's next event. */
+async function recordUnsaved(missed: MissedCalls, cause: string): Promise<void> {
+  const recording = missed.note(`the hook failed: ${cause}`).then(() => missed.report());
+  await Promise.race([recording, expiry(process.uptime() * 1000 + GRACE_MS)]).catch(() => {});
 }
 
 export const isHost = (name: unknown): name is HostName => lookUp(HOSTS, name) !== undefined;
@@ -85,9 +101,13 @@ export const isHost = (name: unknown): name is HostName => lookUp(HOSTS, name) !
 export async function runHook(name: HostName, config?: string): Promise<void> {
   const progress: Progress = { host: HOSTS[name], payload: {}, variables: new Variables(process.env) };
   let lingerMs = LINGER_MS;
-  const { verdict, message } = await decide(name, config, progress).catch((error: unknown) => {
+  const { verdict, message } = await decide(name, config, progress).catch(async (error: unknown) => {
     lingerMs = 0;
-    return afterFailure(error, progress);
+    const fallback = afterFailure(error, progress);
+    const { missed, event } = progress;
+    if (missed && event?.event === "before" && fallback.verdict === "pass")
+      await recordUnsaved(missed, messageOf(error));
+    return fallback;
   });
   const answer = { verdict, message: message && printable(message) };
   const reply = progress.host.reply(answer, progress.payload);

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { MODES } from "../../base/gate-settings.ts";
 import { readGatewayRecord } from "../../base/home.ts";
@@ -12,6 +12,16 @@ import { SHELL_GATES } from "../../gateway/shell/request.ts";
 
 /** Below the 30 seconds that a hook set up by hand is often given. */
 const DEADLINE_MS = 25_000;
+
+/** Named one by one, since a home may be a folder that holds other things too, even the project. */
+const IN_HOME = [
+  "gateway.json",
+  "ledger.sqlite",
+  "ledger.sqlite-wal",
+  "files/images.sqlite",
+  "files/images.sqlite-wal",
+  "dumps",
+];
 
 export type HookSettings = ReturnType<typeof hookSettings>;
 
@@ -38,16 +48,15 @@ export function hookSettings(variables: Variables, config?: string) {
   const capabilitiesFile = variables.path("CAPABILITIES_FILE") ?? remembered?.capabilitiesFile;
   const machinesFile = variables.path("MACHINES_FILE") ?? remembered?.machinesFile;
   const toolsFile = variables.path("TOOLS_FILE") ?? remembered?.toolsFile;
-  const files = [
+  const real = (files: (string | undefined)[]) => files.flatMap((file) => (file ? realPath(file) : []));
+  const secretPaths = real([
     home,
+    ...IN_HOME.map((name) => join(home, name)),
     configFolder(),
     keyFileIn(variables),
-    policyFile,
-    capabilitiesFile,
-    toolsFile,
-    machinesFile,
+    variables.path("TLS_KEY"),
     config && resolve(config),
-  ];
+  ]);
   return {
     home,
     config,
@@ -63,7 +72,8 @@ export function hookSettings(variables: Variables, config?: string) {
         const deadlineMs = parseDuration(text);
         return deadlineMs && deadlineMs <= 3600e3 ? deadlineMs : undefined;
       }) ?? DEADLINE_MS,
-    ownPaths: [...files.flatMap((file) => (file ? realPath(file) : [])), installation()],
+    secretPaths,
+    ownPaths: [...secretPaths, ...real([policyFile, capabilitiesFile, toolsFile, machinesFile]), installation()],
   };
 }
 

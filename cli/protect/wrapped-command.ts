@@ -45,12 +45,15 @@ async function tally(ledger: Ledger, runs: string[]): Promise<Tally> {
   const changes = new Map<string, Effect>();
   let [committed, refused, lowestScore] = [0, 0, 100];
   for (const run of runs) {
-    for await (const { status, score, effects, approval } of eachAction((paging) => ledger.actions(run, paging))) {
+    for await (const { status, entry, band, score, effects, approval } of eachAction((paging) =>
+      ledger.actions(run, paging),
+    )) {
       const released = status === "held" && approval !== null && (await ledger.approvalStatus(approval)) === "spent";
       if ((status === "held" && !released) || status === "blocked") refused++;
       if (status !== "committed") continue;
-      committed++;
       lowestScore = Math.min(lowestScore, score);
+      // A sandbox's checkpoint, if no change was left for it.
+      if (entry !== "shell" || effects.length > 0 || band === "impossible") committed++;
       for (const { tool, op, subject, rows } of effects.filter((effect) => effect.op !== "select")) {
         const earlier = changes.get(`${op} ${subject}`)?.rows;
         changes.set(`${op} ${subject}`, {

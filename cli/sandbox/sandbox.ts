@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, sep } from "node:path";
 import { configFolder } from "../../base/key-file.ts";
+import { shellWord } from "../../base/text.ts";
 import type { Environment } from "../../base/variables.ts";
 import { confine } from "../../gateway/shell/confinement.ts";
 import { Notes } from "../../gateway/shell/notes.ts";
@@ -65,12 +66,11 @@ export class Sandbox {
       hosts.length > 0
         ? `the gateway and ${[...new Set(hosts.map(({ host }) => host))].join(", ")}`
         : "only the gateway";
-    const saved = "Undo and the run's ceiling cover only the file changes that Belay's hook or MCP proxy hears of.";
-    return `The sandbox can write to ${[root, ...writable].join(", ")}, and reach ${reach}. ${saved}`;
+    return `The sandbox can write to ${[root, ...writable].join(", ")}, and reach ${reach}.`;
   }
 
   /** Gives the command's exit status. */
-  async execute({ settings, doorway, secrets }: Stack, launch: Launch): Promise<number> {
+  async execute({ settings, doorway, secrets, hooks }: Stack, launch: Launch): Promise<number> {
     const { root, hosts } = this.options;
     const writable = [root, ...this.options.writable];
     await using cleanup = new Cleanup();
@@ -89,16 +89,8 @@ export class Sandbox {
     const unchangeable = [...readOnly, ...ownPrograms(writable)];
     const hidden = hiddenPaths(this.options, settings, secrets.values);
     const withheld = [...unchangeable, ...hidden].map(realPath).filter((path) => isWithin(root, path));
-    cleanup.defer(
-      confine(
-        settings.home,
-        launch.run,
-        root,
-        hosts.length + this.options.writable.length > 0,
-        withheld,
-        this.options.writable,
-      ),
-    );
+    const hasOpenings = hosts.length + this.options.writable.length > 0;
+    cleanup.defer(confine(settings.home, launch.run, root, hasOpenings, withheld, this.options.writable));
     cleanup.defer(launch.onExit);
     for (const path of [settings.home, ...readOnly])
       if (realPath(path) !== path && writable.some((folder) => isWithin(folder, path)))
@@ -119,6 +111,9 @@ export class Sandbox {
     };
     const inside = [process.execPath, join(import.meta.dirname, "inside.js"), JSON.stringify(network.bridges)];
     const words = [...mounts, "--ro-bind", network.folder, SOCKETS_INSIDE, "--chdir", root, "--", ...inside];
+    cleanup.defer(
+      await hooks.saveThroughout(launch.run, launch.command.map(shellWord).join(" "), { root, hasOpenings }),
+    );
     const status = await runBubblewrap(this.#bubblewrap, [...words, ...launch.command], env, launch.json);
     for (const reason of network.refusals) warn(`The sandbox refused a connection: ${reason}.`);
     return status;

@@ -38,12 +38,26 @@ export const withoutLogins = (env: Environment): Environment =>
 const urlsOf = ({ backendUrl, adminUrl, ledgerUrl }: Settings) =>
   [backendUrl, adminUrl, ledgerUrl].filter((url) => url !== undefined);
 
+/** Deep enough for the packages of a monorepo. */
+const DOTENV_DEPTH = 4;
+
+function dotenvFiles(folder: string, depth: number): string[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+      const path = join(folder, entry.name);
+      if (!entry.isDirectory()) return /^\.env|\.env$/.test(entry.name) ? [path] : [];
+      return depth > 0 && !/^(node_modules|\.git)$/.test(entry.name) ? dotenvFiles(path, depth - 1) : [];
+    });
+  } catch {
+    // What Belay cannot list, the run cannot either.
+    return [];
+  }
+}
+
 /** The project's dotenv files that hold a backend's real login. */
 function tellingDotenvFiles(root: string, settings: Settings, secrets: string[]): string[] {
   const values = [...secrets, settings.s3?.secretAccessKey ?? ""];
-  return readdirSync(root)
-    .filter((name) => /^\.env|\.env$/.test(name))
-    .map((name) => join(root, name))
+  return dotenvFiles(root, DOTENV_DEPTH)
     .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile())
     .filter((file) => {
       const text = readFileSync(file, "utf8");

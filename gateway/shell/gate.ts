@@ -9,11 +9,11 @@ import { Gatekeeper, type GateParts } from "../gatekeeper.ts";
 import { approversNeeded, type Particulars } from "../hold.ts";
 import { assertOwnScope, confinementOf } from "./confinement.ts";
 import { detourFor } from "./detour.ts";
-import { Notes, type OpenCall } from "./notes.ts";
+import { type Confinement, Notes, type OpenCall } from "./notes.ts";
 import { type Answer, type Before, type HookRequest, PASS } from "./request.ts";
 import { runFor } from "./runs.ts";
 import { type Snapshot, snapshotFor } from "./snapshot.ts";
-import { judgeCall } from "./verdict.ts";
+import { judgeCall, unjudged } from "./verdict.ts";
 
 export interface ShellGateParts extends GateParts {
   catalog: Catalog;
@@ -60,18 +60,24 @@ export class HookGate {
     this.#hasHeard = true;
     const notes = Notes.ofConversation(home, caller.run, request);
     if (request.event === "before") return this.#before(request, caller, notes);
-    if (request.event === "subagent") {
+    if (request.event === "missed") {
+      const run = await runFor({ home, ledger: this.parts.ledger }, caller.run, request);
+      const hazards = [{ kind: "uncaptured", reason: `it ran with nothing saved: ${request.cause}` } as const];
+      await new Gatekeeper(this.parts, "shell", run).recordIntent(
+        unjudged(request.text, { changesData: true, hazards }),
+      );
+    } else if (request.event === "subagent") {
       const child = Notes.ofConversation(home, caller.run, { ...request, conversation: request.child });
       child.write("parent", { conversation: request.conversation, name: request.agent?.name });
     } else if ("call" in request) {
       const open = notes.read("call", request.call);
-      if (open) await (request.event === "after" ? this.#ran(open) : this.#declined(open));
+      if (open) await (request.event === "after" ? this.#ran(open, request.startedAt) : this.#declined(open));
       // A command in the background goes on after its second event.
       if (request.event === "declined" || !open?.background) notes.remove("call", request.call);
     } else {
       const isOver = ({ agent, background }: OpenCall) =>
         request.event === "session-end" || (agent === request.agent?.id && !background);
-      for (const open of notes.openCalls().filter(isOver)) {
+      for (const open of notes.all("call").filter(isOver)) {
         await this.#abandon(open);
         notes.remove("call", open.key);
       }
@@ -81,6 +87,20 @@ export class HookGate {
       }
     }
     return PASS;
+  }
+
+  /**
+   * Saves the project for the whole of a sandboxed run, which may write there without telling any hook. Gives the way
+   * to settle it: what no other action accounts for then is this one's.
+   */
+  async saveThroughout(run: string, text: string, { root, hasOpenings }: Confinement): Promise<() => Promise<unknown>> {
+    const drill = this.parts.settings.gate.mode === "guarantee";
+    const action = newId("act");
+    const { evidence, intent } = await this.#checkpoints.take({ action, root, opaque: true, drill, encloses: true });
+    const reason = "the sandbox lets it reach other hosts or folders, where nothing is saved";
+    const record = unjudged(text, evidence, hasOpenings ? [{ kind: "unproven", reason }] : []);
+    await new Gatekeeper(this.parts, "shell", run).begin(record, intent);
+    return () => this.#checkpoints.finish(action);
   }
 
   /** Settles what these runs left open, once their agent has gone. */
@@ -160,7 +180,7 @@ export class HookGate {
     return (await ledger.standstill()) ? undefined : detourFor(ledger, catalog, run, reading.pauses);
   }
 
-  async #ran({ action, run, asked }: OpenCall): Promise<void> {
+  async #ran({ action, run, asked }: OpenCall, startedAt?: number): Promise<void> {
     const { ledger } = this.parts;
     const held = asked && (await ledger.action(action));
     if (held?.status === "held") {
@@ -170,7 +190,7 @@ export class HookGate {
       if (asked?.intent) await gatekeeper.begin(passed, asked.intent);
       else await ledger.recordAction({ ...passed, status: "committed" }).then(() => gatekeeper.count(passed));
     }
-    await this.#checkpoints.finish(action);
+    await this.#checkpoints.finish(action, startedAt);
   }
 
   async #declined({ action: id }: OpenCall): Promise<void> {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Failure } from "../../base/errors.ts";
 import { prepareHome } from "../../base/home.ts";
 import type { Taken } from "../../capture/project/request.ts";
-import type { Speaker } from "./request.ts";
+import type { Missed, Speaker } from "./request.ts";
 
 const VERSION = 1;
 
@@ -41,6 +41,10 @@ interface Kinds {
   parent: { conversation: string; name?: string };
   call: OpenCall;
   sandbox: Confinement;
+  /** The hook has answered for this call. */
+  answered: object;
+  /** Until the ledger has it. */
+  missed: Missed;
 }
 
 const nameOf = (...parts: unknown[]) => hash("sha256", JSON.stringify(parts)).slice(0, 32);
@@ -90,7 +94,10 @@ export class Notes {
     prepareHome(this.home);
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     const draft = join(this.#folder, `draft-${process.pid}-${nameOf(kind, key)}`);
-    writeFileSync(draft, JSON.stringify({ version: VERSION, key, ...note }), { mode: 0o600, flush: true });
+    writeFileSync(draft, JSON.stringify({ version: VERSION, key, ...note }), {
+      mode: 0o600,
+      flush: kind !== "answered",
+    });
     renameSync(draft, this.#file(kind, key));
   }
 
@@ -98,11 +105,11 @@ export class Notes {
     rmSync(this.#file(kind, key), { force: true });
   }
 
-  openCalls(): (OpenCall & { key: string })[] {
+  all<Kind extends keyof Kinds>(kind: Kind): (Kinds[Kind] & { key: string })[] {
     const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
     return names
-      .filter((name) => name.startsWith("call-"))
-      .flatMap((name) => this.#parse<OpenCall & { key: string }>(join(this.#folder, name)) ?? []);
+      .filter((name) => name.startsWith(`${kind}-`))
+      .flatMap((name) => this.#parse<Kinds[Kind] & { key: string }>(join(this.#folder, name)) ?? []);
   }
 
   #file(kind: string, key: string): string {

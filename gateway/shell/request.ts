@@ -3,6 +3,9 @@ import type { Pause, Reading } from "./classify/types.ts";
 export const SHELL_GATES = ["ask", "deny", "off"] as const;
 export type ShellGate = (typeof SHELL_GATES)[number];
 
+/** How much of a command is recorded. */
+export const LONGEST_TEXT = 4000;
+
 export interface Speaker {
   host: string;
   conversation: string;
@@ -35,9 +38,18 @@ export interface Before extends Speaker {
   patienceMs: number;
 }
 
+/** A call that ran without the gate's having seen it. */
+export interface Missed extends Speaker {
+  event: "missed";
+  text: string;
+  cause: string;
+}
+
 export type HookRequest =
   | Before
-  | (Speaker & { event: "after" | "declined"; call: string })
+  /** `startedAt` is when the tool began, where the host tells: a prompt may have kept it waiting. */
+  | (Speaker & { event: "after" | "declined"; call: string; startedAt?: number })
+  | Missed
   | (Speaker & { event: "turn-end" | "session-end" })
   /** `child` is the conversation of a sub-agent that has its own. */
   | (Speaker & { event: "subagent"; child: string });

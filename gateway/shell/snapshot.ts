@@ -19,10 +19,24 @@ export async function snapshotFor(checkpoints: Checkpoints, request: Before, dri
       (part) =>
         part.opaque.length > 0 || part.pauses.some(({ kind }) => kind === "unresolved" || kind === "network-code"),
     );
+  // One that only ends a process, or writes in the temp folder, puts nothing in the project at stake.
+  const isApart =
+    !opaque &&
+    reading.touches.length + reading.pauses.length + waived.pauses.length === 0 &&
+    (reading.lasting.length > 0 || reading.effects.every(({ path }) => path !== undefined));
   const deadline = performance.now() + patienceMs;
   const over = new AbortController();
   const late = sleep(patienceMs, undefined, { signal: over.signal }).catch(() => undefined);
-  const taking = checkpoints.take({ action, root, touches: reading.touches, narrow, opaque, drill, background });
+  const taking = checkpoints.take({
+    action,
+    root,
+    touches: reading.touches,
+    narrow: narrow || isApart,
+    opaque,
+    drill,
+    background,
+    git: reading.git,
+  });
   const taken = await Promise.race([taking.catch(messageOf), late]);
   over.abort();
   if (typeof taken === "object" && performance.now() < deadline) return taken;

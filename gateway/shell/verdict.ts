@@ -1,13 +1,12 @@
 import type { ActionRecord } from "../../ledger/records.ts";
 import { assess, type Evidence } from "../../oracle/assess.ts";
 import type { Hazard, HazardKind } from "../../oracle/effect.ts";
+import type { Obligation, Proof } from "../../oracle/proof.ts";
 import { type Decision, stricter } from "../../policy/verdict.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import type { PauseKind, Reading } from "./classify/types.ts";
 import type { Confinement } from "./notes.ts";
-import { type Before, pauseReasons } from "./request.ts";
-
-const LONGEST_TEXT = 4000;
+import { type Before, LONGEST_TEXT, pauseReasons } from "./request.ts";
 
 const HAZARD_KINDS: Record<PauseKind, HazardKind> = {
   outside: "outside",
@@ -25,6 +24,41 @@ function hazardsOf({ pauses, opaque }: Pick<Reading, "pauses" | "opaque">, sandb
     ...pauses.map(({ kind, reason }) => ({ kind: HAZARD_KINDS[kind], reason })),
     ...(opaque.length > 0 && !sandboxed ? [{ kind: "unproven", reason: unseen } as const] : []),
   ];
+}
+
+/** The obligations that each kind of hazard leaves unmet. */
+const UNMET: Partial<Record<HazardKind, Obligation[]>> = {
+  outside: ["capture", "invertible", "compensation"],
+  uncaptured: ["capture", "invertible"],
+  unknown: ["capture", "invertible"],
+  unproven: ["invertible"],
+};
+
+/** A checkpoint's proof speaks only for the project's files, and a record's for all that the command does. */
+function heldTo(ofFiles: Proof, hazards: Hazard[]): Proof {
+  const proof = structuredClone(ofFiles);
+  // A drill that failed stays on the record. One that passed did not cover these.
+  if (hazards.length > 0 && proof.obligations.invertible) proof.drilled = false;
+  for (const { kind, reason } of hazards)
+    for (const name of UNMET[kind] ?? [])
+      if (proof.obligations[name]) [proof.obligations[name], proof.evidence[name]] = [false, reason];
+  return proof;
+}
+
+/** The record of what ran, or will run, without a verdict. */
+export function unjudged(text: string, captured: Evidence, beyond: Hazard[] = []): ActionRecord {
+  const hazards = [...beyond, ...captured.hazards];
+  return {
+    verdict: "allow",
+    grounds: [],
+    rules: [],
+    ...assess({ ...captured, hazards }),
+    statements: [text.slice(0, LONGEST_TEXT)],
+    effects: [],
+    hazards,
+    proof: captured.proof ? heldTo(captured.proof, beyond) : null,
+    approval: null,
+  };
 }
 
 function withPauses(decision: Decision, { reading, shellGate }: Before): Decision {
@@ -55,7 +89,12 @@ export async function judgeCall(
     statements: [text.slice(0, LONGEST_TEXT)],
     effects: reading.effects,
     hazards,
-    proof: captured.proof ?? null,
+    proof: captured.proof
+      ? heldTo(
+          captured.proof,
+          hazards.filter((hazard) => !captured.hazards.includes(hazard)),
+        )
+      : null,
     approval: null,
   };
 }

@@ -107,3 +107,21 @@ test("a background command stays open, and is not charged with later commands' c
   await undo({ onConflict: "overwrite" });
   expect(tree()).toEqual(before);
 });
+
+test("a person's edit during a long command is a conflict, and what a build, a formatter or an install wrote is not", async () => {
+  const { begin, sh, undo, read, checkpoints } = await startProject(
+    `${FILES}; mkdir dist; echo dist > .gitignore; echo "f( 'x' )" > code.js; echo {} > package.json`,
+  );
+  const { action } = await begin({ opaque: true, touches: ["report.txt"] });
+  sh(`echo 1 | tee dist/app.js report.txt package.json package-lock.json; echo 'f("x");' > code.js`);
+  sh("echo person | tee -a a chapter.md; rm b");
+  await checkpoints.finish(action, Date.now() - 60_000);
+  expect(kindsOf(await undo())).toEqual(["outcome-unknown a", "outcome-unknown b", "outcome-unknown chapter.md"]);
+  await undo({ onConflict: "skip" });
+  expect(["a", "chapter.md", "code.js", "package.json"].map(read)).toEqual([
+    "0\nperson\n",
+    "person\n",
+    "f( 'x' )\n",
+    "{}\n",
+  ]);
+});

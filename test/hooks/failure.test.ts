@@ -47,3 +47,27 @@ test("when the gateway is down the hook opens the ledger, but never in the sandb
   await s.ledger.revokeRun(s.run);
   expect((await s.before("touch x")).verdict).toBe("deny");
 });
+
+test("a command that ran unsaved lowers its run, whether the hook gave up or was killed", async () => {
+  const s = await startHooks();
+  const unsaved = async () =>
+    (await s.actions()).filter(({ band }) => band === "impossible").map(({ statements }) => statements[0]);
+  await s.before("touch x");
+  await s.after("touch x");
+  await s.after("touch x");
+  await s.after("ls");
+  expect(await unsaved()).toEqual([]);
+
+  await s.after("rm src/a.txt");
+  expect(await unsaved()).toEqual(["rm src/a.txt"]);
+  await s.before("rm notes.md", { env: { BELAY_HOOK_TIMEOUT: "1ms" } });
+  expect(await unsaved()).toContain("rm notes.md");
+});
+
+test("a record's obligations agree with its hazards", async () => {
+  const s = await startHooks({ env: { BELAY_SHELL_GATE: "off" } });
+  await s.before("git push --force");
+  await s.after("git push --force");
+  const obligations = { capture: false, invertible: false, compensation: false };
+  expect(await s.actions()).toMatchObject([{ band: "impossible", proof: { obligations } }]);
+});

@@ -2,12 +2,18 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, w
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { MAIN, startHooks } from "./scene.ts";
+import { execFileSync } from "node:child_process";
+import { gemini } from "../../cli/hook/hosts/gemini.ts";
+import { scratchFile } from "../support/folder.ts";
 
 test("Gemini: a command is judged where it runs, and a call without an id finds its second event", async () => {
   const s = await startHooks();
   const send = (name, tool_name, tool_input) => s.send("gemini", s.event(name, undefined, { tool_name, tool_input }));
   const elsewhere = { command: "rm a.txt", dir_path: "/srv" };
-  expect(await send("BeforeTool", "run_shell_command", elsewhere)).toMatchObject({ decision: "ask" });
+  expect(await send("BeforeTool", "run_shell_command", elsewhere)).toMatchObject({
+    decision: "deny",
+    reason: expect.stringContaining("belay approve"),
+  });
 
   const write = { file_path: "notes.md", content: "new" };
   expect(await send("BeforeTool", "write_file", write)).toEqual({});
@@ -105,4 +111,64 @@ test("without a gateway, a read loads no heavy library unless a rule may apply t
   );
 
   expect(await s.before("cat notes.md")).toEqual({ verdict: "deny", message: expect.stringContaining("rule secret") });
+});
+
+test("Gemini: Belay's settings reach a hook whose environment is stripped", async () => {
+  const s = await startHooks({ gateway: false });
+  const own = { BELAY_HOME: s.home, BELAY_SHELL_GATE: "deny", GITHUB_SHA: "abc" };
+  const [{ env }] = gemini.settings.entries("belay hook gemini", false).BeforeTool!.hooks as [{ env: object }];
+  const filled = Object.entries(env).map(([name, text]) => [
+    name,
+    text.replace(/\$\{(\w+):-\}/, (_, key) => own[key] ?? ""),
+  ]);
+  const call = s.event("BeforeTool", undefined, {
+    tool_name: "run_shell_command",
+    tool_input: { command: "npm publish" },
+  });
+  const reply = await s.send("gemini", call, { BELAY_HOME: undefined, ...Object.fromEntries(filled) });
+  expect(reply).toMatchObject({ decision: "deny", reason: expect.stringContaining("blocked") });
+  expect(await s.actions((await s.ledger.runs())[0]!.id)).toMatchObject([{ status: "blocked" }]);
+});
+
+test("Codex: from 0.177 on, cwd is the command's folder, and the project is still the session's", async () => {
+  const s = await startHooks();
+  const under = (cli_version, command) => {
+    const meta = JSON.stringify({ type: "session_meta", payload: { cwd: s.root, cli_version } });
+    return s.before(command, {
+      host: "codex",
+      cwd: join(s.root, "src"),
+      transcript_path: scratchFile("rollout.jsonl", `${meta}\n{}\n`),
+    });
+  };
+  expect((await under("0.177.4", "rm a.txt ../notes.md")).verdict).toBeUndefined();
+  expect((await under("0.153.3", "rm a.txt")).verdict).toBe("deny");
+});
+
+test("Claude Code: what ExitWorktree discards comes back, and Grep keeps out of the home", async () => {
+  const s = await startHooks();
+  const tree = join(s.root, ".claude/worktrees/fix");
+  const git = (...words) =>
+    execFileSync("git", ["-c", "user.name=A", "-c", "user.email=a@example.com", ...words], {
+      cwd: s.root,
+      stdio: "pipe",
+    });
+  git("init");
+  git("commit", "--allow-empty", "-m", "first");
+  git("worktree", "add", "-b", "fix", tree);
+  writeFileSync(join(tree, "draft.txt"), "only copy");
+  const env = { CLAUDE_PROJECT_DIR: s.root };
+  const call = { tool_name: "ExitWorktree", tool_use_id: "1", tool_input: { action: "remove", discard_changes: true } };
+  expect((await s.before(undefined, { ...call, cwd: tree, env })).verdict).toBeUndefined();
+  git("worktree", "remove", "--force", tree);
+  git("branch", "-D", "fix");
+  await s.after(undefined, call);
+  await s.undo();
+  expect(readFileSync(join(tree, "draft.txt"), "utf8")).toBe("only copy");
+  expect(String(git("worktree", "list"))).toContain("[fix]");
+
+  const search = { tool_name: "Grep", tool_input: { pattern: "password", path: join(s.root, "..") }, env };
+  expect(await s.before(undefined, search)).toMatchObject({
+    verdict: "ask",
+    message: expect.stringContaining("keeps passwords"),
+  });
 });

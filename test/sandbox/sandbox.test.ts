@@ -54,6 +54,7 @@ test("a sandboxed run reaches its project, the gateway and the allowed hosts, an
     "belay.env": `BELAY_BACKEND_URL=${database.url}\nBELAY_AUTHORITY_KEY=keys/authority.key\nBELAY_POLICY_FILE=policy.json`,
     ".env": `DATABASE_URL="${database.url}"`,
     ".env.example": "PORT=3000",
+    "apps/api/.env": `DATABASE_URL=${database.url}`,
     "policy.json": '{"rules": []}',
     "notes.md": "draft",
     tidy: "\x7fELF",
@@ -71,6 +72,7 @@ test("a sandboxed run reaches its project, the gateway and the allowed hosts, an
     "a cloud login": [["read", "../user/.aws/credentials"], "ENOENT"],
     "a cloud variable": [["variable", "AZURE_CLIENT_SECRET"], null],
     "a dotenv file with the real URL": [["read", ".env"], "EACCES"],
+    "one further down": [["read", "apps/api/.env"], "EACCES"],
     "another dotenv file": [["read", ".env.example"], "PORT=3000"],
     "the project": [["write", "made.txt"], "done"],
     "a state folder": [["write", join(state, "history")], "done"],
@@ -102,13 +104,28 @@ test("a sandboxed run reaches its project, the gateway and the allowed hosts, an
   const { stdout, stderr, status } = await protect(...flags, ...hosts, "--", ...probe).ended();
   expect(status, stderr).toBe(0);
   expect(JSON.parse(stdout)).toEqual(column(1));
-  expect(stderr).toContain("3 actions committed");
+  expect(stderr).toContain("4 actions committed");
   expect(stderr).toContain(`refused a connection: 127.0.0.1:${other}`);
   expect([`${elsewhere}-private`, join(root, ".claude")].filter(existsSync)).toEqual([]);
 
-  await commandLine({ BELAY_HOME: env.BELAY_HOME }).json("undo", /Run (run_\w+)/.exec(stderr)?.[1], "--yes");
+  await commandLine({ BELAY_HOME: env.BELAY_HOME }).json(
+    "undo",
+    /Run (run_\w+)/.exec(stderr)?.[1],
+    "--yes",
+    "--on-conflict",
+    "overwrite",
+  );
   expect(readFileSync(join(root, "notes.md"), "utf8")).toBe("draft");
   expect(await database.query("select * from notes")).toEqual([]);
+});
+
+test("what a sandboxed run changes without the hook is saved, and comes back", async () => {
+  const { root, env, protect } = project({ "notes.md": "draft" });
+  const { stderr } = await protect("--", "mv", "notes.md", "moved.md").ended();
+  expect(stderr).toMatch(/1 action committed, 0 refused. Ceiling automatic/);
+  await commandLine({ BELAY_HOME: env.BELAY_HOME }).json("undo", /Run (run_\w+)/.exec(stderr)?.[1], "--yes");
+  expect(readFileSync(join(root, "notes.md"), "utf8")).toBe("draft");
+  expect(existsSync(join(root, "moved.md"))).toBe(false);
 });
 
 test("the command has a session of its own, hears Ctrl-C, and dies with Belay", async () => {

@@ -46,6 +46,8 @@ export function makeProject() {
     "papers/thesis.txt": "",
     "state/authority.key": "",
     "state/ledger.db": "",
+    "state/gateway.json": "{}",
+    "app/.git/worktrees/fix/gitdir": `${home}/app-fix/.git\n`,
   };
   for (const [file, text] of Object.entries(files)) {
     mkdirSync(dirname(join(home, file)), { recursive: true });
@@ -62,6 +64,7 @@ export function makeProject() {
     env: { HOME: home, PATH: "/usr/bin", ...RUN },
     allow: [],
     ownPaths: [join(home, "state")],
+    secretPaths: [join(home, "state")],
   };
   const read = (command: string, changes: Partial<CommandContext> = {}) =>
     classifyCommand(command, { ...context, ...changes });

@@ -10,6 +10,7 @@ import {
   type Host,
   HOST_TIMEOUT_S,
   lookUp,
+  searchCall,
   textOf,
   type ToolCall,
 } from "./host.ts";
@@ -35,8 +36,13 @@ const EVENTS = {
   SessionEnd: "session-end",
 } as const;
 
+/** What ExitWorktree does to the worktree that the session is in. Its branch is saved with the repository. */
+const REMOVE_WORKTREE = 'git worktree remove --force "$(git rev-parse --show-toplevel)"';
+
 export function claudeTool({ tool_name: name, tool_input }: Fields): ToolCall | undefined {
   const input = fieldsOf(tool_input);
+  if (name === "Grep") return searchCall(input);
+  if (name === "ExitWorktree") return input.action === "keep" ? undefined : { shell: "bash", command: REMOVE_WORKTREE };
   const shell = lookUp(SHELLS, name);
   if (!shell) return fileCall(FILE_TOOLS, name, input);
   if (name === "Monitor" && input.command === undefined) return undefined;
@@ -60,6 +66,7 @@ export const claude: Host = {
         agent: agentOf(payload),
         tool: claudeTool(payload),
         callId: textOf(payload.tool_use_id),
+        tookMs: typeof payload.duration_ms === "number" ? payload.duration_ms : undefined,
         cwd: textOf(payload.cwd),
         cwdIsCertain: true,
         root: textOf(env.CLAUDE_PROJECT_DIR),
@@ -73,7 +80,7 @@ export const claude: Host = {
       join(project ? join(project, ".claude") : env.CLAUDE_CONFIG_DIR || join(homedir(), ".claude"), "settings.json"),
     entries(command, failClosed) {
       const hook = { type: "command", command, timeout: HOST_TIMEOUT_S };
-      const matcher = Object.keys({ ...SHELLS, ...FILE_TOOLS }).join("|");
+      const matcher = [...Object.keys({ ...SHELLS, ...FILE_TOOLS }), "Grep", "ExitWorktree"].join("|");
       const entry = (event: string) => {
         if (event === "before") return { matcher, hooks: [{ ...hook, ...(failClosed && { onFailure: "block" }) }] };
         return event.endsWith("-end") ? { hooks: [hook] } : { matcher, hooks: [hook] };

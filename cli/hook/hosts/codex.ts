@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Fields } from "../../../base/fields.ts";
 import { claudeReply } from "./claude.ts";
+import { sessionOf } from "./codex-session.ts";
 import { agentOf, commandOf, fieldsOf, type Host, HOST_TIMEOUT_S, lookUp, textOf, type ToolCall } from "./host.ts";
 
 const EVENTS = {
@@ -38,6 +39,7 @@ export const codex: Host = {
   read(payload) {
     const event = lookUp(EVENTS, payload.hook_event_name ?? "PreToolUse");
     const input = fieldsOf(payload.tool_input);
+    const { root, reportsWorkdir } = sessionOf(payload.transcript_path);
     return (
       event && {
         event,
@@ -46,8 +48,8 @@ export const codex: Host = {
         tool: toolOf(payload.tool_name, input),
         callId: textOf(payload.tool_use_id),
         cwd: textOf(payload.cwd),
-        // A command may have a folder of its own, which Codex does not pass on.
-        cwdIsCertain: payload.tool_name === "apply_patch" || textOf(input.workdir) !== undefined,
+        root,
+        cwdIsCertain: reportsWorkdir || payload.tool_name === "apply_patch" || textOf(input.workdir) !== undefined,
         // Codex runs a command whose hook says "ask".
         prompts: false,
       }

@@ -72,7 +72,7 @@ export const cursor: Host = {
     entries(command, failClosed) {
       const hook = { command, timeout: HOST_TIMEOUT_S };
       const gate = { ...hook, ...(failClosed && { failClosed }) };
-      const matcher = Object.keys(FILE_TOOLS).join("|");
+      const matcher = [...Object.keys(FILE_TOOLS), "Grep"].join("|");
       return {
         beforeShellExecution: gate,
         afterShellExecution: hook,

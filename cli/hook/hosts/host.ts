@@ -2,6 +2,7 @@ import { type Fields, isFields } from "../../../base/fields.ts";
 import type { FileOp } from "../../../gateway/shell/classify/types.ts";
 import type { Answer, Speaker } from "../../../gateway/shell/request.ts";
 import type { Environment } from "../../../base/variables.ts";
+import { shellWord } from "../../../base/text.ts";
 
 export type ToolCall =
   | { shell: "bash" | "powershell"; command: string; folder?: string; background?: boolean }
@@ -13,6 +14,8 @@ export interface HostEvent extends Omit<Speaker, "host"> {
   /** Absent for a tool that Belay does not watch. */
   tool?: ToolCall;
   callId?: string;
+  /** How long the tool ran, without any wait at a prompt. */
+  tookMs?: number;
   /** The conversation of the sub-agent that is starting. */
   child?: string;
   cwd?: string;
@@ -66,4 +69,19 @@ export function fileCall(tools: Record<string, FileOp>, tool: unknown, input: Fi
 export function agentOf({ agent_id, agent_type }: Fields): HostEvent["agent"] {
   const id = textOf(agent_id);
   return id ? { id, name: textOf(agent_type) } : undefined;
+}
+
+/** A host's search tool, as the command that would read the same files. */
+export function searchCall(input: Fields): ToolCall {
+  const glob = textOf(input.glob ?? input.include_pattern ?? input.include);
+  const words = [
+    "rg",
+    "--hidden",
+    ...(glob ? ["--glob", glob] : []),
+    "-e",
+    ".",
+    "--",
+    textOf(input.path ?? input.dir_path ?? input.file_path) ?? ".",
+  ];
+  return { shell: "bash", command: words.map(shellWord).join(" ") };
 }

@@ -50,11 +50,23 @@ function knownPart(path: string): string {
   return hasMarks(path) ? knownPart(dirname(path)) : path;
 }
 
-export function recordRead(actor: Actor, word: string): void {
+/** How much of a path a command sees: names and sizes, a file's content, or that of all files beneath it. */
+export type Sight = "names" | "file" | "tree";
+
+export function pauseForSecret(actor: Actor, path: string): void {
+  actor.pause("belay", `${actor.name} reads ${path}, where Belay keeps passwords, keys or images`);
+}
+
+/** Belay's secret files at or beneath the places that some words name. */
+export const secretsBeneath = (actor: Actor, words: readonly string[]): string[] =>
+  words.flatMap((word) => placesOf(actor, word)).flatMap((place) => actor.survey.zones.secretsIn(place));
+
+export function recordRead(actor: Actor, word: string, sight: Sight): void {
   if (word === "" || word === "-") return;
   for (const path of placesOf(actor, word).filter((place) => !isUnknown(place))) {
     if (actor.survey.zones.of(path) === "sink") continue;
-    if (actor.survey.zones.isKey(path)) actor.pause("belay", `${actor.name} reads ${path}, a key of Belay's`);
+    const [held] = sight === "tree" ? actor.survey.zones.secretsIn(path) : [];
+    if (sight !== "names" && (held || actor.survey.zones.isSecret(path))) pauseForSecret(actor, held ?? path);
     actor.survey.addEffect("select", `file ${shown(path)}`, shown(path));
   }
 }
@@ -88,7 +100,8 @@ function judge(actor: Actor, path: string, { op, verb, wholeTree = false, within
   const does = `${actor.name} ${verb} ${path}`;
   survey.addEffect(op, `${within ? "files in" : "file"} ${shown(path)}`, shown(path));
   const isSomewhereInRoot = hasMarks(path) && knownPart(path) === survey.zones.root;
-  if (zone === "root") survey.addTouch(within || isSomewhereInRoot ? undefined : knownPart(path));
+  if (zone === "root")
+    survey.addTouch(within || isSomewhereInRoot ? undefined : knownPart(path), actor.name === "git" && within);
   if ((zone === "root" || zone === "scratch") && !onLink && (wholeTree || path.includes(BELOW)))
     checkLinksBeneath(actor, knownPart(path));
   if (zone === "root" && op === "delete" && !path.includes(BELOW)) listBeneath(survey, path);
@@ -97,7 +110,7 @@ function judge(actor: Actor, path: string, { op, verb, wholeTree = false, within
 
   const guard = survey.zones.guard(path, wholeTree);
   if (guard) actor.pause("belay", `${does}, which ${guard}`);
-  else if (zone === "socket") actor.pause("remote", `${does}, a network connection`);
+  if (zone === "socket") actor.pause("remote", `${does}, a network connection`);
   else if (zone === "device" || zone === "sink")
     actor.pause("no-image", `${does}, a device, of which no image can be taken`);
   else if (zone === "outside" && !(within && survey.zones.isTemp(path))) {

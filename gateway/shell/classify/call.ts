@@ -1,11 +1,21 @@
 import { basename } from "node:path/posix";
-import { absolute, type Actor, type Change, placesOf, recordChange, recordRead } from "./access.ts";
+import {
+  absolute,
+  type Actor,
+  type Change,
+  placesOf,
+  recordChange,
+  recordRead,
+  secretsBeneath,
+  type Sight,
+} from "./access.ts";
 import { Options } from "./options.ts";
 import { assign, type Outcome, type State } from "./state.ts";
 import type { Survey } from "./survey.ts";
 import { DOWNLOAD, GUESS, hasMarks, isUnknown, shown, unknown } from "./text.ts";
 import type { PauseKind } from "./types.ts";
 import { PIPE } from "./words.ts";
+import { checkMentions } from "./secrets.ts";
 
 /** What a command reads from its standard input, and what it has printed. */
 export interface Streams {
@@ -82,8 +92,19 @@ export class Call implements Actor {
     this.state = { ...this.state, cwd };
   }
 
+  /** A folder is read with all that is in it. */
   read(...words: string[]): void {
-    for (const word of words) if (!word.startsWith(PIPE)) recordRead(this, word);
+    this.see("tree", words);
+  }
+
+  see(sight: Sight, words: readonly string[]): void {
+    for (const word of words) if (!word.startsWith(PIPE)) recordRead(this, word, sight);
+  }
+
+  /** It removes files from these folders without naming them, and so may remove Belay's own. */
+  sweep(folders: readonly string[], spares: (path: string) => boolean = () => false): void {
+    const lost = secretsBeneath(this, folders).find((path) => !spares(path));
+    if (lost) this.pause("belay", `${this.name} would remove ${lost}, on which Belay depends`);
   }
 
   change(change: Change, words: readonly (string | undefined)[]): void {
@@ -117,6 +138,7 @@ export class Call implements Actor {
 
   /** It runs code whose writes the text does not show. */
   opaque(program = this.name): void {
+    checkMentions(this, [...this.args, this.input ?? ""]);
     this.survey.addOpaque(program);
     if (this.state.privileged) this.pause("outside", `${program} runs as another user, and may change anything`);
   }

@@ -55,3 +55,16 @@ export class Options {
     return this.values(names).at(-1);
   }
 }
+
+/**
+ * The operands of a program with more options than Belay knows. A word that follows an unknown option may be its value,
+ * so `targets` has each word that may be the last operand.
+ */
+export function possibleOperands(args: readonly string[], valued: string, flags: string) {
+  const { operands } = new Options(args, valued);
+  const known = new Set(list(`${valued} ${flags}`));
+  const isUnknownOption = (arg = "") =>
+    /^--[^=]+$/.test(arg) ? !known.has(arg.slice(2)) : /^-\w+$/.test(arg) && !known.has(arg.slice(-1));
+  const isSure = (word: string) => !isUnknownOption(args[args.lastIndexOf(word) - 1]);
+  return { operands, targets: operands.slice(Math.max(0, operands.findLastIndex(isSure))) };
+}

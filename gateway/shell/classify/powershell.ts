@@ -24,6 +24,7 @@ const OTHER_READERS = new Set(
   measure compare-object format-table ft format-list fl format-wide out-string out-host out-null write-output echo write
   write-host convertto-json convertfrom-json convertto-csv convertfrom-csv split-path join-path start-sleep`),
 );
+const LISTERS = /^(get-childitem|gci|ls|dir|get-item|gi|test-path|resolve-path)$/;
 const MOVES = new Set(list("set-location cd sl chdir push-location pushd"));
 /** Given a name in place of a block, these call the method of that name: `gci | % Delete`. */
 const METHOD_CALLERS = new Set(list("foreach-object foreach %"));
@@ -119,7 +120,7 @@ export function followPowerShell(call: Call, text: string): void {
     // Off Windows, `sort` is the system's, which can write.
     const writes =
       callsMethod || (name === "sort" && args.some((arg) => /^-(-o|[a-zA-Z]?o)/.test(arg) && !/^-top$/i.test(arg)));
-    if (FILE_READERS.has(name)) call.read(...paths);
+    if (FILE_READERS.has(name)) call.see(commands.length === 1 && LISTERS.test(name) ? "names" : "tree", paths);
     else if (MOVES.has(name)) call.enter(paths[0]);
     else if ((OTHER_READERS.has(name) && !writes) || isNativeRead(call, words)) continue;
     else if (call.survey.context.allow.some((pattern) => words.join(" ").search(pattern) >= 0)) call.opaque(given);

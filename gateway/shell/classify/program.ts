@@ -2,12 +2,19 @@ import { basename, dirname } from "node:path/posix";
 import { placesOf } from "./access.ts";
 import { Call, type Follower, type Rule, type Streams } from "./call.ts";
 import { builtins } from "./commands/builtins.ts";
+import { cloud } from "./commands/cloud.ts";
+import { containers } from "./commands/containers.ts";
+import { databases } from "./commands/databases.ts";
 import { FAMILIES } from "./commands/families.ts";
+import { network } from "./commands/network.ts";
 import { runScriptFile } from "./commands/shells.ts";
+import { stores } from "./commands/stores.ts";
 import { system } from "./commands/system.ts";
+import { tools } from "./commands/tools.ts";
 import { loadsOtherCode } from "./injected.ts";
+import { checkMentions } from "./secrets.ts";
 import type { Outcome, State } from "./state.ts";
-import { DOWNLOAD, hasMarks, isUnknown, list, shown, unknown } from "./text.ts";
+import { CONSENT, DOWNLOAD, hasMarks, isUnknown, list, shown, unknown } from "./text.ts";
 
 const RULES = new Map<string, Rule>();
 for (const family of FAMILIES) {
@@ -15,6 +22,9 @@ for (const family of FAMILIES) {
 }
 
 const SYSTEM_FOLDER = /^(\/usr(\/local)?|\/opt\/homebrew)?\/s?bin$/;
+const VERSION_FLAGS =
+  /^((npm|pnpm|yarn|bun|gcc|g\+\+|clang|make|tsc) -v|(rustc|cargo|psql|pg_dump|pip3?|uv|mysql) -V|javac? --?version|dotnet --info)$/;
+const consents = (input = "") => input.includes(CONSENT) || /^(y(es)?\s*)+$/i.test(input);
 const HELP = /^(--help|--version)$/;
 
 /** `python3.12`, `mkfs.ext4`, `pwsh.exe` and `prisma@5` go by their plain names. */
@@ -24,6 +34,11 @@ const ruleFor = (name: string) =>
 /** A project's own `./init` or `scripts/service` is not the system's program of that name. */
 const SYSTEM_RULES = new Set(Object.values(system));
 const BUILTIN_RULES = new Set(Object.values(builtins));
+
+/** These programs have more options that name a file to read than their rules follow. */
+const LOOSE_RULES = new Set(
+  [cloud, containers, databases, network, stores, system, tools].flatMap((family) => Object.values(family)),
+);
 
 function followByPath(call: Call, path: string): void {
   const [place = path] = placesOf(call, path);
@@ -54,11 +69,16 @@ export function followProgram(
   const allowed = inherited || allow.some((pattern) => shown(words.join(" ")).search(pattern) >= 0);
   const call = new Call(follower, words, state, streams.input, allowed);
   const rule = ruleFor(program);
+  const { opaqueCalls } = follower.survey;
   if (program.includes(DOWNLOAD)) call.pause("network-code", "the shell runs text that comes from the network");
   else if (!isKnownProgram(call, program)) call.pause("unresolved", `the program ${program} is not known`);
   else if (program.includes("/")) followByPath(call, program);
+  else if (VERSION_FLAGS.test(words.join(" "))) call.output = undefined;
   else if (!rule) call.opaque();
   else if (!HELP.test(call.args.join(" "))) rule(call);
+  if (rule && LOOSE_RULES.has(rule)) checkMentions(call, call.args);
+  if (follower.survey.opaqueCalls > opaqueCalls && consents(streams.input))
+    call.pause("unresolved", `${call.name} is told yes in advance, and what it will ask is not known`);
   if (rule && !BUILTIN_RULES.has(rule) && loadsOtherCode(call)) call.survey.addOpaque(call.name);
 
   const isDownload = [streams.input ?? "", ...words].some((text) => text.includes(DOWNLOAD));

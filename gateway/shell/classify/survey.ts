@@ -22,6 +22,10 @@ export class Survey {
   private readonly scripts = new Set<string>();
   private readonly touches = new Set<string>();
   private writesUnnamed = false;
+  private writesIgnored = false;
+  /** It changes a repository with git. */
+  usesGit = false;
+  opaqueCalls = 0;
 
   constructor(
     readonly context: CommandContext,
@@ -69,12 +73,14 @@ export class Survey {
   }
 
   addOpaque(program: string): void {
+    this.opaqueCalls++;
     this.opaque.add(shown(program));
     this.addEffect("exec", `program ${shown(program)}`);
   }
 
   /** Without a path: it writes somewhere in the root, as git does. */
-  addTouch(path?: string): void {
+  addTouch(path?: string, sparesIgnored = false): void {
+    if (path === undefined && !sparesIgnored) this.writesIgnored = true;
     if (path === undefined) this.writesUnnamed = true;
     else this.touches.add(path);
   }
@@ -89,6 +95,7 @@ export class Survey {
       lasting: [...this.lasting],
       touches: [...this.touches],
       writesUnnamed: this.writesUnnamed,
+      ...(this.usesGit && { git: this.writesIgnored || this.opaque.size > 0 ? "also" : "only" }),
     };
   }
 }

@@ -25,6 +25,9 @@ const shifted = (text: string, by: number) => text.replace(/[^]/g, (c) => String
 export const unknown = (label: string): string =>
   ANY + shifted(label.slice(0, 60).replace(/[^ -~]+/g, " "), LABEL_BASE) + LABEL_END;
 
+/** What `yes` prints. */
+export const CONSENT = unknown("the output of yes");
+
 export const hasMarks = (text: string): boolean => /[\uFDD0-\uFDEF]/.test(text);
 export const isUnknown = (text: string): boolean => text.includes(ANY) || text.includes(DOWNLOAD);
 export const hasWildcard = (text: string): boolean => text.includes(STAR) || text.includes(ONE);

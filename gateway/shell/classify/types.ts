@@ -13,6 +13,8 @@ export interface CommandContext {
   allow: readonly RegExp[];
   /** Belay's home, key, policy and settings files, and its installation. */
   ownPaths: readonly string[];
+  /** Those of them that hold a password, a key or an image. A folder stands for all that is in it. By default, all of them. */
+  secretPaths?: readonly string[];
 }
 
 export type PauseKind =
@@ -51,6 +53,8 @@ export interface Reading {
   touches: string[];
   /** It may also write in the root beyond `touches`, as git does. */
   writesUnnamed: boolean;
+  /** It changes a repository with git. With `"only"`, all its unnamed writes are git's, and spare ignored files. */
+  git?: "only" | "also";
 }
 
 /** What a host's own file tool does: read a file, write it whole, edit it or delete it. */

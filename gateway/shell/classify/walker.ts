@@ -46,7 +46,7 @@ export class Walker implements Follower {
   constructor(readonly survey: Survey) {}
 
   elsewhere(root: string): Follower {
-    const context = { ...this.survey.context, root, cwd: root, env: {}, ownPaths: [], allow: [] };
+    const context = { ...this.survey.context, root, cwd: root, env: {}, ownPaths: [], secretPaths: [], allow: [] };
     return new Walker(new Survey(context, this.survey));
   }
 

@@ -16,21 +16,24 @@ export class Zones {
   private readonly home: string | undefined;
   private readonly temps: string[];
   private readonly own: string[];
-  private readonly key: string | undefined;
+  private readonly secrets: string[];
 
   constructor(
-    { root, env, ownPaths }: CommandContext,
+    { root, env, ownPaths, secretPaths = ownPaths }: CommandContext,
     private readonly disk: Disk,
   ) {
     const real = (path?: string) => (path?.startsWith("/") ? disk.canonical(path) : undefined);
     this.root = disk.canonical(root);
     this.home = real(env.HOME);
-    this.key = real(env.BELAY_AUTHORITY_KEY);
+
     const custom = real(env.TMPDIR);
     const isSane = custom && custom !== "/" && custom !== this.home;
     this.temps = [...(isSane ? [custom] : []), ...TEMP_FOLDERS.map((folder) => disk.canonical(folder))];
     // A link to one of Belay's files matters as much as the file. Its own source tree is a project like any other.
     this.own = ownPaths.flatMap((path) => [path, disk.canonical(path)]).filter((path) => !isWithin(path, this.root));
+    this.secrets = secretPaths
+      .map((path) => disk.canonical(path))
+      .filter((path) => !isWithin(path, this.root) && !this.isTemp(path) && path !== this.home);
   }
 
   of(path: string): Zone {
@@ -66,11 +69,19 @@ export class Zones {
       return "holds the agent's hook settings";
     if (!wholeTree) return undefined;
     if (HOOK_SETTINGS.some((file) => dirname(file) === basename(path))) return "holds the agent's hook settings";
-    const [inner] = this.of(path) === "outside" ? [] : this.guardedIn(path);
+    const [inner] = this.of(path) === "outside" ? this.secretsIn(path) : this.guardedIn(path);
     return inner && `holds ${inner}, on which Belay depends`;
   }
 
-  isKey(path: string): boolean {
-    return path === this.key || (/\.(key|pem)$/.test(path) && this.own.some((own) => isWithin(own, path)));
+  isSecret(path: string): boolean {
+    return this.secrets.some((secret) => isWithin(secret, path));
+  }
+
+  /** The files with Belay's passwords, keys and images that are now at or beneath a path. */
+  secretsIn(folder: string): string[] {
+    const isFile = (path: string) => this.disk.stat(path)?.isFile();
+    const held = this.secrets.filter((secret) => isWithin(folder, secret));
+    const inside = (path: string) => this.disk.names(path).map((name) => join(path, name));
+    return [...new Set(held.flatMap((path) => [path, ...inside(path)]))].filter(isFile);
   }
 }

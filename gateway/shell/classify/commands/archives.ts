@@ -61,7 +61,10 @@ export const archives: Family = {
   "7z 7za 7zz": (call) => {
     const { operands } = call.options("o p");
     if (/^[xe]$/.test(operands[0] ?? "")) unpack(call, call.options("o p").value("o") ?? ".");
-    else if (!/^[lti]$/.test(operands[0] ?? "l")) call.change("put", [operands[1]]);
+    else if (!/^[lti]$/.test(operands[0] ?? "l")) {
+      call.change("put", [operands[1]]);
+      call.read(...(operands.length > 2 ? operands.slice(2) : ["."]));
+    }
   },
   "gzip gunzip pigz bzip2 bunzip2 xz unxz zstd unzstd lz4 brotli": (call) => {
     const options = call.options("S T o suffix");

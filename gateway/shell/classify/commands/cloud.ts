@@ -1,17 +1,19 @@
 import type { Call, Family } from "../call.ts";
-import { BELOW, DOWNLOAD, isUnknown, list } from "../text.ts";
+import { DOWNLOAD, isUnknown, list } from "../text.ts";
+import { isBucket, isDownload, type StoreClient } from "./stores.ts";
 import { isRehearsal, subcommands } from "./subcommands.ts";
 import { valuesOf } from "./tools.ts";
 
 const READ_VERBS = new Set(
   list(`ls list lsd lsl get describe show view status info log logs tail cat head du stat size
   search find query scan read retrieve inspect diff check checks history version help whoami watch wait lookup filter
-  validate lint verify top tree completion docs`),
+  validate lint verify top tree completion docs exists`),
 );
 const CHANGE_VERBS = new Set(
   list(`create new add put post set unset update edit patch modify delete del remove rm rb mb
   mv cp sync destroy drop reset purge prune terminate stop start restart reboot kill scale deploy publish push apply run
-  exec ssh invoke cancel refund merge close import restore rollback promote install uninstall upgrade enable disable`),
+  exec ssh invoke cancel refund merge close import restore rollback promote install uninstall upgrade enable disable
+    upload copy move mirror forget backup rotate revoke replace resize`),
 );
 
 /** These also name what is acted on, as in `gcloud logging logs delete`. */
@@ -48,17 +50,20 @@ const hosted =
     call.pause("remote", `${call.name} ${named}changes a hosted system`);
   };
 
-const isBucket = (word: string) => /^[\w-]+:/.test(word) || isUnknown(word);
+const AWS: StoreClient = {
+  valued: `region profile endpoint-url output query exclude include acl content-type storage-class bucket key sse
+    cache-control`,
+  flags: "recursive quiet delete no-progress only-show-errors no-sign-request no-cli-pager",
+  group: "s3",
+  copies: /^(cp|sync)$/,
+};
 
-/** A copy from a store to this machine only writes files. Says whether that is what the command is. */
-function isDownload(call: Call, [verb = "", ...paths]: string[]): boolean {
-  const target = paths.at(-1);
-  if (!/^(cp|copy|sync|rsync)$/.test(verb) || target === undefined || paths.length < 2 || isBucket(target))
-    return false;
-  if (target === "-") call.output = DOWNLOAD;
-  else call.write(verb === "cp" && !/(^|\/)\.?$/.test(target) ? target : `${target}/${BELOW}`, DOWNLOAD);
-  return true;
-}
+const GCLOUD: StoreClient = {
+  valued: "project account exclude",
+  flags: "r R n q recursive no-clobber quiet",
+  group: "storage",
+  copies: /^(cp|rsync)$/,
+};
 
 function reachesGateway(call: Call): boolean {
   const { env } = call.survey.context;
@@ -76,10 +81,8 @@ function reachesGateway(call: Call): boolean {
 }
 
 function aws(call: Call): void {
-  const [service = "", ...words] = call.options(
-    "region profile endpoint-url output query exclude include acl content-type storage-class bucket key sse cache-control",
-  ).operands;
-  if (service === "s3" && isDownload(call, words)) return;
+  const [service = "", ...words] = call.options(AWS.valued).operands;
+  if (service === "s3" && isDownload(call, AWS)) return;
   if (service === "s3" && words[0] === "mv") {
     call.change(
       "move",
@@ -91,7 +94,8 @@ function aws(call: Call): void {
     );
   }
   if (words[0] === "get-object") call.change("put", words.slice(1).slice(-1));
-  if (/^s3(api)?$/.test(service) && reachesGateway(call)) return call.survey.addEffect("exec", "program aws");
+  if (/^s3(api)?$/.test(service) && reachesGateway(call) && !onlyReads(call))
+    return call.survey.addEffect("exec", "program aws");
   hosted(/^(s3 presign|sso login|configure (list|get)) /)(call);
 }
 
@@ -112,16 +116,10 @@ function api(call: Call): void {
 /** Opening a pull request or an issue, like pushing a branch, takes nothing away. */
 const forge = hosted(/^((pr|mr|issue) (create|checkout)|repo clone|(run|release) download|browse|auth token) /);
 
-const stores = (call: Call) => {
-  const { operands } = call.options("o h");
-  if (!isDownload(call, operands.slice(operands[0] === "storage" ? 1 : 0)))
-    hosted(/^(auth (print-\S+|login)|login) /)(call);
-};
-
 export const cloud: Family = {
   aws,
   "gh glab": (call) => (call.args[0] === "api" ? api(call) : forge(call)),
-  "gcloud gsutil rclone s5cmd azcopy": stores,
+  gcloud: (call) => (isDownload(call, GCLOUD) ? undefined : hosted(/^(auth (print-\S+|login)|login) /)(call)),
   "terraform tofu terragrunt": hosted(
     /^(run-all )?(init|plan|validate|fmt|output|graph|providers|console|get|workspace (select|new)|state pull) /,
   ),
@@ -144,5 +142,5 @@ export const cloud: Family = {
       call.pause("remote", `${call.name} changes other machines`);
   },
   [`az bq doctl hcloud linode-cli vultr-cli scw oci ibmcloud fly flyctl render eksctl kops argocd flux nomad consul vault
-    etcdctl neon neonctl pscale turso s3cmd mc mcli b2 twilio paddle databricks dokku cf velero restic borg`]: hosted(),
+    etcdctl neon neonctl pscale turso  b2 twilio paddle databricks dokku cf velero`]: hosted(),
 };

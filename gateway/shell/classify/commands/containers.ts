@@ -4,7 +4,8 @@ import { isUnknown } from "../text.ts";
 import { readElsewhere, runRemotely } from "./network.ts";
 import { checkHazards, type Hazard, isRehearsal, publishes } from "./subcommands.ts";
 
-const GLOBAL_OPTIONS = "H c l f p host context config log-level file project-name project-directory profile env-file";
+const GLOBAL_OPTIONS =
+  "H c l f p host context config log-level file project-name project-directory profile env-file ansi progress parallel";
 const RUN_OPTIONS = `e u w v p l h m env user workdir volume publish label name network net entrypoint mount env-file platform
   restart memory cpus hostname add-host cap-add device gpus pull tmpfs volumes-from index shm-size log-driver ulimit`;
 const READS =
@@ -12,8 +13,10 @@ const READS =
 const PURGES = "deletes volumes or containers, whose data has no image";
 
 const HAZARDS: Hazard[] = [
+  [/(stop|kill|rm|pause|restart) .*belay/, "belay", "may stop Belay's gateway"],
   [/(volume (rm|remove|prune)|system (prune|reset)|(container )?prune|machine (rm|reset)) /, "no-image", PURGES],
-  [/((compose|container) )?(down|rm) (\S+ )*(-[a-z]*v[a-z]*|--volumes(=true)?) /, "no-image", PURGES],
+  [/((compose|container|pod) )?(down|rm|remove) |pod prune /, "no-image", PURGES],
+  [/up (\S+ )*(-V|--(remove-orphans|renew-anon-volumes|force-recreate)) /, "no-image", PURGES],
   [/(image|builder|network) prune (\S+ )*(-[a-z]*a[a-z]*|--all) /, "outside", "deletes every unused image"],
   publishes(/((image|compose|manifest) )?push |(buildx )?(build|bake) .*--push /),
   [
@@ -21,7 +24,6 @@ const HAZARDS: Hazard[] = [
     "remote",
     "changes a cluster",
   ],
-  [/(stop|kill|rm|pause|restart) .*belay/, "belay", "may stop Belay's gateway"],
 ];
 
 /** Tests and builds in a local container pass. What is known to destroy its data does not. */

@@ -15,6 +15,7 @@ import { packages } from "./packages.ts";
 import { printers } from "./printers.ts";
 import { readers } from "./readers.ts";
 import { shells } from "./shells.ts";
+import { stores } from "./stores.ts";
 import { system } from "./system.ts";
 import { tools } from "./tools.ts";
 import { wrappers } from "./wrappers.ts";
@@ -36,6 +37,7 @@ export const FAMILIES: Family[] = [
   printers,
   readers,
   shells,
+  stores,
   system,
   tools,
   wrappers,

@@ -54,6 +54,7 @@ function carry(call: Call, from: string, to: string, keepsLinks: boolean): void 
 function link(call: Call, options: Options, isSymbolic: boolean): void {
   for (const [from, to] of pairs(call, options, !options.has("n no-dereference h"))) {
     const [place] = placesOf(call, to, false);
+    if (!isSymbolic) call.read(from);
     call.change("replace", [to]);
     const target = isSymbolic && !options.has("r relative") ? from.replaceAll(GUESS, "") : placesOf(call, from)[0];
     if (place !== undefined) call.survey.disk.links.set(place, target ?? unknown("a link"));
@@ -90,7 +91,7 @@ export const files: Family = {
     call.survey.addLasting(`${call.name} changes attributes that are not saved`);
   },
   "cp install ditto": (call) => {
-    const options = call.options("t S m o g target-directory suffix mode owner group");
+    const options = call.options("t S m o g target-directory suffix mode owner group sparse no-preserve strip-program");
     if (call.name === "install" && options.has("d directory"))
       return options.operands.forEach((word) => makeFolder(call, word));
     if (call.name === "cp" && options.has("s l symbolic-link link"))

@@ -1,5 +1,5 @@
 import { basename } from "node:path/posix";
-import { placesOf } from "../access.ts";
+import { placesOf, secretsBeneath } from "../access.ts";
 import type { Call, Family } from "../call.ts";
 import { BELOW, isUnknown, matches, unknown, withWildcards } from "../text.ts";
 
@@ -17,6 +17,14 @@ function found(call: Call, starts: string[], tests: string[]): string[] {
   );
   const mayMatch = (path: string) =>
     names.length > 0 ? narrows && names.some((name) => matches(name, basename(path))) : isUnfiltered;
+  const wanted = tests.flatMap((test, at) =>
+    /^-i?name$/.test(test) && !/^(!|-not)$/.test(tests[at - 1] ?? "") && tests[at + 2] !== "-prune"
+      ? [withWildcards(tests[at + 1] ?? "*")]
+      : [],
+  );
+  const mayBeSecret = (path: string) =>
+    wanted.length === 0 ||
+    wanted.some((name) => path.split("/").some((step) => matches(name.toLowerCase(), step.toLowerCase())));
   const { disk, zones } = call.survey;
   return starts.flatMap((start) => {
     const places = placesOf(call, start);
@@ -24,7 +32,11 @@ function found(call: Call, starts: string[], tests: string[]): string[] {
     const guarded = places.filter((place) => zones.of(place) === "root").flatMap((place) => zones.guardedIn(place));
     // By name in the temp folder, only what matches is at stake, not the whole folder.
     const named = narrows && names.length > 0 && places.some((place) => zones.isTemp(place));
-    return [...(named ? names.map((name) => `${start}/${name}`) : [`${start}/${BELOW}`]), ...guarded.filter(mayMatch)];
+    return [
+      ...(named ? names.map((name) => `${start}/${name}`) : [`${start}/${BELOW}`]),
+      ...guarded.filter(mayMatch),
+      ...secretsBeneath(call, [start]).filter(mayBeSecret),
+    ];
   });
 }
 
@@ -35,7 +47,7 @@ function find(call: Call): void {
   const split = args.findIndex((arg) => /^(-.|[(!])/.test(arg));
   const given = args.splice(0, split < 0 ? args.length : split);
   const starts = given.length > 0 ? given : ["."];
-  call.read(...starts);
+  call.see("names", starts);
 
   const [tests, commands]: [string[], string[][]] = [[], []];
   for (let arg = args.shift(); arg !== undefined; arg = args.shift()) {
@@ -73,6 +85,12 @@ function fd(call: Call): void {
   const paths = options.has("L follow")
     ? [unknown("what fd reaches through links")]
     : (starts.length > 0 ? starts : ["."]).map((start) => `${start}/${BELOW}`);
+  const [pattern = ""] = options.operands;
+  const endings = options.values("e extension");
+  const mayMatch = (name: string) =>
+    (/[^\w-]/.test(pattern) || name.includes(pattern.toLowerCase())) &&
+    (endings.length === 0 || endings.some((ending) => name.endsWith(ending)));
+  paths.push(...secretsBeneath(call, starts.length > 0 ? starts : ["."]).filter((path) => mayMatch(basename(path))));
   if (words.length > 0) runForEach(call, words, paths);
   else call.output = `${paths.join("\n")}\n`;
 }
@@ -97,6 +115,7 @@ function itemsOf(call: Call, text: string | undefined, separator: RegExp): strin
 function xargs(call: Call): void {
   const options = call.options("a d E I J L n P s arg-file delimiter max-args max-procs max-lines", true);
   const words = options.operands.length > 0 ? options.operands : ["echo"];
+  call.read(...options.values("a arg-file"));
   const placeholder = options.value("I J replace") ?? (options.has("i replace") ? "{}" : undefined);
   const text = options.has("a arg-file")
     ? undefined

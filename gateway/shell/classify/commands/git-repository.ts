@@ -46,6 +46,18 @@ export class Repository {
     return !!hooks && disk.names(disk.canonical(hooks)).some((name) => !name.endsWith(".sample"));
   }
 
+  /** The linked worktrees that git may take a word for: it tries the end of each one's path before the word itself. */
+  worktreesCalled(word: string): string[] {
+    const common = this.file("commondir").trim();
+    const names = this.folder ? this.call.survey.disk.names(resolve(this.folder, common, "worktrees")) : [];
+    const paths = names.map((name) => {
+      const own = join(common, "worktrees", name);
+      return dirname(resolve(this.folder ?? "/", own, this.file(join(own, "gitdir")).trim()));
+    });
+    const found = paths.filter((path) => path.endsWith(`/${word}`));
+    return found.length > 0 ? found : [word];
+  }
+
   /** The branch that a remote calls its default. */
   defaultBranch(remote: string): string | undefined {
     return /^ref: refs\/remotes\/[^/]+\/(.*)/.exec(this.file(`refs/remotes/${remote}/HEAD`))?.[1];

@@ -1,6 +1,6 @@
 import { basename } from "node:path/posix";
 import { shellWord } from "../../../../base/text.ts";
-import { checkAnchored, placesOf } from "../access.ts";
+import { checkAnchored, placesOf, secretsBeneath } from "../access.ts";
 import type { Call, Family } from "../call.ts";
 import { Options } from "../options.ts";
 import { BELOW, GUESS, isUnknown, list, NAME, unknown } from "../text.ts";
@@ -8,6 +8,7 @@ import { makeFolder } from "./files.ts";
 import { push } from "./git-push.ts";
 import { followHelpers, followReach, onlyLists } from "./git-reach.ts";
 import { Repository } from "./git-repository.ts";
+import { followUntracked } from "./git-untracked.ts";
 
 const READS = new Set(
   list(`status log diff show blame annotate grep shortlog describe rev-parse rev-list ls-files ls-tree
@@ -32,6 +33,7 @@ function printed(call: Call, line: string, repository: Repository): string | und
   if (/^(branch --show-current|rev-parse --abbrev-ref HEAD|symbolic-ref --short HEAD)$/.test(line))
     return repository.branch;
   if (/^(rev-parse (--short\S* )?HEAD|describe.*)$/.test(line)) return NAME;
+  if (/^ls-files .*(-[a-z]*o|--others)/.test(line)) return [`./${BELOW}`, ...secretsBeneath(call, ["."])].join("\n");
   return /^(ls-files|grep .*-l|diff .*--name-only)/.test(line) && !/ (\.\.)?\//.test(line) ? `./${BELOW}` : undefined;
 }
 
@@ -45,6 +47,7 @@ function create(call: Call, verb: string, args: string[]): void {
     verb === "init" ? (first ?? ".") : (second ?? (isUnknown(first ?? "") ? NAME : basename(first ?? "", ".git")));
   call.change("within", [folder, options.value("separate-git-dir")]);
   makeFolder(call, `${folder}/.git`);
+  call.survey.usesGit = true;
 }
 
 function configure(call: Call, args: string[]): void {
@@ -108,6 +111,14 @@ function gitCommand(call: Call): void {
       : own.values("output"),
   );
   if (onlyLists(verb, args) ?? READS.has(verb)) {
+    // These two also read files that git does not track, as does a diff of paths outside the repository.
+    if (verb === "diff")
+      call.see(
+        own.has("no-index") ? "tree" : "file",
+        own.operands.filter((word) => own.has("no-index") || word.startsWith("/")),
+      );
+    if (verb === "grep" && own.has("no-index untracked"))
+      call.read(...(own.operands.length > 1 ? own.operands.slice(1) : ["."]));
     const output = printed(call, line, repository);
     if (output !== undefined) call.output = `${output}\n`;
     return;
@@ -134,6 +145,8 @@ function gitCommand(call: Call): void {
     call.change("update", [records]);
   else
     call.change("within", isPart && !/^(reset .*--hard|checkout .*(-f|--force))/.test(line) ? [".", trees[1]] : trees);
+  call.survey.usesGit = true;
+  followUntracked(call, verb, args, trees[0] ?? ".");
   if (PRUNES.test(line)) call.pause("no-image", `git ${verb} drops history for good, which undo may need`);
   if (DISCARDS.test(line)) checkAnchored(call, ".", `git ${verb} discards work`);
   if (verb === "clean" && own.has("x X"))
@@ -147,8 +160,12 @@ function gitCommand(call: Call): void {
         (path) => path !== "." && !isUnknown(path),
       ),
     );
-  if (verb === "worktree" && /^(add|remove|move)$/.test(args[0] ?? ""))
-    call.change(args[0] === "add" ? "put" : "delete", own.operands.slice(1, args[0] === "move" ? 3 : 2));
+  if (verb === "worktree") {
+    const [action = "", tree, destination] = new Options(args, "b B reason").operands;
+    if (/^(remove|move)$/.test(action) && tree) call.change("delete", repository.worktreesCalled(tree));
+    if (/^(add|move)$/.test(action)) call.change("put", [action === "add" ? tree : destination]);
+  }
+  if (verb === "hash-object") call.read(...own.operands);
   if (verb === "bundle" && args[0] === "create") call.change("put", own.operands.slice(1, 2));
   if (/^(checkout|switch|branch)$/.test(verb)) followBranch(call, verb, args, repository);
   followReach(call, verb, args, repository);

@@ -1,8 +1,9 @@
 import { basename } from "node:path/posix";
 import { placesOf } from "../access.ts";
 import type { Call, Family } from "../call.ts";
+import { possibleOperands } from "../options.ts";
 import { initialState } from "../state.ts";
-import { BELOW, DOWNLOAD, isUnknown, shown } from "../text.ts";
+import { BELOW, DOWNLOAD, hasMarks, isUnknown, shown } from "../text.ts";
 import type { Reading } from "../types.ts";
 import { isBelayAddress, LOOPBACK } from "./belay.ts";
 
@@ -12,7 +13,11 @@ export function addressOf(url: string): { host: string; port: string; path: stri
   return { host, port, path };
 }
 
-/** A request changes its server unless its method is a read. A developer's own server, on loopback, is fair game. */
+const deletes = (method: string, path: string) =>
+  !/^(POST|PUT|PATCH)$/i.test(method) ||
+  /(^|[^a-z])(delete|destroy|drop|truncate|purge|wipe|flush(all|db))(?![a-z])/i.test(shown(path));
+
+/** A request changes its server unless its method is a read. One on loopback passes, unless it deletes. */
 export function request(call: Call, url: string, method: string): void {
   const { host, port, path } = addressOf(url);
   const reads = /^(GET|HEAD|OPTIONS)$/i.test(method);
@@ -20,7 +25,7 @@ export function request(call: Call, url: string, method: string): void {
     if (!reads || !/^\/(healthz|readyz|metrics)$/.test(path))
       call.pause("belay", `${call.name} reaches Belay's tools from the shell`);
   } else if (reads) return;
-  else if (LOOPBACK.test(host)) call.survey.addOpaque(call.name);
+  else if (LOOPBACK.test(host) && !deletes(method, path)) call.survey.addOpaque(call.name);
   else call.pause("remote", `${call.name} sends a ${method.toUpperCase()} request to ${host}, which may change it`);
 }
 
@@ -35,7 +40,13 @@ function curl(call: Call): void {
     upload-file user user-agent referer cookie max-time connect-timeout write-out proxy config retry retry-delay url
     output-dir cacert cert key resolve range proto unix-socket max-redirs oauth2-bearer aws-sigv4 limit-rate`);
   const sends = options.has(CURL_BODIES) && !options.has("G get");
-  const method = options.value("X request") ?? (options.has("T upload-file") ? "PUT" : sends ? "POST" : "GET");
+  const override = options
+    .values("H header")
+    .flatMap((header) => /^x-(?:http-)?method(?:-override)?: *(\w+)/i.exec(header)?.[1] ?? []);
+  const method =
+    override.find((name) => /^delete$/i.test(name)) ??
+    options.value("X request") ??
+    (options.has("T upload-file") ? "PUT" : sends ? "POST" : "GET");
   const urls = [...options.operands, ...options.values("url")];
   for (const url of urls) request(call, options.has("unix-socket") ? "a-local-service" : url, method);
   if (options.has("K config")) call.pause("unresolved", "curl takes its request from a file");
@@ -109,20 +120,40 @@ export function runRemotely(call: Call, where: string, words: string[]): void {
 
 const isRemotePath = (word: string) => /^[^/]+:/.test(word);
 
+/** Where a copy lands. What is copied into a folder keeps its name, unless the source stands for all that it holds. */
+export function arrival(call: Call, source: string, target: string, isFolder = false): string {
+  if (!isFolder && !target.endsWith("/") && !placesOf(call, target).some((path) => call.survey.disk.isFolder(path)))
+    return target;
+  const name = /[^/:]*$/.exec(source)?.[0] ?? "";
+  const keepsPath = call.args.some((arg) => /^(-[a-zA-Z]*R[a-zA-Z]*|--relative|--files-from.*)$/.test(arg));
+  return `${target}/${keepsPath || /^\.*$|[*?]/.test(name) || hasMarks(name) ? BELOW : name}`;
+}
+
+const TRANSFER_FLAGS =
+  "a v z r p q h u c n t l P C archive verbose compress recursive progress delete partial update checksum";
+
 function transfer(call: Call): void {
-  const options = call.options(
+  const valued =
     call.name === "scp"
       ? "P i o F J l c S"
-      : "e f T B rsh exclude include filter exclude-from include-from files-from port chmod chown link-dest backup-dir log-file",
-  );
+      : "e f T B rsh exclude include filter exclude-from include-from files-from port chmod chown link-dest backup-dir log-file bwlimit timeout max-size min-size rsync-path";
+  const options = call.options(valued);
   const sources = [...options.operands];
   const target = sources.length > 1 ? sources.pop() : undefined;
   call.read(...sources.filter((source) => !isRemotePath(source)));
   if (target === undefined || (call.name === "rsync" && options.has("n dry-run list-only"))) return;
-  if (isRemotePath(target)) call.pause("remote", `${call.name} writes files on ${addressOf(target).host}`);
-  else
-    call.change("put", [target.endsWith("/") || target === "." || sources.length > 1 ? `${target}/${BELOW}` : target]);
+  const { targets } = possibleOperands(call.args, valued, TRANSFER_FLAGS);
+  for (const place of targets.slice(targets.length > sources.length ? 1 : 0)) {
+    if (isRemotePath(place)) call.pause("remote", `${call.name} writes files on ${addressOf(place).host}`);
+    else
+      call.change(
+        "put",
+        sources.map((source) => arrival(call, source, place, sources.length > 1)),
+      );
+    if (!isRemotePath(place) && call.args.some((arg) => arg.startsWith("--del"))) call.sweep([place]);
+  }
   call.change("within", options.values("backup-dir log-file"));
+
   if (!options.has("remove-source-files")) return;
   if (sources.some(isRemotePath)) call.pause("remote", "rsync deletes the files that it fetches");
   else call.change("delete", sources);

@@ -32,7 +32,8 @@ const nodeTool = tool({
     ),
     [/(login|logout|adduser|(config|c) (set|delete|edit)(?!.*project)|set) /, "outside", "changes the user's settings"],
   ],
-  reads: /^(ls|list|view|info|show|outdated|why|explain|search|whoami|ping|root|help|config (get|list)) /,
+  reads:
+    /^(ls|list|view|info|show|outdated|why|explain|search|whoami|ping|root|help|(config|pkg) (get|list)|audit(?! .*fix)) |^run $/,
 });
 
 /** Subcommands of pnpm, yarn and bun. Any other word may be a package's program. */
@@ -116,6 +117,7 @@ export const packages: Family = {
         publishes(/publish /),
         installs(/(tool|self|global) (install|uninstall|upgrade|update|add) |pip .*--system /),
       ],
+      reads: /^(pip (list|show|freeze|tree)|show|env (info|list)) /,
       outputs: "--target",
     }),
   ),

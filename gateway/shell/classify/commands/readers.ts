@@ -1,5 +1,11 @@
+import { relative } from "node:path/posix";
+import { isIgnored } from "../../../../capture/git/ignore.ts";
+import { pauseForSecret, placesOf, secretsBeneath } from "../access.ts";
 import type { Call, Family } from "../call.ts";
-import { BELOW, DOWNLOAD, hasMarks, NAME, shown, STAR, unknown } from "../text.ts";
+import type { Options } from "../options.ts";
+import { BELOW, CONSENT, DOWNLOAD, hasMarks, matches, NAME, shown, STAR, unknown, withWildcards } from "../text.ts";
+
+const LISTERS = /^(tree|stat|du|df|eza|exa|lsattr|getfacl|namei|file|wc|cloc|tokei)$/;
 
 /** What a reader has been given, as far as it is known. */
 function material(call: Call, files: string[]): string {
@@ -15,7 +21,7 @@ const reader =
   (call: Call) => {
     const options = call.options(`${valued} ${outputs}`);
     const files = options.operands.slice(skip);
-    call.read(...files);
+    call.see(LISTERS.test(call.name) ? "names" : call.name === "diff" ? "tree" : "file", files);
     call.change("put", options.values(outputs));
     const text = material(call, files);
     if (text.includes(DOWNLOAD)) call.output = DOWNLOAD;
@@ -35,11 +41,36 @@ const beneath = (call: Call, folders: string[]) =>
   folders.map((path) => (hasMarks(path) && !path.includes(NAME) ? path : `${path}/${BELOW}`)).join("\n") +
   (call.input ? "" : "\n");
 
+/** Whether a search gets to a file, from the folder `top`. */
+function isSearched({ name, survey }: Call, options: Options, top: string, path: string): boolean {
+  const steps = relative(top, path).split("/");
+  const fits = (names: string[]) => (glob: string) => names.some((step) => matches(withWildcards(glob), step));
+  const globs = options.values("g glob");
+  const skipped = [
+    ...options.values("exclude-dir exclude"),
+    ...globs.flatMap((glob) => /^!([^/]+)\/?$/.exec(glob)?.[1] ?? []),
+  ];
+  const wanted = [...options.values("include"), ...globs.filter((glob) => !glob.startsWith("!"))];
+  if (skipped.some(fits(steps))) return false;
+  if (wanted.length > 0 && !wanted.some((glob) => /[/{]/.test(glob) || fits(steps.slice(-1))(glob))) return false;
+  if (!/^(rg|ag)$/.test(name) || wanted.length > 0 || options.has("u unrestricted")) return true;
+  if (!options.has("hidden .") && steps.some((step) => step.startsWith("."))) return false;
+  return options.has("no-ignore no-ignore-vcs") || !survey.disk.stat(`${top}/.git`) || !isIgnored(top, path);
+}
+
 function search(call: Call): void {
   const options = call.options(`e f m A B C d D regexp file max-count include exclude exclude-dir context pre
     ${call.name.endsWith("grep") ? "" : "g t T r j M glob iglob type type-not replace max-depth sort"}`);
   const files = options.operands.slice(options.has("e f regexp file files") ? 0 : 1);
-  call.read(...files, ...options.values("f file"));
+  call.see("file", [...files, ...options.values("f file")]);
+  const isGrep = call.name.endsWith("grep");
+  const descends = isGrep ? options.has("r R recursive dereference-recursive d directories") : !options.has("files");
+  const starts = files.length > 0 ? files : isGrep || call.input === undefined ? ["."] : [];
+  for (const start of descends ? starts : []) {
+    const [top = ""] = placesOf(call, start);
+    const secret = secretsBeneath(call, [start]).find((path) => isSearched(call, options, top, path));
+    if (secret) pauseForSecret(call, secret);
+  }
   for (const program of options.values("pre")) call.run([program, `./${BELOW}`]);
   if (options.has("l L files-with-matches files-without-match files"))
     call.output = beneath(call, files.length > 0 ? files : ["."]);
@@ -63,11 +94,17 @@ export const readers: Family = {
   "grep egrep fgrep zgrep rg ag ack": search,
   "uniq xxd": converter("f s w c g l"),
   "tree iconv": reader("L I P f t", { outputs: "o output" }),
-  jq: reader("indent", { skip: 1 }),
+  yes: (call) => {
+    if (!/^no?$/i.test(call.args.join(" "))) call.output = CONSENT;
+  },
+  jq: (call) => {
+    reader("indent", { skip: 1 })(call);
+    call.see("file", call.options("f from-file").values("f from-file"));
+  },
   cut: reader("d f c b"),
   ls: (call) => {
     const options = call.options("I w ignore");
-    call.read(...options.operands);
+    call.see("names", options.operands);
     const [only, second] = options.operands;
     if (options.has("l a R s i g o n") || second !== undefined) return;
     call.output = `${only === undefined ? STAR : options.has("d") || hasMarks(only) ? only : NAME}\n`;
@@ -83,7 +120,7 @@ export const readers: Family = {
   [`more bat nl wc od hexdump strings file stat du df diff cmp comm join paste column fold fmt expand unexpand rev
     md5sum sha1sum sha224sum sha256sum sha384sum sha512sum shasum md5 b2sum cksum sum base32 zcat bzcat xzcat zstdcat
     zipinfo readelf objdump nm size ldd eza exa lsattr getfacl namei cloc tokei look pr tsort shellcheck`]: reader(""),
-  [`tr expr bc cal factor numfmt yes clear tput tty stty locale getconf getent groups users who w last uptime free vmstat
+  [`tr expr bc cal factor numfmt clear tput tty stty locale getconf getent groups users who w last uptime free vmstat
     iostat top htop pstree lscpu lsblk lsusb lspci lsmod blkid findmnt ss netstat dig nslookup host whois ping traceroute
     man info apropos whatis envsubst sw_vers lsb_release pg_isready apt-cache dpkg-query sync`]: () => {},
   // Their output names processes, and `kill` needs to know whose.

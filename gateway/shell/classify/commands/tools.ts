@@ -39,6 +39,17 @@ const formatter = (writes?: RegExp) => (call: Call) => {
   call.opaque();
 };
 
+/** It runs none of the project's code, so it writes only its operands and its `cache`. */
+const plainFormatter = (rewrites: (line: string) => boolean, cache?: string) => (call: Call) => {
+  const { operands } = call.options("config line-length select ignore exclude target-version");
+  const paths = operands.slice(call.name === "ruff" ? 1 : 0);
+  call.change("update", [cache]);
+  if (!rewrites(` ${call.args.join(" ")} `)) return call.see("file", paths);
+  for (const path of paths.length > 0 ? paths : ["."]) call.change(/^\.\/?$/.test(path) ? "within" : "update", [path]);
+};
+
+const isCheck = (line: string) => / --(check|diff) /.test(line);
+
 const RAILS: Hazard[] = [
   resets(/(\S+ )*db:(drop|reset|purge|truncate_all|schema:load|migrate:reset|seed:replant)\b/),
   publishes(/release /),
@@ -87,11 +98,16 @@ export const tools: Family = {
   "semantic-release np release-it gh-pages": (call) => {
     if (!call.args.includes("--dry-run")) call.pause("remote", `${call.name} publishes a release`);
   },
-  "prettier gofmt goimports shfmt clang-format eslint oxlint biome stylelint rubocop": formatter(
+  "gofmt shfmt": plainFormatter((line) => / (-[a-z]*w[a-z]*|--write) /.test(line)),
+  black: plainFormatter((line) => !isCheck(line)),
+  "prettier goimports clang-format eslint oxlint biome stylelint rubocop": formatter(
     /^(-[wiaA]|--(write|fix|apply|autocorrect))/,
   ),
-  ruff: formatter(/^(format|--fix)$/),
-  "black isort rustfmt": formatter(),
+  ruff: (call) =>
+    /^(check|format)$/.test(call.args[0] ?? "") && !call.options().has("o output-file cache-dir")
+      ? plainFormatter((line) => / (format|--fix\S*|--add-noqa) /.test(line) && !isCheck(line), ".ruff_cache")(call)
+      : formatter(/^(format|--fix)$/)(call),
+  "isort rustfmt": formatter(),
   "virtualenv venv": (call) => {
     call.change("within", call.options("p python prompt").operands);
     call.opaque();
