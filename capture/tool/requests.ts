@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { Failure } from "../../base/errors.ts";
-import type { Fields } from "../../base/fields.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Failure, messageOf } from "../../base/errors.ts";
+import { type Fields, isFields } from "../../base/fields.ts";
 import { contentOf } from "./select.ts";
+import { pauseOf, type Task, taskIn } from "./task.ts";
 import type { Message, Upstream } from "./upstream.ts";
 
 const PATIENCE_MS = 30_000;
@@ -40,10 +42,26 @@ export class Requests {
   }
 
   async call({ tool, arguments: given }: ToolCall, more: Fields = {}): Promise<unknown> {
-    const result = await this.ask("tools/call", { name: tool, arguments: given, ...more });
+    const answer = await this.ask("tools/call", { name: tool, arguments: given, ...more });
+    const task = taskIn(answer);
+    const result = task ? await this.#resultOf(task, more) : answer;
     if (result.isError) throw new Declined(`${tool} failed: ${JSON.stringify(contentOf(result)).slice(0, 300)}`);
     if (result.resultType === "input_required") throw new Declined(`${tool} asks for input that Belay cannot give`);
     return contentOf(result);
+  }
+
+  /** A task that fails may have done part of its work, so that is no `Declined`. */
+  async #resultOf(started: Task, more: Fields): Promise<Fields> {
+    const [params, deadline] = [{ ...more, taskId: started.taskId }, performance.now() + PATIENCE_MS];
+    const ask = (method: string) =>
+      this.ask(method, params).catch((error: unknown) => Promise.reject(new Failure(messageOf(error))));
+    for (;;) {
+      const task = { ...(await ask("tasks/get")), taskId: started.taskId } as Task;
+      if (task.status === "completed") return isFields(task.result) ? task.result : ask("tasks/result");
+      if (task.status !== "working" || performance.now() > deadline)
+        throw new Failure(`the server's task did not complete: it is ${String(task.status)}`);
+      await sleep(pauseOf(task));
+    }
   }
 
   /** Whether the id is one of ours. A string says why no answer will come. */

@@ -65,7 +65,8 @@ export class OpenCalls {
     const call = this.#open.get(action);
     if (call?.pending.action.run !== run) return undefined;
     clearTimeout(call.timer);
-    if (ending.how === "silent" || ending.how === "deferred") call.timer = this.#endAfter(LATE_MS, action, run, "lost");
+    if (ending.how === "deferred") call.timer = this.#endAfter(call.server.timeout, action, run, "silent");
+    else if (ending.how === "silent") call.timer = this.#endAfter(LATE_MS, action, run, "lost");
     else this.#open.delete(action);
     await this.#inTurn(call, () => (call.hasCheckpoint ? this.#settleFiles(call, ending) : this.#settle(call, ending)));
     return call;
@@ -87,9 +88,10 @@ export class OpenCalls {
   /** Files show for themselves what happened. While the server may still write, the checkpoint stays open. */
   async #settleFiles(call: Watched, { how }: Ending): Promise<void> {
     const { id, run } = call.pending.action;
-    const isUnanswered = how === "silent" || how === "deferred" || how === "lost";
+    if (how === "deferred") return;
+    const isUnanswered = how === "silent" || how === "lost";
     if (isUnanswered && (await this.parts.ledger.action(id))?.status === "pending") await call.pending.unknown();
-    if (how === "silent" || how === "deferred") {
+    if (how === "silent") {
       const look = () => this.#inTurn(call, () => this.#lookAtFiles(id, run)).catch(this.#logError);
       call.look ??= setTimeout(() => void look(), call.server.settlesWithin).unref();
       return;
@@ -116,6 +118,7 @@ export class OpenCalls {
     if (ending.how === "unsent" || (ending.how === "paused" && !intent.captured)) return pending.notApplied();
     const isDelivered = ending.how === "deferred" && !intent.verify && !intent.captured && !intent.compensate;
     if (isDelivered) return pending.applied([]);
+    if (ending.how === "deferred") return;
     if (ending.how !== "answered" && ending.how !== "paused") return pending.unknown();
     if (ending.how === "answered" && timedOutBehind(intent, ending)) return pending.unknown();
 

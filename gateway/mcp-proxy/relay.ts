@@ -3,12 +3,13 @@ import { messageOf } from "../../base/errors.ts";
 import type { Environment } from "../../base/variables.ts";
 import { statelessVersion } from "../../capture/tool/http-headers.ts";
 import { Requests } from "../../capture/tool/requests.ts";
-import { contentOf } from "../../capture/tool/select.ts";
+import { taskIn } from "../../capture/tool/task.ts";
 import { type Listener, type Message, parsed, type Upstream } from "../../capture/tool/upstream.ts";
 import { Hints, ownParams } from "./hints.ts";
 import { variableDigest } from "./identify.ts";
 import { spelling } from "./repeats.ts";
-import { type Admission, type Counsel, type Ending, type Origin, SIDE_BY_SIDE_MS } from "./request.ts";
+import { type Admission, type Counsel, type Ending, endingOf, type Origin, SIDE_BY_SIDE_MS } from "./request.ts";
+import { Tasks } from "./tasks.ts";
 import { errorReply, type Incoming, readIncoming, refusalReply } from "./wire.ts";
 
 export interface RelayParts {
@@ -30,16 +31,6 @@ interface Flight extends Extract<Incoming, { is: "call" }> {
   release?: () => void;
 }
 
-/** JSON-RPC's codes for a request that was turned away unread. */
-const UNREAD = new Set([-32700, -32600, -32601]);
-
-function endingOf({ result, error }: Message): Ending {
-  if (error && UNREAD.has(error.code ?? 0)) return { how: "unsent" };
-  if (result?.resultType === "input_required") return { how: "paused" };
-  if (result?.resultType === "task" || (result?.task && !result.content)) return { how: "deferred" };
-  return { how: "answered", failed: !result || result.isError === true, content: error ?? contentOf(result) };
-}
-
 /** Passes every line on as it came, and puts each tool call to the gate first. */
 export class Relay {
   /** Says why the server went away. */
@@ -49,6 +40,7 @@ export class Relay {
   readonly #upstream: Upstream;
   readonly #requests = new Requests((text, message) => this.#upstream.send(text, message));
   readonly #hints = new Hints(this.#requests);
+  readonly #tasks = new Tasks(this.#requests);
   readonly #flights = new Map<unknown, Flight>();
   readonly #listings = new Set<unknown>();
   readonly #inTurn = pLimit(1);
@@ -65,6 +57,7 @@ export class Relay {
         this.#gone = reason;
         this.#requests.end(reason);
         for (const [id, { stage }] of this.#flights) if (stage === "sent") this.#failed(id, reason, true);
+        this.#track(this.#tasks.abandon());
         onClosed(reason);
       },
     });
@@ -94,6 +87,7 @@ export class Relay {
       return this.#track(this.#start(flight));
     }
     if (method === "tools/list") this.#listings.add(id);
+    this.#tasks.fromHost(incoming.message);
     const cancelled = method === "notifications/cancelled" ? this.#flights.get(params?.requestId) : undefined;
     if (cancelled && cancelled.stage !== "sent") return void (cancelled.stage = "cancelled");
     this.#upstream.send(incoming.text, incoming.message);
@@ -104,6 +98,7 @@ export class Relay {
   async close(patience: Promise<unknown>): Promise<void> {
     await Promise.race([this.#idle(), patience]);
     await this.#upstream.close();
+    await this.#tasks.abandon();
     await this.#idle();
   }
 
@@ -180,13 +175,24 @@ export class Relay {
   async #report({ action, release }: Flight, ending: Ending): Promise<void> {
     const warn = (error: unknown) => this.parts.warn(`The outcome of ${action} was not recorded: ${messageOf(error)}`);
     if (action) await this.parts.counsel.end(action, ending).catch(warn);
-    release?.();
+    if (ending.how !== "deferred") release?.();
+  }
+
+  /** Ends once the server's answer to a write is on record. */
+  #record(flight: Flight, answer: Message): Promise<void> {
+    const task = taskIn(answer.result);
+    if (!task) return this.#report(flight, endingOf(answer));
+    return this.#tasks.follow(task, {
+      params: ownParams(flight.message),
+      report: (ending) => this.#report(flight, ending),
+      onPause: () => flight.release?.(),
+    });
   }
 
   /** A write's answer waits for its record, so that an undo that follows at once covers it. */
-  #land(flight: Flight, ending: () => Ending, line: Buffer | string): void {
+  #land(flight: Flight, record: () => Promise<void>, line: Buffer | string): void {
     this.#flights.delete(flight.message.id);
-    if (flight.action) return this.#track(this.#report(flight, ending()).then(() => this.parts.toHost(line)));
+    if (flight.action) return this.#track(record().then(() => this.parts.toHost(line)));
     this.parts.toHost(line);
     flight.release?.();
   }
@@ -199,9 +205,11 @@ export class Relay {
       if (this.#requests.take(id, message)) return;
       if (this.#listings.delete(id)) this.#hints.learn(message.result);
       const flight = this.#flights.get(id);
-      if (flight?.stage === "sent") return this.#land(flight, () => endingOf(message), line);
+      if (flight?.stage === "sent") return this.#land(flight, () => this.#record(flight, message), line);
     }
-    this.parts.toHost(line);
+    const recording = this.#tasks.fromServer(message);
+    if (recording) this.#track(recording.then(() => this.parts.toHost(line)));
+    else this.parts.toHost(line);
   }
 
   #failed(id: unknown, reason: string, mayHaveRun: boolean): void {
@@ -210,7 +218,7 @@ export class Relay {
     const doubt =
       flight?.action && mayHaveRun ? `. It is not known whether ${flight.tool} took effect (${flight.action})` : "";
     const reply = errorReply(flight?.id ?? JSON.stringify(id), -32000, `belay: ${reason}${doubt}`);
-    if (flight) this.#land(flight, () => ({ how: mayHaveRun ? "lost" : "unsent" }), reply);
+    if (flight) this.#land(flight, () => this.#report(flight, { how: mayHaveRun ? "lost" : "unsent" }), reply);
     else this.parts.toHost(reply);
   }
 }

@@ -1,5 +1,7 @@
 import type { Reply } from "../../capture/tool/outcome.ts";
 import type { ToolCall } from "../../capture/tool/requests.ts";
+import { contentOf } from "../../capture/tool/select.ts";
+import type { Message } from "../../capture/tool/upstream.ts";
 
 /** Identical calls this close together are meant as two. */
 export const SIDE_BY_SIDE_MS = 1000;
@@ -39,10 +41,21 @@ export type Admission =
 
 export type Ending =
   | ({ how: "answered" } & Reply)
-  /** `unsent`: the server never took it. `paused`: it asks for input first. `deferred`: it goes on as a task. */
+  /** `unsent`: the server never took it. `paused`: it asks for input first. `deferred`: its task is still at work. */
   | { how: "unsent" | "paused" | "deferred" }
   /** `silent`: it was cancelled or timed out. `lost`: the server or the connection went away. */
   | { how: "silent" | "lost" };
+
+/** JSON-RPC's codes for a request that was turned away unread. */
+const UNREAD = new Set([-32700, -32600, -32601]);
+
+export function endingOf({ result, error }: Message): Ending {
+  if (error && UNREAD.has(error.code ?? 0)) return { how: "unsent" };
+  if (result?.resultType === "input_required") return { how: "paused" };
+  // A task that cannot be followed.
+  if (result?.resultType === "task") return { how: "silent" };
+  return { how: "answered", failed: !result || result.isError === true, content: error ?? contentOf(result) };
+}
 
 /** The gate as one proxy sees it. */
 export interface Counsel {

@@ -45,6 +45,31 @@ test("a compensated call is assisted, and undo compensates each once, newest fir
   expect(await undo({ direction: "redo" })).toMatchObject({ applied: false, blocked: true });
 });
 
+test("a call that goes on as a task is pending until its result comes, and undo compensates it", async () => {
+  const compensate = {
+    ...order.compensate,
+    arguments: { task: "completed", key: "undo", ...order.compensate.arguments },
+  };
+  const { host, statuses, undo, cancelled } = await shop({ tools: { order: { effect: "external", compensate } } });
+  const { taskId } = await host.call("order", { key: "polled", task: "completed", pauseMs: 30_000 });
+  expect(await statuses()).toEqual(["pending"]);
+  while ((await host.ask("tasks/get", { taskId })).result.status === "working");
+  expect(await statuses()).toEqual(["committed"]);
+
+  await host.call("order", { key: "forgotten", task: "completed" });
+  await host.call("order", { key: "old", task: "completed", old: true });
+  await host.call("order", { key: "failed", task: "failed" });
+  await expect.poll(statuses, { timeout: 10_000 }).toEqual(["committed", "committed", "committed", "failed"]);
+  expect(await undo()).toMatchObject({ applied: true });
+  expect(cancelled()).toEqual(["no-old", "no-forgotten", "no-polled"]);
+
+  await host.call("order", { key: "cancelled", task: "cancelled" });
+  await host.call("order", { key: "endless", task: "working" });
+  await expect.poll(async () => (await statuses()).slice(4), { timeout: 10_000 }).toEqual(["unknown", "pending"]);
+  await host.close();
+  expect((await statuses()).slice(4)).toEqual(["unknown", "unknown"]);
+});
+
 test("a timeout and a dead server leave a call unknown, until its verification tells", async () => {
   const { host, ledger, statuses, sync, undo, cancelled } = await shop({ timeout: "1s" });
   void host.call("order", { key: "lost", hangs: true, drops: true });
