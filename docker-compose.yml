@@ -46,7 +46,7 @@ services:
       retries: 30
 
   minio:
-    image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-04-22T22-12-26Z}
+    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-04-22T22-12-26Z}
     command: [server, /data]
     restart: unless-stopped
     environment:

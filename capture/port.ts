@@ -89,6 +89,8 @@ export interface UndoPlan {
   schema: string[];
   /** What a person should know of the result, or of what a dry run could not check. */
   notes: string[];
+  /** What will remove images that it needs, before their expiry. */
+  threats?: string[];
   /** The first `conflictCount` or 1,000, whichever is fewer. Under `skip` these are what is left as it is. */
   conflicts: Conflict[];
   conflictCount: number;

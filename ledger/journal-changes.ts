@@ -10,7 +10,7 @@ import { chunks, type Store, type Tables } from "./tables.ts";
 
 export type Progress = Tables["journalChange"]["progress"];
 export type Alias = Tables["journalAlias"];
-export type JournalAction = Pick<Action, "id" | "status" | "images">;
+export type JournalAction = Pick<Action, "id" | "status" | "images" | "at"> & { expiresAt: string | null };
 
 export interface StoredChange {
   id: number;
@@ -51,7 +51,7 @@ export function journalChanges(store: Store, home?: Home) {
     actionsIn: (scope: ActionScope): Promise<JournalAction[]> =>
       actionsWithin(store, scope)
         .innerJoin("journalAction", "journalAction.action", "action.id")
-        .select(["action.id", "status", "images"])
+        .select(["action.id", "status", "images", "at", "expiresAt"])
         .where("status", "in", HAPPENED)
         .where("images", "!=", "none")
         .where(isHere(home, "action.id"))
@@ -62,7 +62,7 @@ export function journalChanges(store: Store, home?: Home) {
     async actionsElsewhere(scope: ActionScope): Promise<(JournalAction & { place: string | null })[]> {
       if (!home) return [];
       return actionsWithin(store, scope)
-        .select(["action.id", "status", "images", placeElsewhere(home, "action.id").as("place")])
+        .select(["action.id", "status", "images", "at", "expiresAt", placeElsewhere(home, "action.id").as("place")])
         .where("status", "in", HAPPENED)
         .where("images", "!=", "none")
         .where((where) => where.not(isHere(home, "action.id")))

@@ -12,6 +12,8 @@ export interface Standing {
   state: MonitorState;
 }
 
+const BEST_SCORES: Record<MonitorState, number> = { stable: 100, degraded: 60, lost: 0 };
+
 export const UNTOUCHED: Standing = { ceiling: ceiling(null), baseline: ceiling(null), state: "stable" };
 
 /** The run, and then its ancestors. */
@@ -51,7 +53,7 @@ export async function standingsOf(store: Store, ids?: string[]): Promise<Map<str
     for (const { standing } of upFrom(runs, row.id)) {
       standing.baseline = ceiling(Math.min(standing.baseline.score, row.score ?? Infinity));
       if (SEVERITY[state] > SEVERITY[standing.state]) standing.state = state;
-      standing.ceiling = standing.state === "lost" ? ceiling(0) : standing.baseline;
+      standing.ceiling = ceiling(Math.min(standing.baseline.score, BEST_SCORES[standing.state]));
     }
   }
   return new Map([...runs].map(([id, { standing }]) => [id, standing]));

@@ -42,10 +42,11 @@ async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseli
   const loss = losses.find((one) => !wasMeant(one)) ?? losses[0];
   const worst = loss ?? decay[0];
   const health = { run, baseline, retired: worst !== undefined && wasMeant(worst) };
+  const band = isAtOrBelow(baseline, "assisted") ? baseline : "assisted";
+  if (!worst && plan.threats) return { ...health, state: "degraded", band, reason: plan.threats.join("; ") };
   if (!worst) return { ...health, state: "stable", band: baseline, reason: "nothing stands in the way of its undo" };
   if (loss) return { ...health, state: "lost", band: "impossible", reason: describe(worst) };
   const conflicts = counted(plan.conflictCount - (plan.conflicts.length - decay.length), "conflict");
-  const band = isAtOrBelow(baseline, "assisted") ? baseline : "assisted";
   return { ...health, state: "degraded", band, reason: `${conflicts}, such as ${describe(worst)}` };
 }
 

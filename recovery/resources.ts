@@ -6,6 +6,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 const sum = (counts: number[]) => counts.reduce((total, count) => total + count, 0);
 
 export function joinPlans(plans: UndoPlan[]): UndoPlan {
+  const threats = [...new Set(plans.flatMap((plan) => plan.threats ?? []))];
   return {
     actions: sum(plans.map(({ actions }) => actions)),
     tables: plans.flatMap(({ tables }) => tables),
@@ -13,6 +14,7 @@ export function joinPlans(plans: UndoPlan[]): UndoPlan {
     sample: plans.flatMap(({ sample }) => sample),
     schema: plans.flatMap(({ schema }) => schema),
     notes: plans.flatMap(({ notes }) => notes),
+    ...(threats.length > 0 && { threats }),
     conflicts: plans.flatMap(({ conflicts }) => conflicts).slice(0, MOST_CONFLICTS),
     conflictCount: sum(plans.map(({ conflictCount }) => conflictCount)),
     blocked: plans.some(({ blocked }) => blocked),

@@ -4,7 +4,7 @@ import type { Alias, Progress, StoredChange } from "../../ledger/journal-changes
 import type { Ledger } from "../../ledger/ledger.ts";
 import { chunks } from "../../ledger/tables.ts";
 import type { Conflict, UndoRequest } from "../port.ts";
-import { Overtaken } from "./driver.ts";
+import { Mismatch, Overtaken } from "./driver.ts";
 import { conflictAt, grouped, type JournalPlan, SIDE_BY_SIDE, type Step } from "./plan.ts";
 
 export interface Applied {
@@ -60,6 +60,11 @@ export async function applyPlan({ journal }: Ledger, plan: JournalPlan, request:
     });
   }
 
+  function noteWrite(error: unknown): never {
+    if (error instanceof Mismatch) result.written++;
+    throw error;
+  }
+
   await attempt(plan.steps, "saving what it replaces", keepCurrent);
   const staged = plan.steps
     .map((step) => ({ step, stage: step.driver.stage(step.move) }))
@@ -71,7 +76,7 @@ export async function applyPlan({ journal }: Ledger, plan: JournalPlan, request:
       const done: StoredChange[] = [];
       const aliases: Alias[] = [];
       await attempt(batch, "restoring", async ({ kind, driver, move, arrived, standsFor }) => {
-        const identity = driver.identity(arrived ? move.current : await driver.restore(move));
+        const identity = driver.identity(arrived ? move.current : await driver.restore(move).catch(noteWrite));
         if (identity !== standsFor) aliases.push({ kind, target: move.target, identity, standsFor });
         done.push(...marked(move.changes, undoing ? "reverted" : "applied"));
         if (!arrived) result.written++;

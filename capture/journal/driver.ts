@@ -59,6 +59,15 @@ export type Outcome<State = unknown> =
 /** Thrown by `restore` when the target turned out to have changed since it was observed. Nothing was written. */
 export class Overtaken extends Error {}
 
+/** Something was written, and is not what it should be. */
+export class Mismatch extends Error {}
+
+/** When an action's images were saved, and when they expire, in milliseconds since 1970. */
+export interface Keeping {
+  from: number;
+  until: number;
+}
+
 /** Held by an undo, and by whoever adds to an action that is ongoing. */
 export const JOURNAL_LEASE = "journal-reversal";
 
@@ -93,6 +102,10 @@ export interface Driver<State = unknown, Intent = unknown> {
   outcome(unsettled: Unsettled<State, Intent>): Promise<Outcome<State>>;
   /** Erases every image that belongs to these actions. */
   erase(actions: string[], why?: "expired" | "forgotten"): Promise<void>;
+  /** For a write that the resource took and did not show yet: whether `current` is what it left, or is still to. */
+  settlesAs?(expected: State, current: State): boolean;
+  /** Reads only. What will remove the images that these moves need before they expire, as clauses for a person. */
+  threats?(moves: Move<State>[], keepingOf: (move: Move<State>) => Keeping | undefined): Promise<string[]>;
   ongoing?: Ongoing<State>;
   /** Orders one target's changes, where actions can overlap. */
   sequence?(change: Change<State>): number;

@@ -2,7 +2,7 @@ import pLimit from "p-limit";
 import type { JournalAction, StoredChange } from "../../ledger/journal-changes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Conflict, UndoRequest } from "../port.ts";
-import type { Driver, Move, Obstacle } from "./driver.ts";
+import type { Driver, Keeping, Move, Obstacle } from "./driver.ts";
 import { type OngoingAction, ongoingActions, peekAt } from "./ongoing.ts";
 
 export const SIDE_BY_SIDE = 16;
@@ -26,6 +26,7 @@ export interface JournalPlan {
   /** Changes that a conflict leaves as they are, or for a redo those that the undo had left. */
   left: StoredChange[];
   conflicts: Conflict[];
+  threats: string[];
   blocked: boolean;
   /** Actions with changes that are planned for, and not yet on record. */
   ongoing: OngoingAction[];
@@ -73,6 +74,7 @@ async function examine(
 ): Promise<{ step?: Step; conflict?: Conflict }> {
   const identity = (state: unknown) => aliases.get(driver.identity(state)) ?? driver.identity(state);
   const same = (a: unknown, b: unknown) => a !== null && b !== null && identity(a) === identity(b);
+  const settles = (left: unknown, found: unknown) => left !== null && (driver.settlesAs?.(left, found) ?? false);
   const current = await driver.observe(target);
   const ends = (span: StoredChange[]) => {
     const [before, after] = [span[0]?.before, span.at(-1)?.after];
@@ -83,9 +85,11 @@ async function examine(
     const move = { target, current, wanted, changes: span, known, direction, position: span.at(-1)?.position ?? 0 };
     // A move that was killed may have landed, with an identity that nobody wrote down.
     const killed = span.some(({ progress }) => progress === "moving");
+    // Such a write is taken back even if the target still looks as it is wanted.
+    const wasUnseen = settles(from, current);
     const untouched =
-      same(current, from) || (killed && from !== null && (await driver.holds({ ...move, wanted: from })));
-    const arrived = same(current, wanted) || (!untouched && (await driver.holds(move)));
+      wasUnseen || same(current, from) || (killed && from !== null && (await driver.holds({ ...move, wanted: from })));
+    const arrived = !wasUnseen && (same(current, wanted) || (!untouched && (await driver.holds(move))));
     return { kind, driver, move, standsFor: identity(wanted), arrived, untouched, overwrites: !untouched && !arrived };
   }
 
@@ -98,9 +102,10 @@ async function examine(
   }
   if (whole.arrived) return { step: whole };
   // Someone else's write between two of the run's is as much theirs as a later one.
+  const follows = (before: unknown, left: unknown) => same(before, left) || settles(left, before);
   const gap =
     direction === "undo"
-      ? changes.findLastIndex(({ before }, at) => at > 0 && !same(before, changes[at - 1]?.after))
+      ? changes.findLastIndex(({ before }, at) => at > 0 && !follows(before, changes[at - 1]?.after))
       : -1;
   if ((whole.untouched && gap < 0) || onConflict === "overwrite") return { step: whole };
 
@@ -167,6 +172,17 @@ function distantConflict(action: JournalAction & { place: string | null }): Conf
   return { ...lostConflict(action), kind: "no-inverse", reason };
 }
 
+/** A move needs the image from before its first change. */
+function threatsTo(steps: Step[], actions: JournalAction[]): Promise<string[]> | undefined {
+  const byId = new Map(actions.map((action) => [action.id, action]));
+  function keepingOf({ changes: [first] }: Move): Keeping | undefined {
+    const { at = "", expiresAt } = byId.get(first?.action ?? "") ?? {};
+    return expiresAt ? { from: Date.parse(at), until: Date.parse(expiresAt) } : undefined;
+  }
+  const moves = steps.flatMap(({ arrived, move }) => (arrived ? [] : [move]));
+  return steps[0]?.driver.threats?.(moves, keepingOf);
+}
+
 /** Reads only. The monitor does not peek, since a command that is still at work is no decay. */
 export async function planReversal(
   ledger: Ledger,
@@ -191,10 +207,12 @@ export async function planReversal(
   for (const action of await ledger.journal.actionsElsewhere(request))
     if ((action.status === "undone") !== undoing) conflicts.push(distantConflict(action));
   let steps: Step[] = [];
+  const threats: string[] = [];
   for (const [kind, changes] of grouped(due, (change) => change.kind)) {
     const recorded = all.filter((change) => change.kind === kind);
     const planned = await planKind(ledger, kind, await driverOf(kind), changes, request, recorded);
     steps = steps.concat(planned.steps);
+    if (undoing) threats.push(...((await threatsTo(planned.steps, inScope)) ?? []));
     for (const conflict of planned.conflicts) conflicts.push(conflict);
   }
   const moved = new Set(steps.flatMap(({ move }) => move.changes));
@@ -203,6 +221,7 @@ export async function planReversal(
     steps,
     left: undoing ? due.filter((change) => !moved.has(change)) : all.filter(({ progress }) => progress === "skipped"),
     conflicts,
+    threats,
     blocked: conflicts.length > 0 && request.onConflict !== "skip",
     ongoing,
   };

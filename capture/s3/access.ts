@@ -17,14 +17,16 @@ export class Access {
 
   constructor(
     readonly client: S3Client,
-    vault: string,
+    vault: { bucket: string; owner?: string },
     readonly retentionMs: number,
     largestCopy: number,
+    /** How long to wait for the store to show a bucket's new setting. */
+    readonly settlingMs: number,
   ) {
     this.objects = new Objects(client);
     this.buckets = new Buckets(client);
     this.copier = new Copier(client, this.objects, largestCopy);
-    this.vault = new Vault(client, this.buckets, vault);
+    this.vault = new Vault(client, this.buckets, vault.bucket, vault.owner);
   }
 
   async observe(target: string, like?: State): Promise<State> {

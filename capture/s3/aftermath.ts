@@ -5,6 +5,7 @@ import type { Access } from "./access.ts";
 import type { Answer, Intent, Removal } from "./intent.ts";
 import { versionsOf } from "./listing.ts";
 import { BLANK } from "./objects.ts";
+import { foreseen, untilShown, withConfig } from "./settling.ts";
 import { bucketOf, identityOf, objectOf, placeOf, sameUpload, type State } from "./state.ts";
 
 export type Settled = Change<State> & { after: State };
@@ -36,11 +37,15 @@ function leftBy(intent: Intent, answer: Answer, change: Settled): State {
     case "acl":
       return sameUpload(object, objectOf(before)) ? now : before;
     case "configure": {
-      if (!bucket) return before;
-      const { [intent.config]: _old, ...others } = bucket.configs;
-      const text = bucketOf(now)?.configs[intent.config];
-      return { bucket: { ...bucket, configs: text ? { ...others, [intent.config]: text } : others } };
+      // MinIO takes the PUT of a subresource that it does not know for the creation of the bucket.
+      if (!bucket) return now;
+      const { config, text } = intent;
+      const shown = bucketOf(now)?.configs[config];
+      const unseen = shown === bucket.configs[config] ? foreseen(bucket, config, text) : undefined;
+      return unseen ?? { bucket: withConfig(bucket, config, shown) };
     }
+    case "create-bucket":
+      return bucketOf(now) ? now : { bucket: { region: "", configs: {}, withheld: [] } };
     case "delete-bucket":
       return { bucket: null };
     default:
@@ -64,8 +69,23 @@ export async function withoutIdle(access: Access, changes: Settled[]): Promise<S
   return kept.flat();
 }
 
-export const observeAll = (access: Access, changes: readonly Change<State>[]): Promise<Settled[]> =>
-  pLimit(SIDE_BY_SIDE).map(changes, async (change) => ({ ...change, after: await access.observe(change.target) }));
+/** Whether a read, made after the store took the write, may be from before it. */
+function isStale(intent: Intent, { before, after }: Settled): boolean {
+  const [was, now] = [bucketOf(before), bucketOf(after)];
+  if (intent.write === "create-bucket") return !now;
+  if (intent.write !== "configure" || !was) return false;
+  const { config, text } = intent;
+  return now?.configs[config] === was.configs[config] && foreseen(was, config, text) !== undefined;
+}
+
+export const observeAll = (access: Access, intent: Intent, changes: readonly Change<State>[]): Promise<Settled[]> =>
+  pLimit(SIDE_BY_SIDE).map(changes, (change) =>
+    untilShown(
+      async () => ({ ...change, after: await access.observe(change.target) }),
+      (seen) => !isStale(intent, seen),
+      access.settlingMs,
+    ),
+  );
 
 /** What a write changed, given what was seen after the store took it. A batch's answer is not taken at its word. */
 export function aftermath(access: Access, intent: Intent, answer: Answer, seen: Settled[]): Promise<Settled[]> {

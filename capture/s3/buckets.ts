@@ -28,6 +28,12 @@ export const CONFIGS: Record<string, string | null> = {
   encryption: null,
   acl: document("AccessControlPolicy"),
   tagging: null,
+  // Once it is on, tags can no longer be put in this way.
+  abac: document("AbacStatus", "<Status>Disabled</Status>"),
+  "default-storage-class": document(
+    "DefaultStorageClassConfiguration",
+    "<DefaultStorageClass>STANDARD</DefaultStorageClass>",
+  ),
   cors: null,
   website: null,
   lifecycle: null,
@@ -39,8 +45,15 @@ export const CONFIGS: Record<string, string | null> = {
   policy: null,
 };
 
-/** Subresources that hold many documents, each under an id. Belay keeps no image of them. */
-export const CONFIG_LISTS = ["analytics", "intelligent-tiering", "inventory", "metrics"];
+/** What a store shows for these where they were never set. */
+const AS_CREATED: Record<string, [element: string, value: string]> = {
+  requestPayment: ["Payer", "BucketOwner"],
+  abac: ["Status", "Disabled"],
+  "default-storage-class": ["DefaultStorageClass", "STANDARD"],
+};
+
+/** Subresources that Belay keeps no image of. Most hold many documents, each under an id. */
+export const CONFIG_LISTS = ["analytics", "intelligent-tiering", "inventory", "metrics", "metadataConfiguration"];
 
 /** A store may print a policy's lists in another order each time. */
 function ordered(_name: string, value: unknown): unknown {
@@ -48,13 +61,15 @@ function ordered(_name: string, value: unknown): unknown {
   return value && typeof value === "object" ? Object.fromEntries(sorted(Object.entries(value))) : value;
 }
 
-function meaningful(name: string, text: string): string | undefined {
+/** Undefined for a document that sets nothing. */
+export function meaningful(name: string, text: string): string | undefined {
   if (name === "policy") return text ? JSON.stringify(JSON.parse(text, ordered)) : undefined;
   const root = rootOf(text);
   // A store that does not know the subresource lists the bucket.
   if (!root || nameOf(root) === "ListBucketResult") return undefined;
   if (name === "acl" && !textOf(root, "ID")) return undefined;
-  if (name === "requestPayment" && textOf(root, "Payer") === "BucketOwner") return undefined;
+  const usual = AS_CREATED[name];
+  if (usual && textOf(root, usual[0]) === usual[1]) return undefined;
   const isSet = childrenOf(root).some((child) => nameOf(child) !== "IsTruncated");
   return isSet ? text.replace(/^<\?xml[^>]*>\s*/, "") : undefined;
 }
@@ -90,7 +105,9 @@ export class Buckets {
   async config(Bucket: string, name: string): Promise<string | undefined> {
     const command = new GetBucketPolicyCommand({ Bucket });
     command.middlewareStack.add(toSubresource(name), { step: "build" });
-    const found = await this.client.send(command).catch(onStatus([404, 405, 501], undefined));
+    // Few stores know these, and some take the very name for a bad request.
+    const absent = name in AS_CREATED ? [400, 404, 405, 501] : [404, 405, 501];
+    const found = await this.client.send(command).catch(onStatus(absent, undefined));
     return meaningful(name, found?.Policy ?? "");
   }
 

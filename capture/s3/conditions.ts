@@ -8,12 +8,13 @@ import {
   type S3Client,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
-import { isLasting, statusOf } from "./faults.ts";
+import { isLasting, onStatus, statusOf } from "./faults.ts";
 import { addressOf } from "./objects.ts";
 import type { Condition, Honoured } from "./transfer.ts";
 import type { Vault } from "./vault.ts";
 
 export const NO_SUCH_ETAG = `"${"0".repeat(32)}"`;
+export const FAILING_STATUSES = [400, 404, 412];
 
 function isRefused(write: Promise<unknown>): Promise<boolean> {
   return write.then(
@@ -23,6 +24,22 @@ function isRefused(write: Promise<unknown>): Promise<boolean> {
       return statusOf(error) === 412;
     },
   );
+}
+
+export type FailingDelete = { IfMatch: string } | { VersionId: string };
+
+/** A form of DELETE that the store checks the keys' rights for and then refuses, so that it sends no event. */
+export function probeFailingDelete(client: S3Client, vault: Vault): Promise<FailingDelete | undefined> {
+  return vault.withScratch(async (scratch) => {
+    for (const form of [{ IfMatch: NO_SUCH_ETAG }, { VersionId: "no-such-version" }]) {
+      const fails = await client
+        .send(new DeleteObjectCommand({ ...addressOf(scratch), ...form }))
+        .then(() => false, onStatus(FAILING_STATUSES, true))
+        .catch(onStatus([403, 501], false));
+      if (fails) return form;
+    }
+    return undefined;
+  });
 }
 
 /** Sends each kind of write with conditions that do not hold, since some stores accept the header and ignore it. */

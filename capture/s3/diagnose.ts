@@ -1,9 +1,13 @@
+import { PutObjectCommand } from "@aws-sdk/client-s3";
+import { newId } from "../../base/ids.ts";
 import { counted } from "../../base/text.ts";
 import type { Diagnosis } from "../postgres/diagnose.ts";
 import type { Access } from "./access.ts";
-import { probeConditions } from "./conditions.ts";
 import { faultOf } from "./faults.ts";
+import { saveImage } from "./images.ts";
 import { enabledRules, lifeUnder } from "./lifecycle.ts";
+import { addressOf } from "./objects.ts";
+import { Rehearsals } from "./rehearse.ts";
 import type { StoredBucket } from "./state.ts";
 import type { Honoured } from "./transfer.ts";
 import { rootOf, textOf } from "./xml.ts";
@@ -51,18 +55,50 @@ function keeping({ vault, retentionMs }: Access, { configs, withheld }: StoredBu
   return { check, ok: true, message: "no rule removes an image before BELAY_RETENTION is over" };
 }
 
-/** What is and is not protected in the store. It writes only to a scratch prefix in the vault. */
+/** Saves an object as a write's image is saved, and restores it as an undo would. */
+async function saving(access: Access): Promise<Diagnosis> {
+  const [{ client, objects, vault }, action, check] = [access, newId("act"), "vault"];
+  try {
+    await vault.withScratch(async (scratch) => {
+      await client.send(new PutObjectCommand({ ...addressOf(scratch), Body: "doctor", ContentType: "text/plain" }));
+      const object = await objects.observe(scratch);
+      if (!object) throw new Error("an object that was just written cannot be read");
+      if (object.withheld) throw new Error(`Belay's keys may not read an object's ${object.withheld.join(" and ")}`);
+      await new Rehearsals(access).restore(scratch, await saveImage(access, scratch, object, action));
+    });
+    return { check, ok: true, message: `an image was saved in s3://${vault.bucket}, and restored from it` };
+  } catch (error) {
+    const message = `s3://${vault.bucket} cannot keep an image: ${faultOf(error)}`;
+    return { check, ok: false, message, mend: "Let Belay's keys put, copy, read and delete objects there." };
+  } finally {
+    await vault.erase([action]).catch(() => {});
+  }
+}
+
+async function ownership({ vault }: Access): Promise<Diagnosis[]> {
+  const isOwn = await vault.isOwn();
+  const message = `s3://${vault.bucket} ${isOwn === false ? "belongs" : "may belong"} to another account`;
+  const mend = "Set BELAY_S3_VAULT_OWNER to the id of the account that should own it.";
+  return isOwn ? [] : [{ check: "vault owner", ok: false, message, mend }];
+}
+
+/** What is and is not protected in the store. It writes only in the vault, and removes what it wrote. */
 export async function diagnose(access: Access): Promise<Diagnosis[]> {
-  const { client, vault, buckets } = access;
+  const { vault, buckets } = access;
   try {
     const bucket = await buckets.observe(vault.bucket);
     if (!bucket)
       return [{ check: "vault", ok: false, message: `there is no bucket ${vault.bucket}`, mend: "belay protect" }];
     await vault.checkFormat();
-    const honoured = await probeConditions(client, vault);
-    const message = `s3://${vault.bucket} can be written and read`;
+    const saved = await saving(access);
+    if (!saved.ok) return [saved];
     const shared = bucket.configs.policy && "Check that the vault's bucket policy opens it to nobody else.";
-    return [{ check: "vault", ok: true, message, mend: shared }, keeping(access, bucket), races(honoured)];
+    return [
+      { ...saved, mend: shared },
+      ...(await ownership(access)),
+      keeping(access, bucket),
+      races(await access.honoured()),
+    ];
   } catch (error) {
     const message = `s3://${vault.bucket} cannot be used: ${faultOf(error)}`;
     return [

@@ -1,5 +1,5 @@
 import type { Action } from "../../ledger/records.ts";
-import type { Change, Driver, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
+import type { Change, Driver, Keeping, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
 import type { Values } from "../port.ts";
 import type { Access } from "./access.ts";
 import type { Intent } from "./intent.ts";
@@ -7,7 +7,9 @@ import { Surroundings } from "./obstacles.ts";
 import { Inquiry } from "./outcome.ts";
 import { bucketHolds, isEnabled, restoreBucket } from "./restore-bucket.ts";
 import { keepObject, objectHolds, restoreObject } from "./restore-object.ts";
+import { isStillUnseen, settlesAs } from "./settling.ts";
 import { bucketOf, identityOf, placeOf, type State, valuesOf } from "./state.ts";
+import { lifecycleThreats } from "./threats.ts";
 
 const SWEEP_PAUSE_MS = 3600e3;
 /** However short the retention, no upload or copy that is still under way is this old. */
@@ -49,6 +51,14 @@ export class ObjectDriver implements Driver<State, Intent> {
     return surroundings.obstacles();
   }
 
+  settlesAs(expected: State, current: State): boolean {
+    return settlesAs(expected, current);
+  }
+
+  threats(moves: Move<State>[], keepingOf: (move: Move<State>) => Keeping | undefined): Promise<string[]> {
+    return lifecycleThreats(this.access, moves, keepingOf);
+  }
+
   /** A bucket comes before its objects, unless it goes, or stops keeping the versions that their moves replace. */
   stage({ target, current, wanted }: Move<State>): number {
     if (placeOf(target).key !== undefined) return 1;
@@ -58,7 +68,9 @@ export class ObjectDriver implements Driver<State, Intent> {
 
   async keep(move: Move<State>, action: string): Promise<State> {
     const place = placeOf(move.target);
-    if (place.key === undefined) return move.current;
+    const left = move.changes.at(-1)?.after;
+    if (place.key === undefined)
+      return move.direction === "undo" && left && isStillUnseen(left, move.current) ? left : move.current;
     const losesHistory = this.#surroundings.get(move)?.removes(place.bucket) ?? true;
     return keepObject(this.access, place, move, { action, losesHistory });
   }

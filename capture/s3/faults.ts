@@ -1,5 +1,6 @@
 import { S3ServiceException } from "@aws-sdk/client-s3";
 import { messageOf } from "../../base/errors.ts";
+import { Mismatch } from "../journal/driver.ts";
 
 export const statusOf = (error: unknown): number | undefined =>
   error instanceof S3ServiceException ? error.$metadata.httpStatusCode : undefined;
@@ -14,8 +15,7 @@ export const onStatus =
     throw error;
   };
 
-/** A copy or a restored object that is not what it should be. */
-export class Mismatch extends Error {}
+export { Mismatch };
 
 /** Whether trying again would meet the same answer. 412 means that the object has just been replaced. */
 export function isLasting(error: unknown): boolean {

@@ -52,8 +52,11 @@ export const inVault = (object: StoredObject): StoredObject => ({ ...object, gra
 
 /** Copies it to the vault. The tags stay in its state alone, where no lifecycle rule can match them. */
 export async function saveImage(access: Access, ref: ObjectRef, object: StoredObject, action: string) {
-  const as = { ...inVault(object), tags: [] };
-  const written = await access.copier.copy({ from: sourceOf(ref, object), to: access.vault.newImage(action), as });
+  const [from, to] = [sourceOf(ref, object), access.vault.newImage(action)];
+  const as = { ...inVault(object), tags: [], encryption: {} };
+  const written = await access.vault.encrypted(object.encryption, (encryption) =>
+    access.copier.copy({ from, to, as: { ...as, encryption } }),
+  );
   const copy = await access.objects.head(written);
   const wrong = copy ? differences(copy, as) : ["bytes"];
   if (!copy || wrong.length > 0) throw new Mismatch(`the copy in the vault differs in its ${wrong.join(" and ")}`);

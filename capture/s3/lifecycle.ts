@@ -24,19 +24,24 @@ export const covers = (rule: XmlElement, key: string, tags: Pairs): boolean =>
   key.startsWith(textOf(rule, "Prefix") ?? "") &&
   tagsIn(rule).every(([name, value]) => tags.some((tag) => tag[0] === name && tag[1] === value));
 
-function waitOf(step: XmlElement): number {
+function waitOf(step: XmlElement, since: number): number {
   const [days, date] = [textOf(step, "Days") ?? textOf(step, "NoncurrentDays"), textOf(step, "Date")];
   if (days !== undefined) return Number(days) * DAY_MS;
-  return date === undefined ? Infinity : Date.parse(date) - Date.now();
+  return date === undefined ? Infinity : Date.parse(date) - since;
 }
 
 const archives = (step: XmlElement): boolean => /^(GLACIER|DEEP_ARCHIVE)$/.test(textOf(step, "StorageClass") ?? "");
 
 /**
- * How long the rules leave something readable that becomes current or noncurrent now.
+ * How long the rules leave something readable that becomes current or noncurrent at `since`.
  * Filters by tag or size are taken to match.
  */
-export function lifeUnder(rules: XmlElement[], prefix: string, standing: "current" | "noncurrent"): number {
+export function lifeUnder(
+  rules: XmlElement[],
+  prefix: string,
+  standing: "current" | "noncurrent",
+  since = Date.now(),
+): number {
   const kind = standing === "current" ? "" : "NoncurrentVersion";
   const waits = rules.flatMap((rule) => {
     const filter = textOf(rule, "Prefix") ?? "";
@@ -45,7 +50,7 @@ export function lifeUnder(rules: XmlElement[], prefix: string, standing: "curren
     if (textOf(rule, "ExpiredObjectAllVersions") === "true" || textOf(rule, "DelMarkerExpiration")) return [0];
     return [...findAll(rule, `${kind}Expiration`), ...findAll(rule, `${kind}Transition`).filter(archives)].map(
       // Noncurrent versions can also be limited by their number alone.
-      (step) => (kind && waitOf(step) === Infinity ? 0 : waitOf(step)),
+      (step) => (kind && waitOf(step, since) === Infinity ? 0 : waitOf(step, since)),
     );
   });
   return Math.min(...waits);

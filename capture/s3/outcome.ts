@@ -11,6 +11,7 @@ import { findImage } from "./images.ts";
 import type { Digests, Intent } from "./intent.ts";
 import { uploadExists, versionsOf } from "./listing.ts";
 import { type Source, sourceOf } from "./objects.ts";
+import { couldBe } from "./settling.ts";
 import {
   bucketOf,
   exists,
@@ -24,7 +25,6 @@ import {
   type StoredObject,
   urlOf,
 } from "./state.ts";
-import { childrenOf, descendantsOf, rootOf } from "./xml.ts";
 
 /** A store refuses a request that was signed longer ago than this. */
 export const LANDING_MS = 15 * 60_000;
@@ -38,14 +38,6 @@ const HASHES = {
   crc32c: () => new Crc32c(),
   crc32: () => new Crc32(),
 };
-
-/** A store prints a document in its own way, but keeps its values. */
-function valuesIn(config: string, text: string): string[] {
-  if (config === "policy") return text.match(/"(?:[^"\\]|\\.)*"/g) ?? [];
-  return descendantsOf(rootOf(text)).flatMap((element) =>
-    childrenOf(element).length > 0 ? [] : [element.text.trim()],
-  );
-}
 
 /** Learns what became of a write by looking at the store. */
 export class Inquiry {
@@ -112,8 +104,7 @@ export class Inquiry {
         const { config, text } = intent;
         const [was, stored] = [before, after].map((state) => bucketOf(state)?.configs ?? {});
         if (!same({ ...was, [config]: undefined }, { ...stored, [config]: undefined }) || !exists(after)) return false;
-        const [sent, kept] = [valuesIn(config, text), valuesIn(config, stored?.[config] ?? "")];
-        return sent.length > 0 ? sent.every((value) => kept.includes(value)) : kept.length === 0;
+        return couldBe(config, text, stored?.[config]);
       }
       default:
         return object !== null && place.key !== undefined && this.#isOurUpload(intent, place, object, isPast);

@@ -9,21 +9,26 @@ import {
 import { LRUCache } from "lru-cache";
 import { newId } from "../../base/ids.ts";
 import type { Access } from "./access.ts";
-import { NO_SUCH_ETAG } from "./conditions.ts";
-import { Mismatch, onStatus } from "./faults.ts";
+import { FAILING_STATUSES, type FailingDelete, probeFailingDelete } from "./conditions.ts";
+import { isLasting, Mismatch, onStatus } from "./faults.ts";
 import { findImage, inVault } from "./images.ts";
-import { addressOf, realVersion, sourceOf } from "./objects.ts";
+import { addressOf, sourceOf } from "./objects.ts";
 import { restoreBucket } from "./restore-bucket.ts";
 import { putBack } from "./restore-object.ts";
-import { type ObjectRef, same, type StoredBucket, type StoredObject, targetOf } from "./state.ts";
+import { untilShown } from "./settling.ts";
+import { type Encryption, type ObjectRef, same, type StoredBucket, type StoredObject, targetOf } from "./state.ts";
 
 export type OnRestored = (scratch: ObjectRef, sha256: string) => Promise<void>;
 
 const TRUSTED_MS = 60_000;
 
-/** Runs an undo's own steps where they do no harm. Each rejects if the step fails or gives the wrong result. */
+/** These name the bucket or act on something else, so a scratch bucket cannot be given them. */
+export const BOUND_CONFIGS = ["policy", "replication", "logging", "notification"];
+
+/** Runs an undo's own steps where the application cannot notice. Each rejects if the step fails or gives the wrong result. */
 export class Rehearsals {
-  readonly #passed = new LRUCache<string, Promise<void>>({ max: 1000, ttl: TRUSTED_MS });
+  readonly #passed = new LRUCache<string, Promise<boolean>>({ max: 1000, ttl: TRUSTED_MS });
+  #failingDelete: { form: FailingDelete | undefined } | undefined;
 
   constructor(private readonly access: Access) {}
 
@@ -35,9 +40,10 @@ export class Rehearsals {
       access.objects.sha256(sourceOf(ref, object)),
     ]);
     if (!image) throw new Mismatch("its image cannot be read");
-    const states = { current: null, wanted: inVault(object) };
     await access.vault.withScratch(async (scratch) => {
-      await putBack(access, { ...image, sha256 }, scratch, states);
+      await access.vault.encrypted(object.encryption, (encryption) =>
+        putBack(access, { ...image, sha256 }, scratch, { current: null, wanted: { ...inVault(object), encryption } }),
+      );
       await onRestored?.(scratch, sha256);
     });
     return object.image ? { ...object, image: { ...object.image, sha256 } } : object;
@@ -52,63 +58,76 @@ export class Rehearsals {
     });
   }
 
-  /** In place, since nothing in the vault may be opened to others. */
-  async regrant(ref: ObjectRef, object: StoredObject): Promise<void> {
-    const { objects } = this.access;
-    await objects.setGrants(sourceOf(ref, object), object.grants);
-    if (!same((await objects.observe(ref))?.grants, object.grants)) throw new Mismatch("the old ACL came back changed");
+  /** Puts a setting back on a scratch bucket. False if Belay's keys may not make one. */
+  async reconfigure(config: string, like: StoredBucket): Promise<boolean> {
+    const { buckets, settlingMs } = this.access;
+    const old = like.configs[config];
+    // An ACL is allowed or not by the other two.
+    const needed = config === "acl" ? ["ownershipControls", "publicAccessBlock"] : [];
+    const configs = Object.fromEntries(Object.entries(like.configs).filter(([name]) => needed.includes(name)));
+    let isMade = false;
+    await this.rebuild({ ...like, configs }, async (bucket) => {
+      isMade = true;
+      await buckets.configure(bucket, config, old);
+      const isBack = (found: string | undefined) => found === old;
+      if (!isBack(await untilShown(() => buckets.config(bucket, config), isBack, settlingMs)))
+        throw new Mismatch(`the old ${config} came back changed`);
+    }).catch((error: unknown) => {
+      if (isMade || !isLasting(error)) throw error;
+    });
+    return isMade;
   }
 
-  /** In place: the subresource is set to what it already is. */
-  async reconfigure(bucket: string, config: string, { configs }: StoredBucket): Promise<void> {
-    const { buckets } = this.access;
-    await buckets.configure(bucket, config, configs[config]);
-    if ((await buckets.config(bucket, config)) !== configs[config])
-      throw new Mismatch(`the old ${config} came back changed`);
-  }
-
-  /** Creates a scratch bucket with the settings that do not name the bucket or act on anything else, and removes it. */
-  async rebuild(like: StoredBucket | null): Promise<void> {
+  /** Creates a scratch bucket with the settings that it can be given, lends it to `work`, and removes it. */
+  async rebuild(like: StoredBucket | null, work?: (bucket: string) => Promise<void>): Promise<void> {
     const { access } = this;
     const Bucket = newId("belay-rehearsal").replace("_", "-");
-    const { policy: _p, replication: _r, logging: _l, notification: _n, ...configs } = like?.configs ?? {};
+    const configs = Object.fromEntries(
+      Object.entries(like?.configs ?? {}).filter(([name]) => !BOUND_CONFIGS.includes(name)),
+    );
     const region = like?.region ?? (await access.client.config.region());
     const [current, wanted] = [{ bucket: null }, { bucket: { region, configs, withheld: [] } }];
     const move = { target: targetOf({ bucket: Bucket }), current, wanted, known: [], position: 0 };
     try {
       const changes = like ? [{ target: move.target, before: wanted, after: current }] : [];
       await restoreBucket(access, Bucket, { ...move, changes, direction: "undo" }, () => false);
+      await work?.(Bucket);
     } finally {
       await access.client.send(new DeleteBucketCommand({ Bucket })).catch(onStatus([404], undefined));
     }
   }
 
-  /** Tries the request beside the key, on a name that nobody uses, in a form that stores nothing. */
-  may(write: "put" | "delete", { bucket, key }: ObjectRef): Promise<void> {
+  /**
+   * Tries the request beside the key, on a name that nobody uses, in a form that stores nothing and sends no event.
+   * False where the store has no such form. A bucket's policy may demand the `encryption` that undo would send.
+   */
+  may(write: "put" | "delete", { bucket, key }: ObjectRef, encryption: Encryption = {}): Promise<boolean> {
     // As much of its folder as any store takes for a name.
     const folder = /^(?:(?!\.\.?\/)[^/]+\/)*/.exec(key.slice(0, 240))?.[0] ?? "";
-    const name = `${write} ${bucket}/${folder}`;
+    const name = JSON.stringify([write, bucket, folder, encryption]);
     let trial = this.#passed.get(name);
     if (!trial) {
-      this.#passed.set(name, (trial = this.#try(write, { bucket, key: `${folder}.belay-probe-${randomUUID()}` })));
+      const probe = { bucket, key: `${folder}.belay-probe-${randomUUID()}` };
+      this.#passed.set(name, (trial = write === "put" ? this.#tryPut(probe, encryption) : this.#tryDelete(probe)));
       trial.catch(() => this.#passed.delete(name));
     }
     return trial;
   }
 
-  async #try(write: "put" | "delete", probe: ObjectRef): Promise<void> {
+  async #tryPut(probe: ObjectRef, encryption: Encryption): Promise<boolean> {
     const [{ client }, at] = [this.access, addressOf(probe)];
-    if (write === "put") {
-      const { UploadId } = await client.send(new CreateMultipartUploadCommand(at));
-      await client.send(new AbortMultipartUploadCommand({ ...at, UploadId })).catch(onStatus([403], undefined));
-      return;
-    }
-    // The condition keeps a versioned bucket from adding a delete marker.
-    const IfMatch = (await this.access.honoured()).delete ? NO_SUCH_ETAG : undefined;
-    const deleted = await client
-      .send(new DeleteObjectCommand({ ...at, IfMatch }))
-      .catch(onStatus([404, 412], undefined));
-    const VersionId = deleted?.DeleteMarker ? (realVersion(deleted.VersionId) ?? "null") : undefined;
-    if (VersionId) await client.send(new DeleteObjectCommand({ ...at, VersionId })).catch(onStatus([403], undefined));
+    const { UploadId } = await client.send(new CreateMultipartUploadCommand({ ...at, ...encryption }));
+    await client.send(new AbortMultipartUploadCommand({ ...at, UploadId })).catch(onStatus([403], undefined));
+    return true;
+  }
+
+  async #tryDelete(probe: ObjectRef): Promise<boolean> {
+    const { client, vault } = this.access;
+    const { form } = (this.#failingDelete ??= { form: await probeFailingDelete(client, vault) });
+    if (!form) return false;
+    await client
+      .send(new DeleteObjectCommand({ ...addressOf(probe), ...form }))
+      .catch(onStatus(FAILING_STATUSES, undefined));
+    return true;
   }
 }

@@ -7,6 +7,7 @@ import { CONFIGS } from "./buckets.ts";
 import { codeOf, Mismatch } from "./faults.ts";
 import { type Listed, objectPages, versionPages } from "./listing.ts";
 import { addressOf } from "./objects.ts";
+import { settlesAs, untilShown } from "./settling.ts";
 import { bucketOf, identityOf, type State, type StoredBucket } from "./state.ts";
 import { rootOf, textOf } from "./xml.ts";
 
@@ -70,16 +71,24 @@ export async function restoreBucket(
   const { buckets } = access;
   const wanted = bucketOf(move.wanted);
   let bucket = await buckets.observe(name);
-  if (identityOf({ bucket }) !== identityOf(move.current)) throw new Overtaken();
+  if (identityOf({ bucket }) !== identityOf(move.current) && !settlesAs(move.current, { bucket }))
+    throw new Overtaken();
   if (!wanted) {
     if (bucket) await remove(access, name, bucket, isOurs);
     return { bucket: null };
   }
   if (!bucket) await buckets.create(name, wanted.region, "object-lock" in wanted.configs);
-  bucket ??= await buckets.observe(name);
-  for (const config of bucket ? configsDue(move, bucket) : [])
+  const observe = (isShown: (found: StoredBucket) => boolean) =>
+    untilShown(
+      () => buckets.observe(name),
+      (found) => found !== null && isShown(found),
+      access.settlingMs,
+    );
+  bucket ??= await observe(() => true);
+  const unseen = move.changes.flatMap(({ after }) => (after && "unseen" in after && after.unseen?.config) || []);
+  for (const config of new Set(bucket ? [...configsDue(move, bucket), ...unseen] : []))
     await buckets.configure(name, config, wanted.configs[config]);
-  bucket = await buckets.observe(name);
+  bucket = await observe((found) => configsDue(move, found).length === 0);
   const wrong = bucket ? configsDue(move, bucket) : ["name"];
   if (wrong.length > 0) throw new Mismatch(`the store does not show the bucket's old ${wrong.join(" and ")} yet`);
   return { bucket };

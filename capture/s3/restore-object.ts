@@ -111,7 +111,7 @@ async function write(access: Access, ref: ObjectRef, move: Move<State>): Promise
   if (identityOf(await access.observe(move.target)) !== identityOf(move.current)) throw new Overtaken();
   if (!wanted) return current && remove(access, ref, current);
   if (current && isRelabelling) return relabel(access, ref, current, wanted);
-  if (!image) throw new Mismatch("its image is gone");
+  if (!image) throw new Error("its image is gone");
   return putBack(access, image, ref, { current, wanted });
 }
 

@@ -24,6 +24,8 @@ export const CONTENT_HEADERS = [
 export type Pairs = [name: string, value: string][];
 export type Grants = Pick<PutObjectRequest, "GrantFullControl" | "GrantRead" | "GrantReadACP" | "GrantWriteACP">;
 
+export type Encryption = Pick<PutObjectRequest, "ServerSideEncryption" | "SSEKMSKeyId" | "BucketKeyEnabled">;
+
 /** A copy in the vault. */
 export interface Image {
   key: string;
@@ -47,7 +49,7 @@ export interface StoredObject {
   /** Empty where only the owner has access. */
   grants: Grants;
   storageClass?: PutObjectRequest["StorageClass"];
-  encryption: Pick<PutObjectRequest, "ServerSideEncryption" | "SSEKMSKeyId" | "BucketKeyEnabled">;
+  encryption: Encryption;
   /** Why its bytes cannot be read. */
   sealed?: "archived" | "under a customer's own key";
   /** What Belay's credentials may not read of it. */
@@ -72,6 +74,8 @@ export interface StoredBucket {
 
 export interface BucketState {
   bucket: StoredBucket | null;
+  /** The store took this setting and went on showing the old one, so `bucket` has it as the request spelled it. */
+  unseen?: { config: string; old?: string };
 }
 
 export type State = ObjectState | BucketState;
@@ -117,6 +121,9 @@ export function identityOf(state: State): string {
   return bucket ? digestOf(JSON.stringify([bucket.region, sorted(Object.entries(bucket.configs))])) : "absent";
 }
 
+/** A Bucket Key only changes what KMS charges, and a store may add one whatever the request says. */
+const keyOf = ({ encryption }: StoredObject) => [encryption.ServerSideEncryption, encryption.SSEKMSKeyId];
+
 /** What differs besides the bytes. A bucket may add encryption that the original lacked. */
 export function differences(found: StoredObject, wanted: StoredObject): string[] {
   const checks = {
@@ -126,7 +133,7 @@ export function differences(found: StoredObject, wanted: StoredObject): string[]
     tags: same(found.tags, wanted.tags),
     ACL: same(found.grants, wanted.grants),
     "storage class": found.storageClass === wanted.storageClass,
-    encryption: !wanted.encryption.ServerSideEncryption || same(found.encryption, wanted.encryption),
+    encryption: !wanted.encryption.ServerSideEncryption || same(keyOf(found), keyOf(wanted)),
   };
   return Object.entries(checks).flatMap(([name, holds]) => (holds ? [] : [name]));
 }

@@ -8,6 +8,7 @@ import { ObjectDriver } from "./driver.ts";
 import { faultOf } from "./faults.ts";
 import { LANDING_MS } from "./outcome.ts";
 import { Rehearsals } from "./rehearse.ts";
+import { SETTLING_MS } from "./settling.ts";
 import { LARGEST_COPY } from "./transfer.ts";
 
 export interface ObjectStore {
@@ -25,6 +26,8 @@ export interface StoreLimits {
   largestCopy?: number;
   /** How long a request that got no answer may still land. */
   landingMs?: number;
+  /** How long to wait for the store to show a bucket's new setting. */
+  settlingMs?: number;
 }
 
 /** The SDK waits longer after each 503. */
@@ -32,11 +35,12 @@ const ATTEMPTS = 5;
 
 export function openObjectStore(
   { s3, retentionMs }: Pick<Settings, "s3" | "retentionMs">,
-  { largestCopy = LARGEST_COPY, landingMs = LANDING_MS }: StoreLimits = {},
+  { largestCopy = LARGEST_COPY, landingMs = LANDING_MS, settlingMs = SETTLING_MS }: StoreLimits = {},
 ): ObjectStore {
   if (!s3) throw new Failure("The ledger holds changes to objects. Set BELAY_S3_VAULT and the store's settings.");
   const client = createS3Client(s3, { maxAttempts: ATTEMPTS, responseChecksumValidation: "WHEN_REQUIRED" });
-  const access = new Access(client, s3.vault, retentionMs, largestCopy);
+  const owner = "vaultOwner" in s3 && typeof s3.vaultOwner === "string" ? s3.vaultOwner : undefined;
+  const access = new Access(client, { bucket: s3.vault, owner }, retentionMs, largestCopy, settlingMs);
   return {
     access,
     driver: new ObjectDriver(access, landingMs),

@@ -10,6 +10,7 @@ import {
   UploadPartCopyCommand,
 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
+import { statusOf } from "./faults.ts";
 import { addressOf, type Objects, realVersion, type Source } from "./objects.ts";
 import type { ObjectRef, StoredObject } from "./state.ts";
 
@@ -38,10 +39,13 @@ const copySource = ({ bucket, key, versionId, etag }: Source) => ({
 
 const settingsOf = ({ tags, grants, storageClass, encryption, headers }: StoredObject) => ({
   Tagging: tags.map((pair) => pair.map(encodeURIComponent).join("=")).join("&") || undefined,
-  StorageClass: storageClass,
+  // Otherwise MinIO would keep the source's, and Amazon would take the bucket's default.
+  StorageClass: storageClass ?? "STANDARD",
   WebsiteRedirectLocation: headers.WebsiteRedirectLocation,
   ...grants,
   ...encryption,
+  // Without the header, the destination bucket's setting applies.
+  BucketKeyEnabled: encryption.ServerSideEncryption === "aws:kms" ? !!encryption.BucketKeyEnabled : undefined,
 });
 
 function descriptionOf({ headers: { ExpiresString, ...headers }, metadata }: StoredObject) {
@@ -60,6 +64,8 @@ type Written = { ETag?: string; VersionId?: string };
 
 /** Copies objects within the store, by whichever request the store lets be conditional. */
 export class Copier {
+  #knowsTagging = true;
+
   constructor(
     private readonly client: S3Client,
     private readonly objects: Objects,
@@ -82,11 +88,20 @@ export class Copier {
   }
 
   async #whole({ from, to, as }: Transfer, condition?: Condition): Promise<Written> {
-    // Left to itself, MinIO keeps the source's storage class and drops its Expires.
-    const stated = { StorageClass: as.storageClass ?? "STANDARD", TaggingDirective: "REPLACE" } as const;
+    // Left to itself, MinIO drops the source's Expires.
     const description = isPlain(as) && ({ ...descriptionOf(as), MetadataDirective: "REPLACE" } as const);
-    const input = { ...addressOf(to), ...copySource(from), ...settingsOf(as), ...stated, ...description, ...condition };
-    const copied = await this.client.send(new CopyObjectCommand(input));
+    const input = { ...addressOf(to), ...copySource(from), ...settingsOf(as), ...description, ...condition };
+    const send = (TaggingDirective?: "REPLACE") =>
+      this.client.send(new CopyObjectCommand({ ...input, TaggingDirective }));
+    const copied = await send(this.#knowsTagging || input.Tagging ? "REPLACE" : undefined).catch(
+      async (error: unknown) => {
+        if (statusOf(error) !== 501 || input.Tagging) throw error;
+        // Cloudflare R2 has no tags, and rejects the very directive.
+        const result = await send();
+        this.#knowsTagging = false;
+        return result;
+      },
+    );
     return { ETag: copied.CopyObjectResult?.ETag, VersionId: copied.VersionId };
   }
 

@@ -1,15 +1,23 @@
 import { randomUUID } from "node:crypto";
-import { DeleteObjectCommand, GetObjectCommand, PutObjectCommand, type S3Client } from "@aws-sdk/client-s3";
+import {
+  DeleteObjectCommand,
+  GetObjectCommand,
+  paginateListBuckets,
+  PutObjectCommand,
+  type S3Client,
+} from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import { Failure } from "../../base/errors.ts";
 import { digestOf } from "../../ledger/chain.ts";
 import { SIDE_BY_SIDE } from "../journal/plan.ts";
 import type { Buckets } from "./buckets.ts";
-import { codeOf, onStatus } from "./faults.ts";
+import { codeOf, onStatus, statusOf } from "./faults.ts";
 import { enabledRules, lifeUnder } from "./lifecycle.ts";
 import { type Listed, objectPages, versionPages } from "./listing.ts";
 import { addressOf } from "./objects.ts";
-import type { ObjectRef } from "./state.ts";
+import type { Encryption, ObjectRef } from "./state.ts";
+import { completeVaultRequests } from "./vault-requests.ts";
+import { rootOf, textOf } from "./xml.ts";
 
 const VAULT_FORMAT = 1;
 const FORMAT_KEY = "belay-vault.json";
@@ -20,12 +28,53 @@ const RECORD = "record.json";
 /** The bucket that keeps images. All that belongs to one action is under one prefix. */
 export class Vault {
   readonly imagePrefix = ACTIONS;
+  /** The kinds of encryption that it has refused. */
+  readonly #refused = new Set<string>();
 
   constructor(
     private readonly client: S3Client,
     private readonly buckets: Buckets,
     readonly bucket: string,
-  ) {}
+    private readonly statedOwner?: string,
+  ) {
+    completeVaultRequests(client, this);
+  }
+
+  owner = async (): Promise<string | undefined> =>
+    this.statedOwner ?? (await this.client.config.credentials()).accountId;
+
+  /**
+   * A bucket's name is global, so a stranger may hold it and let everyone in. Where the account is known, the store
+   * checks each request. Otherwise only the list of the keys' own buckets can tell. Undefined if that is withheld.
+   */
+  async isOwn(): Promise<boolean | undefined> {
+    if (await this.owner()) return true;
+    try {
+      for await (const { Buckets = [] } of paginateListBuckets({ client: this.client }, {}))
+        if (Buckets.some(({ Name }) => Name === this.bucket)) return true;
+      return false;
+    } catch (error) {
+      return onStatus([403, 501], undefined)(error);
+    }
+  }
+
+  async defaultEncryption(): Promise<Encryption> {
+    const rule = rootOf((await this.buckets.config(this.bucket, "encryption").catch(onStatus([403], ""))) ?? "");
+    const ServerSideEncryption = (textOf(rule, "SSEAlgorithm") ?? "AES256") as Encryption["ServerSideEncryption"];
+    return { ServerSideEncryption, SSEKMSKeyId: textOf(rule, "KMSMasterKeyID") };
+  }
+
+  /** Writes a copy under the original's encryption, or else under the vault's own: a KMS key serves one region only. */
+  async encrypted<T>(original: Encryption, write: (encryption: Encryption) => Promise<T>): Promise<T> {
+    const kind = JSON.stringify(original);
+    if (!original.ServerSideEncryption || this.#refused.has(kind)) return write({});
+    return write(original).catch(async (error: unknown) => {
+      if (![400, 403, 501].includes(statusOf(error) ?? 0)) throw error;
+      const written = await write({});
+      this.#refused.add(kind);
+      return written;
+    });
+  }
 
   /** Creates it if it is missing. */
   async prepare(): Promise<void> {
@@ -33,6 +82,10 @@ export class Vault {
       await this.buckets.create(this.bucket, await this.client.config.region()).catch((error: unknown) => {
         if (codeOf(error) !== "BucketAlreadyOwnedByYou") throw error;
       });
+    } else if ((await this.isOwn()) === false) {
+      throw new Failure(
+        `The vault ${this.bucket} belongs to another account, which would get every image. Set BELAY_S3_VAULT to a name of your own, or BELAY_S3_VAULT_OWNER to that account's id.`,
+      );
     }
     if (!(await this.checkFormat())) await this.write(FORMAT_KEY, {});
   }

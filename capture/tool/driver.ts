@@ -2,7 +2,15 @@ import pLimit from "p-limit";
 import { Failure, messageOf } from "../../base/errors.ts";
 import type { Fields } from "../../base/fields.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { type Driver, type Label, type Move, type Obstacle, Overtaken, type Unsettled } from "../journal/driver.ts";
+import {
+  type Driver,
+  type Label,
+  Mismatch,
+  type Move,
+  type Obstacle,
+  Overtaken,
+  type Unsettled,
+} from "../journal/driver.ts";
 import type { Values } from "../port.ts";
 import type { Connections } from "./connections.ts";
 import { type CallState, outcomeOf, type ToolIntent, type ToolState } from "./outcome.ts";
@@ -75,7 +83,7 @@ export class ToolDriver implements Driver<ToolState, ToolIntent> {
       await put(server, target, current.value, valueOf(wanted), await this.connections.to(server));
       const now = await this.#read(target);
       if (this.identity(now) !== this.identity(wanted))
-        throw new Failure("the inverse ran, but the record is not as it was");
+        throw new Mismatch("the inverse ran, but the record is not as it was");
       return now;
     });
   }

@@ -74,9 +74,13 @@ function schemaLines({ schema, notes, blocked }: UndoPlan): string[] {
   return [...section(["Schema:", ...indent(statements)]), ...section(notes.map((note) => `Note: ${printable(note)}.`))];
 }
 
+const threatLines = ({ threats = [] }: UndoPlan): string[] =>
+  section(threats.map((threat) => `Note: ${printable(threat)}.`));
+
 export const planLines = (plan: Plan): string[] => [
   ...schemaLines(plan),
   ...changeLines(plan),
+  ...threatLines(plan),
   ...conflictsLines(plan),
   ...irreversibleLines(plan),
 ];

@@ -154,7 +154,7 @@ test("each obligation fails for what the store really does", async () => {
     return Object.fromEntries(Object.entries(evidence).filter(([name]) => !obligations[name]));
   }
   await s.seed("k", "old");
-  relay.on(/^DELETE .*belay-probe-[\w-]+\?x-id/, forbid);
+  relay.on(/^DELETE .*belay-probe-[\w-]+\?versionId/, forbid);
   expect(await failures("fresh")).toEqual({ executor: expect.stringMatching(/could not delete .*403/) });
   relay.on(/^PUT .*\/actions\//, forbid);
   expect(await failures("k")).toMatchObject({ capture: expect.stringMatching(/could not be saved/) });

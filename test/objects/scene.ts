@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { parse } from "node:querystring";
 import { buffer } from "node:stream/consumers";
 import { S3 } from "@aws-sdk/client-s3";
 import { expect, inject, onTestFinished } from "vitest";
@@ -33,6 +34,15 @@ function sdk({ endpoint, region, ...credentials }) {
   return client;
 }
 
+async function withoutHeaders(left: RegExp, method, target, headers) {
+  const { endpoint, region, ...credentials } = inject("minio");
+  const signer = await new S3({ endpoint, region, credentials }).config.signer();
+  const [path, query] = target.split("?");
+  const kept = Object.entries(headers).filter(([name]) => !left.test(name) && name !== "authorization");
+  const unsigned = { method, path, query: { ...parse(query) }, headers: Object.fromEntries(kept) };
+  return (await signer.sign(unsigned)).headers;
+}
+
 /** Stands between Belay and MinIO. A fault gets the request, and passes it on, answers it or drops it. */
 async function startRelay() {
   const { port } = new URL(inject("minio").endpoint);
@@ -45,18 +55,21 @@ async function startRelay() {
     const body = await buffer(incoming).catch(() => undefined);
     if (!body) return;
     seen.push(line);
-    async function land() {
-      const sent = request({ host: "127.0.0.1", port, method, path, headers, agent: false }).on("error", () => {});
-      const [reply] = await once(sent.end(body), "response");
+    /** `left` names the headers that MinIO is not to see, and `added` gives the reply more. */
+    async function land({ left = undefined as RegExp | undefined, added = {} } = {}) {
+      const signed = left ? await withoutHeaders(left, method, path, headers) : headers;
+      const sent = request({ host: "127.0.0.1", port, method, path, headers: signed, agent: false });
+      const [reply] = await once(sent.on("error", () => {}).end(body), "response");
       const answer = await buffer(reply);
-      return () => void outgoing.writeHead(reply.statusCode, reply.headers).end(answer);
+      return () => void outgoing.writeHead(reply.statusCode, { ...reply.headers, ...added }).end(answer);
     }
-    const pass = async () => (await land())();
+    const pass = async (changes?) => (await land(changes))();
+    const say = (text) => void outgoing.writeHead(200).end(text);
     const answer = (status, code) => void outgoing.writeHead(status).end(`<Error><Code>${code}</Code></Error>`);
     const fault = faults.find(({ test, times }) => times > 0 && test.test(line));
     if (fault) fault.times--;
     const drop = () => void outgoing.destroy();
-    await (fault ? fault.act({ land, pass, answer, drop }) : pass().catch(drop));
+    await (fault ? fault.act({ land, pass, answer, say, drop, line, headers, body }) : pass().catch(drop));
   }
   const server = createServer((incoming, outgoing) => void relay(incoming, outgoing));
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -38,7 +38,9 @@ test.each([false, true])("every kind of write is proved, undone and redone (vers
   const [after, actions] = [await s.state(), await s.actions()];
   expect(actions.map(({ status, score, proof }) => [status, score, proof?.drilled])).toEqual([
     ["committed", 95, false],
-    ...Array(5).fill(["committed", 100, true]),
+    ["committed", 100, true],
+    ["committed", 95, false],
+    ...Array(3).fill(["committed", 100, true]),
   ]);
   expect(actions.at(-1)!.effects.map(({ rows }) => rows)).toEqual([1, 1, 0]);
   // A versioned bucket keeps its own images, but MinIO has no versions of a folder's marker.

@@ -43,10 +43,9 @@ test("images, an undo's too, and statements keep the retention that they were sa
   expect(await rows(scene, days)).toEqual(["90", "90", "90"]);
 
   expect(await pruneExpired(scene.ledger, scene.database, 1)).toBe(0);
-  for (const { at, expiresAt, statements, status } of await scene.actions()) {
-    expect((Date.parse(expiresAt!) - Date.parse(at)) / DAY).toBeCloseTo(90);
-    if (status === "blocked") expect(statements).toEqual(["drop table note"]);
-  }
+  const actions = await scene.actions();
+  for (const { at, expiresAt } of actions) expect((Date.parse(expiresAt!) - Date.parse(at)) / DAY).toBeCloseTo(90);
+  expect(actions.at(-1)).toMatchObject({ status: "blocked", statements: ["drop table note"] });
   expect(await scene.undo({ direction: "redo" })).toMatchObject({ applied: true, actions: 2 });
   expect(await scene.database.expire(new Date(Date.now() + 91 * DAY))).toBe(2);
   expect(await imageCount(scene)).toBe(0);

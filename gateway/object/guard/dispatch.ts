@@ -95,7 +95,7 @@ export class Dispatch {
     const answer = reply && (await answerIn(reply, operation));
     if (answer) {
       try {
-        const seen = await observeAll(store.access, changes);
+        const seen = await observeAll(store.access, this.#intent, changes);
         return { outcome: "applied", changes: await aftermath(store.access, this.#intent, answer, seen) };
       } catch (error) {
         await pending.amend({ ...this.#intent, released: true, answer });

@@ -18,7 +18,10 @@ const opens = (what: string): Finding => [
 export function headerHazards({ headers }: ObjectRequest, subject: string): Hazard[] {
   const canned = headers["x-amz-acl"] ?? "private";
   const grants = Object.keys(headers).some((name) => name.startsWith("x-amz-grant-"));
-  const isRetained = "x-amz-object-lock-mode" in headers || "x-amz-object-lock-retain-until-date" in headers;
+  // Any lock but a legal hold ends by the clock, as an event hold does once it is lifted.
+  const isRetained = Object.entries(headers).some(
+    ([name, value]) => /^x-amz-object-lock-(?!legal-hold$)/.test(name) && value.toUpperCase() !== "OFF",
+  );
   return hazardsOf(
     (grants || !/^(private|bucket-owner-.+)$/.test(canned)) && opens(subject),
     isRetained && ["outside", `object lock will keep ${subject} until a date that undo cannot bring forward`],
@@ -138,6 +141,13 @@ export function configHazards(config: string, text: string, subject: string, bef
       ]);
     case "encryption":
       return hazardsOf(["unproven", `what others store in ${subject} meanwhile keeps the encryption that it got`]);
+    case "abac":
+      return hazardsOf([
+        "unproven",
+        `it decides whether the tags of ${subject} give access, Belay's own undo included`,
+      ]);
+    case "default-storage-class":
+      return hazardsOf(["unproven", `what others store in ${subject} meanwhile keeps the storage class that it got`]);
     case "publicAccessBlock":
       return hazardsOf(childrenOf(root).filter((flag) => flag.text.trim() === "true").length < 4 && opens(subject));
     case "ownershipControls":

@@ -5,8 +5,8 @@ import { counted } from "../../../base/text.ts";
 import { SIDE_BY_SIDE } from "../../../capture/journal/plan.ts";
 import { faultOf, isLasting, onStatus } from "../../../capture/s3/faults.ts";
 import { saveImage } from "../../../capture/s3/images.ts";
-import type { OnRestored } from "../../../capture/s3/rehearse.ts";
-import { bucketOf, objectOf, type ObjectRef, placeOf, urlOf } from "../../../capture/s3/state.ts";
+import { BOUND_CONFIGS, type OnRestored } from "../../../capture/s3/rehearse.ts";
+import { bucketOf, type Encryption, objectOf, type ObjectRef, placeOf, urlOf } from "../../../capture/s3/state.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import type { Hazard, HazardKind } from "../../../oracle/effect.ts";
 import { type Finding, type Proof, proofFrom, unless, UNREHEARSED } from "../../../oracle/proof.ts";
@@ -41,6 +41,8 @@ export class Staging {
   readonly #limit = pLimit(SIDE_BY_SIDE);
   readonly #drills: boolean;
   readonly #bytes: number;
+  /** Why the drill was left out, where the undo only writes back what is on record. */
+  #onlyRecorded: string | undefined;
   #saved: Promise<unknown> | undefined;
 
   constructor(private readonly parts: Parts) {
@@ -74,7 +76,9 @@ export class Staging {
     const noInverse = gap ?? reasonFor("schema");
     const isDue = this.#drills && fits && !noInverse;
     const drill = isDue ? await this.#drill() : undefined;
-    const undrilled: Finding = isDue ? [true, "there is nothing to put back"] : [false, noInverse ?? UNREHEARSED];
+    const undrilled: Finding = isDue
+      ? [true, this.#onlyRecorded ?? "there is nothing to put back"]
+      : [false, noInverse ?? UNREHEARSED];
     const findings = {
       capture: unless(gap, fits ? this.#captured() : "its images will be saved if it goes ahead"),
       invertible: drill ?? undrilled,
@@ -82,7 +86,8 @@ export class Staging {
       compensation: unless(reasonFor("outside", "unknown"), "nothing in the request acts beyond what is stored"),
       executor,
     };
-    return { proof: proofFrom(findings, drill !== undefined), hazards };
+    const proof = proofFrom(findings, drill !== undefined);
+    return { proof: this.#onlyRecorded ? { ...proof, recordedOnly: true } : proof, hazards };
   }
 
   /** Waits for all that have begun, so that no image is written after the others have been erased. */
@@ -128,42 +133,51 @@ export class Staging {
   async #executor(): Promise<Finding> {
     const { store, operation, survey } = this.parts;
     const deletes = operation.kind.startsWith("delete");
-    const needs = survey.changes.flatMap(({ target, before }): ["put" | "delete", ObjectRef][] => {
+    const needs = survey.changes.flatMap(({ target, before }): ["put" | "delete", ObjectRef, Encryption?][] => {
       const place = placeOf(target);
       if (place.key === undefined || operation.kind === "tags" || operation.kind === "acl") return [];
-      if (objectOf(before)) return [["put", place]];
+      const object = objectOf(before);
+      if (object) return [["put", place, object.encryption]];
       return deletes && !survey.removals[target] ? [] : [["delete", place]];
     });
-    const objections = await this.#each(needs, ([write, ref]) =>
-      objectionTo(store.rehearsals.may(write, ref), `undo could not ${write} ${urlOf(ref)}`),
+    const tried = new Set<string>();
+    const objections = await this.#each(needs, ([write, ref, encryption]) =>
+      objectionTo(
+        store.rehearsals.may(write, ref, encryption).then((wasTried) => wasTried && tried.add(write)),
+        `undo could not ${write} ${urlOf(ref)}`,
+      ),
     );
-    const writes = [...new Set(needs.map(([write]) => write))].join(" and ");
-    const evidence = writes
-      ? `the store let Belay's keys ${writes} in the same folder`
-      : "undo uses the keys that send this request";
+    const evidence =
+      tried.size > 0
+        ? `the store let Belay's keys ${[...tried].toSorted().join(" and ")} in the same folder`
+        : `undo uses the keys that send this request${needs.length > 0 ? "; no delete was tried, since the store would announce it" : ""}`;
     return unless(objections.find(Boolean), evidence);
   }
 
-  /** Undefined where there is nothing to put back. */
+  #recordOnly(what: string, why: string): undefined {
+    this.#onlyRecorded = `the old ${what} is on record; it was not drilled, since ${why}`;
+  }
+
+  /** Undefined where there is nothing to put back, or no place to try it unnoticed. */
   async #drill(): Promise<Finding | undefined> {
     const { store, operation, survey } = this.parts;
     const { rehearsals } = store;
-    const { kind, bucket, subresource = "" } = operation;
+    const { kind, subresource = "" } = operation;
     const run = async (work: Promise<unknown>, evidence: string) =>
       unless(await objectionTo(work, "the rehearsal of its undo failed"), evidence);
     const [first] = survey.changes;
     const [object, settings] = [objectOf(first?.before ?? null), bucketOf(first?.before ?? null)];
-    const place = first && placeOf(first.target);
 
     if (kind === "tags" && object)
       return run(rehearsals.retag(object), "the old tags were set on a scratch object and read back");
-    if (kind === "acl" && object && place?.key !== undefined)
-      return run(rehearsals.regrant(place, object), "the old ACL was set again and read back");
-    if (kind === "configure" && settings)
-      return run(
-        rehearsals.reconfigure(bucket, subresource, settings),
-        `the old ${subresource} was set again and read back`,
-      );
+    if (kind === "acl" && object) return this.#recordOnly("ACL", "setting it again would send an event");
+    if (kind === "configure" && settings) {
+      if (BOUND_CONFIGS.includes(subresource))
+        return this.#recordOnly(subresource, "only the live bucket could take it");
+      const trial = rehearsals.reconfigure(subresource, settings);
+      const finding = await run(trial, `the old ${subresource} was set on a scratch bucket and read back`);
+      return finding[0] && !(await trial) ? this.#recordOnly(subresource, "no scratch bucket could be made") : finding;
+    }
     if (kind === "create-bucket") return run(rehearsals.rebuild(null), "a scratch bucket was created and removed");
     if (kind === "delete-bucket" && settings)
       return run(
