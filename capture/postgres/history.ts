@@ -8,7 +8,7 @@ import {
   keyOf,
   type Layout,
   loadLayouts,
-  loadLiveTable,
+  loadOutline,
   mapColumns,
   rowChange,
 } from "./layout.ts";
@@ -30,7 +30,7 @@ interface Reader {
 async function keyIn(client: pg.Client, layout: Layout): Promise<string[]> {
   const oid = findTable(layout);
   if (typeof oid !== "number") return [];
-  const table = await loadLiveTable(client, oid);
+  const table = await loadOutline(client, oid);
   const map = mapColumns(layout, table);
   if ("lost" in map) return [];
   const key = table.key.flatMap(

@@ -1,7 +1,7 @@
 import type pg from "pg";
 import type { TableName } from "../../oracle/effect.ts";
 import type { RowChange, Values } from "../port.ts";
-import { rowOf, rowsOf } from "./query.ts";
+import { call, rowOf, rowsOf } from "./query.ts";
 import { parseImage, type Row } from "./row-text.ts";
 
 export interface Column {
@@ -34,10 +34,15 @@ export interface LiveColumn extends Column {
   filler: { known: boolean; value: string | null };
 }
 
-export interface LiveTable {
+/** What the catalog says of a table, with nothing of the user's run to find it out. */
+export interface TableOutline {
   oid: number;
   name: string;
   key: string[];
+  columns: Column[];
+}
+
+export interface LiveTable extends TableOutline {
   columns: LiveColumn[];
 }
 
@@ -55,6 +60,9 @@ export const loadLayouts = (client: pg.Client, ids?: string[]): Promise<Layout[]
 export const loadLiveTable = async (client: pg.Client, oid: number): Promise<LiveTable> =>
   (await rowOf<{ table: LiveTable }>(client, "live-table", oid)).table;
 
+export const loadOutline = (client: pg.Client, oid: number): Promise<TableOutline> =>
+  call(client, "table_outline", oid);
+
 export function findTable({ candidates, oid }: Layout): number | Lost {
   // Within one lineage the table's own OID tells it from a copy.
   const found = candidates.length === 1 ? candidates[0] : candidates.find((candidate) => candidate.oid === oid);
@@ -67,20 +75,20 @@ export function findTable({ candidates, oid }: Layout): number | Lost {
 }
 
 /** After a restore only names are left. They are trusted when they all still stand first, and in the same order. */
-function mapByName(layout: Layout, table: LiveTable): ColumnMap | Lost {
+function mapByName(layout: Layout, table: TableOutline): ColumnMap | Lost {
   const moved = layout.columns.find((column, index) => table.columns[index]?.name !== column.name);
   if (moved) return { lost: `the table was restored from a dump, and column ${moved.name} can no longer be matched` };
   return table.columns.map((_, index) => (index < layout.columns.length ? index : undefined));
 }
 
-function mapByOrigin(layout: Layout, table: LiveTable): ColumnMap {
+function mapByOrigin(layout: Layout, table: TableOutline): ColumnMap {
   const places = new Map(layout.columns.map(({ origin }, index) => [origin, index]));
   return table.columns.map(({ origin }) => places.get(origin));
 }
 
 const hasZone = (type: string): boolean => type.includes("with time zone");
 
-export function mapColumns(layout: Layout, table: LiveTable): ColumnMap | Lost {
+export function mapColumns(layout: Layout, table: TableOutline): ColumnMap | Lost {
   const byOrigin = mapByOrigin(layout, table);
   const map =
     layout.oid === table.oid || byOrigin.some((place) => place !== undefined) ? byOrigin : mapByName(layout, table);

@@ -63,6 +63,11 @@ async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoRe
     try {
       const plan = await tryOnce();
       const applied = !plan.blocked && plan.actions > 0;
+      // The commit would fire them as this connection's role.
+      if (applied)
+        await call(client, "fire_agents_deferred").catch((error: unknown) =>
+          Promise.reject(Rejected.from(error, plan)),
+        );
       await (applied ? record(choice) : client.query("rollback to unlocked"));
       return { ...plan, applied };
     } catch (error) {

@@ -41,7 +41,7 @@ export async function restore(
 
   advance("restoring", 0);
   const replica = await call<boolean>(client, "apply_moves", oids, moves);
-  if (await call<boolean>(client, "has_deferrable_triggers", oids)) await client.query("set constraints all immediate");
+  if (await call<boolean>(client, "has_deferrable_triggers", oids)) await call(client, "fire_deferred");
   advance("restoring", Infinity);
 
   advance("verifying", 0);

@@ -1,8 +1,10 @@
 import type pg from "pg";
+import type { Backend } from "../../../base/backend.ts";
 import { Failure } from "../../../base/errors.ts";
 import type { Conflict, ConflictKind, UndoRequest } from "../../port.ts";
+import { Connections } from "../connections.ts";
 import type { ColumnMap, Layout, LiveTable } from "../layout.ts";
-import { run } from "../query.ts";
+import { call, rowOf, rowsOf, run } from "../query.ts";
 import { installedSchema } from "../schema.ts";
 
 /** A live table that an undo will touch. */
@@ -58,10 +60,27 @@ export async function chooseJoins({ client, targets }: Undo): Promise<void> {
   );
 }
 
-export async function openWorkspace(client: pg.Client): Promise<void> {
+const roles = new WeakMap<Backend, string>();
+
+/** Behind some poolers the URL's user is not the role's name, so it is trusted only when the login fails. */
+async function roleOf(agents: Backend, admin: pg.Client): Promise<string> {
+  const ask = (client: pg.Client) => rowOf<{ role: string }>(client, "undo/session-role");
+  try {
+    const role = roles.get(agents) ?? (await new Connections(agents).useOnce(ask)).role;
+    roles.set(agents, role);
+    return role;
+  } catch (error) {
+    if ((await rowsOf(admin, "undo/role-named", agents.user)).length === 0) throw error;
+    return agents.user;
+  }
+}
+
+/** `agents` is their login, where it is not this connection's own. Code of theirs then runs with their rights. */
+export async function openWorkspace(client: pg.Client, agents?: Backend): Promise<void> {
   if (!(await installedSchema(client)))
     throw new Failure("Belay is not installed in this database, so it has no images");
   await run(client, "pin-settings");
   await run(client, "undo/settings");
   await run(client, "undo/workspace");
+  if (agents) await call(client, "serve_role", await roleOf(agents, client));
 }

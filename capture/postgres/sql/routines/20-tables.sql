@@ -20,6 +20,14 @@ begin
 end
 $$;
 
+create or replace function belay.base_type(type oid)
+returns oid
+language sql stable as $$
+  with recursive base (oid) as (
+    select type union all select typbasetype from pg_type join base using (oid) where typtype = 'd')
+  select oid from base join pg_type using (oid) where typtype <> 'd'
+$$;
+
 -- An operator spelled so that the search path does not matter.
 create or replace function belay.operator_sql(operator_oid oid)
 returns text

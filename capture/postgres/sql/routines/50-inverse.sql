@@ -40,14 +40,24 @@ begin
 end
 $$;
 
+-- SQL for an aggregate over the live rows at the locations $1.
+create or replace function belay.at_locations_sql(relation oid, aggregate text, type text)
+returns text
+language plpgsql stable as $$
+begin
+  return belay.with_rights_sql(array[relation],
+    format('select %s from only %s where ctid = any ((select locations from (select $1 as locations) given)::tid[])', aggregate, relation::regclass),
+    'result ' || type, '{select $1 as locations}', 'locations tid[]');
+end
+$$;
+
 create or replace function belay.still_there(relation oid, locations tid[])
 returns tid[]
 language plpgsql stable as $$
 declare
   found_locations tid[];
 begin
-  execute format('select array_agg(ctid) from only %s where ctid = any ($1)', relation::regclass)
-  into found_locations using locations;
+  execute belay.at_locations_sql(relation, 'array_agg(ctid)', 'tid[]') into found_locations using locations;
   return found_locations;
 end
 $$;
@@ -62,7 +72,7 @@ begin
   if locations is null then
     return true;
   end if;
-  execute format('select count(*) from only %s where ctid = any ($1)', relation::regclass) into present using locations;
+  execute belay.at_locations_sql(relation, 'count(*)', 'bigint') into present using locations;
   return present = cardinality(locations);
 end
 $$;
@@ -162,8 +172,31 @@ begin
 end
 $$;
 
+-- The moves of some tables as one statement. Those that are `replaced` have no row updated in place.
+create or replace function belay.moves_sql(relations oid[], source text, replaced oid[])
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    -- Deletes first and inserts last, so that a unique value is free before it is needed.
+    select format('with %s select array[%s, %s, %s]',
+      string_agg(belay.inverse_sql(relation, source, relation <> all (replaced)), ','),
+      string_agg(format('(select count(*) from deleted_%s)', relation), ', '),
+      string_agg(format('(select count(*) from updated_%s)', relation), ', '),
+      string_agg(format('(select count(*) from inserted_%s)', relation), ', '))
+    from unnest(relations) relation);
+end
+$$;
+
+create or replace function belay.sources_of(relations oid[], source text)
+returns text[]
+language sql stable as $$
+  select array(select format(source, relation) from unnest(relations) relation)
+$$;
+
 -- Runs the moves for all tables as one statement. Foreign keys are then checked once, at its end, so cycles need no
--- order. Returns whether it ran in replica mode, in which case the caller has to check them itself.
+-- order. Tables that run the agent's code get a statement of their own, with its rights.
+-- Returns whether it ran in replica mode, in which case the caller has to check them itself.
 create or replace function belay.apply_moves(relations oid[], source text)
 returns boolean
 language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_nestloop = on
@@ -172,6 +205,8 @@ declare
   -- The effects of the user's triggers were captured too, so they must not fire again.
   replica boolean := belay.has_user_triggers(relations) and belay.can_silence_triggers();
   replaced oid[] := '{}';
+  agents oid[];
+  admins oid[] := relations;
   statement text;
   role_wanted text;
   culprit oid;
@@ -179,24 +214,22 @@ declare
   culprit_name text;
 begin
   loop
-    -- Deletes first and inserts last, so that a unique value is free before it is needed.
-    select format('with %s select array[%s, %s, %s]',
-      string_agg(belay.inverse_sql(relation, source, relation <> all (replaced)), ','),
-      string_agg(format('(select count(*) from deleted_%s)', relation), ', '),
-      string_agg(format('(select count(*) from updated_%s)', relation), ', '),
-      string_agg(format('(select count(*) from inserted_%s)', relation), ', '))
-    into statement
-    from unnest(relations) relation;
-
     begin
       -- Setting it discards every cached plan, so it is left alone where it can be.
       role_wanted := case when replica then 'replica' else 'origin' end;
       if current_setting('session_replication_role') <> role_wanted then
         perform belay.set_replication_role(role_wanted);
       end if;
-      -- Functions behind the user's checks and indexes often name things without their schema.
-      perform set_config('search_path', belay.search_path_for(relations), true);
-      execute statement;
+      agents := belay.agents_share(relations);
+      if agents <> '{}' then
+        execute belay.with_rights_sql(agents, belay.moves_sql(agents, source, replaced), null, belay.sources_of(agents, source), writes => true);
+        admins := array(select unnest(relations) except select unnest(agents));
+      end if;
+      if admins <> '{}' then
+        statement := belay.with_rights_sql(admins, belay.moves_sql(admins, source, replaced), null, belay.sources_of(admins, source), writes => true);
+        perform set_config('search_path', belay.admins_path_for(admins), true);
+        execute statement;
+      end if;
       return replica;
     exception when unique_violation or exclusion_violation then
       -- Values that were swapped cannot be put back one row at a time. That table's rows go out and come in again.
@@ -209,18 +242,6 @@ begin
       replica := belay.can_silence_triggers();
     end;
   end loop;
-end
-$$;
-
-create or replace function belay.search_path_for(relations oid[])
-returns text
-language plpgsql stable as $$
-begin
-  return (
-    select format('pg_catalog, %s, public, pg_temp', string_agg(distinct relnamespace::regnamespace::text, ', '))
-    from pg_class
-    where oid = any (relations)
-  );
 end
 $$;
 

@@ -114,6 +114,7 @@ begin
     from unnest(kinds) kind, belay.reverse_kind_sql(kind, source, gives_images) ctes
     -- A row that was deleted and inserted again has to be updated in place, or its delete would cascade.
     having bool_and(ctes is not null and belay.is_plain(belay.table_of_kind(kind)) and not (kind % 4 = 1 and kind + 1 = any (kinds)))
+      and not belay.runs_agents_code(array_agg(belay.table_of_kind(kind)))
   );
 end
 $$;

@@ -1,14 +1,49 @@
 -- Which moves would break a constraint. Postgres names only the first such row, and in replica mode it checks neither
 -- foreign keys nor deferrable constraints. Each check looks at the state that the moves would leave.
 
+drop function if exists belay.run_check(oid, text, text), belay.staying_rows_sql(oid, name[], text);
+
 -- Runs a check that holds the user's own expressions, whose functions often name things without their schema. The check
 -- itself is written beforehand, under the pinned path, where every name gets its schema and none can clash with ours.
-create or replace function belay.run_check(relation oid, statement text, reason text)
+create or replace function belay.run_check_on(relation oid, source text, statement text)
 returns table (id bigint, kind text, reason_given text)
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
-  perform set_config('search_path', belay.search_path_for(array[relation]), true);
-  return query execute statement using reason;
+  statement := belay.with_rights_sql(array[relation], statement, 'id bigint, kind text, reason text', array[format(source, relation)]);
+  perform set_config('search_path', belay.admins_path_for(array[relation]), true);
+  return query execute statement;
+end
+$$;
+
+-- The definitions of k1, k2, … for some columns of a table. A domain gives way to its base type, which checks nothing.
+create or replace function belay.key_columns_sql(relation oid, names name[])
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select string_agg(concat('k', n, ' ', format_type(base, -1), ' collate ' || nullif(attcollation, 0)::regcollation::text), ', ' order by n)
+    from unnest(names) with ordinality c (name, n)
+    join pg_attribute on attrelid = relation and attname = name, belay.base_type(atttypid) base);
+end
+$$;
+
+-- SQL for some columns of `rows` as k1, k2, …, after those that `first` names and `first_columns` defines.
+create or replace function belay.keys_sql(
+  relation oid, names name[], first text, first_columns text, row_sql text, rows text, inputs text[])
+returns text
+language plpgsql stable as $$
+declare
+  tree oid[] := relation || array(select relid::oid from pg_partition_tree(relation));
+  delegated boolean := belay.runs_agents_code(tree);
+  statement text;
+begin
+  select format('select %s, %s from %s', first, string_agg(format('%s.%I%s as k%s', row_sql, name,
+    case when delegated then '::' || format_type(belay.base_type(atttypid), -1) end, n), ', ' order by n), rows)
+  into statement
+  from unnest(names) with ordinality c (name, n)
+  join pg_attribute on attrelid = relation and attname = name;
+  return case when delegated then belay.as_agent_sql(array[relation], statement,
+    first_columns || ', ' || belay.key_columns_sql(relation, names), inputs, belay.move_columns(), false) else statement end;
 end
 $$;
 
@@ -16,11 +51,10 @@ $$;
 create or replace function belay.moved_values_sql(root oid, relations oid[], source text, side text, names name[])
 returns text
 language sql stable as $$
-  select string_agg(format(
-    'select %s::oid as relation, id, location, %s from (select id, location, %I::%s as r from (%s) m where %3$I is not null offset 0) m',
-    relation,
-    (select string_agg(format('(r).%I as k%s', name, n), ', ' order by n) from unnest(names) with ordinality c (name, n)),
-    side, relation::regclass, format(source, relation)), ' union all ')
+  select string_agg(belay.keys_sql(relation, names,
+    format('%s::oid as relation, id, location', relation), 'relation oid, id bigint, location tid', '(r)',
+    format('(select id, location, %I::%s as r from (%s) m where %1$I is not null offset 0) m', side, relation::regclass, format(source, relation)),
+    array[format(source, relation)]), ' union all ')
   from unnest(relations) relation
   where relation = root or root in (select relid from pg_partition_ancestors(relation))
 $$;
@@ -45,6 +79,35 @@ language sql stable as $$
   select has_table_privilege(relation, 'select') and not row_security_active(relation)
 $$;
 
+-- SQL for a check of a foreign key, given as its text before and after the rows that stay in `live`. Where reading those
+-- runs the agent's code, the agent runs the whole check and so can use an index. If it may not see the moves,
+-- it only lists the keys.
+create or replace function belay.reference_check_sql(
+  before_rows text, after_rows text, live oid, names name[], removed text, moving oid[], source text, locks boolean)
+returns text
+language plpgsql as $$
+declare
+  whole boolean := belay.runs_agents_code(live || array(select relid::oid from pg_partition_tree(live)));
+  keys text := format('select t.tableoid as relation, t.ctid as location, %s from %s t',
+    (select string_agg(format('t.%I as k%s', name, n), ', ' order by n) from unnest(names) with ordinality c (name, n)),
+    belay.rows_sql(live));
+  statement text;
+begin
+  if whole and (exists (select from belay.agent_lacks(moving)) or locks and not has_table_privilege(belay.agent_role(), live, 'update')) then
+    whole := false;
+    keys := belay.keys_sql(live, names, 't.tableoid, t.ctid', 'relation oid, location tid', 't', belay.rows_sql(live) || ' t', '{}');
+    -- Its rows cannot be locked one by one from here.
+    if locks then
+      execute format('lock table %s in share mode', belay.rows_sql(live));
+    end if;
+  end if;
+  statement := concat(before_rows, format('select * from (%s) t where true %s', keys,
+    belay.unless_sql(removed, 'gone', 'gone.relation = t.relation and gone.location = t.location')), after_rows);
+  return case when whole then belay.as_agent_sql(
+    live || moving, statement, 'id bigint', belay.sources_of(moving, source), belay.move_columns(), locks) else statement end;
+end
+$$;
+
 -- With `hold`, the parents that were found stay locked, as a foreign key's own check would leave them.
 create or replace function belay.broken_references(relations oid[], source text, hold boolean default false)
 returns table (id bigint, kind text, reason text)
@@ -64,6 +127,9 @@ begin
     )
     select
       conname, conrelid, confrelid, conpfeqop, child, parent, confdeltype in ('a', 'r') and confupdtype in ('a', 'r') as only_refuses,
+      array(
+        select relation from unnest(relations) relation
+        where array[conrelid, confrelid] && (relation || array(select relid::oid from pg_partition_ancestors(relation)))) as moving,
       belay.moved_values_sql(conrelid, relations, source, 'new_row', child) as children_added,
       belay.moved_values_sql(conrelid, relations, source, 'old_row', child) as children_removed,
       belay.moved_values_sql(confrelid, relations, source, 'new_row', parent) as parents_added,
@@ -82,34 +148,28 @@ begin
     from unnest(fk.conpfeqop) with ordinality o (op, n);
 
     if fk.children_added is not null and (belay.sees_all_rows(fk.confrelid) or not postgres_checks) then
-      return query execute format($sql$
-        select c.id, 'parent-gone', $1 from (%s) c
-        where %s
-          and not exists (select from (%s) p where %s %s) %s %s
-        $sql$,
-        fk.children_added, complete,
-        belay.staying_rows_sql(fk.confrelid, fk.parent, fk.parents_removed), matches,
-        case when hold then 'for key share' end,
-        belay.unless_sql(fk.parents_added, 'p', matches),
-        -- A reference that the move leaves as it is was not broken by it, unless its parent goes.
-        belay.unless_sql(fk.children_removed, 'was', format('was.id = c.id and (%s)::text = (%s)::text',
-          belay.key_list_sql('was', fk.child), belay.key_list_sql('c', fk.child))))
+      return query execute format($sql$select id, 'parent-gone', $1 from (%s) broken$sql$, belay.reference_check_sql(
+        format('select c.id from (%s) c where %s and not exists (select from (', fk.children_added, complete),
+        format(') p where %s %s) %s %s', matches, case when hold then 'for key share' end,
+          belay.unless_sql(fk.parents_added, 'p', matches),
+          -- A reference that the move leaves as it is was not broken by it, unless its parent goes.
+          belay.unless_sql(fk.children_removed, 'was', format('was.id = c.id and row(%s)::text = row(%s)::text',
+            belay.key_list_sql('was', fk.child), belay.key_list_sql('c', fk.child)))),
+        fk.confrelid, fk.parent, fk.parents_removed, fk.moving, source, hold))
       using format('its parent in %s is gone (%I)', fk.confrelid::regclass, fk.conname);
     end if;
 
     if fk.parents_removed is not null and (belay.sees_all_rows(fk.conrelid) or not (postgres_checks and fk.only_refuses)) then
       -- The live children are searched by themselves: within a UNION their index would not be used.
-      return query execute format($sql$
-        with p as materialized (%1$s)
-        select p.id, 'child-gained', $1 from p where exists (select from (%2$s) c where %4$s) %3$s
-        $sql$,
-        format('select * from (%s) p where true %s', fk.parents_removed, belay.unless_sql(fk.parents_added, 'back', (
-          select string_agg(format('back.k%s %s p.k%1$s', n, belay.operator_sql(op)), ' and ')
-          from pg_constraint, unnest(conppeqop) with ordinality o (op, n)
-          where conrelid = fk.conrelid and conname = fk.conname))),
-        belay.staying_rows_sql(fk.conrelid, fk.child, fk.children_removed),
-        'union select p.id, ''child-gained'', $1 from p where exists (select from (' || fk.children_added || ') c where ' || matches || ')',
-        matches)
+      return query execute format($sql$select id, 'child-gained', $1 from (%s) broken$sql$, belay.reference_check_sql(
+        format('with p as materialized (select * from (%s) p where true %s) select p.id from p where exists (select from (',
+          fk.parents_removed, belay.unless_sql(fk.parents_added, 'back', (
+            select string_agg(format('back.k%s %s p.k%1$s', n, belay.operator_sql(op)), ' and ')
+            from pg_constraint, unnest(conppeqop) with ordinality o (op, n)
+            where conrelid = fk.conrelid and conname = fk.conname))),
+        format(') c where %s) %s', matches,
+          'union select p.id from p where exists (select from (' || fk.children_added || ') c where ' || matches || ')'),
+        fk.conrelid, fk.child, fk.children_removed, fk.moving, source, false))
       using format('a row of %s refers to it (%I)', fk.conrelid::regclass, fk.conname);
     end if;
   end loop;
@@ -127,15 +187,6 @@ create or replace function belay.unless_sql(candidates text, alias text, conditi
 returns text
 language sql immutable as $$
   select ' and not exists (select from (' || candidates || ') ' || alias || ' where ' || condition || ')'
-$$;
-
-create or replace function belay.staying_rows_sql(relation oid, names name[], removed text)
-returns text
-language sql stable as $$
-  select format('select %s from %s t where true %s',
-    string_agg(format('t.%I as k%s', name, n), ', ' order by n), belay.rows_sql(relation),
-    belay.unless_sql(removed, 'gone', 'gone.relation = t.tableoid and gone.location = t.ctid'))
-  from unnest(names) with ordinality c (name, n)
 $$;
 
 -- SQL for the added rows of one table, under their own column names. Ours have a space, to keep out of their way.
@@ -172,24 +223,23 @@ begin
       and indexrelid is distinct from except_index
     group by indexrelid, indpred::text, 2
   loop
-    return query select * from belay.run_check(relation, format($sql$
+    return query select * from belay.run_check_on(relation, source, format($sql$
       with added as materialized (select "move id", "move location", %1$s from (%2$s) t where %3$s),
       live as not materialized (select ctid as "move location", %1$s from only %4$s where %3$s),
       -- A row that holds its value already takes it from no one.
       arriving as (
         select * from added a
         where not exists (select from live o where o."move location" = a."move location" and %5$s))
-      select "move id", 'unique-taken', $1 from arriving a
+      select "move id", 'unique-taken', %7$L from arriving a
       where exists (
         select from live o
         where %5$s and not exists (select from (%6$s) gone where gone.location = o."move location"))
       union
-      select "move id", 'unique-taken', $1 from arriving a
+      select "move id", 'unique-taken', %7$L from arriving a
       where exists (select from added o where o."move id" <> a."move id" and %5$s)
       $sql$,
       ix.keys, belay.added_rows_sql(relation, source), ix.predicate, relation::regclass, ix.collides,
-      format(source, relation)),
-      format('another row has taken its value in %s', ix.name));
+      format(source, relation), format('another row has taken its value in %s', ix.name)));
   end loop;
 end
 $$;
@@ -199,7 +249,12 @@ returns table (id bigint, kind text, reason text)
 language plpgsql set jit = off as $$
 declare
   verdict text;
+  bounds text;
 begin
+  -- Loading a partition key works out its constant parts.
+  if (select relispartition from pg_class where oid = relation) then
+    execute belay.with_rights_sql(array[relation], format('select pg_get_partition_constraintdef(%s)', relation), 'bounds text') into bounds;
+  end if;
   select string_agg(format('when (%s) is false then %L', test, format('it would fail %s', what)), ' ')
   into verdict
   from (
@@ -211,13 +266,13 @@ begin
     from belay.columns(relation)
     where attnotnull and attgenerated <> 'v' and attname <> all (unfilled)
     union all
-    select bounds, 'the bounds of its partition' from pg_get_partition_constraintdef(relation) bounds where bounds is not null
+    select bounds, 'the bounds of its partition' where bounds is not null
   ) tests (test, what);
 
   if verdict is not null then
-    return query select * from belay.run_check(relation, format(
+    return query select * from belay.run_check_on(relation, source, format(
       $sql$select * from (select "move id", 'check-fails', case %s end as reason from (%s) t) v where reason is not null$sql$,
-      verdict, belay.added_rows_sql(relation, source)), null);
+      verdict, belay.added_rows_sql(relation, source)));
   end if;
 end
 $$;

@@ -44,12 +44,12 @@ $$;
 -- and be taken for the inverse's own. This fires them outside any step. The drill's rollback makes them pending again.
 create or replace function belay.set_pending_aside()
 returns void
-language plpgsql set search_path = pg_catalog, public, pg_temp as $$
+language plpgsql as $$
 declare
   step text := coalesce(belay.note('step'), '0');
 begin
   perform belay.set_note('step', '-1');
-  set constraints all immediate;
+  perform belay.fire_deferred('pg_catalog, public, pg_temp');
   perform belay.set_note('step', step);
 exception
   when lock_not_available or deadlock_detected or serialization_failure then raise;
@@ -78,7 +78,7 @@ begin
     if failure is null then
       perform belay.apply_moves(relations, source);
       if defers then
-        set constraints all immediate;
+        perform belay.fire_deferred();
       end if;
 
       failure := belay.uncancelled_table();
@@ -156,6 +156,7 @@ begin
       select from pg_constraint
       where conrelid = any (relations) and (not convalidated or conbin::text ~ ':funcid \d{5}'))
     or belay.has_unchecked_domains()
+    or belay.runs_agents_code(relations)
     or exists (select from belay.casts_from_text(array(select reltype from pg_class where oid = any (relations))));
 end
 $$;
@@ -176,6 +177,33 @@ begin
 end
 $$;
 
+-- What an undo that runs the agent's code would lack. It also reads the tables at the far end of their foreign keys.
+create or replace function belay.agents_missing_privileges(relations oid[])
+returns text[]
+language plpgsql stable as $$
+declare
+  share oid[];
+  neighbours oid[];
+begin
+  if belay.agent_role() is null or relations = '{}' then
+    return '{}';
+  end if;
+  share := belay.agents_share(relations);
+  neighbours := array(
+    select distinct far from pg_constraint, unnest(array[conrelid, confrelid]) far
+    where contype = 'f' and array[conrelid, confrelid] && relations and far <> all (relations));
+  neighbours := case when neighbours <> '{}' and belay.runs_agents_code(neighbours) then array(
+    select far from unnest(neighbours) far where belay.sees_all_rows(far) and belay.runs_agents_code(array[far])) else '{}' end;
+  if share || neighbours = '{}' then
+    return '{}';
+  end if;
+  return array(
+    select belay.agent_lacks(share, '{SELECT,INSERT,UPDATE,DELETE}')
+    union all select belay.agent_lacks(neighbours)
+    union all select obstacle from belay.runner_obstacle() obstacle where obstacle is not null);
+end
+$$;
+
 create or replace function belay.missing_privileges(relations oid[])
 returns text[]
 language plpgsql stable as $$
@@ -191,7 +219,7 @@ begin
     union all
     select format('%I lacks TEMPORARY on the database', current_user)
     where not has_database_privilege(current_database(), 'temporary')
-  );
+  ) || belay.agents_missing_privileges(relations);
 end
 $$;
 

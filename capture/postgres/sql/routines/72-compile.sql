@@ -29,6 +29,19 @@ begin
 end
 $$;
 
+-- Under a lesser role, tables that run any code at all take the general proof, since who can replace that code changes
+-- without a word to the plan. It is remembered in the same way, and `reached` names the tables that cascades write to.
+create or replace function belay.remembered_code(relations oid[], reached regclass[])
+returns boolean
+language plpgsql immutable as $$
+begin
+  if belay.agent_role() is null then
+    return false;
+  end if;
+  return belay.with_cascades(relations) <> reached::oid[] or exists (select from belay.code_on(relations));
+end
+$$;
+
 -- The routine is told whether to drill, and returns null unless all is well. It names the routines that write images
 -- without calling them, so that its traits are also worked out again when one of those is replaced.
 create or replace function belay.compiled_body(kinds bigint[], relations oid[], watched regclass[], stamp text)
@@ -41,7 +54,7 @@ declare
   belay_seen text;
   belay_drilled boolean := false;
 begin
-  if belay.remembered_traits(array[%s]) is distinct from %L
+  if belay.remembered_traits(array[%s]) is distinct from %L or belay.remembered_code(%L, array[%s])
     or false and belay.capture_row() is null and belay.save_image(null, null, null, null) is null
       and belay.is_captured() %s
   then
@@ -58,6 +71,8 @@ begin
 end$sql$,
     (select string_agg(format('%L::regclass', relation::oid), ', ') from unnest(watched) relation),
     belay.traits(watched),
+    relations,
+    (select string_agg(format('%L::regclass', relation), ', ') from unnest(belay.with_cascades(relations)) relation),
     (select 'or belay.has_unchecked_domains()' from unnest(relations) r, belay.columns(r) where atttypid >= 10000 limit 1),
     relations,
     array(select reltype from pg_class where oid = any (relations)),
@@ -152,6 +167,10 @@ begin
   -- A compiled proof would decline, and under SERIALIZABLE even this read could cause a conflict.
   if current_setting('transaction_isolation') <> 'read committed' then
     return null;
+  elsif belay.agent_role() is not null then
+    if exists (select from belay.code_on(array(select belay.table_of_kind(kind) from unnest(belay.kinds_in(changes)) kind))) then
+      return null;
+    end if;
   end if;
   return (
     select offer from belay.compiled_proof c

@@ -5,6 +5,7 @@ create or replace function belay.filler(a pg_attribute, out known boolean, out v
 language plpgsql stable as $$
 declare
   default_value pg_attrdef;
+  statement text;
 begin
   select * into default_value from pg_attrdef where adrelid = a.attrelid and adnum = a.attnum and a.attgenerated = '';
   known := a.atthasmissing or a.attidentity = '' and (default_value.adbin is null or
@@ -15,13 +16,19 @@ begin
   if a.atthasmissing then
     value := (a.attmissingval::text::text[])[1];
   elsif known and default_value.adbin is not null then
-    execute format('select case when num_nulls(v) = 0 then concat(v) end from (select %s) d (v)',
-      pg_get_expr(default_value.adbin, a.attrelid)) into value;
+    statement := format('select case when num_nulls(v) = 0 then concat(v) end from (select %s) d (v)',
+      pg_get_expr(default_value.adbin, a.attrelid));
+    -- Only a default that names a type or a function of the user's can run code.
+    execute case when default_value.adbin::text ~ '\d{5}' then belay.with_rights_sql(array[a.attrelid], statement, 'value text')
+      else statement end into value;
   end if;
+exception when insufficient_privilege then
+  known := false;
 end
 $$;
 
-create or replace function belay.live_table(relation oid)
+-- Without its columns' fillers, so that nothing of the user's runs.
+create or replace function belay.table_outline(relation oid)
 returns jsonb
 language sql stable as $$
   select jsonb_build_object(
@@ -34,14 +41,22 @@ language sql stable as $$
         'name', attname,
         'origin', belay.column_origin((select belay.lineage()), relation, attnum),
         'type', format_type(atttypid, atttypmod),
-        'baseType', format_type((
-          with recursive base (oid) as (
-            select atttypid union all select typbasetype from pg_type join base using (oid) where typtype = 'd')
-          select oid from base join pg_type using (oid) where typtype <> 'd'), null),
+        'baseType', format_type(belay.base_type(atttypid), null),
         'generated', attgenerated <> '',
-        'references', exists (select from pg_constraint where conrelid = relation and contype = 'f' and attnum = any (conkey)),
-        'filler', to_jsonb(belay.filler(a))) order by attnum), '[]')
-      from belay.columns(relation) a))
+        'references', exists (select from pg_constraint where conrelid = relation and contype = 'f' and attnum = any (conkey))
+        ) order by attnum), '[]')
+      from belay.columns(relation)))
+$$;
+
+create or replace function belay.live_table(relation oid)
+returns jsonb
+language sql stable as $$
+  select outline || jsonb_build_object('columns', array(
+    select described || jsonb_build_object('filler', belay.filler(a))
+    from jsonb_array_elements(outline -> 'columns') described
+    join belay.columns(relation) a on attnum = (described -> 'number')::integer
+    order by attnum))
+  from belay.table_outline(relation) outline
 $$;
 
 -- Rows as the table would hold them: parsed, printed again, with generated columns computed. Null values in the
@@ -66,10 +81,12 @@ $$;
 create or replace function belay.normalise(relation oid, row_texts text[])
 returns text[]
 language plpgsql as $$
+declare
+  given constant text := 'select * from unnest($1) with ordinality u (x, n)';
 begin
-  execute format(
-    'select array_agg(case when x is not null then %s end order by n) from unnest($1) with ordinality u (x, n)',
-    belay.normalised_sql(relation, 'x', '{}'))
+  execute belay.with_rights_sql(array[relation],
+    format('select array_agg(case when x is not null then %s end order by n) from (%s) u', belay.normalised_sql(relation, 'x', '{}'), given),
+    'row_texts text[]', array[given], 'x text, n bigint')
   into row_texts using row_texts;
   return row_texts;
 end
@@ -78,10 +95,14 @@ $$;
 create or replace function belay.fill_defaults(relation oid, filled name[])
 returns void
 language plpgsql as $$
+declare
+  added constant text :=
+    'select id, new_row from pg_temp.belay_plan where relation = $1 and location is null and new_row is not null and kind is null';
 begin
-  execute format(
-    'update pg_temp.belay_plan p set new_row = %s where relation = $1 and location is null and new_row is not null and kind is null',
-    belay.normalised_sql(relation, 'p.new_row', filled))
+  execute format('update pg_temp.belay_plan p set new_row = filled.new_row from (%s) filled where p.id = filled.id',
+    belay.with_rights_sql(array[relation],
+      format('select id, %s as new_row from (%s) p', belay.normalised_sql(relation, 'p.new_row', filled), added),
+      'id bigint, new_row text', array[added]))
   using relation;
 end
 $$;
@@ -104,6 +125,8 @@ create or replace function belay.gather_steps(relation oid)
 returns boolean
 language plpgsql as $$
 declare
+  images constant text := 'select ord, nested, old_row, new_row from pg_temp.belay_image where relation = $1';
+  steps text;
   key_values text;
   key_names text;
 begin
@@ -111,11 +134,11 @@ begin
   into key_values, key_names
   from belay.key_columns(relation) with ordinality k (name, equals, n);
 
-  execute format($sql$
+  steps := format($sql$
     with net as (
       select ord, side.row collate "C" as row, sum(sign) as added, bool_or(nested) as nested
-      from pg_temp.belay_image, lateral (values (old_row, -1), (new_row, 1)) side (row, sign)
-      where relation = $1 and side.row is not null
+      from (%4$s) i, lateral (values (old_row, -1), (new_row, 1)) side (row, sign)
+      where side.row is not null
       group by 1, 2),
     by_key as (
       select %2$s, ord, bool_or(nested) as nested,
@@ -126,17 +149,21 @@ begin
       group by %2$s, ord
       having bool_or(added <> 0)),
     linked as (
-      select dense_rank() over (order by %2$s) + $2 as id, ord, nested, ambiguous, before, after,
+      select dense_rank() over (order by %2$s) as id, ord, nested, ambiguous, before, after,
         before is not distinct from lag(after, 1, before) over history as follows_on,
         first_value(before) over history as origin,
         lead(ord) over history is null as is_last
       from by_key
       window history as (partition by %2$s order by ord))
-    insert into pg_temp.belay_step
-    select $1, id, ord, nested, ambiguous, before, after, is_last,
-      case when is_last then origin end, bool_and(follows_on) over (partition by id)
+    select id, ord, nested, ambiguous, before, after, is_last,
+      case when is_last then origin end as origin, bool_and(follows_on) over (partition by id) as unbroken
     from linked
-    $sql$, key_values, key_names, relation::regclass)
+    $sql$, key_values, key_names, relation::regclass, images);
+  execute format(
+    'insert into pg_temp.belay_step select $1, id + $2, ord, nested, ambiguous, before, after, is_last, origin, unbroken from (%s) steps',
+    belay.with_rights_sql(array[relation], steps,
+      'id bigint, ord bigint, nested boolean, ambiguous boolean, before text, after text, is_last boolean, origin text, unbroken boolean',
+      array[images], 'ord bigint, nested boolean, old_row text, new_row text'))
   using relation, (select coalesce(max(id), 0) from pg_temp.belay_step);
 
   if exists (select from pg_temp.belay_step s where s.relation = gather_steps.relation and ambiguous) then
@@ -152,9 +179,23 @@ create or replace function belay.touched_keys_sql(relation oid, condition text)
 returns text
 language sql stable as $$
   select format(
-    'select id, origin, after, unbroken, coalesce(after, before)::%s as r from pg_temp.belay_step
-     where relation = %s and is_last and not (unbroken and origin is not distinct from after) and %s offset 0',
-    relation::regclass, relation, condition)
+    'select id, origin, before, after, unbroken from pg_temp.belay_step
+     where relation = %s and is_last and not (unbroken and origin is not distinct from after) and %s',
+    relation, condition)
+$$;
+
+-- A FROM list of those keys, as `s`, with their live rows, as `t`.
+create or replace function belay.with_live_rows_sql(relation oid, keys text, join_kind text)
+returns text
+language sql stable as $$
+  select format('(select *, coalesce(after, before)::%1$s as r from (%2$s) k offset 0) s %3$s only %1$s t on %4$s',
+    relation::regclass, keys, join_kind, belay.same_key_sql(relation, 't', '(s.r)'))
+$$;
+
+create or replace function belay.touched_key_columns()
+returns text
+language sql immutable as $$
+  select 'id bigint, origin text, before text, after text, unbroken boolean'
 $$;
 
 -- Locks the live rows that the undo will read, or only those `among` these steps. Unless told to wait, it leaves out
@@ -163,15 +204,15 @@ create or replace function belay.lock_rows(relation oid, among bigint[], wait bo
 returns bigint[]
 language plpgsql as $$
 declare
-  live text := format('select s.id from (%s) s join only %s t on %s',
-    belay.touched_keys_sql(relation, case when among is null then 'true' else 'id = any ($1)' end),
-    relation::regclass, belay.same_key_sql(relation, 't', '(s.r)'));
+  keys text := belay.touched_keys_sql(relation, case when among is null then 'true' else 'id = any ($1)' end);
+  live text := 'select s.id from ' || belay.with_live_rows_sql(relation, keys, 'join');
   held bigint[];
 begin
-  execute case
+  execute belay.with_rights_sql(array[relation], case
     when wait then format($sql$select '{}'::bigint[] from (select count(*) from (%s for no key update of t) ours) counted$sql$, live)
     else format('select array(%1$s except select id from (%1$s for no key update of t skip locked) ours)', live)
-  end into held using among;
+  end, 'held bigint[]', array[keys], belay.touched_key_columns(), writes => true)
+  into held using among;
   return held;
 end
 $$;
@@ -180,16 +221,17 @@ $$;
 create or replace function belay.plan_keyed(relation oid)
 returns void
 language plpgsql as $$
+declare
+  keys text := belay.touched_keys_sql(relation, 'true');
 begin
   execute format($sql$
     insert into pg_temp.belay_plan (id, relation, origin, agent, location, old_row, new_row, pending)
-    select id, $1, origin, after, location, live, origin, not unbroken or live is distinct from after
-    from (
-      select s.id, s.origin, s.after, s.unbroken, t.ctid as location, case when t.ctid is not null then %s end as live
-      from (%s) s left join only %s t on %s offset 0) found
+    select id, $1, origin, after, location, live, origin, not unbroken or live is distinct from after from (%s) found
     $sql$,
-    belay.row_text_sql(relation, 't'), belay.touched_keys_sql(relation, 'true'), relation::regclass,
-    belay.same_key_sql(relation, 't', '(s.r)'))
+    belay.with_rights_sql(array[relation],
+      format('select s.id, s.origin, s.after, s.unbroken, t.ctid as location, case when t.ctid is not null then %s end as live from %s offset 0',
+        belay.row_text_sql(relation, 't'), belay.with_live_rows_sql(relation, keys, 'left join')),
+      'id bigint, origin text, after text, unbroken boolean, location tid, live text', array[keys], belay.touched_key_columns()))
   using relation;
 end
 $$;
@@ -202,9 +244,11 @@ language plpgsql as $$
 #variable_conflict use_variable
 declare
   first_id bigint := greatest((select max(id) from pg_temp.belay_step), (select max(id) from pg_temp.belay_plan), 0);
+  written constant text := 'select location from pg_temp.belay_image where relation = $1';
+  sought constant text := 'select row from net where added > 0';
   place text;
 begin
-  foreach place in array array['t.ctid = any (array(select location from pg_temp.belay_image where relation = $1))', 'true'] loop
+  foreach place in array array[format('t.ctid = any (array(select location from (%s) i))', written), 'true'] loop
     delete from pg_temp.belay_plan p where p.relation = relation;
     execute format($sql$
       with net as materialized (
@@ -213,10 +257,7 @@ begin
         where relation = $1 and side.row is not null
         group by 1
         having sum(sign) <> 0),
-      live as (
-        select location, row, row_number() over (partition by row) as copy
-        from (select t.ctid as location, %s collate "C" as row from only %s t where %s) t
-        where exists (select from net where added > 0) and row in (select row from net where added > 0))
+      live as (select location, row, row_number() over (partition by row) as copy from (%s) t)
       insert into pg_temp.belay_plan (id, relation, origin, agent, location, old_row, new_row, kind, reason)
       select $2 + row_number() over (), $1,
         case when added < 0 then wanted.row end, case when added > 0 then wanted.row end,
@@ -225,7 +266,13 @@ begin
         case when added > 0 and location is null then 'the row was changed or deleted since, and has no key to find it by' end
       from (select *, generate_series(1, abs(added)) as copy from net) wanted
       left join live on live.row = wanted.row and live.copy = wanted.copy
-      $sql$, belay.row_text_sql(relation, 't'), relation::regclass, place)
+      $sql$,
+      belay.with_rights_sql(array[relation],
+        format($sql$
+          select * from (select t.ctid as location, %1$s collate "C" as row from only %2$s t where %3$s) t
+          where exists (select from (%4$s) s) and row in (select row from (%4$s) s)
+          $sql$, belay.row_text_sql(relation, 't'), relation::regclass, place, sought),
+        'location tid, row text collate "C"', array[written, sought], 'location tid, row text'))
     using relation, first_id;
 
     if not exists (select from pg_temp.belay_plan p where p.relation = relation and p.kind is not null) then

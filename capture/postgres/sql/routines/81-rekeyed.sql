@@ -12,20 +12,35 @@ language sql stable as $$
     relation)
 $$;
 
+-- SQL for the id and the `key` of each row of `images`, which is SQL that gives (id, image).
+create or replace function belay.key_hashes_sql(relation oid, keyed boolean, images text)
+returns text
+language sql stable as $$
+  select belay.with_rights_sql(array[relation],
+    format('select id, %s as key from (%s) i offset 0', belay.key_hash_sql(relation, keyed, 'image'), images),
+    'id bigint, key bigint', array[images], 'id bigint, image text')
+$$;
+
+create or replace function belay.last_images_sql(relation oid)
+returns text
+language sql stable as $$
+  select format('select id, coalesce(after, before) as image from pg_temp.belay_step where relation = %s and is_last', relation)
+$$;
+
 -- Returns whether there are any.
 create or replace function belay.find_rekeyed(relation oid, keyed boolean)
 returns boolean
 language plpgsql as $$
+declare
+  updates constant text :=
+    'select old_row, new_row from pg_temp.belay_image where relation = $1 and old_row is not null and new_row is not null';
 begin
   delete from pg_temp.belay_rekey r where r.relation = find_rekeyed.relation;
-  execute format($sql$
-    insert into pg_temp.belay_rekey
-    select distinct $1, was, became
-    from (
-      select %s as was, %s as became from pg_temp.belay_image
-      where relation = $1 and old_row is not null and new_row is not null offset 0) keys
-    where was <> became
-    $sql$, belay.key_hash_sql(relation, keyed, 'old_row'), belay.key_hash_sql(relation, keyed, 'new_row'))
+  execute format('insert into pg_temp.belay_rekey select distinct $1, was, became from (%s) keys where was <> became',
+    belay.with_rights_sql(array[relation],
+      format('select %s as was, %s as became from (%s) i offset 0',
+        belay.key_hash_sql(relation, keyed, 'old_row'), belay.key_hash_sql(relation, keyed, 'new_row'), updates),
+      'was bigint, became bigint', array[updates]))
   using relation;
   analyze pg_temp.belay_rekey;
   return exists (select from pg_temp.belay_rekey r where r.relation = find_rekeyed.relation);
@@ -49,7 +64,7 @@ begin
 
   execute format($sql$
     with recursive
-    keys as materialized (select id, %s as key from pg_temp.belay_step where relation = $1 and is_last),
+    keys as materialized (%s),
     hop as materialized (
       select was, became
       from (select *, count(*) over (partition by was) + count(*) over (partition by became) as uses
@@ -81,7 +96,7 @@ begin
       delete from pg_temp.belay_plan
       where id in (select id from member join followed using (last_id) where id <> last_id))
     update pg_temp.belay_plan set origin = followed.origin, rekeyed = true from followed where id = last_id
-    $sql$, belay.key_hash_sql(relation, true, 'coalesce(after, before)'))
+    $sql$, belay.key_hashes_sql(relation, true, belay.last_images_sql(relation)))
   using relation;
 end
 $$;
@@ -99,12 +114,12 @@ begin
     from (
       select was, became from pg_temp.belay_rekey where relation = $1
       union all
-      select * from (select id, %s as key from %s and relation = $1 offset 0) keys
+      select * from (%s) keys
       where key in (select unnest(array[was, became]) from pg_temp.belay_rekey where relation = $1)
     ) tie (a, b), lateral (values (a, b), (b, a)) both_ways
     $sql$,
-    belay.key_hash_sql(relation, keyed, case when keyed then 'coalesce(after, before)' else 'coalesce(agent, origin)' end),
-    case when keyed then 'pg_temp.belay_step where is_last' else 'pg_temp.belay_plan where true' end)
+    belay.key_hashes_sql(relation, keyed, case when keyed then belay.last_images_sql(relation)
+      else 'select id, coalesce(agent, origin) as image from pg_temp.belay_plan where relation = $1' end))
   using relation;
 end
 $$;
@@ -117,14 +132,18 @@ language plpgsql as $$
 declare
   halves text;
 begin
-  select string_agg(format(
-    'select id, relation, agent is null as removed, hashtextextended(row(%s)::text, %s) | (1::bigint << 63) as token
-     from (select *, coalesce(agent, origin)::%s as r from pg_temp.belay_plan
-           where relation = %s and (agent is null or origin is null) offset 0) p',
-    coalesce(key_values, all_values), root::oid, relation::regclass, relation), ' union all ')
+  select string_agg(belay.with_rights_sql(array[relation],
+    format(
+      'select id, %s::oid as relation, removed, hashtextextended(row(%s)::text, %s) | (1::bigint << 63) as token
+       from (select *, image::%s as r from (%s) i offset 0) p',
+      relation, coalesce(key_values, all_values), root::oid, relation::regclass, images),
+    'id bigint, relation oid, removed boolean, token bigint', array[images], 'id bigint, removed boolean, image text'), ' union all ')
   into halves
   from unnest(relations) relation,
     pg_partition_root(relation) root,
+    format(
+      'select id, agent is null as removed, coalesce(agent, origin) as image from pg_temp.belay_plan
+       where relation = %s and (agent is null or origin is null)', relation) images,
     lateral (
       select string_agg(value, ', ' order by attname) filter (where attname in (select name from belay.key_columns(relation))),
              string_agg(value, ', ' order by attname)
@@ -165,9 +184,11 @@ begin
     set pending = false,
       kind = case when not $2 then 'row-edited' end,
       reason = case when not $2 then 'the run moved another row onto this key, and that row was edited since' end
-    where relation = $1 and pending and not rekeyed and num_nulls(origin, agent, old_row) = 0
-      and %s in (select unnest(array[was, became]) from pg_temp.belay_rekey where relation = $1)
-    $sql$, belay.key_hash_sql(relation, true, 'p.agent'))
+    from (%s) keys
+    where p.id = keys.id and key in (select unnest(array[was, became]) from pg_temp.belay_rekey where relation = $1)
+    $sql$, belay.key_hashes_sql(relation, true,
+      'select id, agent as image from pg_temp.belay_plan
+       where relation = $1 and pending and not rekeyed and num_nulls(origin, agent, old_row) = 0'))
   using relation, overwrite;
 end
 $$;

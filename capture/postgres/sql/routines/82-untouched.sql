@@ -58,14 +58,7 @@ $$;
 create or replace function belay.cascades_into_code(relations oid[])
 returns boolean
 language sql stable as $$
-  with recursive reached (relation) as (
-    select unnest(relations)
-    union
-    select conrelid
-    from reached
-    join pg_constraint on confrelid = relation and (confdeltype not in ('a', 'r') or confupdtype not in ('a', 'r'))
-  )
-  select exists (select from reached where not belay.is_plain(relation))
+  select exists (select from unnest(belay.with_cascades(relations)) relation where not belay.is_plain(relation))
 $$;
 
 -- The reversal of the chosen images, or null where it will not do. It has to run before the transaction turns capture on.

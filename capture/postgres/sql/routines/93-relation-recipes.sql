@@ -65,7 +65,8 @@ language sql as $$
     'oid', relation::bigint, 'name', relation::regclass::text, 'schema', nspname, 'table', relname, 'kind', relkind,
     'file', relfilenode::bigint, 'writes', belay.rows_counted(relation),
     'identity', belay.identity_of(relation), 'armed', belay.is_armed(relation),
-    'readable', relispopulated and has_table_privilege(relation, 'select') and not row_security_active(relation),
+    'readable', relispopulated and has_table_privilege(relation, 'select') and not row_security_active(relation)
+      and case when exists (select from belay.agent_lacks(array[relation])) then not belay.runs_agents_code(array[relation]) else true end,
     'triggerStamp', (select string_agg(concat(ctid, xmin), '' order by tgname) from pg_trigger where tgrelid = relation and tgname in ('belay_capture', 'belay_truncate')),
     'key', array(select name from belay.key_columns(relation)),
     'columns', (

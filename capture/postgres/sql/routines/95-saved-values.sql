@@ -28,14 +28,25 @@ language sql immutable as $$
     (source ->> 'tx')::bigint, (source ->> 'step')::integer, (source ->> 'table')::oid, phase)
 $$;
 
+-- A statement about a table and its saved sets, with the rights that the table's code may have.
+create or replace function belay.with_saved_sql(
+  relation oid, source jsonb, statement text, columns text, writes boolean default false, types oid[] default '{}')
+returns text
+language sql stable as $$
+  select belay.with_rights_sql(array[relation], statement, columns,
+    case when source is null then '{}' else array[belay.saved_sql(source, 'before'), belay.saved_sql(source, 'after')] end,
+    'position bigint, cells text[]', writes, types)
+$$;
+
 create or replace function belay.rows_digest(relation regclass, names text[])
 returns text
 language plpgsql set row_security = off set search_path = pg_catalog, pg_temp as $$
 declare
   digest text;
 begin
-  execute format($sql$select count(*) || ':' || coalesce(sum(%s), 0) from only %s t$sql$,
-    belay.hash_sql('t', names), relation) into digest;
+  execute belay.with_rights_sql(array[relation],
+    format($sql$select count(*) || ':' || coalesce(sum(%s), 0) from only %s t$sql$, belay.hash_sql('t', names), relation), 'digest text')
+  into digest;
   return digest;
 end
 $$;
@@ -47,18 +58,22 @@ create or replace function belay.save_rows(source jsonb, phase text, names text[
 returns bigint
 language plpgsql set row_security = off as $$
 declare
+  relation regclass := (source ->> 'table')::oid;
   bytes bigint;
 begin
   execute format($sql$
     with saved as (
       insert into belay.saved_row
-      select $1, $2, $3, $4, row_number() over (%s), %s from only %s t
+      select $1, $2, $3, $4, * from (%s) numbered
       returning pg_column_size(cells) as size)
     select coalesce(sum(size), 0) from saved
     $sql$,
-    case when ordered_by is not null then format('order by %s, t.ctid', belay.hash_sql('t', ordered_by)) end,
-    concat(belay.cells_sql('t', names), case when hashed <> '{}' then format(' || %s::text', belay.hash_sql('t', hashed)) end),
-    (source ->> 'table')::oid::regclass)
+    belay.with_rights_sql(array[relation],
+      format('select row_number() over (%s), %s from only %s t',
+        case when ordered_by is not null then format('order by %s, t.ctid', belay.hash_sql('t', ordered_by)) end,
+        concat(belay.cells_sql('t', names), case when hashed <> '{}' then format(' || %s::text', belay.hash_sql('t', hashed)) end),
+        relation),
+      'position bigint, cells text[]'))
   into bytes
   using (source ->> 'tx')::bigint, (source ->> 'step')::integer, (source ->> 'table')::oid, phase;
   return bytes;
@@ -85,10 +100,11 @@ language plpgsql as $$
 declare
   reinterpreted boolean;
 begin
-  execute format(
-    'select exists (select from (%s) b join (%s) a using (position) where belay.text_of(b.cells[$1]::%s::%s) is distinct from a.cells[$2])',
-    belay.saved_sql(source, 'before'), belay.saved_sql(source, 'after'), old_type, new_type)
-  into reinterpreted using before_slot, after_slot;
+  execute belay.with_saved_sql((source ->> 'table')::oid, source, format(
+      'select exists (select from (%s) b join (%s) a using (position) where belay.text_of(b.cells[%s]::%s::%s) is distinct from a.cells[%s])',
+      belay.saved_sql(source, 'before'), belay.saved_sql(source, 'after'), before_slot, old_type, new_type, after_slot),
+    'reinterpreted boolean', types => array[old_type::regtype, new_type::regtype])
+  into reinterpreted;
   return reinterpreted;
 exception when cannot_coerce or data_exception or integrity_constraint_violation then
   return true;

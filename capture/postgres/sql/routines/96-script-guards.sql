@@ -16,12 +16,16 @@ declare
   reads_otherwise text := format(
     'select from (select belay.text_of(%1$I) as now, belay.text_of(%1$I)::%3$s as back from %2$s offset 0) v
      where belay.text_of(back) <> now', name, relation, old_type);
+  types oid[] := array[old_type::regtype, to_regtype(new_type)];
   spoiled boolean;
 begin
   begin
-    execute format('select exists (%s and belay.text_of(back::%s) <> now)', reads_otherwise, new_type) into spoiled;
+    execute belay.with_rights_sql(array[relation],
+      format('select exists (%s and belay.text_of(back::%s) <> now)', reads_otherwise, new_type), 'spoiled boolean', types => types)
+    into spoiled;
   exception when cannot_coerce or data_exception then
-    execute format('select exists (%s)', reads_otherwise) into spoiled;
+    execute belay.with_rights_sql(array[relation], format('select exists (%s)', reads_otherwise), 'spoiled boolean', types => types)
+    into spoiled;
   end;
   if spoiled and belay.note('overwrite') is null then
     perform belay.in_the_way(format('%s.%I now holds a value that %s cannot', relation, name, old_type));
@@ -43,10 +47,11 @@ language plpgsql set row_security = off set search_path = pg_catalog, pg_temp as
 declare
   written boolean;
 begin
-  execute format(
-    'select exists (select belay.text_of(t.%2$I) from only %1$s t where belay.text_of(t.%2$I) is distinct from $1 %3$s)', relation, name,
-    case when slot is not null then format('except all select cells[%s] from (%s) saved', slot, belay.saved_sql(source, 'after')) end)
-  into written using filler;
+  execute belay.with_saved_sql(relation, source, format(
+      'select exists (select belay.text_of(t.%2$I) from only %1$s t where belay.text_of(t.%2$I) is distinct from %3$L %4$s)', relation, name, filler,
+      case when slot is not null then format('except all select cells[%s] from (%s) saved', slot, belay.saved_sql(source, 'after')) end),
+    'written boolean')
+  into written;
   if written then
     perform belay.in_the_way(format('others have written to %s.%I', relation, name));
   end if;
@@ -86,8 +91,8 @@ begin
       and belay.note('overwrite') is null
   loop
     -- Inside an array or another type, any value at all might hold one.
-    execute format('select exists (select from only %s t where num_nulls((t.%I)%s) = 0)',
-      used.relation, used.attname, case when used.direct then '.' || attribute end)
+    execute belay.with_rights_sql(array[used.relation], format('select exists (select from only %s t where num_nulls((t.%I)%s) = 0)',
+      used.relation, used.attname, case when used.direct then '.' || attribute end), 'written boolean')
     into written;
     if written then
       perform belay.in_the_way(format('%s.%I may hold values in the new attribute %s', used.relation, used.attname, attribute));

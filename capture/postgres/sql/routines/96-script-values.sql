@@ -1,9 +1,11 @@
 -- Putting saved values back. Stored inverses call these by name.
 
+drop function if exists belay.write_quietly(regclass, text);
+
 -- The table is locked against everyone by then, so switching its triggers off costs no one anything.
-create or replace function belay.write_quietly(relation regclass, statement text)
+create or replace function belay.write_quietly(relation regclass, source jsonb, statement text)
 returns void
-language plpgsql set row_security = off set search_path = pg_catalog, public, pg_temp as $$
+language plpgsql set row_security = off set search_path = pg_catalog, pg_temp as $$
 declare
   switches text[];
   restores text[];
@@ -18,11 +20,18 @@ begin
   ) active (kind, name, state)
   where state <> 'D';
 
-  foreach switch in array switches || statement || restores loop
+  foreach switch in array coalesce(switches, '{}') loop
     execute switch;
-    if switch = statement and belay.has_deferrable_triggers(array[relation::oid]) then
-      set constraints all immediate;
-    end if;
+  end loop;
+  statement := belay.with_saved_sql(relation, source, statement, null, writes => true);
+  perform set_config('search_path', belay.admins_path_for(array[relation]), true);
+  execute statement;
+  perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+  if belay.has_deferrable_triggers(array[relation::oid]) then
+    perform belay.fire_deferred('pg_catalog, public, pg_temp');
+  end if;
+  foreach switch in array coalesce(restores, '{}') loop
+    execute switch;
   end loop;
 end
 $$;
@@ -36,13 +45,13 @@ $$;
 create or replace function belay.clear_rows(relation regclass)
 returns void
 language sql as $$
-  select belay.write_quietly(relation, format('delete from only %s', relation))
+  select belay.write_quietly(relation, null, format('delete from only %s', relation))
 $$;
 
 create or replace function belay.restore_rows(relation regclass, source jsonb, names text[])
 returns void
 language sql as $$
-  select belay.write_quietly(relation, format('insert into %s %s overriding system value select %s from (%s) saved',
+  select belay.write_quietly(relation, source, format('insert into %s %s overriding system value select %s from (%s) saved',
     relation, '(' || string_agg(quote_ident(name), ', ' order by n) || ')',
     string_agg(format('cells[%s]::%s', n, belay.column_type(relation, name)), ', ' order by n), belay.saved_sql(source, 'before')))
   from unnest(names) with ordinality c (name, n)
@@ -59,7 +68,7 @@ $$;
 create or replace function belay.merge_rows(relation regclass, source jsonb, names text[], key text[])
 returns void
 language sql as $$
-  select belay.write_quietly(relation, concat(
+  select belay.write_quietly(relation, source, concat(
     'update only ' || relation || ' t set '
       || string_agg(format('%I = %s', name, value), ', ') filter (where name <> all (key) and attidentity <> 'a')
       || format(' from (%s) saved where %s and saved.cells is distinct from %s; ', saved, same_key, belay.cells_sql('t', names)),
@@ -76,7 +85,7 @@ $$;
 create or replace function belay.prune_rows(relation regclass, source jsonb, names text[], key text[])
 returns void
 language sql as $$
-  select belay.write_quietly(relation, format('delete from only %s t where not exists (select from (%s) saved where %s)',
+  select belay.write_quietly(relation, source, format('delete from only %s t where not exists (select from (%s) saved where %s)',
     relation, belay.saved_sql(source, 'before'), belay.same_key_text_sql(names, key)))
 $$;
 
@@ -123,14 +132,14 @@ begin
 
   if belay.note('overwrite') is null then
     -- A saved row that is gone, beside a new one that is or may be the same row changed.
-    execute format($sql$
+    execute belay.with_saved_sql(relation, source, format($sql$
       select exists (
         select from (select %s as likeness, p.gone from (%s) p left join only %s t on t.ctid = p.location where p.gone or p.added) strays
         group by likeness having bool_or(gone) and not bool_and(gone))
       $sql$,
       case when not keyed then 'true' when others = '{}' then 'p.gone'
            else format('case when p.gone then p.after[cardinality(p.after)] else %s::text end', belay.hash_sql('t', others)) end,
-      pairs, relation)
+      pairs, relation), 'unclear boolean')
     into unclear;
     if unclear then
       perform belay.in_the_way(format('rows of %s %s, so their old values cannot be placed', relation,
@@ -138,21 +147,21 @@ begin
     end if;
 
     if rewritten is not null then
-      execute format($sql$
+      execute belay.with_saved_sql(relation, source, format($sql$
         select string_agg(clash, '; ') from (
-          select format('(%%s)=(%%s): %%s', $1, array_to_string(%4$s, ', '), coalesce(%1$s)) as clash
+          select format('(%%s)=(%%s): %%s', %5$L, array_to_string(%4$s, ', '), coalesce(%1$s)) as clash
           from (%2$s) p join only %3$s t on t.ctid = p.location
           where coalesce(%1$s) is not null
           limit 5) clashes
-        $sql$, rewritten, pairs, relation, belay.cells_sql('t', matched))
-      into clash using array_to_string(matched, ', ');
+        $sql$, rewritten, pairs, relation, belay.cells_sql('t', matched), array_to_string(matched, ', ')), 'clash text')
+      into clash;
     end if;
     if clash is not null then
       perform belay.in_the_way(format('in %s, values were written since that cannot be converted back: %s', relation, clash));
     end if;
   end if;
 
-  perform belay.write_quietly(relation, format(
+  perform belay.write_quietly(relation, source, format(
     'update only %s t set %s from (%s) p where t.ctid = p.location',
     relation, assignments, pairs));
 end

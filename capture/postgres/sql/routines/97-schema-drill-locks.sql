@@ -35,11 +35,12 @@ create or replace function belay.check_reads_back(relation regclass, constraint_
 returns boolean
 language plpgsql set client_min_messages = error set standard_conforming_strings = on as $$
 declare
-  copy text := format('belay.%I', 'copy_' || pg_backend_pid());
+  -- Reading a check can run a domain's code, and the agents' role has no place but pg_temp for the copy.
+  copy text := format('%s.%I', case when belay.runs_agents_code(array[relation]) then 'pg_temp' else 'belay' end, 'copy_' || pg_backend_pid());
   same boolean;
 begin
-  execute format('create table %s (like %s)', copy, relation);
-  execute format('alter table %s add constraint copied %s', copy, definition);
+  execute belay.with_rights_sql(array[relation],
+    format('create table %1$s (like %2$s); alter table %1$s add constraint copied %3$s', copy, relation, definition), null, writes => true);
   select pg_get_constraintdef(oid, true) = pg_get_constraintdef(constraint_id, true) || ' NOT VALID' into same
   from pg_constraint where conrelid = copy::regclass and conname = 'copied';
   raise sqlstate 'BL000';

@@ -1,11 +1,36 @@
 -- Running the inverse of a schema change, in earnest or as a drill.
 
+-- DDL runs the expressions that it adds or checks, so under a lesser role it runs as that role, which made the change.
+-- Left to Belay's role are its own routines, which see to that themselves, and the statements that run nothing.
+create or replace function belay.run_script_item(statement text)
+returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+  path constant text := 'pg_catalog, public, pg_temp';
+  own text := substring(statement from $re$^select belay\.(?:[^';]|'[^']*')*$re$);
+begin
+  if belay.agent_role() is null then
+    perform set_config('search_path', path, true);
+    execute statement;
+  elsif own is not null then
+    execute own;
+    if own <> statement then
+      perform belay.run_script_item(ltrim(substr(statement, length(own) + 1), '; '));
+    end if;
+  elsif statement ~ '^(drop (?!table )|comment on |grant |revoke |alter publication |CREATE TRIGGER (?!.* WHEN ))' then
+    execute statement;
+  else
+    perform from belay.as_agent(statement, null, null, path, true) t (nothing text);
+  end if;
+end
+$$;
+
 -- Runs a script stage by stage. A statement that fails is tried again whenever others have made headway, which
 -- settles the order of dependencies without knowing them. Returns those that still fail, with their errors.
 create or replace function belay.run_script(stages jsonb, waiting jsonb default '[]')
 returns jsonb
 language plpgsql set check_function_bodies = off set client_min_messages = error
-  set search_path = pg_catalog, public, pg_temp set standard_conforming_strings = on set default_tablespace = '' as $$
+  set search_path = pg_catalog, pg_temp set standard_conforming_strings = on set default_tablespace = '' as $$
 declare
   stage jsonb;
   item jsonb;
@@ -17,7 +42,7 @@ begin
       failed := '[]';
       for item in select jsonb_array_elements(waiting) loop
         begin
-          execute item ->> 'sql';
+          perform belay.run_script_item(item ->> 'sql');
         exception
           when sqlstate 'BL001' or lock_not_available or deadlock_detected or serialization_failure then raise;
           when others then failed := failed || (item || jsonb_build_object('error', sqlerrm));
@@ -69,7 +94,7 @@ begin
       if belay.apply_moves(written, 'select * from belay.own_moves(%s)') then
         set local session_replication_role = origin;
       end if;
-      set constraints all immediate;
+      perform belay.fire_deferred();
     end if;
     waiting := belay.run_script_alone(request -> 'afterRows', waiting);
 
