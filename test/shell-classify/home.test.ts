@@ -1,9 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { classifyWrite } from "../../gateway/shell/classify/classify.ts";
 import { makeProject } from "./project.ts";
 
-const { root, kinds } = makeProject();
+const { root, kinds, context } = makeProject();
 const home = join(root, "var/belay");
 mkdirSync(home, { recursive: true });
 writeFileSync(join(home, "gateway.json"), "{}");
@@ -41,4 +42,11 @@ test("a worktree that is given by its name is judged where it lies", () => {
   expect(kinds("git worktree remove --force app-fix")).toEqual(["outside"]);
   expect(kinds("git worktree move app-fix here")).toEqual(["outside"]);
   expect(kinds("git worktree remove --force trees/other")).toEqual([]);
+});
+
+test("a file tool may list the project and read the policy, but not the gateway's record", () => {
+  const policy = join(root, "todo.txt");
+  const pauses = (path: string) =>
+    classifyWrite(path, "select", { ...context, ownPaths: [home, policy], secretPaths: undefined }).pauses.length;
+  expect([root, policy, join(home, "gateway.json")].map(pauses)).toEqual([0, 0, 1]);
 });

@@ -32,7 +32,10 @@ function toolOf(name: unknown, input: Fields): ToolCall | undefined {
     const paths = [input.include, input.paths]
       .flat()
       .flatMap((glob) => textOf(glob)?.replace(/[^/]*[*?{[].*/s, "") ?? []);
-    return { tool: name, files: paths.map((path) => ({ op: "select", path: path || "." })) };
+    return searchCall(
+      {},
+      paths.map((path) => path || "."),
+    );
   }
   if (name !== SHELL_TOOL) return fileCall(FILE_TOOLS, name, input);
   return {

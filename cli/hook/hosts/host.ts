@@ -72,16 +72,11 @@ export function agentOf({ agent_id, agent_type }: Fields): HostEvent["agent"] {
 }
 
 /** A host's search tool, as the command that would read the same files. */
-export function searchCall(input: Fields): ToolCall {
+export function searchCall(
+  input: Fields,
+  paths = [textOf(input.path ?? input.dir_path ?? input.file_path) ?? "."],
+): ToolCall {
   const glob = textOf(input.glob ?? input.include_pattern ?? input.include);
-  const words = [
-    "rg",
-    "--hidden",
-    ...(glob ? ["--glob", glob] : []),
-    "-e",
-    ".",
-    "--",
-    textOf(input.path ?? input.dir_path ?? input.file_path) ?? ".",
-  ];
+  const words = ["rg", "--hidden", ...(glob ? ["--glob", glob] : []), "-e", ".", "--", ...paths];
   return { shell: "bash", command: words.map(shellWord).join(" ") };
 }

@@ -41,6 +41,6 @@ export function classifyWrite(path: string, op: FileOp, context: CommandContext)
   const { HOME } = context.env;
   const file = HOME ? path.replace(/^~(?=\/|$)/, () => HOME) : path;
   return survey(path, "the tool", { ...context, cwdIsCertain: true }, (call) =>
-    op === "select" ? call.read(file) : call.change(op, [file]),
+    op === "select" ? call.see("file", [file]) : call.change(op, [file]),
   );
 }

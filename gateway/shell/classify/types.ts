@@ -13,7 +13,7 @@ export interface CommandContext {
   allow: readonly RegExp[];
   /** Belay's home, key, policy and settings files, and its installation. */
   ownPaths: readonly string[];
-  /** Those of them that hold a password, a key or an image. A folder stands for all that is in it. By default, all of them. */
+  /** Those of them that hold a password, a key or an image, with all beneath. Some are also known by their names. */
   secretPaths?: readonly string[];
 }
 

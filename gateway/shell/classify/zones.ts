@@ -7,6 +7,7 @@ export type Zone = "sink" | "socket" | "device" | "root" | "scratch" | "outside"
 
 const SINKS = /^\/(dev\/(null|zero|full|u?random|tty|std(in|out|err)|fd\/\d+)|proc\/self\/fd\/\d+)$/;
 const TEMP_FOLDERS = ["/tmp", "/var/tmp", "/dev/shm"];
+const SECRET_NAMES = /\.(key|pem)$|^(gateway\.json|ledger\.sqlite.*|files|dumps)$/;
 const HOOK_SETTINGS = list(`.claude/settings.json .claude/settings.local.json .codex/hooks.json .codex/config.toml
   .cursor/hooks.json .gemini/settings.json`);
 
@@ -19,7 +20,7 @@ export class Zones {
   private readonly secrets: string[];
 
   constructor(
-    { root, env, ownPaths, secretPaths = ownPaths }: CommandContext,
+    { root, env, ownPaths, secretPaths = [] }: CommandContext,
     private readonly disk: Disk,
   ) {
     const real = (path?: string) => (path?.startsWith("/") ? disk.canonical(path) : undefined);
@@ -31,7 +32,8 @@ export class Zones {
     this.temps = [...(isSane ? [custom] : []), ...TEMP_FOLDERS.map((folder) => disk.canonical(folder))];
     // A link to one of Belay's files matters as much as the file. Its own source tree is a project like any other.
     this.own = ownPaths.flatMap((path) => [path, disk.canonical(path)]).filter((path) => !isWithin(path, this.root));
-    this.secrets = secretPaths
+    const inOwn = ownPaths.flatMap((path) => [path, ...disk.names(path).map((name) => join(path, name))]);
+    this.secrets = [...secretPaths, ...inOwn.filter((path) => SECRET_NAMES.test(basename(path)))]
       .map((path) => disk.canonical(path))
       .filter((path) => !isWithin(path, this.root) && !this.isTemp(path) && path !== this.home);
   }

@@ -1,5 +1,5 @@
 import type { Call, Family } from "../call.ts";
-import { DOWNLOAD, isUnknown, list } from "../text.ts";
+import { BELOW, DOWNLOAD, isUnknown, list } from "../text.ts";
 import { isBucket, isDownload, type StoreClient } from "./stores.ts";
 import { isRehearsal, subcommands } from "./subcommands.ts";
 import { valuesOf } from "./tools.ts";
@@ -116,8 +116,18 @@ function api(call: Call): void {
 /** Opening a pull request or an issue, like pushing a branch, takes nothing away. */
 const forge = hosted(/^((pr|mr|issue) (create|checkout)|repo clone|(run|release) download|browse|auth token) /);
 
+function az(call: Call): void {
+  const batch = /^storage (?:blob|file) download(-batch)? /.exec(`${call.args.join(" ")} `);
+  if (!batch) return hosted()(call);
+  for (const path of valuesOf(call, "-f --file -d --destination --dest"))
+    call.write(batch[1] ? `${path}/${BELOW}` : path, DOWNLOAD);
+  if (call.args[1] === "file") call.change("within", ["."]);
+  call.output = DOWNLOAD;
+}
+
 export const cloud: Family = {
   aws,
+  az,
   "gh glab": (call) => (call.args[0] === "api" ? api(call) : forge(call)),
   gcloud: (call) => (isDownload(call, GCLOUD) ? undefined : hosted(/^(auth (print-\S+|login)|login) /)(call)),
   "terraform tofu terragrunt": hosted(
@@ -141,6 +151,6 @@ export const cloud: Family = {
     if (!call.args.some((arg) => /^(--check|-C|--syntax-check|--list-\w+|ping)$/.test(arg)))
       call.pause("remote", `${call.name} changes other machines`);
   },
-  [`az bq doctl hcloud linode-cli vultr-cli scw oci ibmcloud fly flyctl render eksctl kops argocd flux nomad consul vault
+  [`bq doctl hcloud linode-cli vultr-cli scw oci ibmcloud fly flyctl render eksctl kops argocd flux nomad consul vault
     etcdctl neon neonctl pscale turso  b2 twilio paddle databricks dokku cf velero`]: hosted(),
 };

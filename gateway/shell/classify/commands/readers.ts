@@ -5,7 +5,7 @@ import type { Call, Family } from "../call.ts";
 import type { Options } from "../options.ts";
 import { BELOW, CONSENT, DOWNLOAD, hasMarks, matches, NAME, shown, STAR, unknown, withWildcards } from "../text.ts";
 
-const LISTERS = /^(tree|stat|du|df|eza|exa|lsattr|getfacl|namei|file|wc|cloc|tokei)$/;
+const LISTERS = /^(tree|stat|du|df|eza|exa|lsattr|getfacl|namei|wc|cloc|tokei)$/;
 
 /** What a reader has been given, as far as it is known. */
 function material(call: Call, files: string[]): string {
