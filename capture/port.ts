@@ -91,6 +91,8 @@ export interface UndoPlan {
   notes: string[];
   /** What will remove images that it needs, before their expiry. */
   threats?: string[];
+  /** The actions of which an image has gone by accident, where the resource can tell which they are. */
+  damaged?: string[];
   /** The first `conflictCount` or 1,000, whichever is fewer. Under `skip` these are what is left as it is. */
   conflicts: Conflict[];
   conflictCount: number;

@@ -3,12 +3,12 @@ import { digestOf } from "./chain.ts";
 import type { Action } from "./records.ts";
 import type { Tables } from "./tables.ts";
 
-export type ActionRow = Omit<Selectable<Tables["action"]>, "position">;
+export type ActionRow = Omit<Selectable<Tables["action"]>, "position" | "isDamaged">;
 
 /** The newest entry of these kinds about an action describes its row. */
 export const ACTION_KINDS = ["verdict", "undo", "redo", "erasure", "amendment"] as const;
 
-/** Every column of the row but its expiry, itself or as a digest. */
+/** Every column of the row but its expiry and the monitor's finding, itself or as a digest. */
 export function sealOf({ run, at, status, score, rowCount, images, statements, salt, detail }: ActionRow) {
   const statementsDigest = statements === null ? null : digestOf(`${salt}${statements}`);
   return { run, at, status, score, rowCount, images, statementsDigest, recordDigest: digestOf(detail) };

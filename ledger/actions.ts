@@ -22,9 +22,9 @@ export function toAction(row: Selectable<Tables["action"]>): Action {
   const statements = JSON.parse(row.statements ?? "[]");
   const action: Action = { id, run, at, status, score, images, statements, ...JSON.parse(row.detail) };
   if (expiresAt) action.expiresAt = expiresAt;
-  const erasure = IN_EFFECT.includes(status) && erasureOf(action);
-  if (!erasure) return action;
-  return { ...action, ...ceiling(0), reasons: [erasure, ...(bandOf(score) === "automatic" ? [] : action.reasons)] };
+  const loss = erasureOf(action) ?? (row.isDamaged && "one of its images is missing or damaged");
+  if (!loss || !IN_EFFECT.includes(status)) return action;
+  return { ...action, ...ceiling(0), reasons: [loss, ...(bandOf(score) === "automatic" ? [] : action.reasons)] };
 }
 
 export function actionsWithin(store: Store, { runs, action, since }: ActionScope) {
@@ -85,6 +85,24 @@ export function actionRecords({ store, scrub }: Storage) {
         .where("id", "not in", store.selectFrom("journalAction").select("action"))
         .executeTakeFirstOrThrow();
       return count;
+    },
+
+    /** Replaces the monitor's list of the run's actions that have lost an image. */
+    async setDamaged(run: string, ids: readonly string[]): Promise<void> {
+      const known = store.selectFrom("action").select("id").where("run", "=", run).where("isDamaged", "is not", null);
+      const [was, is] = [new Set((await known.execute()).map(({ id }) => id)), new Set(ids)];
+      const mark = async (changed: string[], isDamaged: 1 | null) => {
+        for (const batch of chunks(changed))
+          await store.updateTable("action").set({ isDamaged }).where("id", "in", batch).execute();
+      };
+      await mark(
+        [...is].filter((id) => !was.has(id)),
+        1,
+      );
+      await mark(
+        [...was].filter((id) => !is.has(id)),
+        null,
+      );
     },
 
     /** A statement can hold the very values that its images do. */

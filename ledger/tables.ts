@@ -21,6 +21,7 @@ export interface Tables {
     statements: string | null;
     salt: string | null;
     expiresAt: string | null;
+    isDamaged: Generated<1 | null>;
     detail: string;
   };
   entry: Record<"at" | "kind" | "subject" | "evidence" | "previous" | "hash", string> & {

@@ -36,6 +36,7 @@ async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseli
     onConflict: "abort",
     definitionsOnly: true,
   });
+  await ledger.setDamaged(run, plan.damaged ?? []);
   // What never had an inverse is part of the baseline.
   const decay = plan.conflicts.filter(({ kind }) => kind !== "no-inverse");
   const losses = LOSSES.flatMap((wanted) => decay.filter(({ kind }) => kind === wanted));

@@ -7,6 +7,7 @@ const sum = (counts: number[]) => counts.reduce((total, count) => total + count,
 
 export function joinPlans(plans: UndoPlan[]): UndoPlan {
   const threats = [...new Set(plans.flatMap((plan) => plan.threats ?? []))];
+  const damaged = plans.flatMap((plan) => plan.damaged ?? []);
   return {
     actions: sum(plans.map(({ actions }) => actions)),
     tables: plans.flatMap(({ tables }) => tables),
@@ -15,6 +16,7 @@ export function joinPlans(plans: UndoPlan[]): UndoPlan {
     schema: plans.flatMap(({ schema }) => schema),
     notes: plans.flatMap(({ notes }) => notes),
     ...(threats.length > 0 && { threats }),
+    ...(damaged.length > 0 && { damaged }),
     conflicts: plans.flatMap(({ conflicts }) => conflicts).slice(0, MOST_CONFLICTS),
     conflictCount: sum(plans.map(({ conflictCount }) => conflictCount)),
     blocked: plans.some(({ blocked }) => blocked),

@@ -7,6 +7,7 @@ import type { ProtectedDatabase } from "../capture/postgres/database.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { MonitorState } from "../ledger/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
+import { eraseSetAside } from "./backup/set-aside.ts";
 import { checkRuns } from "./monitor.ts";
 import type { Planner } from "./remembered-plans.ts";
 import { joinPlans } from "./resources.ts";
@@ -26,6 +27,7 @@ interface UpkeepOptions {
 
 const DRAIN_MS = 500;
 const LONGEST_PRUNE_PAUSE_MS = 60_000;
+const SET_ASIDE_PAUSE_MS = 3600e3;
 
 /** Whatever any process does shows in the ledger: as a new entry, or as work in progress. */
 function followLedger(ledger: Ledger): () => Promise<void> {
@@ -80,6 +82,9 @@ export function startUpkeep({ ledger, database, journal, settings, log, onAlert,
     repeat("prune expired images", Math.min(LONGEST_PRUNE_PAUSE_MS, retentionMs / 2), log, () =>
       // In turn, and not by one alone, since each home has images of its own.
       ledger.isShared ? ledger.withLease("prune", prune) : prune(),
+    ),
+    repeat("prune the ledgers that a restore replaced", SET_ASIDE_PAUSE_MS, log, () =>
+      eraseSetAside(settings.home, { now: new Date() }),
     ),
     repeat("check that runs can still be undone", monitorMs, log, async () => {
       const results = await states();

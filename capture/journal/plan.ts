@@ -27,6 +27,7 @@ export interface JournalPlan {
   left: StoredChange[];
   conflicts: Conflict[];
   threats: string[];
+  damaged: string[];
   blocked: boolean;
   /** Actions with changes that are planned for, and not yet on record. */
   ongoing: OngoingAction[];
@@ -146,6 +147,7 @@ async function planKind(
   });
 
   const conflicts = examined.flatMap(({ conflict }) => conflict ?? []);
+  const damaged: string[] = [];
   const steps = new Map(examined.flatMap(({ step }) => (step ? [[step.move.target, step] as const] : [])));
   // A move that is left out can stand in the way of another: a file that stays keeps its folder.
   for (let size = -1; size !== steps.size;) {
@@ -154,11 +156,14 @@ async function planKind(
     for (const obstacle of await driver.obstacles(moves, recorded)) {
       const step = steps.get(obstacle.target);
       if (step) conflicts.push(conflictAt(step, obstacle));
+      const isLoss = obstacle.kind === "images-gone" || obstacle.kind === "record-lost";
+      const holder = step?.move.changes[0]?.action;
+      if (isLoss && holder && request.direction === "undo") damaged.push(holder);
       steps.delete(obstacle.target);
     }
     if (request.onConflict !== "skip") break;
   }
-  return { steps: [...steps.values()], conflicts };
+  return { steps: [...steps.values()], conflicts, damaged };
 }
 
 function lostConflict({ id, images }: JournalAction): Conflict {
@@ -207,11 +212,12 @@ export async function planReversal(
   for (const action of await ledger.journal.actionsElsewhere(request))
     if ((action.status === "undone") !== undoing) conflicts.push(distantConflict(action));
   let steps: Step[] = [];
-  const threats: string[] = [];
+  const [threats, damaged] = [[] as string[], new Set<string>()];
   for (const [kind, changes] of grouped(due, (change) => change.kind)) {
     const recorded = all.filter((change) => change.kind === kind);
     const planned = await planKind(ledger, kind, await driverOf(kind), changes, request, recorded);
     steps = steps.concat(planned.steps);
+    for (const action of planned.damaged) damaged.add(action);
     if (undoing) threats.push(...((await threatsTo(planned.steps, inScope)) ?? []));
     for (const conflict of planned.conflicts) conflicts.push(conflict);
   }
@@ -222,6 +228,7 @@ export async function planReversal(
     left: undoing ? due.filter((change) => !moved.has(change)) : all.filter(({ progress }) => progress === "skipped"),
     conflicts,
     threats,
+    damaged: [...damaged],
     blocked: conflicts.length > 0 && request.onConflict !== "skip",
     ongoing,
   };

@@ -12,7 +12,7 @@ export function rowChange(driver: Driver, target: string, from: unknown, to: unk
   return { table: place, key, from: was, to: becomes && { ...becomes, ...Object.fromEntries(gone) } };
 }
 
-export function summarise({ actions, steps, conflicts, threats, blocked }: JournalPlan): UndoPlan {
+export function summarise({ actions, steps, conflicts, threats, damaged, blocked }: JournalPlan): UndoPlan {
   const places = new Map<string, PlaceCount>();
   const sample: RowChange[] = [];
   for (const { driver, move } of steps.filter(({ arrived }) => !arrived)) {
@@ -31,6 +31,7 @@ export function summarise({ actions, steps, conflicts, threats, blocked }: Journ
     schema: [],
     notes: [],
     ...(threats.length > 0 && { threats }),
+    ...(damaged.length > 0 && { damaged }),
     conflicts: conflicts.slice(0, MOST_CONFLICTS),
     conflictCount: conflicts.length,
     blocked,

@@ -52,7 +52,7 @@ export const inVault = (object: StoredObject): StoredObject => ({ ...object, gra
 
 /** Copies it to the vault. The tags stay in its state alone, where no lifecycle rule can match them. */
 export async function saveImage(access: Access, ref: ObjectRef, object: StoredObject, action: string) {
-  const [from, to] = [sourceOf(ref, object), access.vault.newImage(action)];
+  const [from, to] = [sourceOf(ref, object), access.vault.newImage(action, access.retentionMs)];
   const as = { ...inVault(object), tags: [], encryption: {} };
   const written = await access.vault.encrypted(object.encryption, (encryption) =>
     access.copier.copy({ from, to, as: { ...as, encryption } }),

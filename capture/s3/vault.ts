@@ -94,7 +94,11 @@ export class Vault {
   checkFormat = async (): Promise<boolean> => (await this.read(FORMAT_KEY)) !== undefined;
 
   mayHold = (key: string): boolean => /^v\d+\/(actions|scratch)\//.test(key);
-  newImage = (action: string): ObjectRef => ({ bucket: this.bucket, key: `${ACTIONS}${action}/${randomUUID()}` });
+  /** Its name ends in its expiry, for the sweep of a gateway that knows nothing else of it. */
+  newImage = (action: string, keptMs = 0): ObjectRef => ({
+    bucket: this.bucket,
+    key: `${ACTIONS}${action}/${randomUUID()}.until-${Date.now() + keptMs}`,
+  });
   recordKey = (action: string): string => `${ACTIONS}${action}/${RECORD}`;
   checkpointKey = (installation: string): string => `${ROOT}checkpoints/${installation}.json`;
   uploadKey = ({ bucket, key }: ObjectRef, id: string): string =>
@@ -151,8 +155,9 @@ export class Vault {
       const old = page.filter(({ modified }) => modified < before);
       await this.#remove(old.filter(({ key }) => /^v\d+\/(scratch|uploads)\//.test(key)));
       for (const { key, modified } of page.filter((entry) => entry.key.startsWith(ACTIONS))) {
-        const [action = "", name] = key.slice(ACTIONS.length).split("/");
-        (name === RECORD || modified >= before ? recorded : stale).add(action);
+        const [action = "", name = ""] = key.slice(ACTIONS.length).split("/");
+        const isDue = modified < before && Number(name.split(".until-")[1] ?? 0) <= Date.now();
+        (name === RECORD || !isDue ? recorded : stale).add(action);
       }
     }
     for (const action of stale) if (!recorded.has(action) && !(await isKept(action))) await this.erase([action]);

@@ -1,4 +1,5 @@
 import { counted, printable } from "../../base/text.ts";
+import { eraseSetAside } from "../../recovery/backup/set-aside.ts";
 import { forgetRun } from "../../recovery/retention.ts";
 import { manifestsIn } from "../manifests.ts";
 import { compareStores } from "../keepers.ts";
@@ -16,6 +17,7 @@ export async function forget(options: GlobalOptions & { yes?: boolean }, id: str
   const manifests = await manifestsIn(workspace, false);
   await manifests.withdraw(await ledger.family(id)).finally(() => manifests.close());
   const actions = await forgetRun(ledger, resources, id);
+  await eraseSetAside(workspace.settings.home, { runs: await ledger.family(id) });
   report(options, { id, actions }, () => [
     `Erased the images of ${counted(actions, "action")}. ${id} can no longer be undone.`,
   ]);

@@ -9,6 +9,7 @@ import { readMembership } from "../../ledger/membership.ts";
 import { catchUpKeys } from "../fence/keys.ts";
 import { LEDGER_MEMBER, type Unpacked } from "./archive.ts";
 import { homeKeepers } from "./backup.ts";
+import { SET_ASIDE } from "./set-aside.ts";
 
 /** SQLite's words for a file that is past reading. */
 const CORRUPT = /file is not a database|malformed/;
@@ -45,7 +46,7 @@ export async function restore(archive: Unpacked, home: string, ledgerUrl?: strin
   const succeeded = readMembership(home) ? undefined : archive.manifest.home;
   let replaced: string | undefined;
   const aside = async () =>
-    (replaced ??= await mkdtemp(join(home, `replaced-${new Date().toISOString().slice(0, 10)}-`)));
+    (replaced ??= await mkdtemp(join(home, `${SET_ASIDE}${new Date().toISOString().slice(0, 10)}-`)));
   const withLedger = async <T>(work: (ledger: Ledger) => Promise<T>): Promise<T> => {
     const ledger = await openLedger(home, ledgerUrl);
     return work(ledger).finally(() => ledger.close());

@@ -7,6 +7,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { newId } from "../../base/ids.ts";
 import { eachAction } from "../../cli/paging.ts";
+import { eraseSetAside } from "../../recovery/backup/set-aside.ts";
 import { scratchFolder } from "../support/folder.ts";
 import { action, AT, bothStores, opened } from "./stores.ts";
 
@@ -138,6 +139,27 @@ describe.each(bothStores())("in $store", ({ place }) => {
     await expect(open()).rejects.toThrow("newer Belay");
   });
 
+  test("a ledger of version 10 opens whole, and its images wait for an expiry", async () => {
+    const { open, url, direct, ledger, run } = await freshLedger();
+    await ledger.recordAction(action(run.id, { at: "2020-01-01T00:00:00.000Z", statements: ["old"] }));
+    for (const step of [
+      ...["action_with_statements", "action_erased", "action_damaged"].map((index) => `drop index ${index}`),
+      ...["expires_at", "is_damaged"].map((column) => `alter table action drop column ${column}`),
+      "create index action_with_statements on action (at) where statements is not null",
+      url ? "update version set number = 10" : "pragma user_version = 10",
+    ])
+      await direct(step);
+
+    const upgraded = await open();
+    await upgraded.eraseStatements({ now: new Date(AT), undatedBefore: new Date(AT) });
+    expect(await upgraded.keptImages()).toEqual({ actions: 1, undated: 1, first: null, last: null });
+    await upgraded.scheduleExpiry(86_400e3);
+    expect(await upgraded.actions(run.id)).toMatchObject([
+      { statements: ["old"], expiresAt: "2020-01-02T00:00:00.000Z" },
+    ]);
+    expect(await upgraded.verify()).toMatchObject({ intact: true });
+  });
+
   test("several processes can create and write one ledger at once", async () => {
     const { inAnotherProcess, open } = await place();
     const script = `
@@ -226,4 +248,17 @@ test("erased statements leave the SQLite file too", async () => {
   expect(onDisk(home)).toContain("4111-1111");
   await ledger.eraseStatements({ runs: [run.id] });
   expect(onDisk(home)).not.toContain("4111-1111");
+});
+
+test("expiry and forget reach the ledger that a restore set aside", async () => {
+  const home = scratchFolder();
+  const ledger = await opened(join(home, "replaced-2030-01-01-x"));
+  const { run } = await ledger.startRun();
+  await ledger.recordAction(action(run.id, { statements: ["due"], expiresAt: "2020-01-01T00:00:00.000Z" }));
+  await ledger.recordAction(action(run.id, { statements: ["later"], expiresAt: "2090-01-01T00:00:00.000Z" }));
+  const left = async () => (await ledger.actions(run.id)).flatMap(({ statements }) => statements);
+  await eraseSetAside(home, { now: new Date() });
+  expect(await left()).toEqual(["later"]);
+  await eraseSetAside(home, { runs: [run.id] });
+  expect(await left()).toEqual([]);
 });

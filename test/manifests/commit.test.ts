@@ -4,7 +4,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { denyApproval } from "../../authority/approvals.ts";
 import { OnFiles } from "../../gateway/prepare/kinds/on-files.ts";
 import { Manifests } from "../../gateway/prepare/manifests.ts";
+import { viewOf } from "../../gateway/prepare/view.ts";
 import { compilePolicy } from "../../policy/policy.ts";
+import { forgetRun } from "../../recovery/retention.ts";
 import { startGateway } from "../support/gateway.ts";
 import { FAILS_LIVE, inSqlite, mutation, openDesk, removal, statesOf } from "./desk.ts";
 
@@ -31,6 +33,15 @@ test("a manifest over Postgres, files and SQLite is compensated in reverse when 
     "select subject from entry where kind = 'reversal' order by seq",
   );
   expect(reversed).toEqual([ended.steps[1]?.action, ended.steps[0]?.action]);
+});
+
+test("a manifest whose images were forgotten is no longer automatic", async () => {
+  const desk = await openDesk();
+  const id = await desk.approved(removal("reports"));
+  expect(await desk.manifests.commit(id)).toMatchObject({ band: "automatic" });
+  await forgetRun(desk.ledger, await desk.parts.resources(), desk.run);
+  const view = await viewOf(desk.ledger, (await desk.ledger.manifests.find(id))!);
+  expect(view).toMatchObject({ status: "committed", band: "impossible", score: 0 });
 });
 
 test("one approval commits every part once, and the manifest is undone and redone as a whole", async () => {

@@ -203,5 +203,6 @@ test.each([
   const Key = versioned ? "k" : (await s.inVault()).find((key) => !key.endsWith(".json"));
   await s.direct.deleteObject({ Bucket, Key, VersionId });
   expect([await ceiling(), alerts]).toEqual(["impossible", ["degraded", "lost"]]);
+  expect(await s.actions()).toMatchObject([{ band: "impossible", reasons: [expect.stringContaining("missing")] }]);
   expect(await s.undo()).toMatchObject({ blocked: true, conflicts: [{ kind: "record-lost" }] });
 });

@@ -31,11 +31,13 @@ test("an image that has been altered is not restored", async () => {
 test("the sweep takes only what belongs to no action, and a newer vault is refused", async () => {
   const s = await startObjects();
   const stay = ["v1/actions/foreign/image", "v1/actions/foreign/record.json", "v1/actions/kept/image"];
-  for (const Key of [...stay, "v1/actions/orphan/image", "v1/scratch/x/object"])
+  const { vault } = s.store.access;
+  stay.push(vault.newImage("unsettled", 90 * 86_400e3).key);
+  for (const Key of [...stay, vault.newImage("orphan").key, "v1/scratch/x/object"])
     await s.direct.putObject({ Bucket: s.vault, Key, Body: "x" });
-  const sweep = (ms) => s.store.access.vault.sweep(new Date(Date.now() + ms), async (action) => action === "kept");
+  const sweep = (ms) => vault.sweep(new Date(Date.now() + ms), async (action) => action === "kept");
   await sweep(-60_000);
-  expect(await s.inVault()).toHaveLength(5);
+  expect(await s.inVault()).toHaveLength(6);
   await sweep(1000);
   expect(await s.inVault()).toEqual(stay);
   await s.direct.putObject({ Bucket: s.vault, Key: "belay-vault.json", Body: '{"version":2}' });
