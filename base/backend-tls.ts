@@ -1,6 +1,12 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { isIP } from "node:net";
-import { checkServerIdentity, type ConnectionOptions, createSecureContext, type SecureContext } from "node:tls";
+import {
+  checkServerIdentity,
+  type ConnectionOptions,
+  createSecureContext,
+  rootCertificates,
+  type SecureContext,
+} from "node:tls";
 import { messageOf, UsageError } from "./errors.ts";
 
 export const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] as const;
@@ -17,9 +23,23 @@ function fileOf(keywords: Keywords, name: string): Buffer | undefined {
   }
 }
 
-/** Undefined stands for Node's own trust store. */
-function rootsOf(keywords: Keywords): Buffer[] | undefined {
-  if (keywords.get("sslrootcert") === "system") return undefined;
+/** The file of authorities that OpenSSL would read here: on Debian, on Red Hat, and on Alpine or macOS. */
+export const systemRootsFile = (): string | undefined =>
+  [
+    process.env.SSL_CERT_FILE,
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+  ].find((file) => file && existsSync(file));
+
+export const trustsSystem = (keywords: Keywords): boolean =>
+  (keywords.get("sslrootcert") ?? (keywords.get("sslmode")?.toLowerCase() === "verify-full" && "system")) === "system";
+
+function rootsOf(keywords: Keywords): (Buffer | string)[] {
+  if (trustsSystem(keywords)) {
+    const files = [systemRootsFile(), process.env.NODE_EXTRA_CA_CERTS];
+    return [...rootCertificates, ...files.flatMap((file) => (file && existsSync(file) ? [readFileSync(file)] : []))];
+  }
   const roots = fileOf(keywords, "sslrootcert");
   // Node would take any file, and trust nothing.
   if (roots && !roots.includes("CERTIFICATE-----")) throw new UsageError("its sslrootcert holds no PEM certificate");
@@ -38,12 +58,12 @@ function contextOf(keywords: Keywords): SecureContext {
 
 /** What libpq would check under this sslmode, as options for `tls.connect`. */
 export function backendTls(host: string, sslmode: SslMode, keywords: Keywords): ConnectionOptions {
-  const roots = keywords.get("sslrootcert");
+  const roots = trustsSystem(keywords) ? "system" : keywords.get("sslrootcert");
   if (roots === "system" && sslmode !== "verify-full") {
     throw new UsageError("sslrootcert=system needs sslmode=verify-full, since anyone can get a public certificate");
   }
-  if (roots === undefined && sslmode.startsWith("verify-")) {
-    throw new UsageError(`sslmode=${sslmode} needs sslrootcert=FILE, or sslrootcert=system for public authorities`);
+  if (roots === undefined && sslmode === "verify-ca") {
+    throw new UsageError("sslmode=verify-ca needs sslrootcert=FILE; for public authorities, use sslmode=verify-full");
   }
   return {
     host,

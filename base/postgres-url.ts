@@ -1,8 +1,14 @@
 import { UsageError } from "./errors.ts";
 
 // Not `new URL`: libpq allows an empty host after a user, "#" and "?" in a password, and reads "+" as a plus.
-const SHAPE = /^postgres(?:ql)?:\/\/(?:([^@/]*)@)?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?$/s;
+const SHAPE = /^(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?:\/\/(?:([^@/]*)@)?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?$/s;
 const HOST_AND_PORT = /^(?:\[([^\]]+)\]|([^:[\]]*))(?::(.*))?$/s;
+
+/** What Prisma, node-postgres and hosts' dashboards add to a URL for their own use. */
+const OF_OTHER_CLIENTS = new Set(
+  `connection_limit pool_timeout socket_timeout statement_cache_size max_connection_lifetime
+   max_idle_connection_lifetime pgbouncer supa uselibpqcompat`.split(/\s+/),
+);
 
 const COMMAND_MARK = "#password_command=";
 
@@ -47,15 +53,34 @@ export function urlKeywords(url: string, known: ReadonlySet<string>): Map<string
   const [user, password] = splitAtFirst(login, ":");
 
   const encoded = new Map(Object.entries({ user, password, host: bracketed ?? named, port, dbname }));
+  const foreign = new Map<string, string>();
   for (const pair of query.split("&").filter(Boolean)) {
     const [rawName, value] = splitAtFirst(pair, "=");
     const name = decode(rawName);
     const label = /@|password=/.test(query) ? "one of its parameters" : `its parameter "${name}"`;
     if (value === undefined) throw new UsageError(`${label} has no "="`);
-    // JDBC's spelling, which libpq also takes.
-    if (name === "ssl" && value === "true") encoded.set("sslmode", "require");
+    if (["ssl", "sslaccept", "schema", "currentSchema"].includes(name) || OF_OTHER_CLIENTS.has(name))
+      foreign.set(name, decode(value));
     else if (known.has(name)) encoded.set(name, value);
     else throw new UsageError(`${label} is not supported; the supported ones are ${[...known].join(", ")}`);
   }
-  return new Map([...encoded].flatMap(([name, value]) => (value ? [[name, decode(value)]] : [])));
+  return inLibpqTerms(
+    new Map([...encoded].flatMap(([name, value]) => (value ? [[name, decode(value)]] : []))),
+    foreign,
+  );
+}
+
+function inLibpqTerms(keywords: Map<string, string>, foreign: Map<string, string>): Map<string, string> {
+  const [ssl, sslmode] = [foreign.get("ssl"), keywords.get("sslmode")];
+  if (ssl !== undefined && ssl !== "true") throw new UsageError('its parameter "ssl" can only be true; use sslmode');
+  if (sslmode === "no-verify" || (ssl && !sslmode?.startsWith("verify-"))) keywords.set("sslmode", "require");
+  if (foreign.get("sslaccept") === "strict" && sslmode !== "disable") keywords.set("sslmode", "verify-full");
+  const schema = foreign.get("schema");
+  const searchPath = schema && schema !== "public" ? `"${schema.replaceAll('"', '""')}"` : foreign.get("currentSchema");
+  if (searchPath)
+    keywords.set(
+      "options",
+      `${keywords.get("options") ?? ""} -c search_path=${searchPath.replaceAll(/[\s\\]/g, "\\$&")}`.trim(),
+    );
+  return keywords;
 }

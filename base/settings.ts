@@ -104,9 +104,12 @@ function webUrl(variable: Variable | undefined): string | undefined {
   throw new UsageError(`${variable.label} must be a URL that starts with http:// or https://.`);
 }
 
-/** A comma inside braces belongs to its glob. */
+/** A comma inside braces belongs to its glob. Quotes do not, and LIKE's wildcard is taken for a star. */
 const globList = (variable: Variable | undefined): string[] | undefined =>
-  variable?.value.match(/(?:\{[^{}]*\}|[^\s,])+/g) ?? undefined;
+  variable?.value
+    .replaceAll(/["'[\]]/g, "")
+    .replaceAll("%", "*")
+    .match(/(?:\{[^{}]*\}|[^\s,])+/g) ?? undefined;
 
 function tlsOf(variables: Variables): Settings["tls"] {
   const [certFile, keyFile] = [variables.path("TLS_CERT"), variables.path("TLS_KEY")];
@@ -160,8 +163,11 @@ export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS
     toolsFile: variables.path("TOOLS_FILE") ?? defaults.toolsFile,
     execDelayMs: variables.parsed("EXEC_DELAY", "a duration of up to 1h, or 0", parseDelay) ?? defaults.execDelayMs,
     retentionMs:
-      variables.parsed("RETENTION", "a duration such as 90s, 30m, 12h, 7d or 2w", parseDuration) ??
-      defaults.retentionMs,
+      variables.parsed(
+        "RETENTION",
+        "a duration such as 90s, 30m, 12h, 7d or 2w. A capital M is ambiguous: give months in days",
+        parseDuration,
+      ) ?? defaults.retentionMs,
     monitorMs:
       variables.parsed("MONITOR_INTERVAL", "a duration such as 30s or 5m", parseDuration) ?? defaults.monitorMs,
     maxImageBytes:

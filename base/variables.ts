@@ -1,7 +1,7 @@
+import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
-import { parse } from "dotenv";
 import { UsageError } from "./errors.ts";
-import { readTextFile } from "./text-file.ts";
+import { readSettingsFile } from "./settings-file.ts";
 
 export type Environment = Record<string, string | undefined>;
 
@@ -15,28 +15,36 @@ export interface Variable {
 
 const PREFIXES = ["BELAY_", "GMONK_"];
 
-function readConfig(file: string): Environment {
-  const text = readTextFile("the settings file", file);
-  const values = parse(text);
-  // The parser passes over a line that it cannot read, which could leave the gate in a weaker mode than was meant.
-  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
-    const name = /^[^#=]*?\b((?:BELAY|GMONK)_\w+)/i.exec(line)?.[1]?.toUpperCase();
-    if (name && !Object.hasOwn(values, name)) {
-      throw new UsageError(`Settings file ${file}, line ${index + 1}: write it as ${name}=value.`);
-    }
-  }
-  if (Object.keys(values).length === 0) throw new UsageError(`The settings file ${file} sets nothing.`);
-  return values;
-}
+const SYNONYMS = new Map([
+  ...["true", "yes", "1", "enabled"].map((word) => [word, "on"] as const),
+  ...["false", "no", "0", "disabled"].map((word) => [word, "off"] as const),
+]);
+
+/** Docker's --env-file and a JSON configuration pass on the quotes that a shell would remove. */
+const unquoted = (value: string): string => /^(?:"([^"]*)"|'([^']*)')$/.exec(value)?.slice(1).join("") ?? value;
 
 /** The environment, under an optional dotenv file. The file wins, since it was named for this very command. */
 export class Variables {
   readonly #layers: { values: Environment; where: string; folder: string }[];
+  readonly #expanded: ReadonlySet<string> = new Set();
 
   constructor(env: Environment, configFile?: string) {
     this.#layers = [{ values: env, where: "", folder: process.cwd() }];
     if (configFile === undefined) return;
-    this.#layers.unshift({ values: readConfig(configFile), where: ` in ${configFile}`, folder: dirname(configFile) });
+    const { values, expanded } = readSettingsFile(configFile, env);
+    this.#layers.unshift({ values, where: ` in ${configFile}`, folder: dirname(configFile) });
+    this.#expanded = expanded;
+  }
+
+  /** Every variable that is set, but for those that only fill in another's value. */
+  given(): { name: string; label: string; value: string; isInFile: boolean }[] {
+    return this.#layers.flatMap(({ values, where }) =>
+      Object.entries(values).flatMap(([name, value = ""]) =>
+        value.trim() && !this.#expanded.has(name)
+          ? [{ name, label: name + where, value: value.trim(), isInFile: where !== "" }]
+          : [],
+      ),
+    );
   }
 
   /** Every variable, those of the settings file over the environment's. */
@@ -48,7 +56,8 @@ export class Variables {
   named(...names: string[]): Variable | undefined {
     for (const { values, where, folder } of this.#layers) {
       for (const name of names.filter((candidate) => Object.hasOwn(values, candidate))) {
-        const value = values[name]?.trim();
+        const given = values[name]?.trim() ?? "";
+        const value = name.endsWith("_COMMAND") || where ? given : unquoted(given);
         if (value) return { label: name + where, value, folder };
       }
     }
@@ -70,11 +79,18 @@ export class Variables {
 
   choice<const T extends string>(name: string, choices: readonly T[]): T | undefined {
     const expected = `one of: ${choices.join(", ")}`;
-    return this.parsed(name, expected, (text) => choices.find((choice) => choice === text.toLowerCase()));
+    return this.parsed(name, expected, (text) => {
+      const word = text.toLowerCase();
+      return choices.find((choice) => choice === (SYNONYMS.get(word) ?? word));
+    });
   }
 
   path(name: string): string | undefined {
     const variable = this.setting(name);
-    return variable && resolve(variable.folder, variable.value);
+    if (!variable) return undefined;
+    const path = variable.value.replace(/^(~|\$HOME|\$\{HOME\})(?=\/|$)/, () => homedir());
+    if (/^[~$]/.test(path))
+      throw new UsageError(`${variable.label} is "${path}", which no shell has expanded. Give the path in full.`);
+    return resolve(variable.folder, path);
   }
 }

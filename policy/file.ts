@@ -33,6 +33,8 @@ export function parseRules(file: string, text: string): RuleDefinition[] {
   const syntaxErrors: ParseError[] = [];
   const root = parseTree(text, syntaxErrors, { allowTrailingComma: true });
   const [syntaxError] = syntaxErrors;
+  if (syntaxError && /^(?:[ \t]*(?:#.*|---)?\r?\n)*\s*(?:- )?\w+:/.test(text))
+    throw fault(0, "it is YAML, and a policy must be JSON");
   if (syntaxError) throw fault(syntaxError.offset, `it is not valid JSON (${printParseErrorCode(syntaxError.error)})`);
   if (!root) throw fault(0, "it is empty");
 

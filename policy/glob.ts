@@ -11,6 +11,10 @@ export function expandBraces(glob: string): string[] {
   return choices === undefined ? [glob] : choices.split(",").flatMap((choice) => expandBraces(head + choice + tail));
 }
 
+/** `a, b` and `a|b` give `a` and `b`, except inside braces or double quotes. */
+export const splitList = (text: string): string[] =>
+  (text.match(/(?:"[^"]*"|\{[^{}]*\}|[^,|])+/g) ?? [text]).map((item) => item.trim());
+
 /** Only `*`, `?` and `{a,b}` are special, and `*` crosses dots and slashes. */
 export function compileGlobs(globs: string[], letterCase: "exact" | "any"): RegExp {
   const source = globs.flatMap(expandBraces).map(globSource).join("|");

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { BUILTIN_IDS } from "./builtins.ts";
-import { compileGlobs, expandBraces } from "./glob.ts";
+import { compileGlobs, expandBraces, splitList } from "./glob.ts";
 import { isTablePattern } from "./table-pattern.ts";
 
 /** A misspelt matcher would otherwise widen its rule without a word. */
@@ -15,8 +15,14 @@ function closedObject<Shape extends z.ZodRawShape>(shape: Shape) {
 
 const text = z.string("must be text").trim().min(1, "must not be empty");
 
-const oneOrList = (item: z.ZodString) =>
-  z.preprocess((value) => [value].flat(), z.array(item).min(1, "must not be an empty list")).optional();
+/** `split` where no name can hold a comma. */
+const oneOrList = (item: z.ZodString, split?: "split") =>
+  z
+    .preprocess(
+      (value) => [value].flat().flatMap((one: unknown) => (split && typeof one === "string" ? splitList(one) : [one])),
+      z.array(item).min(1, "must not be an empty list"),
+    )
+    .optional();
 
 const count = z.int("must be a whole number, without quotes").min(0, "must not be negative").optional();
 
@@ -27,18 +33,26 @@ const operation = text.refine(
   (glob) => expandBraces(glob).every((one) => OPERATIONS.some((name) => compileGlobs([one], "any").test(name))),
   { error: ({ input }) => `is ${JSON.stringify(input)}, but must match one of: ${OPERATIONS.join(", ")}` },
 );
-const tool = text.regex(/^[!-~]*[\w*?}]$/, "must be sql, s3, shell or the name of an MCP tool");
+const tool = text.regex(/^(?!mcp$)[!-~]*[\w*?}]$/i, "must be sql, s3, shell or the name of an MCP tool");
+const place = text.regex(/^(?!s3:\/\/)/i, "must not be a URL: give bucket and key apart");
 
 const matchers = closedObject({
-  tool: oneOrList(tool),
-  op: oneOrList(operation),
-  table: oneOrList(text.refine(isTablePattern, "must be NAME or SCHEMA.NAME; double-quote a name with a dot in it")),
-  bucket: oneOrList(text),
-  key: oneOrList(text),
-  path: oneOrList(text),
+  tool: oneOrList(tool, "split"),
+  op: oneOrList(operation, "split"),
+  table: oneOrList(
+    text.refine(
+      isTablePattern,
+      "must be NAME or SCHEMA.NAME, as a glob and not a regular expression; double-quote a name with other signs in it",
+    ),
+  ),
+  bucket: oneOrList(text.regex(/^[^/]*$/, "must be a bucket's name alone, with no s3:// and no key"), "split"),
+  key: oneOrList(place),
+  path: oneOrList(place),
   noWhere: z.boolean("must be true or false, without quotes").optional(),
   minRows: count,
   minRunRows: count,
+}).refine(({ table, bucket, key, path }) => [table, bucket ?? key, path].filter(Boolean).length < 2, {
+  error: "can never hold, since nothing is more than one of a table, an object and a file. Write a rule for each",
 });
 
 const VERDICT_NAMES = ["allow", "warn", "require_approval", "block"] as const;

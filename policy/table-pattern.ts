@@ -1,19 +1,23 @@
 import type { TableName } from "../oracle/effect.ts";
-import { compileGlobs, expandBraces, literalSource } from "./glob.ts";
+import { compileGlobs, expandBraces, literalSource, splitList } from "./glob.ts";
 
 type TableTest = (table: TableName) => boolean;
 
 const PART = String.raw`"(?:[^"]|"")+"|[^."]+`;
 const QUALIFIED = new RegExp(`^(?:(${PART})\\.)?(${PART})$`);
+/** A regular expression, or another language's quotes. */
+const OTHER_SYNTAX = /^['`^]|\.\+$/;
 
 /** A quoted name holds no wildcard, so its braces are not expanded either. */
-const alternatives = (pattern: string) => (pattern.includes('"') ? [pattern] : expandBraces(pattern));
+export const alternatives = (pattern: string): string[] =>
+  splitList(pattern).flatMap((one) => (one.includes('"') ? [one] : expandBraces(one).map((name) => name.trim())));
 
-export const isTablePattern = (pattern: string): boolean => alternatives(pattern).every((one) => QUALIFIED.test(one));
+export const isTablePattern = (pattern: string): boolean =>
+  alternatives(pattern).every((one) => QUALIFIED.test(one) && !OTHER_SYNTAX.test(one));
 
 /** As in SQL, letter case matters only inside double quotes. */
 function compilePart(part: string): RegExp {
-  if (!part.startsWith('"')) return compileGlobs([part], "any");
+  if (!part.startsWith('"')) return compileGlobs([part.replaceAll("%", "*")], "any");
   return new RegExp(`^${literalSource(part.slice(1, -1).replaceAll('""', '"'))}$`, "u");
 }
 

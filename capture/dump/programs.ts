@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
+import { systemRootsFile, trustsSystem } from "../../base/backend-tls.ts";
 import { KEYWORDS } from "../../base/backend.ts";
 import { isDirect, optionsWithoutTimeouts } from "../../base/connect.ts";
 import { Failure, messageOf } from "../../base/errors.ts";
@@ -26,6 +27,8 @@ function connectionString({ url, backend }: Server, dbname: string, major: numbe
   // The programs lift the timeouts themselves, but only after their first queries. A pooler may refuse options.
   if (isDirect({ ...backend, database: dbname }) || isDirect(backend))
     given.set("options", optionsWithoutTimeouts(backend, major));
+  // Before Postgres 16, libpq has no name for the system's authorities.
+  if (trustsSystem(given)) given.set("sslrootcert", systemRootsFile() ?? "system");
   if (given.has("sslpassword"))
     throw new Failure("pg_dump cannot be given the sslpassword in BELAY_ADMIN_URL. Use a key file without one.");
   const { host, port, user, sslmode, connectTimeoutMs } = backend;

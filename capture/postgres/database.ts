@@ -1,9 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { type Backend, parseBackendUrl } from "../../base/backend.ts";
+import { roleOf } from "../../base/connect.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { CommitSigns } from "../../ledger/machines.ts";
+import type { TableName } from "../../oracle/effect.ts";
 import type { ActionFilter, Drained, Resource, RowChange, UndoPlan, UndoRequest, UndoResult } from "../port.ts";
 import type { Keeper } from "../keeper.ts";
 import { databaseKeeper } from "./keeper.ts";
@@ -79,7 +81,7 @@ export class ProtectedDatabase implements Resource {
   async install(allowedPublications: string[] = []): Promise<Diagnosis[]> {
     const found = await this.admin.use((client) => preflight(client, this.#logins, allowedPublications));
     for (const { stops } of found) if (stops) throw stops;
-    await this.admin.use((client) => installSchema(client, this.backend.user));
+    await this.admin.use((client) => installSchema(client, roleOf(this.backend)));
     const warnings = found.filter(({ ok }) => !ok);
     for (const warning of warnings) this.log?.warn(sentenceOf(warning));
     return [...warnings, ...armingFindings(await this.arm({ isAsked: true }))];
@@ -99,6 +101,10 @@ export class ProtectedDatabase implements Resource {
 
   diagnose(): Promise<Diagnosis[]> {
     return this.admin.use((client) => diagnose(client, this.#logins));
+  }
+
+  tableNames(): Promise<TableName[]> {
+    return this.admin.use((client) => rowsOf<TableName>(client, "table-names"));
   }
 
   get #logins(): { admin: Backend; backend: Backend } {

@@ -1,10 +1,14 @@
 import { messageOf } from "../../base/errors.ts";
 import { otherGateway } from "../../base/home.ts";
+import { unknownSettings } from "../../base/setting-names.ts";
 import type { Settings } from "../../base/settings.ts";
 import { printable } from "../../base/text.ts";
+import { Variables } from "../../base/variables.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { openTransactions } from "../../capture/postgres/open-transactions.ts";
 import { type Finding, homeFinding, modeFinding, policyFinding } from "../../control/findings.ts";
+import { missingTables } from "../../policy/missing-tables.ts";
+import { readRules } from "../../policy/policy.ts";
 import { survey } from "../../recovery/fence/survey.ts";
 import { pluginReport } from "../agent-tools/registration.ts";
 import { hookFinding } from "../hook/install.ts";
@@ -50,6 +54,9 @@ async function transactionFindings(database: ProtectedDatabase): Promise<Finding
   }
 }
 
+const faults = (check: string, messages: string[]): Finding[] =>
+  messages.map((message) => ({ check, ok: false, message }));
+
 const findingRows = ({ check, ok, message, mend }: Finding) => [
   [ok ? paint("green", "ok") : paint("red", "!!"), check, printable(message)],
   ...(mend ? [["", "", `${ok ? "To improve it" : "To mend it"}: ${printable(mend)}`]] : []),
@@ -61,6 +68,7 @@ export async function doctor(options: GlobalOptions): Promise<number> {
   const findings = [gatewayFinding, modeFinding, policyFinding, homeFinding].map((find): Finding =>
     find(workspace.settings),
   );
+  findings.push(...faults("settings", unknownSettings(new Variables(process.env, options.config))));
   const plugins = pluginReport();
   findings.push(hookFinding(plugins.hooked), plugins.finding, ...(await ledgerFindings(workspace)));
   let status = 0;
@@ -69,7 +77,13 @@ export async function doctor(options: GlobalOptions): Promise<number> {
     const isUnused = !workspace.record && !workspace.hasLedger;
     if (workspace.hasDatabase || isUnused) {
       const database = await workspace.database();
-      findings.push(...(await database.diagnose()), ...(await transactionFindings(database)));
+      const diagnoses = await database.diagnose();
+      const isServable = !diagnoses.some(({ check, ok }) => !ok && (check === "schema" || check === "primary"));
+      findings.push(...diagnoses, ...(isServable ? await transactionFindings(database) : []));
+      if (findings.some(({ check, ok }) => check === "policy" && ok))
+        findings.push(
+          ...faults("policy", missingTables(readRules(workspace.settings.policyFile), await database.tableNames())),
+        );
     }
   } catch (error) {
     findings.push({ check: "database", ok: false, message: messageOf(error) });

@@ -3,6 +3,7 @@ import { validateHeaderName, validateHeaderValue } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, messageOf, UsageError } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
+import { refuseUnknownSettings } from "../../base/setting-names.ts";
 import { type Environment, Variables } from "../../base/variables.ts";
 import { HttpUpstream } from "../../capture/tool/http.ts";
 import { expand, linesOf, type Listener, startProgram } from "../../capture/tool/upstream.ts";
@@ -36,6 +37,8 @@ export async function proxy(options: GlobalOptions & { url?: string; header?: st
     throw new UsageError("--url must start with http:// or https://.");
   if (!url && header.length > 0) throw new UsageError("--header needs --url.");
   const variables = new Variables(process.env, options.config);
+  const inHeaders = header.flatMap((given) => given.match(/\w+/g) ?? []);
+  refuseUnknownSettings(variables, inHeaders);
   const headers = Object.fromEntries(header.map((given) => headerOf(given, variables.all())));
   // Belay's settings hold the backend's password and the run's.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(BELAY|GMONK)_/.test(name)));

@@ -1,4 +1,6 @@
+import { loadCatalog, secretNames } from "../../authority/capabilities/catalog.ts";
 import { UsageError } from "../../base/errors.ts";
+import { refuseUnknownSettings } from "../../base/setting-names.ts";
 import { DEFAULTS, loginsFrom, postgresUrl, settingsFrom } from "../../base/settings.ts";
 import { Variables } from "../../base/variables.ts";
 import { findMinio } from "../local/store.ts";
@@ -27,6 +29,10 @@ export function protectSettings(
   wrapsCommand: boolean,
 ) {
   const variables = new Variables(process.env, config);
+  refuseUnknownSettings(variables, [
+    backendRef ?? "",
+    ...secretNames(loadCatalog(variables.path("CAPABILITIES_FILE"))),
+  ]);
   // A wrapped command is told its port, so several can run beside one another and beside a gateway.
   const settings = settingsFrom(
     variables,

@@ -23,6 +23,8 @@ import { Broker } from "../../gateway/exec/broker.ts";
 import { ToolGate } from "../../gateway/mcp-proxy/gate.ts";
 import { Manifests } from "../../gateway/prepare/manifests.ts";
 import { HookGate } from "../../gateway/shell/gate.ts";
+import { missingTables } from "../../policy/missing-tables.ts";
+import { readRules } from "../../policy/policy.ts";
 import { PolicySource } from "../../policy/source.ts";
 import { homeKeepers } from "../../recovery/backup/backup.ts";
 import { startWatch } from "../../recovery/fence/watch.ts";
@@ -132,6 +134,8 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     ? cleanup.closing(await ProtectedDatabase.open({ ...settings, backendUrl }, log))
     : undefined;
   await database?.install();
+  if (database && settings.policyFile)
+    for (const warning of missingTables(readRules(settings.policyFile), await database.tableNames())) log.warn(warning);
   // Before this gateway's own record replaces the last one's.
   const lastRetentionMs = readGatewayRecord(home)?.settings.retentionMs;
   await scheduleExpiry(database ? [database, ledger] : [ledger], settings.retentionMs, lastRetentionMs);

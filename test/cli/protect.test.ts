@@ -95,3 +95,25 @@ test("a second gateway in the same home is turned away, and the first goes on", 
   const { env } = await belay.json("run", "start");
   expect(await query(env.DATABASE_URL, "select 1 as one")).toEqual([{ one: 1 }]);
 });
+
+test("a misspelt setting stops the start, and a rule's misspelt table is warned of there and in doctor", async () => {
+  await using database = await createHostedDatabase(SETUP);
+  const policy = scratchFile(
+    "policy.json",
+    JSON.stringify({ rules: [{ id: "keep", match: { table: "tt" }, verdict: "block" }] }),
+  );
+  const belay = commandLine({ BELAY_BACKEND_URL: `${database.owner.url}?schema=public`, BELAY_POLICY: policy });
+  expect(await belay.run("protect")).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("The nearest is BELAY_POLICY_FILE."),
+  });
+
+  Object.assign(belay.env, { BELAY_POLICY: "", BELAY_POLICY_FILE: policy });
+  const warning = "names the table tt, which matches none. The nearest is t.";
+  expect((await belay.run("protect", "--", "true")).stderr).toContain(warning);
+  expect(await belay.json("doctor")).toContainEqual({
+    check: "policy",
+    ok: false,
+    message: expect.stringContaining(warning),
+  });
+});

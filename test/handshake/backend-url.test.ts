@@ -14,6 +14,11 @@ test.each([
   ["postgresql://a:b@c:1/d?user=e&password=f&port=2&dbname=g", { user: "e", password: "f", port: 2, database: "g" }],
   ["postgresql://app@db/shop?options=-c%20work_mem%3D7MB", { options: "-c work_mem=7MB" }],
   ["postgresql://app@db/shop?connect_timeout=3&ssl=true", { connectTimeoutMs: 3000, sslmode: "require" }],
+  ["postgresql://app@db/shop?sslmode=verify-full", { sslmode: "verify-full", tls: { rejectUnauthorized: true } }],
+  ["postgresql://app@db/shop?schema=public&connection_limit=1&pool_timeout=0", { options: undefined }],
+  ["postgresql://app@db/shop?schema=My%20App", { options: String.raw`-c search_path="My\ App"` }],
+  ["postgresql://app@db/shop?sslmode=require&sslaccept=strict", { sslmode: "verify-full" }],
+  ["postgresql+psycopg://app@db/shop?sslmode=verify-full&ssl=true", { host: "db", sslmode: "verify-full" }],
   ["postgresql://app@db/shop?sslrootcert=system", { sslmode: "verify-full", tls: { rejectUnauthorized: true } }],
 ])("%s is read as libpq reads it", (url, expected) => {
   expect(parse(url)).toMatchObject(expected);
@@ -35,7 +40,7 @@ test.each([
   ["postgresql://app:hunter2@db/shop?sslmod=require", '"sslmod" is not supported'],
   ["postgresql://app:hunter2@db/shop?sslmode=yes", "disable, allow, prefer, require, verify-ca, verify-full"],
   ["postgresql://app:hunter2@db/shop?gssencmode=require", "gssencmode must be one of"],
-  ["postgresql://app:hunter2@db/shop?sslmode=verify-full", "needs sslrootcert"],
+  ["postgresql://app:hunter2@db/shop?sslmode=verify-ca", "needs sslrootcert"],
   ["postgresql://app:hunter2@db/shop?sslmode=require&sslrootcert=system", "needs sslmode=verify-full"],
   ["postgresql://app:hunter2@db/shop?sslrootcert=missing.crt", "sslrootcert cannot be read"],
   ["postgresql://app:hunter2@db/shop?sslrootcert=package.json", "holds no PEM certificate"],

@@ -29,7 +29,10 @@ test.each([
   ['{"id": "x", "match": {"table": "db.public.t"}, "verdict": "warn"}', "must be NAME or SCHEMA.NAME"],
   ['{"id": "x", "match": {"op": "a", "op": "b"}, "verdict": "warn"}', 'rule "x": key "match.op" is given twice'],
   ['{"id": "x", "match": {"op": ["drop", "delte"]}, "verdict": "warn"}', 'key "match.op" is "delte", but must match'],
-  ['{"id": "x", "match": {"tool": "sql, s3"}, "verdict": "warn"}', 'key "match.tool" must be sql, s3, shell'],
+  ['{"id": "x", "match": {"tool": "mcp"}, "verdict": "warn"}', 'key "match.tool" must be sql, s3, shell'],
+  ['{"id": "x", "match": {"table": "^pay.+"}, "verdict": "warn"}', "not a regular expression"],
+  ['{"id": "x", "match": {"bucket": "s3://files"}, "verdict": "warn"}', "must be a bucket's name alone"],
+  ['{"id": "x", "match": {"table": "t", "path": "x"}, "verdict": "warn"}', "can never hold"],
   ['{"id": "x", "verdict": "warn"}', 'rule "x": key "match" is missing'],
   ['{"match": {}, "verdict": "warn"}', 'rule 1: key "id" must be text'],
   ['{"id": "builtin-dorp", "verdict": "warn"}', "names no built-in; they are builtin-drop"],
@@ -84,3 +87,7 @@ test("the policy follows its file through edits, renames and relinks, and outliv
   symlinkSync(target, policyFile);
   await becomes("hold");
 });
+
+test.each(["rules:\n  - id: x\n", "# Ours\r\n---\r\nrules: []"])("YAML is called by its name", (text) =>
+  expect(() => load(text)).toThrow("it is YAML"),
+);
