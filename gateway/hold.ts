@@ -14,6 +14,28 @@ export interface Particulars {
   /** A digest of what the action would change, as it stands now. */
   state: string;
   preview: Preview;
+  /** Given where one action can be held at several points. */
+  passage?: Passage;
+}
+
+/** How far an action has got through its holds. An approval for a later one covers those before it, so each needs one signature. */
+export class Passage {
+  /** The terms of the holds that were lifted: each one's digest, and how many had to sign. */
+  readonly passed: string[] = [];
+  grounds: string[] = [];
+  /** The approval that was spent last, with all the holds that it covers. */
+  spent: { id: string; parts: string[] } | undefined;
+}
+
+export const partOf = (proofDigest: string, needed: number): string => `${proofDigest}/${needed}`;
+
+/** What has to be signed for these holds together. */
+export function termsOfParts(parts: readonly string[]): Pick<Hold, "proofDigest" | "needed"> {
+  const [only = "", ...later] = parts;
+  return {
+    proofDigest: later.length > 0 ? digestOf(JSON.stringify(parts)) : only.slice(0, only.indexOf("/")),
+    needed: Math.max(...parts.map((part) => Number(part.split("/")[1]))),
+  };
 }
 
 /** An approval that has been asked for. */

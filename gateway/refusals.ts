@@ -3,9 +3,10 @@ import { carryPast } from "../authority/sql-grants.ts";
 import { notify } from "../base/notify.ts";
 import { counted } from "../base/text.ts";
 import type { ActionRecord } from "../ledger/records.ts";
+import { redactRecord } from "../ledger/redact.ts";
 import { LedgerUnreachable } from "../ledger/storage.ts";
 import { type Earlier, objectionToRetry } from "./doubts.ts";
-import { approversNeeded, type Hold, type Particulars, proofDigestOf } from "./hold.ts";
+import { approversNeeded, type Hold, type Particulars, partOf, proofDigestOf, termsOfParts } from "./hold.ts";
 import type { Recorder } from "./recorder.ts";
 import { blockedFor, OUT_OF_TOUCH } from "./standing.ts";
 
@@ -49,11 +50,36 @@ export async function release(
   record: ActionRecord,
   particulars: Particulars,
 ): Promise<string | undefined> {
-  const { ledger } = recorder.parts;
-  const terms = termsOf(recorder, record, particulars);
+  const { passage } = particulars;
+  const parts = partsOf(recorder, record, particulars);
+  const spent = begins(passage?.spent?.parts, parts)
+    ? passage?.spent
+    : await spendFor(recorder, parts, passage !== undefined);
   // A grant bears one signature, and is for SQL alone.
-  const isGrantable = terms.needed === 1 && recorder.entry === "sql";
-  return (await spendApproval(ledger, terms)) ?? (isGrantable ? carryPast(ledger, recorder.run, record) : undefined);
+  const isGrantable = approversNeeded(record) === 1 && recorder.entry === "sql";
+  const lifted = spent?.id ?? (isGrantable ? await carryPast(recorder.parts.ledger, recorder.run, record) : undefined);
+  if (passage && spent) {
+    passage.spent = spent;
+    passage.passed.push(...parts.slice(-1));
+    passage.grounds = record.grounds;
+  }
+  return lifted;
+}
+
+const begins = (whole: readonly string[] | undefined, start: readonly string[]): boolean =>
+  start.every((part, index) => whole?.[index] === part);
+
+/** The signed approval that reaches furthest from these holds. The ledger's list of parts counts only if that is what was signed. */
+async function spendFor({ parts: { ledger }, run }: Recorder, parts: string[], mayGoOn: boolean) {
+  const pending = mayGoOn ? await ledger.pendingApprovalsOf(run) : [];
+  const longer = pending
+    .map(({ preview }) => preview?.parts ?? [])
+    .filter((all) => all.length > parts.length && begins(all, parts));
+  for (const all of [...longer.toSorted((a, b) => b.length - a.length), parts]) {
+    const id = await spendApproval(ledger, { run, ...termsOfParts(all) });
+    if (id) return { id, parts: all };
+  }
+  return undefined;
 }
 
 /**
@@ -92,7 +118,8 @@ async function refuseOnRecord(
     return { message: `belay: blocked: ${outcome}: ${why}`, detail, hint: STOP };
   }
 
-  const terms = termsOf(recorder, record, particulars);
+  const parts = partsOf(recorder, record, particulars);
+  const terms = { run: recorder.run, ...termsOfParts(parts) };
   const denied = await ledger.denialSince(recorder.run, terms.proofDigest, new Date(Date.now() - DENIAL_MS));
   if (denied) {
     await recorder.recordBlock({ ...record, grounds: [`a person denied approval ${denied}`], approval: denied });
@@ -103,7 +130,12 @@ async function refuseOnRecord(
     const crowded = `the run already waits for ${counted(most, "approval")}, which is its limit`;
     return refuse(recorder, { ...record, grounds: [...record.grounds, crowded] }, outcome);
   }
-  const hold = await ask(recorder, record, particulars, terms);
+  const hold = await ask(
+    recorder,
+    record,
+    { ...particulars, preview: { ...particulars.preview, ...(parts.length > 1 && { parts }) } },
+    terms,
+  );
   const who = hold.needed > 1 ? `${hold.needed} people` : "a person";
   const hint = `Ask ${who} to run "belay approve ${hold.id}" ("belay approvals" lists what is held), then send exactly the same again.`;
   return { message: `belay: held for approval ${hold.id}: ${outcome}: ${why}`, detail, hint, hold };
@@ -120,15 +152,16 @@ async function ask(
   recorder.count(record);
   const { id, isNew } = await recorder.parts.ledger.requestApproval({ digest, request, needed, preview, action });
   // Statements and rows stay out of it, and a slow webhook must not delay the refusal.
-  const { band, grounds } = record;
+  const { band, grounds } = redactRecord(recorder.entry, record);
   const text = `Run ${run} is held: ${grounds.join("; ")}. To decide: belay approve ${id}`;
   const event = { event: "hold", text, approval: id, run, band, grounds, needed };
   if (isNew) void notify(recorder.parts.settings.notifyUrl, event, recorder.parts.log);
   return { id, ...terms };
 }
 
-function termsOf(recorder: Recorder, record: ActionRecord, particulars: Particulars): Omit<Hold, "id"> {
+/** The holds that the action has passed, and then this one. */
+function partsOf(recorder: Recorder, record: ActionRecord, particulars: Particulars): string[] {
   const [{ run }, policy] = [recorder, recorder.parts.policy.current];
   const proofDigest = proofDigestOf({ run, policy, gate: recorder.parts.settings.gate }, record, particulars);
-  return { run, proofDigest, needed: approversNeeded(record) };
+  return [...(particulars.passage?.passed ?? []), partOf(proofDigest, approversNeeded(record))];
 }

@@ -2,6 +2,7 @@ import { newId } from "../base/ids.ts";
 import { saveActions, toAction } from "./actions.ts";
 import { appendEntry, digestOf } from "./chain.ts";
 import type { Action } from "./records.ts";
+import { redactPreview } from "./redact.ts";
 import { now, type Store, type Tables } from "./tables.ts";
 
 type Values = Record<string, string | null>;
@@ -14,6 +15,8 @@ export interface Preview {
   database?: string;
   /** Set where the signature executes nothing, and resumes a run after this action's recovery. */
   resumes?: string;
+  /** Where one transaction is held at several points: the terms of each, which the approval's digest is made of. */
+  parts?: string[];
   statements: {
     text: string;
     parameters: (string | null)[];
@@ -74,7 +77,7 @@ async function open(transaction: Store, { action, preview, ...asked }: ApprovalR
   for (const stale of await pendingIn(transaction, run).where("request", "=", asked.request).execute())
     await close(transaction, stale.id, "void", { replacedBy: id });
   await saveActions(transaction, [{ ...action, status: "held", approval: id }]);
-  const stored = JSON.stringify({ version: PREVIEW_VERSION, ...preview });
+  const stored = JSON.stringify({ version: PREVIEW_VERSION, ...redactPreview(action.entry, preview) });
   await transaction
     .insertInto("approval")
     .values({ ...asked, id, run, action: action.id, status: "pending", requestedAt: now(), preview: stored })
@@ -122,6 +125,9 @@ export function approvalRecords(store: Store) {
 
     pendingApprovalFor: async (run: string, digest: string): Promise<string | undefined> =>
       (await pendingIn(store, run).where("digest", "=", digest).executeTakeFirst())?.id,
+
+    pendingApprovalsOf: (run: string): Promise<Approval[]> =>
+      read(selectApprovals.where("approval.run", "=", run).where("approval.status", "=", "pending")),
 
     /** How many a run has pending, apart from those that this request would replace. */
     async othersPending(run: string, request: string): Promise<number> {

@@ -10,6 +10,7 @@ import {
 } from "./action-entries.ts";
 import { appendEntries, atomically, type NewEntry } from "./chain.ts";
 import type { Action } from "./records.ts";
+import { redactRecord } from "./redact.ts";
 import { chunks, type Store } from "./tables.ts";
 
 function toRow(
@@ -73,7 +74,7 @@ async function saveBatch(transaction: Store, actions: readonly Action[]): Promis
   // Postgres lets one statement change a row only once.
   const rows = new Map<string, ActionRow>();
   const entries: NewEntry[] = [];
-  for (const action of actions) {
+  for (const action of actions.map((given) => redactRecord(given.entry, given))) {
     const last = recorded.get(action.id);
     const row = toRow(action, last?.salt ?? randomUUID());
     const seal = sealOf(row);

@@ -30,6 +30,8 @@ export interface Effect {
   noWhere?: boolean;
   /** A DROP that takes a table or a column's values with it. */
   dropsData?: boolean;
+  /** What it is that opens existing rows to others: "a grant to PUBLIC". */
+  opens?: string;
   /** Out of the built-in rules' reach: a temporary or missing object, a column of an empty table. */
   exempt?: boolean;
 }

@@ -3,7 +3,7 @@ import type { Rule } from "./rule.ts";
 import { compileTablePatterns } from "./table-pattern.ts";
 import type { Verdict } from "./verdict.ts";
 
-export const BUILTIN_IDS = ["builtin-drop", "builtin-truncate", "builtin-no-where"] as const;
+export const BUILTIN_IDS = ["builtin-drop", "builtin-truncate", "builtin-no-where", "builtin-exposure"] as const;
 export type BuiltinId = (typeof BUILTIN_IDS)[number];
 
 /** Lock and version tables, which migration tools rewrite whole. */
@@ -46,9 +46,20 @@ const OFFENCES: Record<BuiltinId, Offence[]> = {
       reason: ({ op, subject }) => `the ${op.toUpperCase()} on ${subject} has no WHERE that narrows it`,
     },
   ],
+  "builtin-exposure": [
+    {
+      test: ({ opens }) => opens !== undefined,
+      reason: ({ opens, subject }) =>
+        `${opens} opens the rows of ${subject} to others, and no undo takes back what they read`,
+    },
+  ],
 };
 
-export function builtinRule(id: BuiltinId, verdict: Verdict = "block", reason?: string): Rule {
+export function builtinRule(
+  id: BuiltinId,
+  verdict: Verdict = id === "builtin-exposure" ? "hold" : "block",
+  reason?: string,
+): Rule {
   return {
     judge(effects) {
       for (const offence of OFFENCES[id]) {

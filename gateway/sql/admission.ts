@@ -12,6 +12,7 @@ import { connectBackend } from "./handshake/connect-backend.ts";
 import { LoginFailure } from "./handshake/login-failure.ts";
 import { Interjector } from "./interjector.ts";
 import { Link } from "./link.ts";
+import { noBeliefs } from "./refused-emptying.ts";
 import { ScratchInterjector, ScratchSupervisor } from "./scratch-supervisor.ts";
 import { Supervisor } from "./supervisor.ts";
 import { encodeReport, type Report } from "./wire/report.ts";
@@ -41,6 +42,7 @@ export interface AgentConnection {
 export class Admission {
   readonly #ownVerifier: string | undefined;
   readonly #provedPrepared = new Set<string>();
+  readonly #beliefs = noBeliefs();
   readonly #preparedInScratch = new Set<string>();
 
   constructor(private readonly parts: AdmissionParts) {
@@ -105,9 +107,12 @@ export class Admission {
       link.noteBackend(backendPid);
       const parts = { link, interjector, gatekeeper, database, scratch, ...attached };
       const supervisor = scratch.isInProtected
-        ? new Supervisor({ ...parts, provedPrepared: this.#provedPrepared })
-        : new ScratchSupervisor({ ...parts, provedPrepared: this.#preparedInScratch });
-      if (client.destroyed) return void link.close();
+        ? new Supervisor({ ...parts, provedPrepared: this.#provedPrepared, beliefs: this.#beliefs })
+        : new ScratchSupervisor({ ...parts, provedPrepared: this.#preparedInScratch, beliefs: noBeliefs() });
+      if (client.destroyed) {
+        link.close();
+        return undefined;
+      }
       client.write(Buffer.concat(greeting));
       return {
         run: run.id,

@@ -46,7 +46,7 @@ export async function explain({ sql, settings, database, policy }: Question): Pr
     const link = new Link(socket, greeting);
     const interjector = new Interjector(link, database.gatewayKey);
     await interjector.command("begin read only");
-    const interpreter = new Interpreter(link, interjector);
+    const interpreter = new Interpreter(link, interjector, database);
     const { statements, syntaxError } = await parseQuery(Buffer.from(sql), link.dialect);
     const objection = syntaxError ? await interjector.objectionTo(Buffer.from(sql)) : undefined;
     if (objection) throw new UsageError(`Postgres would reject it: ${reportField(objection, "M")}`);

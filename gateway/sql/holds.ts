@@ -5,11 +5,12 @@ import type { Hazard } from "../../oracle/effect.ts";
 import { type Decision, withHolds } from "../../policy/verdict.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import type { Particulars } from "../hold.ts";
+import { type Ahead, ApprovedAhead } from "./approved-ahead.ts";
 import type { Interjector } from "./interjector.ts";
 import type { Outlook } from "./outlook.ts";
 import type { Proven } from "./prover.ts";
 import type { Signed, Transaction } from "./transaction.ts";
-import type { Sent, Transcript } from "./transcript.ts";
+import type { Transcript } from "./transcript.ts";
 
 /** An action with its verdict. A hold is lifted if `record.approval` names what lifted it. */
 export interface Ruling {
@@ -39,17 +40,32 @@ export class Holds {
     return (await this.gatekeeper.judge({ changesData: false, hazards: [] }, reads)).verdict !== "hold";
   }
 
-  /** For a statement that cannot be rehearsed. Its approval also covers what its transaction has written so far. */
-  async beforeRunning(transaction: Transaction, own: ActionRecord, sent: Sent, { code }: Outlook): Promise<Ruling> {
+  /**
+   * For a statement that cannot be rehearsed. Its approval also covers what its transaction has written so far, and the
+   * writes that follow it in the same query.
+   */
+  async beforeRunning(transaction: Transaction, own: Ahead, ahead: readonly Ahead[]): Promise<Ruling> {
     const state = transaction.written ? await this.#stateOf(transaction) : NOTHING_WRITTEN;
+    const records = [own, ...ahead].map(({ record }) => record);
     const record = {
-      ...own,
-      ...withHolds(own, transaction.holds),
-      statements: [...transaction.statements, ...own.statements],
-      effects: [...transaction.effects(state.changes, []), ...own.effects],
+      ...own.record,
+      ...withHolds(own.record, [...transaction.holds, ...records.slice(1).filter(({ verdict }) => verdict === "hold")]),
+      statements: [...transaction.statements, ...records.flatMap(({ statements }) => statements)],
+      effects: [...transaction.effects(state.changes, []), ...records.flatMap(({ effects }) => effects)],
+      hazards: [...new Map(records.flatMap(({ hazards }) => hazards).map((one) => [one.reason, one])).values()],
     };
-    const transcript = transaction.transcript.followedBy(sent, code);
-    return this.#release(record, particularsOf(transaction, transcript, state, this.database));
+    let { transcript } = transaction;
+    for (const { sent, code } of [own, ...ahead]) transcript = transcript.followedBy(sent, code);
+    const ruling = await this.#release(
+      transaction,
+      record,
+      particularsOf(transaction, transcript, state, this.database),
+    );
+    const { approval } = ruling.record;
+    // A grant is counted at each use.
+    if (approval && approval === transaction.passage.spent?.id)
+      transaction.approvedAhead = new ApprovedAhead(approval, ahead);
+    return ruling;
   }
 
   /** The verdict on a transaction's measured effect, and on the statements that were let run to measure it. */
@@ -61,7 +77,7 @@ export class Holds {
     if (decision.verdict === "block" || (decision.verdict !== "hold" && !signed)) return { record };
     if (decision.verdict !== "hold" || (signed && (await this.#covers(signed, transaction, decision, proven))))
       return { record: { ...record, approval: signed?.approval ?? null } };
-    return this.#release(record, await this.particulars(transaction));
+    return this.#release(transaction, record, await this.particulars(transaction));
   }
 
   /** What an approval of the transaction, as it stands, binds. */
@@ -83,7 +99,9 @@ export class Holds {
     return (await this.gatekeeper.judge({ changesData: true, hazards, proof }, [])).verdict !== "hold";
   }
 
-  async #release(record: ActionRecord, particulars: Particulars): Promise<Ruling> {
+  async #release({ passage }: Transaction, own: ActionRecord, given: Particulars): Promise<Ruling> {
+    const record = { ...own, grounds: [...new Set([...passage.grounds, ...own.grounds])] };
+    const particulars = { ...given, passage };
     const approval = (await this.gatekeeper.release(record, particulars)) ?? null;
     return { record: { ...record, approval }, particulars };
   }

@@ -1,4 +1,6 @@
 import { isAscii } from "node:buffer";
+import { roleOf } from "../../base/connect.ts";
+import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Admitted } from "./admitted.ts";
 import { Classifier } from "./classify/classify.ts";
 import { encodeText } from "./classify/encoding.ts";
@@ -34,9 +36,14 @@ export class Interpreter {
   constructor(
     private readonly link: Link,
     private readonly interjector: Interjector,
+    { backend, admin }: ProtectedDatabase,
     scratch?: Scratch,
   ) {
-    this.#classifier = new Classifier((request) => interjector.call("describe", request), scratch);
+    this.#classifier = new Classifier(
+      (request) => interjector.call("describe", request),
+      scratch,
+      [backend, admin.backend].map(roleOf),
+    );
   }
 
   /** Called before each batch, so that one statement is not looked up again between its Parse and its Execute. */

@@ -130,6 +130,15 @@ export class Prover {
       changedCatalogs.length > 0
         ? transaction.hazards.filter(({ kind }) => kind === "schema" || kind === "uncaptured")
         : [];
+    // Postgres does not show which role it was, nor whether a password has changed.
+    if (
+      changedCatalogs.some((name) => name.startsWith("pg_auth")) &&
+      transaction.hazards.some(({ kind }) => kind === "unknown")
+    )
+      predicted.push({
+        kind: "forbidden",
+        reason: "code that could not be followed changed a role, which may be Belay's own login",
+      });
     return { report, found: [...predicted, ...witnessedHazards(report, predicted.length > 0 ? [] : changedCatalogs)] };
   }
 

@@ -2,7 +2,7 @@ import { timed } from "../../base/measurements.ts";
 import type { SchemaSummary } from "../../capture/postgres/proof.ts";
 import { SchemaCapture, type Task } from "../../capture/postgres/schema-change/capture.ts";
 import { forecastFrom, type Rehearsal } from "../../capture/postgres/schema-change/forecast.ts";
-import { quotedParts } from "./classify/syntax/lexer.ts";
+import { quotedParts } from "../../base/sql-lexer.ts";
 import type { Interjector } from "./interjector.ts";
 import type { Prover } from "./prover.ts";
 import type { Transaction } from "./transaction.ts";

@@ -52,10 +52,17 @@ export class SimpleQuery {
       const [only] = statements;
       if (!only) await this.#send(frame);
       else if (statements.length === 1) await this.#runOnly(only, frame, { key, unparsed: syntaxError });
-      else
-        for (const statement of statements)
-          await this.#runOne(statement, query(this.#textOf(statement, text, dialect)), { several: true });
+      else await this.#runSeveral(statements, text, dialect);
     });
+  }
+
+  async #runSeveral(statements: Statement[], text: Buffer, dialect: Dialect): Promise<void> {
+    const frameOf = (statement: Statement): Buffer => query(this.#textOf(statement, text, dialect));
+    for (const [index, statement] of statements.entries()) {
+      const rest = (): [Statement, Sent][] =>
+        statements.slice(index + 1).map((later) => [later, sentAsQuery(frameOf(later), this.link.dialect)]);
+      await this.#runOne(statement, frameOf(statement), { rest });
+    }
   }
 
   /** For when the server has answered everything. Within a block, a familiar write costs no more waiting than a read. */
@@ -134,7 +141,7 @@ export class SimpleQuery {
   async #runOne(
     statement: Statement,
     frame: Buffer,
-    how: { key?: string; several?: boolean; unparsed?: boolean },
+    how: { key?: string; rest?: () => [Statement, Sent][]; unparsed?: boolean },
   ): Promise<void> {
     const { link, supervisor } = this;
     const send = (): Promise<Outcome> => this.#send(frame, statement);
@@ -148,11 +155,11 @@ export class SimpleQuery {
         typeOf(frame) === "F"
           ? { sql: () => statement.text, parameters: () => callArguments(frame) }
           : sentAsQuery(frame, link.dialect);
-      const admitted = await supervisor.admit(statement, sent);
+      const admitted = await supervisor.admit(statement, sent, how.rest);
       const { kind, standalone } = admitted.classification;
       supervisor.interpreter.remember(how.key, admitted);
       // What could not be parsed may hold its own BEGIN or COMMIT. The seal covers it.
-      const provable = how.several ? !statement.control : kind === "write" && !standalone && !how.unparsed;
+      const provable = how.rest ? !statement.control : kind === "write" && !standalone && !how.unparsed;
       if (provable && link.replies.status === "I" && !this.#wrapped) this.#wrap();
       const alone = link.replies.status === "I" && !this.#wrapped;
       outcome = await supervisor.run(admitted, { alone }, () => supervisor.control(statement, send, true));

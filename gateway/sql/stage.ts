@@ -1,6 +1,7 @@
 import type { Obstacle } from "../../capture/postgres/arming.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
+import { redactRecord } from "../../ledger/redact.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
 import { Halt } from "./halt.ts";
 import type { Interjector } from "./interjector.ts";
@@ -107,7 +108,10 @@ export class Stage {
     await link.settle();
     if (link.replies.skipping) throw new Halt();
     const record = recordOf(admitted);
-    const outcome = await database.aroundIndexChange({ ...concurrentIndex, run: gatekeeper.run, record }, send);
+    const outcome = await database.aroundIndexChange(
+      { ...concurrentIndex, run: gatekeeper.run, record: redactRecord("sql", record) },
+      send,
+    );
     gatekeeper.count(record);
     return outcome;
   }

@@ -4,7 +4,9 @@ import type { ActionRecord } from "../../ledger/records.ts";
 import { type Decision, refuses } from "../../policy/verdict.ts";
 import type { Gatekeeper } from "../gatekeeper.ts";
 import type { Particulars } from "../hold.ts";
+import { redactRecord } from "../../ledger/redact.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
+import type { Ahead } from "./approved-ahead.ts";
 import type { Attached } from "./attach.ts";
 import { CaptureCheck } from "./capture-check.ts";
 import { encodeText } from "./classify/encoding.ts";
@@ -23,9 +25,10 @@ import type { Outlook } from "./outlook.ts";
 import { PendingCancel } from "./pending-cancel.ts";
 import { PreparedTransactions } from "./prepared-transactions.ts";
 import { type Proven, Prover } from "./prover.ts";
+import { type Beliefs, RefusedEmptying } from "./refused-emptying.ts";
 import { Stage } from "./stage.ts";
 import { Transaction } from "./transaction.ts";
-import type { Sent } from "./transcript.ts";
+import { MOST_STATEMENTS_SHOWN, type Sent } from "./transcript.ts";
 import type { Outcome, Watcher } from "./wire/replies.ts";
 import { encodeReport, type Report } from "./wire/report.ts";
 
@@ -42,6 +45,7 @@ export interface SupervisorParts extends Attached {
   /** The prepared transactions that were proved through this gateway, by run and name. */
   provedPrepared: Set<string>;
   scratch: Scratch;
+  beliefs: Beliefs;
 }
 
 interface Proved {
@@ -62,6 +66,7 @@ export class Supervisor {
   readonly lost: LostCommits;
   readonly pendingCancel: PendingCancel;
   readonly #captureCheck: CaptureCheck | undefined;
+  readonly #refusedEmptying: RefusedEmptying;
   readonly #prover: Prover;
   readonly #stage: Stage;
   readonly #prepared: PreparedTransactions;
@@ -74,13 +79,14 @@ export class Supervisor {
     const { link, interjector, database, gatekeeper, scratch } = parts;
     const report = (what: Report): Buffer => this.report(what);
     this.interjector = interjector;
-    this.interpreter = new Interpreter(link, this.interjector, scratch);
+    this.interpreter = new Interpreter(link, this.interjector, database, scratch);
     this.#prover = new Prover(this.interjector, this.interpreter, database, gatekeeper.settings);
     this.#stage = new Stage({ ...parts, report, prover: this.#prover });
     this.#prepared = new PreparedTransactions(gatekeeper.run, parts.provedPrepared);
     this.#holds = new Holds(this.interjector, gatekeeper, scratch.isInProtected ? undefined : scratch.connectedTo);
     this.#captureCheck = scratch.isInProtected ? new CaptureCheck({ ...parts, report }) : undefined;
     this.pendingCancel = new PendingCancel(link, interjector);
+    this.#refusedEmptying = new RefusedEmptying(parts);
     this.#intents = new Intents(parts);
     this.lost = new LostCommits({ ...parts, report });
     this.wait = new HoldWait({ link, interjector: this.interjector, gatekeeper, report });
@@ -112,6 +118,7 @@ export class Supervisor {
     const { transaction, parts } = this;
     if (this.#intents.sealWaived || !parts.scratch.isInProtected || !parts.gatekeeper.isInGoodStanding)
       return undefined;
+    if (this.#refusedEmptying.concerns(classification)) return undefined;
     if (!this.#stage.beforeWriteAtOnce(transaction, classification)) return undefined;
     this.changesAlone = false;
     return {
@@ -123,8 +130,8 @@ export class Supervisor {
     };
   }
 
-  /** The verdict on a statement's text. Halts if it is refused. */
-  async admit(statement: Statement, sent: Sent): Promise<Admitted> {
+  /** The verdict on a statement's text. Halts if it is refused. `rest` gives what follows it in the same query. */
+  async admit(statement: Statement, sent: Sent, rest: () => Iterable<[Statement, Sent]> = () => []): Promise<Admitted> {
     const { gatekeeper, link } = this.parts;
     await this.#intents.restoreSeal();
     const classified = await this.classify(statement);
@@ -133,10 +140,16 @@ export class Supervisor {
     const { kind, effects, hazards } = classification;
     const changesData = kind === "write" || statement.control?.kind === "commit-prepared";
     const judged = await gatekeeper.judge({ changesData, hazards }, effects);
-    const decision = classification.writesScratch ? await gatekeeper.underFreeze(judged) : judged;
+    const standing = classification.writesScratch ? await gatekeeper.underFreeze(judged) : judged;
+    const decision = await this.#refusedEmptying.judge(statement, classification, standing);
     const admitted = { statement, classification, decision, sent };
     if (kind === "write") await this.lost.stopStatement(this.transaction, admitted);
     if (this.pendingCancel.isDue && !statement.control) await this.pendingCancel.deliver();
+    const approval =
+      kind === "write" &&
+      decision.verdict !== "block" &&
+      this.transaction.approvedAhead?.take(sent, classification, decision);
+    if (approval) return { ...admitted, released: { ...recordOf(admitted), approval } };
     if (decision.verdict === "allow") return admitted;
 
     await link.settle();
@@ -147,7 +160,10 @@ export class Supervisor {
     if (!refuses(decision.verdict) || rehearses) return admitted;
 
     const record = recordOf(admitted);
-    const ruling = held ? await this.#holds.beforeRunning(this.transaction, record, sent, classification) : { record };
+    const own = { sent, code: classification.code, record };
+    const ruling = held
+      ? await this.#holds.beforeRunning(this.transaction, own, await this.#writesIn(rest()))
+      : { record };
     if (ruling.record.approval) return { ...admitted, released: ruling.record };
     await this.interjector.provokeError();
     return this.#refuse(ruling, "the statement did not run");
@@ -173,6 +189,7 @@ export class Supervisor {
       this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
     );
     if (kind === "write" && outcome === "done" && !alone) {
+      if (!rehearsed) this.#refusedEmptying.noteEmptied(classification.effects);
       transaction.add(statement.text, classification, released !== undefined);
       transaction.transcript.add(admitted.sent, classification.code);
       if (rehearsed) transaction.hold(decision);
@@ -198,7 +215,10 @@ export class Supervisor {
       if (batchOpen) throw new Halt();
       return "failed";
     }
-    if (proved?.record && outcome === "done") this.parts.gatekeeper.count(proved.record);
+    if (proved?.record && outcome === "done") {
+      this.parts.gatekeeper.count(proved.record);
+      this.#refusedEmptying.noteEmptied(proved.record.effects);
+    }
     return outcome;
   }
 
@@ -240,13 +260,31 @@ export class Supervisor {
   }
 
   endTransaction(): void {
-    const { written, unsettled, hasSubtransactions, warned } = this.transaction;
+    const { written, unsettled, hasSubtransactions, passage, warned } = this.transaction;
     if (unsettled) this.interpreter.forget();
-    if (written || unsettled || hasSubtransactions || warned.size > 0) this.transaction = new Transaction();
+    if (written || unsettled || hasSubtransactions || passage.spent || warned.size > 0)
+      this.transaction = new Transaction();
   }
 
   report(report: Report): Buffer {
     return encodeReport(report, (text) => encodeText(text, this.parts.link.dialect));
+  }
+
+  /** Up to the end of the transaction, and no further than an approver is shown. */
+  async #writesIn(statements: Iterable<[Statement, Sent]>): Promise<Ahead[]> {
+    const writes: Ahead[] = [];
+    for (const [statement, sent] of statements) {
+      if (statement.control || this.transaction.transcript.length + writes.length + 1 >= MOST_STATEMENTS_SHOWN) break;
+      const classification = await this.interpreter.classify(statement);
+      const { kind, hazards, effects, code } = classification;
+      if (kind !== "write") continue;
+      const decision = await this.parts.gatekeeper.judge({ changesData: true, hazards }, effects);
+      if (decision.verdict === "block") break;
+      writes.push({ sent, code, record: recordOf({ statement, classification, decision, sent }) });
+    }
+    // What they mean may change before their turn.
+    this.interpreter.forget();
+    return writes;
   }
 
   async #prove(sendsAhead: boolean): Promise<Proved | undefined> {
@@ -266,7 +304,11 @@ export class Supervisor {
       if (!refuses(record.verdict) || record.approval) {
         await this.lost.stopCommit(transaction, record);
         if (record.verdict === "warn") this.#warn(record);
-        const request = { run: this.parts.gatekeeper.run, changes: proven.changes, record };
+        const request = {
+          run: this.parts.gatekeeper.run,
+          changes: proven.changes,
+          record: redactRecord("sql", record),
+        };
         if (sendsAhead) return { transaction, record, recordFailed: interjector.callAhead("record", request) };
         await interjector.call("record", request);
         return { transaction, record };
@@ -288,6 +330,7 @@ export class Supervisor {
   }
 
   async #refuse({ record, particulars }: Ruling, outcome: string): Promise<never> {
+    this.#refusedEmptying.noteRefusal(record.effects);
     const { hold, ...refusal } = await this.parts.gatekeeper.refuse(record, outcome, particulars);
     const report = this.report({ severity: "ERROR", code: "42501", ...refusal });
     throw hold ? new Held(report, hold, refusal.detail) : new Halt(report);

@@ -4,6 +4,8 @@ import type { CatalogCounters } from "../../capture/postgres/proof.ts";
 import type { CommitSigns } from "../../ledger/machines.ts";
 import type { Effect, Hazard } from "../../oracle/effect.ts";
 import { type Decision, withHolds } from "../../policy/verdict.ts";
+import { Passage } from "../hold.ts";
+import type { ApprovedAhead } from "./approved-ahead.ts";
 import type { Classification, SavepointControl } from "./classify/types.ts";
 import { Steps } from "./steps.ts";
 import { Transcript } from "./transcript.ts";
@@ -47,6 +49,8 @@ export class Transaction {
   /** The verdicts on statements that were let run only to be held at the commit. */
   holds: Decision[] = [];
   signed: Signed | undefined;
+  readonly passage = new Passage();
+  approvedAhead: ApprovedAhead | undefined;
   /** Known once it is proved. */
   signs: CommitSigns | undefined;
   readonly transcript = new Transcript();
@@ -79,7 +83,8 @@ export class Transaction {
     else this.#unlisted++;
     for (const effect of effects) {
       const id = `${effect.op} ${effect.subject}`;
-      if (!this.#effects.get(id)?.noWhere) this.#effects.set(id, effect);
+      const earlier = this.#effects.get(id);
+      if (!earlier?.noWhere && !earlier?.opens) this.#effects.set(id, effect);
     }
     // An approved setval wrote no rows, so the undo of the others' cannot repeat it.
     const apart =

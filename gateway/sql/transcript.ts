@@ -11,7 +11,7 @@ export interface Sent {
   parameters(): Parameter[];
 }
 
-const MOST_STATEMENTS_SHOWN = 100;
+export const MOST_STATEMENTS_SHOWN = 100;
 const LONGEST_STATEMENT_SHOWN = 20_000;
 const MOST_PARAMETERS_SHOWN = 100;
 const LONGEST_PARAMETER_SHOWN = 2000;

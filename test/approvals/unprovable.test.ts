@@ -36,11 +36,14 @@ test("the commit is not held again for an approved hazard, and other writes are 
   });
 });
 
-test("an approval given before a statement runs covers the writes before it, and not those after", async () => {
+test("an approval given before a statement runs covers the writes before it, and not those of a later query", async () => {
   await using shop = await startShop();
-  const after = `select setval('tickets', 9); ${DELETE}`;
-  await shop.approved(after);
-  await shop.held(after);
+  const first = "begin; select setval('tickets', 9)";
+  await shop.approved(first);
+  await shop.agent.query("rollback");
+  await shop.agent.query(first);
+  await shop.agent.query(DELETE);
+  await shop.held("commit");
   expect(await shop.count()).toBe(20);
 
   const before = `${DELETE}; select setval('tickets', 9)`;

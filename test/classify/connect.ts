@@ -15,6 +15,10 @@ const INSTALL = [
   ...readdirSync(ROUTINES)
     .filter((file) => file.startsWith("describe") || file === "20-tables.sql")
     .map((file) => readFileSync(new URL(file, ROUTINES), "utf8")),
+  // There is no run here.
+  ...["made_by_run", "secured_by_run"].map(
+    (name) => `create or replace function belay.${name}(relation oid) returns boolean return false`,
+  ),
 ].join(";\n");
 
 export async function parse(sql: string, dialect = UTF8) {

@@ -86,7 +86,6 @@ const CASES = {
     "select pure(1), ping(1)",
     "select * from calm, stored, remote, with_default, with_rule, parted",
     "select * from guarded",
-    "select * from belay.image",
     "select 'drop table t' -- truncate t",
     "with innocent as (select 1) select * from innocent",
     "with recursive innocent as (select 1 union select * from innocent) select * from innocent",
@@ -224,6 +223,7 @@ const CASES = {
   "write forbidden": [
     "delete from belay.image where id = 1",
     "truncate belay.image",
+    "select * from belay.image",
     "copy belay.image from stdin",
     "select belay.describe('{}', '{}')",
     "select nextval('belay.image_id_seq')",

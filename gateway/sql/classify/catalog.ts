@@ -1,5 +1,6 @@
 import type { TableName } from "../../../oracle/effect.ts";
 import type { ObjectName } from "./ddl/change.ts";
+import type { Opening } from "./ddl/rights.ts";
 import type { Code } from "./plpgsql/compile.ts";
 import type { Call, Name, RowOperation, Write } from "./syntax/facts.ts";
 import type { Describe } from "./types.ts";
@@ -101,6 +102,8 @@ interface Lookups {
   cursor: [{ name: string }, string[]];
   /** An intent to create asks only where; an intent to drop also asks what would be lost. */
   object: [ObjectName & { path: Path; intent?: "create" | "cascade" | "restrict" }, ObjectReport];
+  /** The tables and views whose rows it would open to others. */
+  exposure: [Name & { path: Path } & Pick<Opening, "by" | "all" | "policy">, Table[]];
   "event-triggers": [object, { tags: string[] | null; routine: number }[]];
 }
 
@@ -110,7 +113,7 @@ export type Answer<T extends Topic> = Lookups[T][1];
 
 /** A name that means nothing now may mean something by the next statement, and these change without any DDL of ours. */
 function staysTrue(topic: Topic, question: object, answer: unknown): boolean {
-  if (answer === null || topic === "prepared" || topic === "object") return false;
+  if (answer === null || topic === "prepared" || topic === "object" || topic === "exposure") return false;
   if (topic === "relation") return (answer as Family).matches.length > 0;
   if (topic === "call") return (answer as Answer<"call">).exists || (question as Question<"call">).via !== "function";
   return topic !== "cursor" || (answer as string[]).length > 0;

@@ -20,6 +20,7 @@ export class Classifier {
   constructor(
     describe: Describe,
     private readonly scratch = new Scratch(),
+    private readonly ownRoles: readonly string[] = [],
   ) {
     this.#describe = describe;
   }
@@ -59,7 +60,7 @@ export class Classifier {
     const addedSchemas = new Set<string>();
     for (let trips = 0; ; trips++) {
       const schemasKnown = addedSchemas.size;
-      const walk = new Walk(catalog, addedSchemas, this.#standardStrings, this.scratch);
+      const walk = new Walk(catalog, addedSchemas, this.#standardStrings, this.scratch, this.ownRoles);
       start(walk);
       if (catalog.isComplete && addedSchemas.size === schemasKnown) return walk.findings.conclude();
       if (trips === MOST_ROUND_TRIPS) {

@@ -3,7 +3,7 @@ import { messageOf } from "../../../base/errors.ts";
 import { decodeExactly, decodeText, encodeText } from "./encoding.ts";
 import type { Fact } from "./syntax/facts.ts";
 import { guessFacts } from "./syntax/fallback.ts";
-import { standardize } from "./syntax/lexer.ts";
+import { standardize } from "../../../base/sql-lexer.ts";
 import { isLiteralBlind, writesRows } from "./syntax/literal-blind.ts";
 import { readStatement } from "./syntax/statement.ts";
 import { thinValues } from "./syntax/thin.ts";

@@ -65,6 +65,8 @@ export interface Classification {
   needsArming: boolean;
   /** The OIDs of those among them that are known. */
   unarmed: number[];
+  /** The sequences that it names to `setval`. */
+  setsSequences: string[];
   /** `unknown` when it may also set columns that are not listed, other than from inside a trigger. */
   assignments: Assignment[] | "unknown";
 }

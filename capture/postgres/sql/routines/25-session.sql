@@ -112,7 +112,7 @@ begin
   if not found then
     perform belay.refuse(
       'the transaction did not commit, because capture was switched off while it ran',
-      'Do not clear the connection''s settings and advisory locks in a statement that writes. Then send it again.');
+      'Connect again and send it again. Belay may have been upgraded, or a statement may have cleared the session''s settings and locks.');
   end if;
   return session;
 end

@@ -10,6 +10,7 @@ begin
     when 'relation' then return belay.describe_family(question, search_path);
     when 'call' then return belay.describe_call(question, search_path);
     when 'object' then return belay.describe_object(question, search_path);
+    when 'exposure' then return belay.describe_exposure(question, search_path);
     when 'routine' then return belay.describe_routines(array[(question ->> 'oid')::oid]);
     when 'prepared' then
       return to_jsonb(array(select statement from pg_prepared_statements where name = question ->> 'name'));

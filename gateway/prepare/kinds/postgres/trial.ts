@@ -5,6 +5,7 @@ import type { ActionRecord } from "../../../../ledger/records.ts";
 import type { Effect } from "../../../../oracle/effect.ts";
 import { type GateParts, Gatekeeper } from "../../../gatekeeper.ts";
 import type { Particulars } from "../../../hold.ts";
+import { redactRecord } from "../../../../ledger/redact.ts";
 import { attachRun } from "../../../sql/attach.ts";
 import { loadParser, parseQuery, type Statement } from "../../../sql/classify/parse.ts";
 import { Scratch } from "../../../sql/classify/scratch.ts";
@@ -15,6 +16,7 @@ import { Interjector } from "../../../sql/interjector.ts";
 import { Link } from "../../../sql/link.ts";
 import type { Outlook } from "../../../sql/outlook.ts";
 import type { Proven } from "../../../sql/prover.ts";
+import { noBeliefs } from "../../../sql/refused-emptying.ts";
 import { Supervisor } from "../../../sql/supervisor.ts";
 import { copyFail, query } from "../../../sql/wire/messages.ts";
 import type { Outcome } from "../../../sql/wire/replies.ts";
@@ -65,6 +67,7 @@ export class Trial {
         scratch: new Scratch([], database.databaseName),
         backendPid,
         provedPrepared: new Set(),
+        beliefs: noBeliefs(),
       });
       const result = await work(new Trial(link, supervisor, new Gatekeeper(parts, "sql", run)));
       await supervisor.interjector.abandonTransaction();
@@ -95,7 +98,7 @@ export class Trial {
   /** The record commits with the images. `named` hears the action's id first. */
   async commit({ changes }: Proven, record: ActionRecord, named: (action: string) => Promise<void>): Promise<void> {
     const { interjector } = this.supervisor;
-    await named(actionId(await interjector.call<string>("record", { changes, record })));
+    await named(actionId(await interjector.call<string>("record", { changes, record: redactRecord("sql", record) })));
     await interjector.command("commit");
   }
 

@@ -6,6 +6,7 @@ import { ALTERS } from "./alter.ts";
 import { CREATES } from "./create.ts";
 import { DROPS } from "./drop.ts";
 import { ownReferences } from "./own.ts";
+import { readRights } from "./rights.ts";
 
 const READERS = { ...CREATES, ...ALTERS, ...DROPS };
 
@@ -21,5 +22,12 @@ function involved(node: Node, context: Context): Fact[] {
 /** Undefined for a statement that is not a known schema change. */
 export function readDdl(node: Node, context: Context): Fact[] | undefined {
   const facts = dispatch(node, READERS, undefined);
-  return facts && [...ownReferences(node), ...(STORES_CODE.has(tagOf(node)) ? [] : involved(node, context)), ...facts];
+  return (
+    facts && [
+      ...ownReferences(node),
+      ...(STORES_CODE.has(tagOf(node)) ? [] : involved(node, context)),
+      ...facts,
+      ...readRights(node),
+    ]
+  );
 }

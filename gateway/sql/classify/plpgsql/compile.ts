@@ -1,5 +1,5 @@
 import { parsePlPgSQLSync, scanSync, type ScanToken } from "libpg-query";
-import { standardize } from "../syntax/lexer.ts";
+import { standardize } from "../../../../base/sql-lexer.ts";
 import { isObject, quoteName, quoteText } from "../syntax/tree.ts";
 
 export interface Parameter {

@@ -1,7 +1,7 @@
 import type { Node } from "libpg-query";
 import { hazard, type Context, type Fact } from "../syntax/facts.ts";
 import { guessFacts } from "../syntax/fallback.ts";
-import { quotedParts } from "../syntax/lexer.ts";
+import { quotedParts } from "../../../../base/sql-lexer.ts";
 import { readStatement } from "../syntax/statement.ts";
 import { descendants, findAll, parseStatements } from "../syntax/tree.ts";
 import { fold, QUOTED_NAME, QUOTED_TEXT, RAW } from "./fold.ts";

@@ -91,7 +91,12 @@ function judgeBuiltin(name: string, texts: Call["texts"]): Fact[] {
     ? [forbidden(`sequence ${sequence}`)]
     : [];
   if (name === "nextval") return [WRITE, ...own];
-  if (name === "setval") return [hazard("outside", MOVES_SEQUENCE), ...own];
+  if (name === "setval")
+    return [
+      hazard("outside", MOVES_SEQUENCE),
+      ...own,
+      ...(sequence ? [{ is: "sets-sequence", name: sequence } as const] : []),
+    ];
   return [hazard("outside", `${name} acts on the server, beyond the reach of ROLLBACK`)];
 }
 

@@ -1,4 +1,5 @@
 import { judgeChange, judgeMention } from "../ddl/judge.ts";
+import { judgeOpening, judgeRoleChange } from "../ddl/rights.ts";
 import type { Fact, Step } from "../syntax/facts.ts";
 import { followRead } from "./reads.ts";
 import { followCall } from "./routines.ts";
@@ -33,6 +34,12 @@ function follow(fact: Fact, scope: Scope, walk: Walk): unknown {
       return followCall(fact, scope, walk);
     case "change":
       return judgeChange(fact, scope, walk);
+    case "opens":
+      return judgeOpening(fact, scope, walk);
+    case "changes-role":
+      return judgeRoleChange(fact, walk);
+    case "sets-sequence":
+      return walk.findings.setsSequences.add(fact.name);
     case "mention":
       return judgeMention(fact.table, scope, walk);
     case "run":

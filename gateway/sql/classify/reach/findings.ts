@@ -41,6 +41,7 @@ export class Findings {
   readonly routines = new Map<number, string>();
   readonly stored = new Set<string>();
   readonly unarmed = new Set<number>();
+  readonly setsSequences = new Set<string>();
   readonly flags = new Set<Flag>();
   readonly #effects = new Map<string, Effect>();
   readonly #hazards = new Map<string, Hazard>();
@@ -59,7 +60,9 @@ export class Findings {
       ...(dropsData && { dropsData }),
       ...(exempt && { exempt }),
     };
-    this.#effects.set(JSON.stringify(effect), effect);
+    // An opening says more about an effect, and is no second one.
+    const key = JSON.stringify({ ...effect, opens: undefined });
+    this.#effects.set(key, { ...this.#effects.get(key), ...effect });
   }
 
   hazard(kind: HazardKind, reason: string): void {
@@ -103,6 +106,7 @@ export class Findings {
       code: { routines: [...this.routines.values()], stored: [...this.stored] },
       writesScratch: this.flags.has("writes-scratch"),
       needsArming: this.flags.has("needs-arming") || this.unarmed.size > 0,
+      setsSequences: [...this.setsSequences],
       unarmed: [...this.unarmed],
       assignments: this.assignments.list(),
     };

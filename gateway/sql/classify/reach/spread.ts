@@ -22,6 +22,8 @@ const NO_ACTION = new Set(["a", "r"]);
 function judgeTable({ relation, walk: { findings } }: Place, { restartsSequences }: Write): void {
   const subject = subjectOf(relation);
   if (relation.schema === OWN_SCHEMA) return findings.hazard("forbidden", `${subject} belongs to Belay`);
+  if (relation.schema === "pg_catalog" && relation.name.startsWith("pg_auth"))
+    return findings.hazard("forbidden", `${subject} holds the password and rights of Belay's own login`);
   if (SYSTEM_SCHEMAS.has(relation.schema))
     return findings.hazard("uncaptured", `no image is kept of the system ${subject}`);
   if (relation.kind === "f")

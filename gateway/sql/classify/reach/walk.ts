@@ -37,6 +37,8 @@ export class Walk {
     addedSchemas: Set<string>,
     standardStrings: boolean,
     readonly scratch: Scratch,
+    /** The roles that Belay logs in as. */
+    readonly ownRoles: readonly string[],
   ) {
     this.#catalog = catalog;
     this.#addedSchemas = addedSchemas;

@@ -1,5 +1,5 @@
 import { dependsOnArguments } from "../reach/builtins.ts";
-import { quotedParts } from "./lexer.ts";
+import { quotedParts } from "../../../../base/sql-lexer.ts";
 
 /** Below this the parser has memory to spare. It needs some fifty times the size of a long VALUES list. */
 const SMALLEST_THINNED = 256 * 1024;

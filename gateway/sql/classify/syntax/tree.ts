@@ -1,6 +1,6 @@
 import { parseSync, type DefElem, type Node, type RangeVar } from "libpg-query";
 import { HOLE, type Context, type Name } from "./facts.ts";
-import { standardize } from "./lexer.ts";
+import { standardize } from "../../../../base/sql-lexer.ts";
 
 type KeysOf<Union> = Union extends unknown ? keyof Union : never;
 export type Tag = KeysOf<Node>;

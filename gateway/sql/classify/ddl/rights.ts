@@ -1,0 +1,97 @@
+/** Changes of rights that no undo makes good: to Belay's own logins, and to who may read what is there. */
+import type { GrantStmt, Node, RoleSpec } from "libpg-query";
+import { onName, onTable } from "../reach/findings.ts";
+import type { Scope, Walk } from "../reach/walk.ts";
+import { type Fact, hasHole, HOLE, type Name } from "../syntax/facts.ts";
+import { dispatch, type Handlers, option, tableName, unwrap, unwrapAll } from "../syntax/tree.ts";
+import { objectOf } from "./change.ts";
+
+const OPENINGS = {
+  grant: "a grant to PUBLIC",
+  disable: "switching row security off",
+  "no-force": "no longer forcing row security",
+  policy: "a policy",
+  "dropped-policy": "dropping a restrictive policy",
+};
+
+export interface Opening {
+  is: "opens";
+  by: keyof typeof OPENINGS;
+  table: Name;
+  /** Every table of the schema. */
+  all?: true;
+  policy?: string;
+}
+
+/** Null for whichever role the session has, which may be the one that it logged in as. */
+export interface RoleChange {
+  is: "changes-role";
+  role: string | null;
+}
+
+const changesRole = (role: string | undefined): Fact => ({ is: "changes-role", role: role ?? null });
+
+const changesRoles = (roles: (RoleSpec | undefined)[]): Fact[] =>
+  roles.flatMap((role) => (role && role.roletype !== "ROLESPEC_PUBLIC" ? changesRole(role.rolename) : []));
+
+/** Those that ALTER GROUP or CREATE ROLE adds to a role, and those whose member the new role becomes. */
+const memberships = (options: Node[] | undefined): RoleSpec[] =>
+  ["rolemembers", "adminmembers", "addroleto"].flatMap((name) =>
+    unwrapAll(unwrap(option(options, name)?.arg, "List")?.items, "RoleSpec"),
+  );
+
+function grantToPublic({ is_grant, objtype, targtype, objects = [], grantees }: GrantStmt): Fact[] {
+  const isPublic = unwrapAll(grantees, "RoleSpec").some(({ roletype }) => roletype === "ROLESPEC_PUBLIC");
+  if (!is_grant || !isPublic || objtype !== "OBJECT_TABLE") return [];
+  return objects.map((object) => {
+    const { schema, name } = objectOf(object, objtype);
+    return targtype === "ACL_TARGET_ALL_IN_SCHEMA"
+      ? { is: "opens", by: "grant", table: { schema: name, name: "*" }, all: true }
+      : { is: "opens", by: "grant", table: { schema, name } };
+  });
+}
+
+const READERS: Handlers<Fact[]> = {
+  AlterRoleStmt: ({ role, options }) => changesRoles([role, ...memberships(options)]),
+  CreateRoleStmt: ({ options }) => changesRoles(memberships(options)),
+  DropRoleStmt: ({ roles }) => changesRoles(unwrapAll(roles, "RoleSpec")),
+  RenameStmt: ({ renameType, subname }) => (renameType === "OBJECT_ROLE" ? [changesRole(subname)] : []),
+  // A member of Belay's role could log in past the gateway with all of its rights.
+  GrantRoleStmt: ({ granted_roles, grantee_roles }) => [
+    ...changesRoles(unwrapAll(grantee_roles, "RoleSpec")),
+    ...unwrapAll(granted_roles, "AccessPriv").map(({ priv_name }) => changesRole(priv_name)),
+  ],
+
+  GrantStmt: grantToPublic,
+  AlterTableStmt: ({ relation, cmds }) =>
+    unwrapAll(cmds, "AlterTableCmd").flatMap(({ subtype }): Fact[] => {
+      const by = subtype === "AT_DisableRowSecurity" ? "disable" : subtype === "AT_NoForceRowSecurity" && "no-force";
+      return by ? [{ is: "opens", by, table: tableName(relation) }] : [];
+    }),
+  CreatePolicyStmt: ({ table, permissive, cmd_name }) =>
+    permissive && cmd_name !== "insert" ? [{ is: "opens", by: "policy", table: tableName(table) }] : [],
+  AlterPolicyStmt: ({ table, qual, roles }) =>
+    qual || roles ? [{ is: "opens", by: "policy", table: tableName(table) }] : [],
+  DropStmt: ({ removeType, objects = [] }) =>
+    (removeType === "OBJECT_POLICY" ? objects : []).map((object) => {
+      const { schema, name, member } = objectOf(object, removeType);
+      return { is: "opens", by: "dropped-policy", table: { schema, name }, policy: member?.name };
+    }),
+};
+
+export const readRights = (node: Node): Fact[] => dispatch(node, READERS, undefined) ?? [];
+
+export function judgeRoleChange({ role }: RoleChange, { findings, ownRoles }: Walk): void {
+  if (role !== null && !role.includes(HOLE) && !ownRoles.includes(role)) return;
+  if (ownRoles.length === 0) return;
+  const which = role !== null && ownRoles.includes(role) ? `role ${role}, which is` : "a role that may be";
+  findings.hazard("forbidden", `it changes the password, login or rights of ${which} Belay's own login`);
+}
+
+export function judgeOpening({ by, table, all, policy }: Opening, scope: Scope, walk: Walk): void {
+  if (walk.scratch.isHere) return;
+  const opens = OPENINGS[by];
+  const exposed = hasHole(table) ? undefined : walk.ask("exposure", { ...walk.locate(table, scope), by, all, policy });
+  for (const about of exposed?.map((one) => onTable(one)) ?? [onName(table)])
+    walk.findings.effect({ op: "alter", ...about, opens });
+}

@@ -1,0 +1,69 @@
+import { expect, test } from "vitest";
+import { startGateway } from "../support/gateway.ts";
+
+const SETUP = `
+  create table account (id int primary key, tenant text);
+  insert into account values (1, 'a'), (2, 'b');
+  alter table account enable row level security;
+  create policy own on account using (tenant = current_user);
+  create policy narrow on account as restrictive using (id > 0);
+  create view accounts as select * from account;
+  create table empty (id int primary key);
+  create table plain (id int primary key);
+  insert into plain values (1);`;
+
+const outcome = (query) =>
+  query.then(
+    () => "ran",
+    ({ message }) => /^belay: (held|blocked)/.exec(message)?.[1] ?? message,
+  );
+
+test("what opens existing rows to others is held in the default mode", async () => {
+  await using scene = await startGateway(SETUP);
+  for (const sql of [
+    "alter table account disable row level security",
+    "grant select on account to public",
+    "grant all on accounts to public",
+    "grant select (tenant) on account to public",
+    "grant select on all tables in schema public to public",
+    "create policy everyone on account using (true)",
+    "alter policy own on account using (true)",
+    "drop policy narrow on account",
+    "do $$ begin execute 'grant select on plain to public'; end $$",
+  ])
+    expect([sql, await outcome(scene.agent.query(sql))]).toEqual([sql, "held"]);
+});
+
+test("empty tables, the run's own tables and what only narrows are not", async () => {
+  await using scene = await startGateway(SETUP);
+  for (const sql of [
+    "grant select on empty to public",
+    "create table mine (id int primary key); insert into mine values (1); grant select on mine to public",
+    "grant update on mine to public",
+    "alter table plain enable row level security",
+    "create policy first on plain using (id = 1)",
+    "create policy narrower on account as restrictive using (id > 1)",
+    "drop policy own on account",
+    "revoke all on account from public",
+  ])
+    expect([sql, await outcome(scene.agent.query(sql))]).toEqual([sql, "ran"]);
+});
+
+test.each(["owner", "superuser"])(
+  "no setting lets an agent change the login of a backend that is %s",
+  async (roles) => {
+    await using scene = await startGateway(SETUP, { BELAY_GATE: "off", BELAY_GUARD_DEFAULTS: "off" }, { roles });
+    const { name } = scene.backend;
+    const stored = () => scene.direct.query("select * from pg_authid where rolname = $1", [name]);
+    const before = await stored();
+    for (const sql of [
+      "alter role current_user password 'mine'",
+      `alter user ${name} valid until '2001-01-01'`,
+      "do $$ begin execute format('alter role %I password %L', current_user, 'mine'); end $$",
+      `create role accomplice login in role ${name}`,
+      `grant ${name} to pg_monitor`,
+    ])
+      expect([sql, await outcome(scene.agent.query(sql))]).toEqual([sql, "blocked"]);
+    expect(await stored()).toEqual(before);
+  },
+);
