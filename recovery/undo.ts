@@ -61,16 +61,21 @@ async function leftovers(ledger: Ledger, request: UndoRequest): Promise<Leftover
   return { irreversible };
 }
 
-export async function planUndo(
-  ledger: Ledger,
-  resource: Resource,
-  options: UndoOptions,
-): Promise<UndoPlan & Leftovers> {
+async function planFor(ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoPlan & Leftovers> {
   const parts = await partsOf(ledger, options);
-  if (parts) return planParts(parts, (part) => planUndo(ledger, resource, part));
+  if (parts) return planParts(parts, (part) => planFor(ledger, resource, part));
   const request = await requestFor(ledger, resource, options);
   return { ...(await resource.planUndo(request)), ...(await leftovers(ledger, request)) };
 }
+
+/** Where skipping leaves nothing because the images are gone, "nothing to undo" would be untrue. */
+function blockedIfAllLost<Plan extends UndoPlan>(plan: Plan): Plan {
+  const isLost = plan.conflicts.some(({ kind }) => kind === "images-gone" || kind === "record-lost");
+  return plan.actions === 0 && isLost ? { ...plan, blocked: true } : plan;
+}
+
+export const planUndo = (ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoPlan & Leftovers> =>
+  planFor(ledger, resource, options).then(blockedIfAllLost);
 
 const noteSetback = (ledger: Ledger, setback: "conflict" | "failed", { id, direction, onConflict }: UndoOptions) =>
   ledger.append({ kind: `reversal.${setback}`, subject: id, evidence: { direction, onConflict } });
@@ -82,7 +87,7 @@ async function reverse(ledger: Ledger, resource: Resource, options: UndoOptions)
   if (parts)
     return applyParts(
       parts,
-      (part) => planUndo(ledger, resource, part),
+      (part) => planFor(ledger, resource, part),
       (part) => reverse(ledger, resource, part),
     );
   const request = await requestFor(ledger, resource, options);
@@ -106,7 +111,7 @@ export async function applyUndo(
   resource: Resource,
   options: UndoOptions,
 ): Promise<UndoResult & Leftovers> {
-  const result = await ledger.whileWorking(() => reverse(ledger, resource, options));
+  const result = blockedIfAllLost(await ledger.whileWorking(() => reverse(ledger, resource, options)));
   if (result.blocked) await noteSetback(ledger, "conflict", options);
   return result;
 }

@@ -10,6 +10,8 @@ function period(ms: number): string {
   return counted(ms / size, unit);
 }
 
+const span = (from: string, to: string): string => (from === to ? `at ${from}` : `between ${from} and ${to}`);
+
 export const retentionLine = (retentionMs: number): string =>
   `new images are kept for ${period(retentionMs)}; those already saved keep their own expiry`;
 
@@ -19,7 +21,7 @@ export function retentionFinding(retentionMs: number, kept: KeptImages | undefin
     `New images are kept for ${period(retentionMs)}.`,
     first &&
       last &&
-      `Those of ${counted(actions - undated, "action")} expire between ${formatTime(first)} and ${formatTime(last)}.`,
+      `Those of ${counted(actions - undated, "action")} expire ${span(formatTime(first), formatTime(last))}.`,
     undated > 0 && `Those of ${counted(undated, "action")} get their expiry when a gateway next starts.`,
   ];
   return { check: "retention", ok: true, message: sentences.filter(Boolean).join(" ") };

@@ -119,7 +119,8 @@ test("forget erases a run's values, its sub-agents' and its undo's, and no other
     await child.actions(),
   ];
   expect(JSON.stringify(kept)).not.toContain("secret");
-  expect(kinds(await expectBlocked(scene))).toEqual(["images-gone"]);
+  for (const onConflict of ["abort", "skip"] as const)
+    expect(kinds(await expectBlocked(scene, { onConflict }))).toEqual(["images-gone"]);
   expect(kinds(await expectBlocked(scene, { id: child.run, direction: "redo" }))).toEqual(["images-gone"]);
   await expectUndone(stranger);
 });
