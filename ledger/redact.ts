@@ -6,8 +6,8 @@ import { OBLIGATIONS } from "../oracle/proof.ts";
 import { quotedParts } from "../base/sql-lexer.ts";
 
 const MASK = "[secret]";
-const SECRET_NAME = String.raw`[\w.-]*(?:passw(?:or)?d|passphrase|pwd|secret|token|api[_-]?key|access[_-]?key|authorization)[\w-]*`;
-const MAY_HOLD_SECRET = /passw|passphrase|pwd|secret|token|key|auth|crypt|hmac|:\/\//i;
+const SECRET_NAME = String.raw`[\w.-]*(?:passw(?:or)?d|passphrase|pwd|secret|token|api[_-]?key|access[_-]?key|authorization|(?<![a-z])(?:pw|pass)(?![a-z]))[\w-]*`;
+const MAY_HOLD_SECRET = /pass|pw|secret|token|key|auth|crypt|hmac|:\/\//i;
 const DEEPEST = 4;
 
 const IN_URL = /(\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]*:)[^\s/'"`$;|]+(?=@)/gi;
@@ -28,8 +28,14 @@ const BEFORE_SQL_SECRET = new RegExp(
   "i",
 );
 
+/** Dynamic SQL that is given its password from elsewhere. Any single word among the literals beside it may be that. */
+const FILLS_IN_PASSWORD = /\bpassword\s*(?:'{0,2}%(?:\d+\$)?[Ls]|'+\s*\|\|)/i;
+
 function redactSql(sql: string, depth = 0): string {
   if (!MAY_HOLD_SECRET.test(sql)) return sql;
+  const isFilledIn = FILLS_IN_PASSWORD.test(sql);
+  const isSecret = (literal: string, before: string) =>
+    BEFORE_SQL_SECRET.test(before) || (isFilledIn && /^[eE]?'[^\s']\S*'$/.test(literal));
   let [result, before, copied] = ["", "", 0];
   for (const { kind, start, end } of quotedParts(sql, true)) {
     const [between, part] = [sql.slice(copied, start), sql.slice(start, end)];
@@ -37,7 +43,7 @@ function redactSql(sql: string, depth = 0): string {
     copied = end;
     if (kind === "name") result += between + part;
     else if (kind === "comment") result += between + redactProse(part);
-    else result += between + (BEFORE_SQL_SECRET.test(before) ? `'${MASK}'` : redactLiteral(part, depth));
+    else result += between + (isSecret(part, before) ? `'${MASK}'` : redactLiteral(part, depth));
     before += kind === "name" ? part : kind === "comment" ? " " : "''";
   }
   return result + sql.slice(copied);

@@ -50,7 +50,7 @@ const OFFENCES: Record<BuiltinId, Offence[]> = {
     {
       test: ({ opens }) => opens !== undefined,
       reason: ({ opens, subject }) =>
-        `${opens} opens the rows of ${subject} to others, and no undo takes back what they read`,
+        `${opens} opens the rows of ${subject} to others, and no undo takes back what they read or write`,
     },
   ],
 };

@@ -13,6 +13,9 @@ const SECRETS = {
     "create user mapping for a server s options (user 'a', password '§')",
     "insert into users values (1, crypt('§', gen_salt('bf')))",
     "update users set password = '§' where id = 1",
+    "update users set pw = md5('§')",
+    "do $$ declare x text := '§'; begin execute format('create role a password %L', x); end $$",
+    "do $$ begin execute 'alter role a password ' || quote_literal('§'); end $$",
     "select pgp_sym_encrypt(card, '§')",
     "create subscription s connection 'host=db password=§' publication p",
     "select dblink_connect('postgres://a:§@db/shop')",
@@ -48,6 +51,7 @@ test.each(Object.entries(SECRETS).flatMap(([entry, texts]) => texts.map((text) =
 test.each([
   ["sql", "select password from users where name = 'password'"],
   ["sql", "insert into note values ('reset your password soon')"],
+  ["sql", "update exam set passed = 'yes', bypass = 'no'"],
   ["shell", "mkdir -p build && ssh -p 22 host && docker run -p 80:80 image"],
   ["shell", "TOKEN=$(rm -r data) make"],
 ])("%s that holds no secret, or code, stays as it is: %s", (entry, text) =>

@@ -62,8 +62,27 @@ test.each(["owner", "superuser"])(
       "do $$ begin execute format('alter role %I password %L', current_user, 'mine'); end $$",
       `create role accomplice login in role ${name}`,
       `grant ${name} to pg_monitor`,
+      `revoke connect on database ${scene.direct.name} from ${name}, public`,
+      `alter database ${scene.direct.name} connection limit 0`,
+      `alter role ${name} set default_transaction_read_only = on`,
     ])
       expect([sql, await outcome(scene.agent.query(sql))]).toEqual([sql, "blocked"]);
     expect(await stored()).toEqual(before);
   },
 );
+
+test("an owner's agent gets no image by way of statistics or XML", async () => {
+  await using scene = await startGateway(SETUP);
+  await scene.agent.query("delete from account where id > 0");
+  await scene.direct.query("analyze");
+  const { rows } = await scene.agent.query("select attname from pg_stats where schemaname = 'belay'");
+  expect(rows.map(({ attname }) => attname)).toContain("cause");
+  expect(rows.filter(({ attname }) => ["old_row", "record", "token"].includes(attname))).toEqual([]);
+  for (const call of [
+    "table_to_xml('belay.image', ",
+    "schema_to_xml('belay', ",
+    "database_to_xml(",
+    "query_to_xml('table belay.action', ",
+  ])
+    expect([call, await outcome(scene.agent.query(`select ${call}true, false, '')`))]).toEqual([call, "blocked"]);
+});

@@ -47,7 +47,7 @@ export class Scratch {
 
   constructor(
     readonly globs: string[] = [],
-    private readonly protectedName = "",
+    readonly protectedName = "",
     readonly connectedTo = protectedName,
   ) {
     this.#pattern = compileGlobs(globs, "exact");

@@ -1,5 +1,5 @@
 /** Changes of rights that no undo makes good: to Belay's own logins, and to who may read what is there. */
-import type { GrantStmt, Node, RoleSpec } from "libpg-query";
+import type { GrantStmt, Node, RoleSpec, VariableSetStmt } from "libpg-query";
 import { onName, onTable } from "../reach/findings.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
 import { type Fact, hasHole, HOLE, type Name } from "../syntax/facts.ts";
@@ -28,6 +28,21 @@ export interface RoleChange {
   is: "changes-role";
   role: string | null;
 }
+
+/** Whether anyone can log in to this database and work there. */
+export interface DatabaseAccessChange {
+  is: "changes-access";
+  database: string;
+}
+
+/** As a default, each of these can keep a login from connecting or from writing. */
+const BARRING_SETTINGS =
+  /^(default_transaction_read_only|role|session_authorization|(session|local)_preload_libraries)$/i;
+
+const bars = ({ kind, name = "" }: VariableSetStmt = {}): boolean =>
+  kind === "VAR_SET_VALUE" && BARRING_SETTINGS.test(name);
+
+const changesAccess = (database = ""): Fact[] => [{ is: "changes-access", database }];
 
 const changesRole = (role: string | undefined): Fact => ({ is: "changes-role", role: role ?? null });
 
@@ -61,8 +76,15 @@ const READERS: Handlers<Fact[]> = {
     ...changesRoles(unwrapAll(grantee_roles, "RoleSpec")),
     ...unwrapAll(granted_roles, "AccessPriv").map(({ priv_name }) => changesRole(priv_name)),
   ],
+  AlterRoleSetStmt: ({ role, setstmt }) => (bars(setstmt) ? [changesRole(role?.rolename)] : []),
+  AlterDatabaseSetStmt: ({ dbname, setstmt }) => (bars(setstmt) ? changesAccess(dbname) : []),
+  AlterDatabaseStmt: ({ dbname, options }) =>
+    option(options, "connection_limit") || option(options, "allow_connections") ? changesAccess(dbname) : [],
 
-  GrantStmt: grantToPublic,
+  GrantStmt: (grant) =>
+    !grant.is_grant && grant.objtype === "OBJECT_DATABASE"
+      ? changesRoles(unwrapAll(grant.grantees, "RoleSpec"))
+      : grantToPublic(grant),
   AlterTableStmt: ({ relation, cmds }) =>
     unwrapAll(cmds, "AlterTableCmd").flatMap(({ subtype }): Fact[] => {
       const by = subtype === "AT_DisableRowSecurity" ? "disable" : subtype === "AT_NoForceRowSecurity" && "no-force";
@@ -86,6 +108,11 @@ export function judgeRoleChange({ role }: RoleChange, { findings, ownRoles }: Wa
   if (ownRoles.length === 0) return;
   const which = role !== null && ownRoles.includes(role) ? `role ${role}, which is` : "a role that may be";
   findings.hazard("forbidden", `it changes the password, login or rights of ${which} Belay's own login`);
+}
+
+export function judgeAccessChange({ database }: DatabaseAccessChange, { findings, scratch }: Walk): void {
+  if (database === scratch.protectedName || database.includes(HOLE))
+    findings.hazard("forbidden", "it could keep Belay's own login out of the protected database");
 }
 
 export function judgeOpening({ by, table, all, policy }: Opening, scope: Scope, walk: Walk): void {

@@ -65,7 +65,9 @@ const QUERY_ARGUMENTS: [RegExp, (count: number) => number[]][] = [
 export const MOVES_SEQUENCE = "setval moves a sequence, which ROLLBACK does not take back";
 
 export const dependsOnArguments = (name: string): boolean =>
-  /^(set_config|nextval|setval)$/.test(name) || QUERY_ARGUMENTS.some(([pattern]) => pattern.test(name));
+  /^(set_config|nextval|setval)$/.test(name) ||
+  READS_UNSEEN.test(name) ||
+  QUERY_ARGUMENTS.some(([pattern]) => pattern.test(name));
 
 export const isHarmlessExtension = ({ extension, name }: Routine): boolean =>
   HARMLESS_EXTENSIONS.test(extension ?? "") && !HARMFUL.test(name);
@@ -78,6 +80,9 @@ export function queryArguments({ name, aliasOf, source, language }: Routine, tex
   return positions?.map((position) => texts?.[position] ?? null);
 }
 
+const namesOwn = (name: string | null): boolean =>
+  new RegExp(`^\\s*"?${OWN_SCHEMA}"?\\s*(\\.|$)`, "i").test(name ?? "");
+
 function judgeBuiltin(name: string, texts: Call["texts"]): Fact[] {
   if (LOOKS.test(name)) return [];
   if (name === "pg_advisory_unlock_all") return [SESSION, ...RELEASES_ADVISORY_LOCKS];
@@ -87,9 +92,7 @@ function judgeBuiltin(name: string, texts: Call["texts"]): Fact[] {
   if (WRITES_LARGE_OBJECT.test(name))
     return [hazard("uncaptured", `${name} changes a large object, of which no image is kept`)];
   const sequence = texts?.[0] ?? "";
-  const own = new RegExp(`^\\s*"?${OWN_SCHEMA}"?\\s*\\.`, "i").test(sequence)
-    ? [forbidden(`sequence ${sequence}`)]
-    : [];
+  const own = sequence.includes(".") && namesOwn(sequence) ? [forbidden(`sequence ${sequence}`)] : [];
   if (name === "nextval") return [WRITE, ...own];
   if (name === "setval")
     return [
@@ -103,7 +106,10 @@ function judgeBuiltin(name: string, texts: Call["texts"]): Fact[] {
 /** What a built-in or a C function does, going by its name, its extension and its volatility. */
 export function judgeCompiled(routine: Routine, texts: Call["texts"]): Fact[] {
   const { name, builtin, volatile, aliasOf, language, extension } = routine;
-  if (READS_UNSEEN.test(name)) return [hazard("unknown", `${name} reads relations that are known only at run time`)];
+  if (READS_UNSEEN.test(name))
+    return name.startsWith("database") || texts?.some(namesOwn)
+      ? [hazard("forbidden", `${name} would read Belay's records, which no run may read`)]
+      : [hazard("unknown", `${name} reads relations that are known only at run time`)];
   if (aliasOf) return judgeBuiltin(aliasOf, undefined);
   if (!volatile || (!builtin && language === "internal") || isHarmlessExtension(routine)) return [];
   if (builtin) return judgeBuiltin(name, texts);

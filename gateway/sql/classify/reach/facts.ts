@@ -1,5 +1,5 @@
 import { judgeChange, judgeMention } from "../ddl/judge.ts";
-import { judgeOpening, judgeRoleChange } from "../ddl/rights.ts";
+import { judgeAccessChange, judgeOpening, judgeRoleChange } from "../ddl/rights.ts";
 import type { Fact, Step } from "../syntax/facts.ts";
 import { followRead } from "./reads.ts";
 import { followCall } from "./routines.ts";
@@ -38,6 +38,8 @@ function follow(fact: Fact, scope: Scope, walk: Walk): unknown {
       return judgeOpening(fact, scope, walk);
     case "changes-role":
       return judgeRoleChange(fact, walk);
+    case "changes-access":
+      return judgeAccessChange(fact, walk);
     case "sets-sequence":
       return walk.findings.setsSequences.add(fact.name);
     case "mention":

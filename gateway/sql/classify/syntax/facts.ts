@@ -1,6 +1,6 @@
 import type { Effect, HazardKind } from "../../../../oracle/effect.ts";
 import type { SchemaChange } from "../ddl/change.ts";
-import type { Opening, RoleChange } from "../ddl/rights.ts";
+import type { DatabaseAccessChange, Opening, RoleChange } from "../ddl/rights.ts";
 import type { Classification } from "../types.ts";
 
 export interface Name {
@@ -52,6 +52,7 @@ export type Fact =
   | SchemaChange
   | Opening
   | RoleChange
+  | DatabaseAccessChange
   | { is: "sets-sequence"; name: string }
   | { is: "read"; table: Name; refreshes?: boolean }
   /** A table that a schema change involves besides its subject: a parent, a partition, a foreign key's target. */
