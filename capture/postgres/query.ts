@@ -99,5 +99,7 @@ export async function* batchesOf<Row extends object>(
   await client.query(`close ${cursor}`);
 }
 
+export const NOT_PERMITTED = "42501";
+
 /** A bad value, a broken constraint, a missing privilege or a trigger's own error: not the moment, nor the server. */
 export const isAboutData = ({ code = "" }: pg.DatabaseError): boolean => /^(22|23|27|2F|38|39|44|P0|42501)/.test(code);

@@ -18,8 +18,13 @@ test.for(Object.keys(AGENTS_TABLES))("the drill runs the code of table %s as the
   expectDrilled(`update ${table} set n = n + 10 where id = 1; delete from ${table} where id = 2`),
 );
 
-test("an owner's table that the agent may only insert into is drilled beside one of the agent's", () =>
-  expectDrilled("insert into payroll values (1); insert into checked values (3, 3)"));
+test("an owner's table on which the agent has few rights is drilled beside one of the agent's that refers to it", async () => {
+  await shop.asOwner(`insert into payroll values (1); grant delete on payroll to ${shop.backend.name}`);
+  await shop.asAgentsRole("create table slip (id amount primary key references payroll); insert into slip values (1)");
+  await shop.database.arm();
+  await expectDrilled("delete from slip; delete from payroll");
+  await expectDrilled("insert into payroll values (2); insert into slip values (2)");
+});
 
 test("neither a routine compiled for a frequent write nor a bulk write's reversal runs an index's function", async () => {
   const bump = "update indexed set n = n + 10 where id = 1";

@@ -52,7 +52,7 @@ export async function startWithAgentsTables() {
   );
   await shop.direct.query(`
     grant create on schema public to ${agent}; grant ${agent} to ${shop.owner.name};
-    revoke all on payroll from ${agent}; grant insert on payroll to ${agent};
+    revoke all on payroll from ${agent}; grant insert, references on payroll to ${agent};
     begin; set local role ${agent}; ${watched(shop.owner.name)}; ${tables.join(";")}; set constraints all immediate; commit`);
   await shop.database.arm();
   return { ...shop, asAgentsRole: (sql: string) => shop.direct.query(`set role ${agent}; ${sql}; reset role`) };

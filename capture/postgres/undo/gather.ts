@@ -12,7 +12,7 @@ import {
   mapColumns,
   translate,
 } from "../layout.ts";
-import { attempt, batchesOf, call, isAboutData, rowOf, rowsOf, run } from "../query.ts";
+import { attempt, batchesOf, call, isAboutData, NOT_PERMITTED, rowOf, rowsOf, run } from "../query.ts";
 import { formatRow, parseRow } from "../row-text.ts";
 import { obstacle, PHASES, type Target, type Undo } from "./workspace.ts";
 
@@ -199,7 +199,7 @@ export async function readImages(undo: Undo): Promise<Undo> {
     const failure = await attempt(client, () => gatherTable(client, target));
     if (!(failure instanceof pg.DatabaseError)) targets.push(target);
     else if (!isAboutData(failure)) throw failure;
-    else if (failure.code === "42501") obstacles.push(obstacle("rejected", failure.message, target.name));
+    else if (failure.code === NOT_PERMITTED) obstacles.push(obstacle("rejected", failure.message, target.name));
     else obstacles.push(obstacle("table-lost", `its images no longer fit it: ${failure.message}`, target.name));
     advance("reading images", target.rows);
   }

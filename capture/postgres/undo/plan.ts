@@ -138,6 +138,13 @@ export async function planUndo(undo: Undo, { constraints = true } = {}): Promise
   if (constraints) await checkConstraints(undo);
 
   const { tables, sample, moving } = await describeMoves(undo, "undo/count-moves", "undo/sample-moves");
+  // Here, so that a dry run and the monitor learn of it too.
+  if (constraints)
+    await call(
+      client,
+      "require_agents_rights",
+      moving.map(({ oid }) => oid),
+    );
   const conflicts = await rowsOf<ConflictRow>(client, "undo/conflicts", MOST_CONFLICTS);
   const conflictCount = obstacles.length + (conflicts[0]?.total ?? 0);
   const plan: UndoPlan = {

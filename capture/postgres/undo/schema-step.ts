@@ -1,6 +1,6 @@
 import pg from "pg";
 import type { Conflict, UndoPlan } from "../../port.ts";
-import { attempt, call, rowsOf } from "../query.ts";
+import { attempt, call, NOT_PERMITTED, rowsOf } from "../query.ts";
 import type { Task } from "../schema-change/capture.ts";
 import type { Forecast } from "../schema-change/forecast.ts";
 import type { Inverse } from "../schema-change/stored-inverse.ts";
@@ -73,8 +73,10 @@ export async function valueConflicts(client: pg.Client, guards: Inverse["guards"
   for (const { sql } of guards) {
     const failure = await attempt(client, () => client.query(sql));
     if (!(failure instanceof pg.DatabaseError)) continue;
-    if (![IN_THE_WAY, ...NO_SUCH_TABLE_OR_COLUMN].includes(failure.code ?? "")) throw failure;
-    conflicts.push(obstacle("in-use", failure.message));
+    if (failure.code === NOT_PERMITTED) conflicts.push(obstacle("rejected", failure.message));
+    else if ([IN_THE_WAY, ...NO_SUCH_TABLE_OR_COLUMN].includes(failure.code ?? ""))
+      conflicts.push(obstacle("in-use", failure.message));
+    else throw failure;
   }
   return conflicts;
 }

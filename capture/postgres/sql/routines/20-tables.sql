@@ -158,6 +158,17 @@ language sql stable as $$
   select oid from parent
 $$;
 
+-- All that a query of the table without ONLY reads.
+create or replace function belay.with_descendants(relation oid)
+returns oid[]
+language plpgsql stable as $$
+begin
+  return array(
+    with recursive below (oid) as (select relation union select inhrelid from pg_inherits join below on inhparent = below.oid)
+    select oid from below);
+end
+$$;
+
 -- Partition and inheritance parents, which a policy's table names also match.
 create or replace function belay.parents(relation oid)
 returns jsonb

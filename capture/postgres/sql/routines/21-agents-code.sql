@@ -150,7 +150,7 @@ begin
 end
 $$;
 
--- Those of the tables that run the agent's code, and those that foreign keys tie into one statement with them.
+-- Those of the tables that run the agent's code, and those that foreign keys tie to them and that the agent may write.
 create or replace function belay.agents_share(relations oid[])
 returns oid[]
 language plpgsql stable as $$
@@ -167,7 +167,47 @@ begin
     share (root) as (
       select root from member where belay.runs_agents_code(array[relation])
       union
-      select member.root from share join tie on share.root = any (ends) join member on member.root = any (ends))
+      select member.root from share join tie on share.root = any (ends) join member on member.root = any (ends)
+      where not exists (select from belay.agent_lacks(array[relation], '{SELECT,INSERT,UPDATE,DELETE}')))
     select relation from member join share using (root));
+end
+$$;
+
+-- What an undo that runs the agent's code would lack. It also reads the tables at the far end of their foreign keys.
+create or replace function belay.agents_missing_privileges(relations oid[])
+returns text[]
+language plpgsql stable as $$
+declare
+  share oid[];
+  neighbours oid[];
+begin
+  if belay.agent_role() is null or relations = '{}' then
+    return '{}';
+  end if;
+  share := belay.agents_share(relations);
+  neighbours := array(
+    select distinct far from pg_constraint, unnest(array[conrelid, confrelid]) far
+    where contype = 'f' and array[conrelid, confrelid] && relations and far <> all (relations));
+  neighbours := case when neighbours <> '{}' and belay.runs_agents_code(neighbours) then array(
+    select far from unnest(neighbours) far where belay.sees_all_rows(far) and belay.runs_agents_code(array[far])) else '{}' end;
+  if share || neighbours = '{}' then
+    return '{}';
+  end if;
+  return array(
+    select belay.agent_lacks(share, '{SELECT,INSERT,UPDATE,DELETE}')
+    union all select belay.agent_lacks(neighbours)
+    union all select obstacle from belay.runner_obstacle() obstacle where obstacle is not null);
+end
+$$;
+
+create or replace function belay.require_agents_rights(relations oid[])
+returns void
+language plpgsql stable as $$
+declare
+  missing text := (belay.agents_missing_privileges(relations))[1];
+begin
+  if missing is not null then
+    raise insufficient_privilege using message = missing;
+  end if;
 end
 $$;

@@ -46,6 +46,8 @@ language plpgsql as $$
 begin
   if belay.runner_obstacle() is not null then
     raise insufficient_privilege using message = belay.runner_obstacle();
+  elsif current_setting('transaction_read_only')::boolean then
+    raise insufficient_privilege using message = 'the routine that runs the agent''s code is missing or was altered; try again';
   end if;
   execute format($sql$
     create or replace function pg_temp.belay_runner(statement text, inputs json[], path text, gives_rows boolean)
@@ -61,8 +63,12 @@ returns void
 language plpgsql as $$
 begin
   perform set_config('belay.agent_role', agent, false);
-  if belay.agent_role() is not null and belay.runner_obstacle() is null then
-    perform belay.make_runner();
+  if belay.agent_role() is not null then
+    begin
+      perform belay.make_runner();
+    exception when others then
+      null; -- Most undos never need it, and one that does meets the same error then.
+    end;
   end if;
 end
 $$;
@@ -200,7 +206,7 @@ returns text
 language plpgsql stable as $$
 begin
   if belay.agent_role() is not null then
-    if not exists (select from belay.code_on(relations) where opaque) or belay.runs_agents_code(relations) then
+    if not exists (select from belay.code_on(relations)) or belay.agent_has_code() then
       return 'pg_catalog, pg_temp';
     end if;
   end if;

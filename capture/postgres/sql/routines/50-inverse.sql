@@ -172,19 +172,28 @@ begin
 end
 $$;
 
--- The moves of some tables as one statement. Those that are `replaced` have no row updated in place.
-create or replace function belay.moves_sql(relations oid[], source text, replaced oid[])
-returns text
-language plpgsql stable as $$
+-- Runs the moves of some tables as one statement. Those that are `replaced` have no row updated in place.
+create or replace function belay.run_moves(relations oid[], source text, replaced oid[])
+returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+  statement text;
 begin
-  return (
-    -- Deletes first and inserts last, so that a unique value is free before it is needed.
-    select format('with %s select array[%s, %s, %s]',
-      string_agg(belay.inverse_sql(relation, source, relation <> all (replaced)), ','),
-      string_agg(format('(select count(*) from deleted_%s)', relation), ', '),
-      string_agg(format('(select count(*) from updated_%s)', relation), ', '),
-      string_agg(format('(select count(*) from inserted_%s)', relation), ', '))
-    from unnest(relations) relation);
+  if relations = '{}' then
+    return;
+  end if;
+  -- Deletes first and inserts last, so that a unique value is free before it is needed.
+  select format('with %s select array[%s, %s, %s]',
+    string_agg(belay.inverse_sql(relation, source, relation <> all (replaced)), ','),
+    string_agg(format('(select count(*) from deleted_%s)', relation), ', '),
+    string_agg(format('(select count(*) from updated_%s)', relation), ', '),
+    string_agg(format('(select count(*) from inserted_%s)', relation), ', '))
+  into statement
+  from unnest(relations) relation;
+
+  statement := belay.with_rights_sql(relations, statement, null, belay.sources_of(relations, source), writes => true);
+  perform set_config('search_path', belay.admins_path_for(relations), true);
+  execute statement;
 end
 $$;
 
@@ -205,9 +214,9 @@ declare
   -- The effects of the user's triggers were captured too, so they must not fire again.
   replica boolean := belay.has_user_triggers(relations) and belay.can_silence_triggers();
   replaced oid[] := '{}';
-  agents oid[];
-  admins oid[] := relations;
-  statement text;
+  agents oid[] := belay.agents_share(relations);
+  admins oid[] := array(select relation from unnest(relations) relation where relation <> all (agents));
+  agents_first boolean := true;
   role_wanted text;
   culprit oid;
   culprit_schema text;
@@ -220,18 +229,20 @@ begin
       if current_setting('session_replication_role') <> role_wanted then
         perform belay.set_replication_role(role_wanted);
       end if;
-      agents := belay.agents_share(relations);
-      if agents <> '{}' then
-        execute belay.with_rights_sql(agents, belay.moves_sql(agents, source, replaced), null, belay.sources_of(agents, source), writes => true);
-        admins := array(select unnest(relations) except select unnest(agents));
-      end if;
-      if admins <> '{}' then
-        statement := belay.with_rights_sql(admins, belay.moves_sql(admins, source, replaced), null, belay.sources_of(admins, source), writes => true);
-        perform set_config('search_path', belay.admins_path_for(admins), true);
-        execute statement;
+      if agents = '{}' then
+        perform belay.run_moves(relations, source, replaced);
+      else
+        perform belay.run_moves(case when agents_first then agents else admins end, source, replaced);
+        perform belay.run_moves(case when agents_first then admins else agents end, source, replaced);
       end if;
       return replica;
-    exception when unique_violation or exclusion_violation then
+    exception when foreign_key_violation or restrict_violation then
+      -- A key between the two statements' tables may hold in the other order.
+      if agents = '{}' or admins = '{}' or not agents_first then
+        raise;
+      end if;
+      agents_first := false;
+    when unique_violation or exclusion_violation then
       -- Values that were swapped cannot be put back one row at a time. That table's rows go out and come in again.
       get stacked diagnostics culprit_schema = schema_name, culprit_name = table_name;
       culprit := to_regclass(format('%I.%I', culprit_schema, culprit_name));

@@ -33,8 +33,7 @@ create or replace function belay.keys_sql(
 returns text
 language plpgsql stable as $$
 declare
-  tree oid[] := relation || array(select relid::oid from pg_partition_tree(relation));
-  delegated boolean := belay.runs_agents_code(tree);
+  delegated boolean := belay.runs_agents_code(belay.with_descendants(relation));
   statement text;
 begin
   select format('select %s, %s from %s', first, string_agg(format('%s.%I%s as k%s', row_sql, name,
@@ -80,20 +79,22 @@ language sql stable as $$
 $$;
 
 -- SQL for a check of a foreign key, given as its text before and after the rows that stay in `live`. Where reading those
--- runs the agent's code, the agent runs the whole check and so can use an index. If it may not see the moves,
--- it only lists the keys.
+-- runs the agent's code, the agent runs the whole check and so can use an index. If it may not see the moves, it only
+-- lists the keys, unless comparing their `types` runs its code too.
 create or replace function belay.reference_check_sql(
-  before_rows text, after_rows text, live oid, names name[], removed text, moving oid[], source text, locks boolean)
+  before_rows text, after_rows text, live oid, names name[], removed text, moving oid[], source text, types oid[], locks boolean)
 returns text
 language plpgsql as $$
 declare
-  whole boolean := belay.runs_agents_code(live || array(select relid::oid from pg_partition_tree(live)));
+  whole boolean := belay.runs_agents_code(belay.with_descendants(live), types);
   keys text := format('select t.tableoid as relation, t.ctid as location, %s from %s t',
     (select string_agg(format('t.%I as k%s', name, n), ', ' order by n) from unnest(names) with ordinality c (name, n)),
     belay.rows_sql(live));
   statement text;
 begin
-  if whole and (exists (select from belay.agent_lacks(moving)) or locks and not has_table_privilege(belay.agent_role(), live, 'update')) then
+  if whole and not belay.runs_agents_code('{}', types)
+    and (exists (select from belay.agent_lacks(moving)) or locks and not has_table_privilege(belay.agent_role(), live, 'update'))
+  then
     whole := false;
     keys := belay.keys_sql(live, names, 't.tableoid, t.ctid', 'relation oid, location tid', 't', belay.rows_sql(live) || ' t', '{}');
     -- Its rows cannot be locked one by one from here.
@@ -130,6 +131,10 @@ begin
       array(
         select relation from unnest(relations) relation
         where array[conrelid, confrelid] && (relation || array(select relid::oid from pg_partition_ancestors(relation)))) as moving,
+      array(
+        select belay.base_type(atttypid) from pg_attribute
+        where atttypid >= 16384 and (attrelid = conrelid and attnum = any (conkey) or attrelid = confrelid and attnum = any (confkey))
+      ) as types,
       belay.moved_values_sql(conrelid, relations, source, 'new_row', child) as children_added,
       belay.moved_values_sql(conrelid, relations, source, 'old_row', child) as children_removed,
       belay.moved_values_sql(confrelid, relations, source, 'new_row', parent) as parents_added,
@@ -155,7 +160,7 @@ begin
           -- A reference that the move leaves as it is was not broken by it, unless its parent goes.
           belay.unless_sql(fk.children_removed, 'was', format('was.id = c.id and row(%s)::text = row(%s)::text',
             belay.key_list_sql('was', fk.child), belay.key_list_sql('c', fk.child)))),
-        fk.confrelid, fk.parent, fk.parents_removed, fk.moving, source, hold))
+        fk.confrelid, fk.parent, fk.parents_removed, fk.moving, source, fk.types, hold))
       using format('its parent in %s is gone (%I)', fk.confrelid::regclass, fk.conname);
     end if;
 
@@ -169,7 +174,7 @@ begin
             where conrelid = fk.conrelid and conname = fk.conname))),
         format(') c where %s) %s', matches,
           'union select p.id from p where exists (select from (' || fk.children_added || ') c where ' || matches || ')'),
-        fk.conrelid, fk.child, fk.children_removed, fk.moving, source, false))
+        fk.conrelid, fk.child, fk.children_removed, fk.moving, source, fk.types, false))
       using format('a row of %s refers to it (%I)', fk.conrelid::regclass, fk.conname);
     end if;
   end loop;

@@ -177,33 +177,6 @@ begin
 end
 $$;
 
--- What an undo that runs the agent's code would lack. It also reads the tables at the far end of their foreign keys.
-create or replace function belay.agents_missing_privileges(relations oid[])
-returns text[]
-language plpgsql stable as $$
-declare
-  share oid[];
-  neighbours oid[];
-begin
-  if belay.agent_role() is null or relations = '{}' then
-    return '{}';
-  end if;
-  share := belay.agents_share(relations);
-  neighbours := array(
-    select distinct far from pg_constraint, unnest(array[conrelid, confrelid]) far
-    where contype = 'f' and array[conrelid, confrelid] && relations and far <> all (relations));
-  neighbours := case when neighbours <> '{}' and belay.runs_agents_code(neighbours) then array(
-    select far from unnest(neighbours) far where belay.sees_all_rows(far) and belay.runs_agents_code(array[far])) else '{}' end;
-  if share || neighbours = '{}' then
-    return '{}';
-  end if;
-  return array(
-    select belay.agent_lacks(share, '{SELECT,INSERT,UPDATE,DELETE}')
-    union all select belay.agent_lacks(neighbours)
-    union all select obstacle from belay.runner_obstacle() obstacle where obstacle is not null);
-end
-$$;
-
 create or replace function belay.missing_privileges(relations oid[])
 returns text[]
 language plpgsql stable as $$
