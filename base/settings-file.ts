@@ -7,7 +7,7 @@ import type { Environment } from "./variables.ts";
 const QUOTED = String.raw`"(?:[^"\\]|\\[^])*"|'[^']*'`;
 /** An assignment, whose quotes may span lines, or else any other line. */
 const ENTRY = new RegExp(
-  String.raw`^[ \t]*(?:(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*((?:${QUOTED})(?:${QUOTED}|[^\s'"#])*)?)?(.*)$`,
+  String.raw`^[ \t]*(?:(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*((?:${QUOTED})(?:${QUOTED}|,[ \t]+(?!#)|[^\s'"#])*)?)?(.*)$`,
   "gm",
 );
 const SEGMENT = new RegExp(`${QUOTED}|[^'"]+`, "g");

@@ -165,7 +165,7 @@ export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS
     retentionMs:
       variables.parsed(
         "RETENTION",
-        "a duration such as 90s, 30m, 12h, 7d or 2w. A capital M is ambiguous: give months in days",
+        "a duration such as 90s, 30m, 12h, 7d or 2w. Give months and years in days, since M and y are ambiguous",
         parseDuration,
       ) ?? defaults.retentionMs,
     monitorMs:

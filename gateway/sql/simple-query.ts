@@ -10,7 +10,7 @@ import type { Link } from "./link.ts";
 import type { Supervisor } from "./supervisor.ts";
 import type { Sent } from "./transcript.ts";
 import { typeOf } from "./wire/frames.ts";
-import { callArguments, calledFunction, query, queryText, readyForQuery } from "./wire/messages.ts";
+import { callArguments, calledFunction, COPY_IN, query, queryText, readyForQuery } from "./wire/messages.ts";
 import type { Outcome } from "./wire/replies.ts";
 import { amendReport, reportField } from "./wire/report.ts";
 
@@ -34,6 +34,8 @@ export class SimpleQuery {
   /** The open transaction block is the gateway's, not the client's. */
   #wrapped = false;
   #heldBack: Buffer | undefined;
+  /** The client has COPY data ready, which Postgres has not been asked to take. */
+  #isDataDue = false;
 
   constructor(
     private readonly link: Link,
@@ -116,6 +118,9 @@ export class SimpleQuery {
       this.#release();
     } catch (error) {
       if (!(error instanceof Halt)) throw error;
+      // Unless it is asked for the data, psql reads it from its script as SQL. It is dropped, as after any error in a COPY.
+      if (error.report && this.#isDataDue) link.tell(COPY_IN);
+      this.#isDataDue = false;
       if (error.report) link.tell(error.report);
       if (this.#wrapped) await supervisor.interjector.abandonTransaction();
       if (error.report) await supervisor.interjector.closeUnnamed();
@@ -146,6 +151,7 @@ export class SimpleQuery {
     const { link, supervisor } = this;
     const send = (): Promise<Outcome> => this.#send(frame, statement);
     this.#release();
+    this.#isDataDue = statement.awaitsData === true;
     if (needsRealBlock(statement)) await this.#endWrapperFor(statement);
 
     let outcome: Outcome;
@@ -195,6 +201,7 @@ export class SimpleQuery {
   }
 
   #send(frame: Buffer, statement?: Statement): Promise<Outcome> {
+    this.#isDataDue = false;
     return this.link.ask(frame, {
       seesRows: statement && mayListTriggers(statement),
       route: (reply, type) => {

@@ -16,6 +16,7 @@ const INSTALL = [
     .filter((file) => file.startsWith("describe") || file === "20-tables.sql")
     .map((file) => readFileSync(new URL(file, ROUTINES), "utf8")),
   // There is no run here.
+  "create or replace function belay.dropped_by_run(relation oid, policy name) returns jsonb return jsonb_build_array()",
   ...["made_by_run", "secured_by_run"].map(
     (name) => `create or replace function belay.${name}(relation oid) returns boolean return false`,
   ),

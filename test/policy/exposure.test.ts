@@ -7,6 +7,9 @@ const SETUP = `
   alter table account enable row level security;
   create policy own on account using (tenant = current_user);
   create policy narrow on account as restrictive using (id > 0);
+  create policy demo on account for select using (tenant = 'demo');
+  create table open as select 1 id;
+  grant select on open to public;
   create view accounts as select * from account;
   create table empty (id int primary key);
   create table plain (id int primary key);
@@ -29,6 +32,7 @@ test("what opens existing rows to others is held in the default mode", async () 
     "create policy everyone on account using (true)",
     "alter policy own on account using (true)",
     "drop policy narrow on account",
+    "drop policy own on account; create policy own on account using (tenant <> current_user)",
     "do $$ begin execute 'grant select on plain to public'; end $$",
   ])
     expect([sql, await outcome(scene.agent.query(sql))]).toEqual([sql, "held"]);
@@ -44,6 +48,9 @@ test("empty tables, the run's own tables and what only narrows are not", async (
     "create policy first on plain using (id = 1)",
     "create policy narrower on account as restrictive using (id > 1)",
     "drop policy own on account",
+    "create policy own on account using (tenant = current_user)",
+    "drop policy demo on account; create policy demo on account for select using (tenant = 'demo')",
+    "grant select on open to public",
     "revoke all on account from public",
   ])
     expect([sql, await outcome(scene.agent.query(sql))]).toEqual([sql, "ran"]);

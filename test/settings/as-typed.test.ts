@@ -22,7 +22,7 @@ test.each([
   ["BELAY_BACKEND_URL=postgresql://app:${PW}@db/shop", { backendUrl: "postgresql://app:hunter2@db/shop" }],
   ["BELAY_BACKEND_URL='postgresql://app:$PW#@db/shop'", { backendUrl: "postgresql://app:$PW#@db/shop" }],
   [String.raw`BELAY_BACKEND_URL="postgresql://app:a\$b$$c@db/shop"`, { backendUrl: "postgresql://app:a$b$$c@db/shop" }],
-  ["BELAY_SCRATCH_DATABASES='test_*','shadow_*'", { scratchDatabases: ["test_*", "shadow_*"] }],
+  ["BELAY_SCRATCH_DATABASES='test_*', 'shadow_*' # ours", { scratchDatabases: ["test_*", "shadow_*"] }],
   ['BELAY_SCRATCH_DATABASES=test_%, "shadow_*"', { scratchDatabases: ["test_*", "shadow_*"] }],
 ])("%s is understood", (text, settings) =>
   expect(fromFile(text, { ROOT: "/srv", PW: "hunter2" })).toMatchObject(settings),

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { wholeDatabase } from "../support/dump.ts";
 import { scratchFolder } from "../support/folder.ts";
 import { startGateway } from "../support/gateway.ts";
 import { runProgram } from "../support/programs.ts";
@@ -7,25 +8,31 @@ import { runProgram } from "../support/programs.ts";
 const SETUP = `
   create table item (id serial primary key, name text);
   create table line (id int generated always as identity primary key, item int references item);
-  insert into item (name) values ('a'), ('b'), ('c');
+  insert into item (name) values ('a'), ('o''brien'), ('c');
+  alter table item enable row level security;
+  create policy named on item using (name <> '' and id in (select item from line));
   insert into line (item) values (1);`;
 
-test.each([[[]], [["--jobs=2"]]])(
-  "a restore %j that was refused its DROP TABLE does not load the rows again",
-  async (more) => {
+const RESTORES = {
+  "in one go": ["-Fc", "pg_restore", "--clean", "--if-exists"],
+  "in parallel": ["-Fc", "pg_restore", "--clean", "--if-exists", "--jobs=2"],
+  "by psql": ["-Fp", "psql", "-X", "-f"],
+};
+
+test.each(Object.entries(RESTORES))(
+  "a restore %s that was refused its DROP TABLE leaves all as it was",
+  async (_, how) => {
+    const [format, program, ...words] = how;
     await using scene = await startGateway(SETUP);
     const file = join(scratchFolder(), "shop.dump");
-    expect((await runProgram("pg_dump", ["-Fc", "-N", "belay", "-f", file, scene.url])).stderr).toBe("");
+    const dump = await runProgram("pg_dump", [format, "--clean", "--if-exists", "-N", "belay", "-f", file, scene.url]);
+    expect(dump.stderr).toBe("");
     await scene.asOwner("insert into item (name) values ('later')");
-    const before = await scene.state();
+    const before = await wholeDatabase(scene.direct);
 
-    const { stderr } = await runProgram("pg_restore", ["--clean", "--if-exists", ...more, "-d", scene.url, file]);
+    const { stderr } = await runProgram(program, ["-d", scene.url, ...words, file]);
     expect(stderr).toContain("still has its rows");
-    expect(await scene.state()).toEqual(before);
-    const keys = await scene.direct.query(
-      "select contype from pg_constraint where connamespace = 'public'::regnamespace and contype <> 'n' order by 1",
-    );
-    expect(keys.map(({ contype }) => contype)).toEqual(["f", "p", "p"]);
+    expect(await wholeDatabase(scene.direct)).toEqual(before);
     await scene.asOwner("insert into item (name) values ('next')");
   },
 );

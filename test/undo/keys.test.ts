@@ -86,12 +86,12 @@ test("a key that was added since is used, unless the images repeat it", async ()
   expect(kinds(await expectBlocked(scene))).toEqual(Array(3).fill("unique-taken"));
 });
 
-test("a sequence that was set back is moved past the keys that return, but not past a marker", async () => {
+test("a sequence that was set back is moved past its table's keys, but not past a marker", async () => {
   const scene = await afterWrites(
     `create table tag (id serial primary key); insert into tag select from generate_series(1, 9); insert into tag values (2147483647);
      create table down (id int generated always as identity (increment -1), zone int) partition by list (zone);
      create table down0 partition of down default; insert into down (zone) select 0 from generate_series(1, 4)`,
-    "delete from tag where id > 5; select setval('tag_id_seq', 5); delete from down where id < -1; select setval('down_id_seq', -1)",
+    "delete from tag where id > 5 and id <> 9; select setval('tag_id_seq', 5); delete from down where id < -1; select setval('down_id_seq', -1)",
   );
   await expectUndone(scene);
   expect(

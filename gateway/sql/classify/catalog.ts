@@ -102,8 +102,11 @@ interface Lookups {
   cursor: [{ name: string }, string[]];
   /** An intent to create asks only where; an intent to drop also asks what would be lost. */
   object: [ObjectName & { path: Path; intent?: "create" | "cascade" | "restrict" }, ObjectReport];
-  /** The tables and views whose rows it would open to others. */
-  exposure: [Name & { path: Path } & Pick<Opening, "by" | "all" | "policy">, Table[]];
+  /** The tables and views whose rows it would open to others, each with the policies of that name that the run has dropped. */
+  exposure: [
+    Name & { path: Path } & Pick<Opening, "by" | "all" | "policy" | "privileges">,
+    (Table & { dropped: string[] })[],
+  ];
   "event-triggers": [object, { tags: string[] | null; routine: number }[]];
 }
 

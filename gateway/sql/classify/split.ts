@@ -20,6 +20,8 @@ export interface Statement {
   facts: Fact[];
   /** An INSERT, UPDATE or DELETE. */
   writesRows?: boolean;
+  /** A COPY FROM STDIN. */
+  awaitsData?: boolean;
   /** Its facts hold for every statement of the same shape. */
   literalBlind?: boolean;
   standardStrings: boolean;
@@ -106,6 +108,7 @@ function split(text: string, dialect: Dialect): Statement[] {
       ...protocolFacts(stmt),
       facts,
       writesRows: writesRows(stmt),
+      awaitsData: stmt && "CopyStmt" in stmt && stmt.CopyStmt.is_from && stmt.CopyStmt.filename === undefined,
       literalBlind: isLiteralBlind(stmt),
       standardStrings,
     };

@@ -10,6 +10,7 @@ export const parse = (name: string, text: Buffer): Buffer => message("P", cstrin
 export const execute = (portal: string): Buffer => message("E", cstring(portal), int32(0));
 export const close = (kind: "S" | "P", name: string): Buffer => message("C", Buffer.from(kind), cstring(name));
 export const copyFail = (reason: string): Buffer => message("f", cstring(reason));
+export const COPY_IN = message("G", Buffer.of(0), int16(0));
 export const readyForQuery = (status: string): Buffer => message("Z", Buffer.from(status));
 
 /** Parameters and results are binary, so the connection's encoding does not touch them. */

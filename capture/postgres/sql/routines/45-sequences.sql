@@ -19,8 +19,8 @@ language sql stable as $$
   join pg_attribute a on a.attrelid = family.oid and a.attnum = d.refobjsubid
 $$;
 
--- `only_ours` leaves out the rows from before this transaction. A key that would use up half of the values that are
--- left is taken for a marker, such as 2147483647, which the sequence never gave out.
+-- `only_ours` moves a sequence only if a row of this transaction is ahead of it. A key that would use up half of the values
+-- that are left is taken for a marker, such as 2147483647, which the sequence never gave out.
 create or replace function belay.advance_sequences(relations oid[], only_ours boolean)
 returns void
 language plpgsql as $$
@@ -44,13 +44,12 @@ begin
       execute format(
         'select %s(%I) from %s where %2$I between symmetric $1 and $2 and (not $3 or age(xmin) <= 0)',
         case when fed.step > 0 then 'max' else 'min' end, fed.name, fed.relation)
-      into furthest using (next_value - fed.step)::bigint, div(next_value + fed.last, 2)::bigint, only_ours;
+      into furthest using (next_value - fed.step)::bigint, div(next_value + fed.last, 2)::bigint, only_ours and pass = 1;
       exit when furthest is null or sign(furthest - next_value) = -sign(fed.step::numeric);
-      if pass = 1 and fed.owned then
-        execute format('alter sequence %s increment by %s', fed.sequence, fed.step);
-      else
+      if pass = 2 then
         perform setval(fed.sequence, furthest);
-        exit;
+      elsif fed.owned then
+        execute format('alter sequence %s increment by %s', fed.sequence, fed.step);
       end if;
     end loop;
   end loop;

@@ -30,6 +30,15 @@ language sql stable security definer as $$
       jsonb_build_object('off', format('alter table %s disable row level security', relation::regclass))))
 $$;
 
+-- How to create each policy of this name that the run has dropped from the table.
+create or replace function belay.dropped_by_run(relation oid, policy name)
+returns jsonb
+language sql stable security definer as $$
+  select coalesce(jsonb_agg(distinct statement), '[]')
+  from belay.own_inverses() inverse, jsonb_path_query(inverse, 'strict $.**.sql', silent => true) statement
+  where starts_with(statement #>> '{}', format('create policy %I on %s ', policy, relation::regclass))
+$$;
+
 -- Whether the relation, or what lies behind a view or beneath a parent, has rows that are not the run's own.
 create or replace function belay.shows_others_rows(relation oid)
 returns boolean
@@ -54,14 +63,17 @@ $$;
 create or replace function belay.describe_exposure(question jsonb, search_path name[])
 returns jsonb
 language sql set search_path = pg_catalog, pg_temp as $$
-  select coalesce(jsonb_agg(belay.describe_table(c.oid)), '[]')
+  select coalesce(jsonb_agg(belay.describe_table(c.oid) || jsonb_build_object('dropped',
+    case when question ->> 'by' = 'policy' and question ? 'policy' then belay.dropped_by_run(c.oid, question ->> 'policy') else '[]' end)), '[]')
   from pg_class c
   where c.oid = any (case when question ? 'all'
       then array(select oid from pg_class where relnamespace = any (belay.describe_schemas(question, search_path))
         and relkind in ('r', 'p', 'v', 'm', 'f'))
       else belay.describe_matches(question, search_path) end)
     and case
-      when question ->> 'by' = 'grant' then belay.shows_others_rows(c.oid)
+      when question ->> 'by' = 'grant' then belay.shows_others_rows(c.oid) and exists (
+        select from jsonb_array_elements_text(question -> 'privileges') privilege
+        where not has_table_privilege('public', c.oid, privilege))
       when not relrowsecurity or question ->> 'by' = 'no-force' and not relforcerowsecurity then false
       when question ->> 'by' = 'dropped-policy'
         and not exists (select from pg_policy where polrelid = c.oid and polname = question ->> 'policy' and not polpermissive) then false

@@ -1,5 +1,6 @@
 /** Changes of rights that no undo makes good: to Belay's own logins, and to who may read what is there. */
-import type { GrantStmt, Node, RoleSpec, VariableSetStmt } from "libpg-query";
+import { parseSync } from "libpg-query";
+import type { CreatePolicyStmt, GrantStmt, Node, RoleSpec, TypeCast, VariableSetStmt } from "libpg-query";
 import { onName, onTable } from "../reach/findings.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
 import { type Fact, hasHole, HOLE, type Name } from "../syntax/facts.ts";
@@ -21,6 +22,9 @@ export interface Opening {
   /** Every table of the schema. */
   all?: true;
   policy?: string;
+  /** What a new policy lets through, in a form that can be compared. */
+  terms?: string;
+  privileges?: string[];
 }
 
 /** Null for whichever role the session has, which may be the one that it logged in as. */
@@ -55,16 +59,34 @@ const memberships = (options: Node[] | undefined): RoleSpec[] =>
     unwrapAll(unwrap(option(options, name)?.arg, "List")?.items, "RoleSpec"),
   );
 
-function grantToPublic({ is_grant, objtype, targtype, objects = [], grantees }: GrantStmt): Fact[] {
+const ON_ROWS = ["select", "insert", "update", "delete", "truncate"];
+
+function grantToPublic({ is_grant, objtype, targtype, objects = [], grantees, privileges: listed }: GrantStmt): Fact[] {
   const isPublic = unwrapAll(grantees, "RoleSpec").some(({ roletype }) => roletype === "ROLESPEC_PUBLIC");
   if (!is_grant || !isPublic || objtype !== "OBJECT_TABLE") return [];
+  const named = unwrapAll(listed, "AccessPriv").map(({ priv_name = "" }) => priv_name);
+  const privileges = named.length > 0 && named.every((name) => ON_ROWS.includes(name)) ? named : ON_ROWS;
   return objects.map((object) => {
     const { schema, name } = objectOf(object, objtype);
     return targtype === "ACL_TARGET_ALL_IN_SCHEMA"
-      ? { is: "opens", by: "grant", table: { schema: name, name: "*" }, all: true }
-      : { is: "opens", by: "grant", table: { schema, name } };
+      ? { is: "opens", by: "grant", table: { schema: name, name: "*" }, all: true, privileges }
+      : { is: "opens", by: "grant", table: { schema, name }, privileges };
   });
 }
+
+/** Postgres writes a text constant back with a cast. */
+const termsOf = ({ cmd_name, permissive, roles, qual, with_check }: CreatePolicyStmt): string =>
+  JSON.stringify([cmd_name, permissive, roles, qual, with_check], (key, value: { TypeCast?: TypeCast } | null) => {
+    const { arg, typeName } = value?.TypeCast ?? {};
+    const isText = unwrap(arg, "A_Const")?.sval && unwrap(typeName?.names?.at(-1), "String")?.sval === "text";
+    return /location|^rexpr_list_/.test(key) ? undefined : isText ? arg : value;
+  });
+
+const termsIn = (sql: string): string | undefined =>
+  unwrapAll(
+    parseSync(sql).stmts?.flatMap(({ stmt }) => stmt ?? []),
+    "CreatePolicyStmt",
+  ).map(termsOf)[0];
 
 const READERS: Handlers<Fact[]> = {
   AlterRoleStmt: ({ role, options }) => changesRoles([role, ...memberships(options)]),
@@ -90,8 +112,18 @@ const READERS: Handlers<Fact[]> = {
       const by = subtype === "AT_DisableRowSecurity" ? "disable" : subtype === "AT_NoForceRowSecurity" && "no-force";
       return by ? [{ is: "opens", by, table: tableName(relation) }] : [];
     }),
-  CreatePolicyStmt: ({ table, permissive, cmd_name }) =>
-    permissive && cmd_name !== "insert" ? [{ is: "opens", by: "policy", table: tableName(table) }] : [],
+  CreatePolicyStmt: (policy) =>
+    policy.permissive && policy.cmd_name !== "insert"
+      ? [
+          {
+            is: "opens",
+            by: "policy",
+            table: tableName(policy.table),
+            policy: policy.policy_name,
+            terms: termsOf(policy),
+          },
+        ]
+      : [],
   AlterPolicyStmt: ({ table, qual, roles }) =>
     qual || roles ? [{ is: "opens", by: "policy", table: tableName(table) }] : [],
   DropStmt: ({ removeType, objects = [] }) =>
@@ -115,10 +147,14 @@ export function judgeAccessChange({ database }: DatabaseAccessChange, { findings
     findings.hazard("forbidden", "it could keep Belay's own login out of the protected database");
 }
 
-export function judgeOpening({ by, table, all, policy }: Opening, scope: Scope, walk: Walk): void {
+export function judgeOpening({ by, table, all, policy, terms, privileges }: Opening, scope: Scope, walk: Walk): void {
   if (walk.scratch.isHere) return;
   const opens = OPENINGS[by];
-  const exposed = hasHole(table) ? undefined : walk.ask("exposure", { ...walk.locate(table, scope), by, all, policy });
-  for (const about of exposed?.map((one) => onTable(one)) ?? [onName(table)])
+  const exposed = hasHole(table)
+    ? undefined
+    : walk.ask("exposure", { ...walk.locate(table, scope), by, all, policy, privileges });
+  // A restore or an idempotent migration drops a policy and puts it back. Held, it would leave the table without.
+  const widened = exposed?.filter(({ dropped }) => !dropped.some((sql) => termsIn(sql) === terms));
+  for (const about of widened?.map((one) => onTable(one)) ?? [onName(table)])
     walk.findings.effect({ op: "alter", ...about, opens });
 }
