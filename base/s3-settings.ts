@@ -10,6 +10,8 @@ export interface S3Settings {
   secretAccessKey?: string;
   /** The bucket that keeps before-images. */
   vault: string;
+  /** The account that has to own it. */
+  vaultOwner?: string;
   /** How long the store may stay silent. */
   timeoutMs?: number;
   /** The gateway's host names under which a bucket is a subdomain. */
@@ -25,6 +27,8 @@ export const isRunKey = (accessKeyId = ""): boolean => /^run_[0-9a-f]{16}$/.test
 export const isRegion = (text: string): boolean => /^[\w-]{1,64}$/.test(text);
 
 const parseBucket = (text: string) => /^(?:s3:\/\/)?([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])\/?$/.exec(text)?.[1];
+
+const parseAccount = (text: string) => (/^[\w-]{1,64}$/.test(text) ? text : undefined);
 
 /** The message does not repeat the value, which may hold a password. */
 function endpointOf({ label, value }: Variable): string {
@@ -98,6 +102,9 @@ export function s3SettingsFrom(variables: Variables, listener: Listener, usual?:
     accessKeyId: keys?.accessKeyId,
     secretAccessKey: keys?.secretAccessKey,
     vault,
+    vaultOwner:
+      variables.parsed("S3_VAULT_OWNER", "an account's id, such as 111122223333", parseAccount) ??
+      (vault === remembered?.vault ? remembered.vaultOwner : undefined),
     domains: variables.parsed("S3_DOMAIN", "host names, without a scheme or a port", parseDomains) ?? usual?.domains,
     timeoutMs:
       variables.parsed("S3_TIMEOUT", "a duration such as 30s or 5m, up to 1d", parseTimeout) ?? usual?.timeoutMs,

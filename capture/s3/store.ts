@@ -39,8 +39,7 @@ export function openObjectStore(
 ): ObjectStore {
   if (!s3) throw new Failure("The ledger holds changes to objects. Set BELAY_S3_VAULT and the store's settings.");
   const client = createS3Client(s3, { maxAttempts: ATTEMPTS, responseChecksumValidation: "WHEN_REQUIRED" });
-  const owner = "vaultOwner" in s3 && typeof s3.vaultOwner === "string" ? s3.vaultOwner : undefined;
-  const access = new Access(client, { bucket: s3.vault, owner }, retentionMs, largestCopy, settlingMs);
+  const access = new Access(client, { bucket: s3.vault, owner: s3.vaultOwner }, retentionMs, largestCopy, settlingMs);
   return {
     access,
     driver: new ObjectDriver(access, landingMs),

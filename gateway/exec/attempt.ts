@@ -2,6 +2,7 @@ import type { CommandLine } from "../../authority/capabilities/capability.ts";
 import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import { counted, shellWord } from "../../base/text.ts";
+import { expiryOf } from "../../ledger/expiry.ts";
 import { FENCED } from "../../ledger/fence.ts";
 import type { ActionRecord, ActionStatus } from "../../ledger/records.ts";
 import type { Effect, Hazard } from "../../oracle/effect.ts";
@@ -72,7 +73,8 @@ export class Attempt {
     const { id, run } = this;
     const record = { ...this.#record, ...outcome };
     const at = new Date().toISOString();
-    await this.parts.ledger.recordAction({ ...record, id, run, entry: "shell", at, status, images: "none" });
+    const expiresAt = expiryOf(at, this.parts.settings.retentionMs);
+    await this.parts.ledger.recordAction({ ...record, id, run, entry: "shell", at, expiresAt, status, images: "none" });
     this.parts.onAction({ entry: "shell", verdict: record.verdict, band: record.band });
   }
 }

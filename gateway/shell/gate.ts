@@ -145,8 +145,7 @@ export class HookGate {
     const canAsk = request.prompts && request.shellGate !== "deny" && approversNeeded(record) === 1;
     if (!detour && record.verdict === "hold" && canAsk) {
       const action = intent?.action ?? newId("act");
-      const at = new Date().toISOString();
-      await ledger.recordAction({ ...record, id: action, run, entry: "shell", at, status: "held", images: "none" });
+      await ledger.recordAction({ ...gatekeeper.action(record, "held"), id: action });
       gatekeeper.count(record);
       notes.write("call", { ...open, action, asked: { intent } }, request.call);
       return { verdict: "ask", message: `belay: ${record.grounds.join("; ")}. Recovery would be ${record.band}.` };
