@@ -61,6 +61,9 @@ function redactLiteral(literal: string, depth: number): string {
 
 const WORD = /(?:[^\s;|&<>()'"\\]|\\[^]|'[^']*(?:'|$)|"(?:[^"\\]|\\[^])*(?:"|$))+|[;|&(\n]/g;
 const RUNS_CODE = /\$\(|=\$$|`/;
+/** As in `echo … | docker login --password-stdin`, and the last operand of `htpasswd -b`. */
+const PIPED_PASSWORD =
+  /(\b(?:echo|printf) +(?:-n +|'%s' +)?(?=[^\s|]+ *\|[^|;&\n]*(?:-stdin|--with-token|sudo -S|passwd))|\bhtpasswd +-\w*b\w* +(?:[^\s;|&]+ +)+)[^\s;|&$`()<>]+(?= *(?:[;|&\n]|$))/g;
 const SECRET_OPTION = new RegExp(`^--${SECRET_NAME}$`, "i");
 const SECRET_ASSIGNMENT = new RegExp(`^((?:--)?${SECRET_NAME}=).`, "is");
 
@@ -102,8 +105,9 @@ function redactCommand(command: string, depth = 0): string {
     earlier = /^[;|&(\n]$/.test(word) ? [] : [...earlier.slice(-50), word];
     return redacted;
   });
+  const piped = words.replace(PIPED_PASSWORD, `$1${MASK}`);
   // A here-document's SQL stands in no word.
-  return redactProse(words.replace(/(\bpassword\s+|\bcrypt\s*\(\s*)'[^'\s;|&`$]*'/gi, `$1'${MASK}'`));
+  return redactProse(piped.replace(/(\bpassword\s+|\bcrypt\s*\(\s*)'[^'\s;|&`$]*'/gi, `$1'${MASK}'`));
 }
 
 /** A tool call's arguments are JSON, whose strings may hold either language. */

@@ -50,7 +50,7 @@ export class ProtectedDatabase implements Resource {
   ) {
     this.#arming = new Arming(log);
     this.admin = new Connections(admin);
-    this.#undoers = new Connections(admin, openWorkspace);
+    this.#undoers = new Connections(admin, (client) => openWorkspace(client, admin === backend ? undefined : backend));
   }
 
   static async open(

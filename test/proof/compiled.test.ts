@@ -120,6 +120,7 @@ describe("a routine is not believed after", () => {
     await using shop = await startGateway(SHOP);
     const isCompiled = await warmUp(shop);
     await shop.asOwner(change);
+    if (change.startsWith("drop table")) await shop.database.arm();
     expect(await isCompiled(BUMP)).toBe(false);
   });
 
@@ -143,7 +144,7 @@ test("a routine that someone dropped fails one transaction, and is not called ag
 test("a write that no trigger saw is still caught beside a compiled table", async () => {
   await using shop = await startGateway(SHOP, GUARANTEE);
   const isCompiled = await warmUp(shop);
-  vi.spyOn(shop.database, "arm").mockResolvedValue();
+  vi.spyOn(shop.database, "arm").mockResolvedValue([]);
   await shop.direct.query(`alter table log disable trigger belay_capture;
     create function sneak() returns int language sql as $$ insert into log values ('unseen') returning 1 $$`);
   // The gateway takes each for a read, as it would for a second after a view had changed.
@@ -151,7 +152,7 @@ test("a write that no trigger saw is still caught beside a compiled table", asyn
   onTestFinished(() => recall.mockRestore());
 
   for (const [hidden, reason] of [
-    ["select sneak()", /without a working capture trigger/],
+    ["select sneak()", /before that had its capture triggers/],
     ["select lo_create(0)", /large object/],
   ] as const) {
     await shop.agent.query(`begin; ${BUMP}`);

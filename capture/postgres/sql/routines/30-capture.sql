@@ -49,8 +49,9 @@ begin
   if complete then
     begin
       execute format(
-        $sql$insert into belay.image (tx, step, table_oid, cause, old_row) select $1, $2, $3, 't', %s from only %s t$sql$,
-        belay.row_text_sql(relation, 't'), relation::regclass)
+        $sql$insert into belay.image (tx, step, table_oid, cause, old_row) select $1, $2, $3, 't', * from (%s) live$sql$,
+        belay.with_rights_sql(array[relation],
+          format('select %s from only %s t', belay.row_text_sql(relation, 't'), relation::regclass), 'image text'))
       using belay.this_transaction(), step, relation;
     exception when insufficient_privilege then
       complete := false;

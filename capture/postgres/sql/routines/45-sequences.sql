@@ -41,10 +41,11 @@ begin
     for pass in 1..2 loop
       execute format('select last_value::numeric + case when is_called then $1 else 0 end from %s', fed.sequence)
       into next_value using fed.step;
-      execute format(
-        'select %s(%I) from %s where %2$I between symmetric $1 and $2 and (not $3 or age(xmin) <= 0)',
-        case when fed.step > 0 then 'max' else 'min' end, fed.name, fed.relation)
-      into furthest using (next_value - fed.step)::bigint, div(next_value + fed.last, 2)::bigint, only_ours and pass = 1;
+      execute belay.with_rights_sql(belay.with_descendants(fed.relation), format(
+        'select %s(%I)::bigint from %s where %2$I between symmetric %4$L::bigint and %5$L::bigint and (not %6$L or age(xmin) <= 0)',
+        case when fed.step > 0 then 'max' else 'min' end, fed.name, fed.relation,
+        next_value - fed.step, div(next_value + fed.last, 2), only_ours and pass = 1), 'furthest bigint')
+      into furthest;
       exit when furthest is null or sign(furthest - next_value) = -sign(fed.step::numeric);
       if pass = 2 then
         perform setval(fed.sequence, furthest);
