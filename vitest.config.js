@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
@@ -14,8 +15,8 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
-    // The default leaves a core idle, and much of a test is spent waiting for Postgres.
-    maxWorkers: "100%",
+    // Much of a test is spent waiting for Postgres, so one worker for each core would leave them idle.
+    maxWorkers: availableParallelism() + 1,
     sequence: { sequencer: SlowestFirst },
     // Loading the source anew for each file would take a fifth of the time.
     isolate: false,

@@ -31,6 +31,7 @@ export class Link {
   readonly replies = new Replies();
   /** A new object whenever it changes. */
   dialect: Dialect = { clientEncoding: "UTF8", serverEncoding: "UTF8", standardConformingStrings: true };
+  applicationName = "";
   /** The client has heard why the connection ends, or has ended it itself. */
   saidFarewell = false;
   events: LinkEvents = { onWritable() {}, onIdle() {}, onFault() {} };
@@ -220,6 +221,7 @@ export class Link {
     const [name, value] = decodeParameterStatus(frame);
     if (this.#held?.settingsBefore.has(name) === false) this.#held.settingsBefore.set(name, this.#settings.get(name));
     this.#settings.set(name, Buffer.from(frame));
+    if (name === "application_name") this.applicationName = value;
     if (name === "client_encoding") this.dialect = { ...this.dialect, clientEncoding: value };
     if (name === "server_encoding") this.dialect = { ...this.dialect, serverEncoding: value };
     if (name === "standard_conforming_strings")

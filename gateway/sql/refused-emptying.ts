@@ -7,10 +7,17 @@ import type { Gatekeeper } from "../gatekeeper.ts";
 import { blockedFor } from "../standing.ts";
 import type { Statement } from "./classify/parse.ts";
 import type { Interjector } from "./interjector.ts";
+import type { Link } from "./link.ts";
 import type { Outlook } from "./outlook.ts";
 
-/** How long a parallel restore may take to get from its DROPs to one table's rows. */
-const OTHER_CONNECTIONS_MS = 60 * 60_000;
+/**
+ * The programs that go on after an error, and how long a load on another connection can belong to the same work: a
+ * parallel restore's, or a shell script's next line. A driver throws, so whoever goes on has seen the refusal.
+ */
+const GOES_ON_MS = new Map([
+  ["pg_restore", 60 * 60_000],
+  ["psql", 10_000],
+]);
 const MOST_REMEMBERED = 100;
 
 interface Belief {
@@ -28,6 +35,7 @@ export const noBeliefs = (): Beliefs => new LRUCache({ max: 1000 });
 interface Parts {
   beliefs: Beliefs;
   gatekeeper: Gatekeeper;
+  link: Link;
   interjector: Interjector;
   database: ProtectedDatabase;
 }
@@ -77,7 +85,6 @@ export class RefusedEmptying {
 
     const fed = await this.#tablesFedBy(setsSequences);
     const loaded = effects.filter(({ op }) => op === "insert").flatMap(namesOf);
-    // A parallel restore loads on other connections. An INSERT there is more likely from an agent that has read the refusal.
     const isBulk = fed.length > 0 || /^(?:\s|--.*\n)*copy\b/i.test(text);
     const mistaken = [...loaded, ...fed].find((table) => this.#isMistaken(table, text, isBulk));
     if (!mistaken) return decision;
@@ -95,7 +102,12 @@ export class RefusedEmptying {
 
   #isMistaken(table: TableName, text: string, isBulk: boolean): boolean {
     const belief = this.#tables?.get(keyOf(table));
-    if (!belief || (belief.by !== this && !(isBulk && Date.now() - belief.at < OTHER_CONNECTIONS_MS))) return false;
+    if (!belief) return false;
+    const goesOnMs = GOES_ON_MS.get(this.parts.link.applicationName);
+    // An INSERT on another connection is more likely from an agent that has read the refusal.
+    const isSameWork =
+      belief.by === this ? isBulk || goesOnMs !== undefined : isBulk && Date.now() - belief.at < (goesOnMs ?? 0);
+    if (!isSameWork) return false;
     if (belief.refused.has(text)) return !this.#tables?.delete(keyOf(table));
     if (belief.refused.size < MOST_REMEMBERED) belief.refused.add(text);
     return true;

@@ -147,7 +147,12 @@ test("text that spells a credential stays out of the archive, and the restored c
   ];
   for (const text of [...texts, "delete from password_resets"])
     await s.ledger.recordAction(anAction(s.run, { statements: [text], images: "none" }));
-  const held = { digest: "d", request: "r", needed: 1, preview: { statements: texts, rows: [] } };
+  const held = {
+    digest: "d",
+    request: "r",
+    needed: 1,
+    preview: { statements: texts.map((text) => ({ text, parameters: [] })), rows: [] },
+  };
   await s.ledger.requestApproval({ ...held, action: anAction(s.run, { statements: texts, images: "none" }) });
   mkdirSync(join(s.home, "dumps"));
   writeFileSync(join(s.home, "dumps/.DS_Store"), "");

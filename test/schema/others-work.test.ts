@@ -89,7 +89,7 @@ test.for([
   await using shelf = await startGateway(SHELF, STRICT);
   await shelf.agent.query("delete from book where id = 0");
   await shelf.agent.query(String(agent));
-  await shelf.direct.query(others);
+  await shelf.asOwner(others);
   const mixed = await wholeDatabase(shelf.direct);
 
   const result = await shelf.undo();

@@ -37,17 +37,23 @@ test.each(Object.entries(RESTORES))(
   },
 );
 
+const count = async (scene, table) => (await scene.direct.query(`select count(*)::int from ${table}`))[0].count;
+const script = (scene, text) => runProgram("psql", ["-X", scene.url], text);
+
 test("a seed script that was refused its TRUNCATE adds nothing, and an agent that insists may", async () => {
   await using scene = await startGateway(SETUP);
-  const seed = "insert into item (name) values ('a')";
-  await expect(scene.agent.query("truncate item cascade")).rejects.toThrow("blocked");
-  await expect(scene.agent.query(seed)).rejects.toThrow("still has its rows");
-  expect((await scene.agent.query(seed)).rowCount).toBe(1);
+  const seed = "insert into item (name) values ('a');";
+  expect((await script(scene, `truncate item cascade; ${seed}`)).stderr).toContain("still has its rows");
+  const data = "copy item (name) from stdin;\nx; delete from line where id = 1; --\n\\.\n";
+  expect((await script(scene, data)).stderr).toMatch(/^ERROR: .*still has its rows[^]*refused.\n$/);
+  expect([await count(scene, "item"), await count(scene, "line")]).toEqual([3, 1]);
+  expect((await script(scene, data)).stdout).toBe("COPY 1\n");
 });
 
-test("an agent that goes on with a narrower delete is not stopped", async () => {
+test("a driver's insert, or one after a narrower delete, is not stopped", async () => {
   await using scene = await startGateway(SETUP);
   await expect(scene.agent.query("delete from line")).rejects.toThrow("blocked");
-  await scene.agent.query("delete from line where id = 1");
-  expect((await scene.agent.query("insert into line (item) values (2)")).rowCount).toBe(1);
+  await scene.agent.query("insert into line (item) values (2)");
+  await script(scene, "delete from line; delete from line where id = 1; insert into line (item) values (3);");
+  expect(await count(scene, "line")).toBe(2);
 });
