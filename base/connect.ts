@@ -26,6 +26,16 @@ interface Route {
 /** The addresses where a transaction pooler has been ruled out, and when. */
 const routes = new LRUCache<string, Route & { at: number }>({ max: 100 });
 
+/** The pooled backends that Belay's own connections have lately set up for themselves, with their addresses. */
+const borrowed = new LRUCache<number, string>({ max: 100, ttl: 60_000 });
+
+/** Gives each of them once. */
+export function takeBorrowedPids(backend: Backend): number[] {
+  const pids = [...borrowed.keys()].filter((pid) => borrowed.peek(pid) === describeBackend(backend));
+  for (const pid of pids) borrowed.delete(pid);
+  return pids;
+}
+
 const isFresh = (backend: Backend): boolean =>
   performance.now() - (routes.get(describeBackend(backend))?.at ?? -Infinity) < REMEMBERED_MS;
 
@@ -89,7 +99,8 @@ async function open(backend: Backend, applicationName: string, isRetry = false):
       const route = await routeOf(login, backend, performance.now() - began);
       routes.set(describeBackend(backend), { ...route, at: performance.now() });
     }
-    await firstQuery(login.client, backend, "lift-timeouts");
+    const [served] = await firstQuery<Pick<Served, "pid">>(login.client, backend, "lift-timeouts");
+    if (served && !isDirect(backend)) borrowed.set(served.pid, describeBackend(backend));
     return login.client;
   } catch (error) {
     login.client.connection.stream.destroy();

@@ -1,11 +1,11 @@
-import { refuseTransactionPooler, roleOf } from "../../base/connect.ts";
+import { refuseTransactionPooler, roleOf, takeBorrowedPids } from "../../base/connect.ts";
 import { logIn } from "../../base/log-in.ts";
 import { TransactionPooler } from "../../base/pooler.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { inTransaction, run, runGenerated, setLocal } from "../../capture/postgres/query.ts";
 import type { AgentConnection } from "./admission.ts";
 
-/** A pool that is switched to transaction mode lends the agents' backends to the application, marks and all. */
+/** A pool that is switched to transaction mode lends Belay's backends to the application, marks and settings and all. */
 async function leaveTransactionPooler({ admin, backend }: ProtectedDatabase, connections: Iterable<AgentConnection>) {
   try {
     await refuseTransactionPooler(backend);
@@ -15,12 +15,15 @@ async function leaveTransactionPooler({ admin, backend }: ProtectedDatabase, con
       conversation.end("08004", error.fault);
       return backendPid;
     });
-    if (pids.length === 0) throw error;
-    // Belay's usual connections refuse this pooler. Nothing that is sent here outlasts its transaction.
+    const used = [...pids, ...takeBorrowedPids(backend)];
+    if (used.length === 0) throw error;
+    // Belay's usual connections refuse this pooler. Nothing that is set here outlasts its transaction.
     const { client } = await logIn(admin.backend, "belay");
     await inTransaction(client, async () => {
+      await client.query("reset all");
       await setLocal(client, { "belay.own_write": "yes" });
       await run(client, "forget-sessions", pids);
+      await run(client, "end-pooled", used);
     }).finally(() => client.end());
     throw error;
   }
