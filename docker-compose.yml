@@ -1,4 +1,4 @@
-# docs/deploying.md says how to start this. The agent shares a network with Belay and with nothing else.
+# docs/guide/deploying.md says how to start this. The agent shares a network with Belay and with nothing else.
 name: belay
 
 services:

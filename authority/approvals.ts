@@ -1,7 +1,7 @@
 import { Refused, UsageError } from "../base/errors.ts";
-import type { Approval } from "../ledger/approvals.ts";
+import type { Approval } from "../ledger/approvals/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { FENCED } from "../ledger/fence.ts";
+import { FENCED } from "../ledger/recovery/fence.ts";
 import { requireApprover } from "./approvers.ts";
 import { expiryIn, type Signer } from "./token.ts";
 import { verifySigned } from "./verify.ts";

@@ -1,5 +1,5 @@
 import { Refused, UsageError } from "../base/errors.ts";
-import type { KeyChange } from "../ledger/keys.ts";
+import type { KeyChange } from "../ledger/approvals/keys.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { isPublicKey, keyIdOf } from "./public-key.ts";
 import { expiryIn, readToken, type Signer } from "./token.ts";

@@ -1,6 +1,6 @@
 import { shellWord } from "../base/text.ts";
-import type { GrantRequest } from "../ledger/grant-requests.ts";
-import type { Grant } from "../ledger/grants.ts";
+import type { GrantRequest } from "../ledger/approvals/grant-requests.ts";
+import type { Grant } from "../ledger/approvals/grants.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { grantsHeldBy, isInScope } from "./grants.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Grant } from "../ledger/grants.ts";
+import type { Grant } from "../ledger/approvals/grants.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { compileGlobs } from "../policy/glob.ts";
 import { verifySigned } from "./verify.ts";

@@ -1,5 +1,5 @@
 import type { Ledger } from "../ledger/ledger.ts";
-import type { ActionRecord } from "../ledger/records.ts";
+import type { ActionRecord } from "../ledger/actions/records.ts";
 import type { Effect, Hazard } from "../oracle/effect.ts";
 import { compileTablePatterns } from "../policy/table-pattern.ts";
 import { grantsHeldBy } from "./grants.ts";

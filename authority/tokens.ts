@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { Refused } from "../base/errors.ts";
-import { digestOf } from "../ledger/chain.ts";
-import type { Grant } from "../ledger/grants.ts";
+import { digestOf } from "../ledger/chain/chain.ts";
+import type { Grant } from "../ledger/approvals/grants.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { grantsHeldBy, isInScope } from "./grants.ts";
 

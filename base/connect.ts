@@ -3,7 +3,7 @@
 import { LRUCache } from "lru-cache";
 import pg from "pg";
 import { type Backend, describeBackend } from "./backend.ts";
-import { Setback } from "./connect-attempts.ts";
+import { ConnectError } from "./connect-attempts.ts";
 import { Failure, messageOf } from "./errors.ts";
 import { type Login, logIn } from "./log-in.ts";
 import { type Served, sharesBackends, TransactionPooler } from "./pooler.ts";
@@ -56,7 +56,7 @@ async function firstQuery<Row extends object>(client: pg.Client, backend: Backen
     try {
       const results = await within(backend.connectTimeoutMs, client.query<Row>(queryText(name)));
       if (results !== LATE) return [results].flat().at(-1)?.rows ?? [];
-      throw new Setback(
+      throw new ConnectError(
         `the login worked, but no backend answered within ${backend.connectTimeoutMs / 1000} s (connect_timeout); ` +
           "if a pooler is in between, its pool is full, so make it larger",
       );
@@ -69,7 +69,7 @@ async function firstQuery<Row extends object>(client: pg.Client, backend: Backen
 async function routeOf({ client, keyPid }: Login, backend: Backend, loginMs: number): Promise<Route> {
   async function ask(asker: pg.Client): Promise<Served> {
     const [served] = await firstQuery<Served>(asker, backend, "backend-pid");
-    if (!served) throw new Setback("the server does not answer like Postgres");
+    if (!served) throw new ConnectError("the server does not answer like Postgres");
     return served;
   }
   const served = await ask(client);
@@ -83,7 +83,7 @@ async function routeOf({ client, keyPid }: Login, backend: Backend, loginMs: num
     patienceMs: SECOND_CONNECTION_MS + 3 * loginMs,
   }).catch((error: unknown) => {
     // With no room for a second connection just now, the last answer stands.
-    if (error instanceof Setback && routes.get(describeBackend(backend))?.isDirect === false) return false;
+    if (error instanceof ConnectError && routes.get(describeBackend(backend))?.isDirect === false) return false;
     throw error;
   });
   if (!isShared) return { isDirect: false, role };
@@ -104,7 +104,7 @@ async function open(backend: Backend, applicationName: string, isRetry = false):
     return login.client;
   } catch (error) {
     login.client.connection.stream.destroy();
-    if (isRetry || error instanceof Setback || error instanceof Failure) throw error;
+    if (isRetry || error instanceof ConnectError || error instanceof Failure) throw error;
     // A timeout may have ended the session before it could be lifted. Options come second, since a pooler may refuse them.
     const options = optionsWithoutTimeouts(backend, login.major);
     return open({ ...backend, options }, applicationName, true).catch((second: unknown) => {

@@ -7,8 +7,8 @@ import {
   checkServerVersion,
   isLoginRejection,
   passwordMissing,
-  Setback,
-  socketSetback,
+  ConnectError,
+  socketError,
   timedOut,
   TlsNotOffered,
 } from "./connect-attempts.ts";
@@ -47,20 +47,20 @@ function watchLogin({ connection }: pg.Client, seen: Seen): void {
   });
 }
 
-function setbackOf(error: unknown, backend: Backend, seen: Seen): Setback {
+function connectErrorOf(error: unknown, backend: Backend, seen: Seen): ConnectError {
   if (error instanceof pg.DatabaseError) {
-    return new Setback(error.message, { retry: isLoginRejection(error.code ?? "") });
+    return new ConnectError(error.message, { retry: isLoginRejection(error.code ?? "") });
   }
   // node-postgres gives these no code.
   switch (messageOf(error)) {
     case "The server does not support SSL connections":
       return new TlsNotOffered(backend);
     case "There was an error establishing an SSL connection":
-      return new Setback("the server does not answer like Postgres");
+      return new ConnectError("the server does not answer like Postgres");
     case "timeout expired":
       return timedOut(backend);
     default:
-      return socketSetback(error, seen);
+      return socketError(error, seen);
   }
 }
 
@@ -97,7 +97,7 @@ async function attempt(backend: Backend, applicationName: string, withTls: boole
     return { client, keyPid: seen.keyPid, major: Number.parseInt(seen.version ?? "", 10) };
   } catch (error) {
     client.connection.stream.destroy();
-    throw setbackOf(error, backend, seen);
+    throw connectErrorOf(error, backend, seen);
   }
 }
 

@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Backend } from "./backend.ts";
-import { Setback } from "./connect-attempts.ts";
+import { ConnectError } from "./connect-attempts.ts";
 import { LATE, within } from "./within.ts";
 
 const LONGEST_MS = 10_000;
@@ -20,8 +20,10 @@ export const fetchedPasswords = (): string[] => [...latest.values()];
 export async function passwordOf(source: PasswordSource): Promise<string> {
   const { password, passwordCommand, connectTimeoutMs, setting } = source;
   if (passwordCommand === undefined) return password;
-  const failed = (how: string): Setback =>
-    new Setback(`the password command for ${setting} ${how}; run it yourself, and see that it prints the password`);
+  const failed = (how: string): ConnectError =>
+    new ConnectError(
+      `the password command for ${setting} ${how}; run it yourself, and see that it prints the password`,
+    );
 
   // In a process group of its own, so that whatever it starts can be ended with it.
   const child = spawn(passwordCommand, { shell: true, detached: true, stdio: ["ignore", "pipe", "ignore"] });

@@ -2,7 +2,7 @@
 
 import type pg from "pg";
 import { type Backend, describeBackend } from "./backend.ts";
-import { Setback } from "./connect-attempts.ts";
+import { ConnectError } from "./connect-attempts.ts";
 import { messageOf, UsageError } from "./errors.ts";
 import { LATE, within } from "./within.ts";
 
@@ -61,7 +61,7 @@ export async function sharesBackends({ first, served, ask, openSecond, patienceM
     const second = await within(3 * patienceMs, opening).catch((error: unknown) => {
       // Supavisor turns a client away from a full session pool, and says so.
       if (/session ?mode/i.test(messageOf(error))) return LATE;
-      throw new Setback(`a second connection, which tells how a pooler works, failed: ${messageOf(error)}`);
+      throw new ConnectError(`a second connection, which tells how a pooler works, failed: ${messageOf(error)}`);
     });
     let own: number | undefined;
     for (let round = 0; round < 3 && typeof second !== "symbol"; round++) {

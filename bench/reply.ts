@@ -1,6 +1,6 @@
 import { parseBackendUrl } from "../base/backend.ts";
 import { Failure } from "../base/errors.ts";
-import { connectBackend } from "../gateway/sql/handshake/connect-backend.ts";
+import { connectBackend } from "../gateway/sql/login/connect-backend.ts";
 import { query, readyForQuery } from "../gateway/sql/wire/messages.ts";
 
 /** Sends a query, and yields the number of bytes received so far, without decoding any. Fails below `fewestBytes`. */

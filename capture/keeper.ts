@@ -1,5 +1,5 @@
-import type { Head } from "../ledger/chain.ts";
-import type { KeyChange } from "../ledger/keys.ts";
+import type { Head } from "../ledger/chain/chain.ts";
+import type { KeyChange } from "../ledger/approvals/keys.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 
 /** Where a ledger stood when it last met a store. It also holds what a restored ledger could not safely do without. */

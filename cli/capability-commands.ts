@@ -11,37 +11,37 @@ export function addCapabilityCommands(program: Command): void {
     .option("--scope <glob>", "what it may be used on; can be repeated", collect)
     .option("--uses <count>", "how often each run may use it")
     .option("--for <duration>", "how long it lasts", "5m")
-    .action(lazily(() => import("./commands/grant.ts"), "grant"));
+    .action(lazily(() => import("./commands/capabilities/grant.ts"), "grant"));
 
   const grants = program
     .command("grants")
     .description("list the grants that are in force")
     .allowExcessArguments(false)
-    .action(lazily(() => import("./commands/grants.ts"), "list"));
+    .action(lazily(() => import("./commands/capabilities/grants.ts"), "list"));
   grants
     .command("requests")
     .description("list the grants that runs have asked for, each with its command")
-    .action(lazily(() => import("./commands/grants.ts"), "requests"));
+    .action(lazily(() => import("./commands/capabilities/grants.ts"), "requests"));
   grants
     .command("revoke <id>")
     .description("withdraw a grant and its tokens")
-    .action(lazily(() => import("./commands/grants.ts"), "revoke"));
+    .action(lazily(() => import("./commands/capabilities/grants.ts"), "revoke"));
 
   program
     .command("token <name> [context...]")
     .description("as a run: obtain a single-use token under a grant")
-    .action(lazily(() => import("./commands/exec.ts"), "token"));
+    .action(lazily(() => import("./commands/capabilities/exec.ts"), "token"));
 
   program
     .command("exec <name> <command...>")
     .description("as a run: have the gateway run a command under a capability, with its secret")
     .usage("<name> -- <command...>")
-    .action(lazily(() => import("./commands/exec.ts"), "exec"));
+    .action(lazily(() => import("./commands/capabilities/exec.ts"), "exec"));
 
   program
     .command("cancel [id]")
     .description("cancel a command that `exec` is about to start; without an id, all of them")
-    .action(lazily(() => import("./commands/grants.ts"), "cancel"));
+    .action(lazily(() => import("./commands/capabilities/grants.ts"), "cancel"));
 }
 
 export function addLedgerCommands(program: Command): void {
@@ -50,17 +50,17 @@ export function addLedgerCommands(program: Command): void {
     .command("verify")
     .description("look for entries and actions that were edited or removed")
     .option("--head <hash>", "a head that was printed earlier, which the chain must still hold")
-    .action(lazily(() => import("./commands/ledger.ts"), "verify"));
+    .action(lazily(() => import("./commands/recovery/ledger.ts"), "verify"));
   ledger
     .command("export")
     .description("write every entry as JSON Lines")
-    .action(lazily(() => import("./commands/ledger.ts"), "exportEntries"));
+    .action(lazily(() => import("./commands/recovery/ledger.ts"), "exportEntries"));
   ledger
     .command("anchor")
     .description("accept the ledger's present end, after a restore or the loss of its anchor")
-    .action(lazily(() => import("./commands/ledger.ts"), "anchor"));
+    .action(lazily(() => import("./commands/recovery/ledger.ts"), "anchor"));
   ledger
     .command("migrate")
     .description("move this home's ledger from SQLite to the Postgres database in BELAY_LEDGER_URL")
-    .action(lazily(() => import("./commands/ledger.ts"), "migrate"));
+    .action(lazily(() => import("./commands/recovery/ledger.ts"), "migrate"));
 }

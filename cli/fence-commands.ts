@@ -6,17 +6,17 @@ export function addFenceCommands(program: Command): void {
   program
     .command("backup <file>")
     .description("write the ledger and the home's images to an archive, without any credential")
-    .action(lazily(() => import("./commands/backup.ts"), "backup"));
+    .action(lazily(() => import("./commands/recovery/backup.ts"), "backup"));
   program
     .command("restore <file>")
     .description("put an archive's ledger back, and raise the fence")
     .option("-y, --yes", "do not ask first")
-    .action(lazily(() => import("./commands/restore.ts"), "restore"));
+    .action(lazily(() => import("./commands/recovery/restore.ts"), "restore"));
   const fence = program.command("fence").description("see or clear the fence that stops writes after a restore");
   fence
     .command("status")
     .description("say whether there is a fence, and what is unsettled; this only reads")
-    .action(lazily(() => import("./commands/fence.ts"), "status"));
+    .action(lazily(() => import("./commands/recovery/fence.ts"), "status"));
   fence
     .command("reconcile")
     .description("show the plan that clears the fence, then sign it and carry it out")
@@ -28,5 +28,5 @@ export function addFenceCommands(program: Command): void {
     .option("--archive <file>", "a backup of this installation")
     .option("--dry-run", "show the plan and its fingerprint, and sign nothing")
     .option("--proof <prefix>", "the first 12 characters of the fingerprint, instead of being asked")
-    .action(lazily(() => import("./commands/fence.ts"), "reconcile"));
+    .action(lazily(() => import("./commands/recovery/fence.ts"), "reconcile"));
 }

@@ -6,11 +6,11 @@ export function addMachineCommands(program: Command): void {
   machine
     .command("validate <path>")
     .description("check a RECOVERY.yaml; with BELAY_MACHINES_FILE set, against that registry too")
-    .action(lazily(() => import("./commands/machine.ts"), "validate"));
+    .action(lazily(() => import("./commands/recovery/machine.ts"), "validate"));
   machine
     .command("status [id]")
     .description("show the recovery of an action, or list the current ones")
-    .action(lazily(() => import("./commands/machine.ts"), "status"));
+    .action(lazily(() => import("./commands/recovery/machine.ts"), "status"));
   machine
     .command("send <id> <event>")
     .description("send an event to an action's machine")
@@ -21,5 +21,5 @@ export function addMachineCommands(program: Command): void {
       ]),
     )
     .option("--event-id <id>", "a second event with this id does nothing")
-    .action(lazily(() => import("./commands/machine.ts"), "send"));
+    .action(lazily(() => import("./commands/recovery/machine.ts"), "send"));
 }

@@ -18,15 +18,15 @@ export function addManifestCommands(program: Command): void {
     .option("--delete-object <url>", "delete s3://BUCKET/KEY; can be repeated", collect)
     .option("--drop-database <name>", "drop a database, after a dump and a restore drill", once)
     .option("--run <id>", "as an operator: the run to record it in, instead of a new one")
-    .action(lazily(() => import("./commands/prepare.ts"), "prepare"));
+    .action(lazily(() => import("./commands/manifests/prepare.ts"), "prepare"));
 
   program
     .command("commit <id>")
     .description("execute what was prepared and approved, or settle a commit that was interrupted")
-    .action(lazily(() => import("./commands/commit.ts"), "commit"));
+    .action(lazily(() => import("./commands/manifests/commit.ts"), "commit"));
 
   program
     .command("manifests [id]")
     .description("list what has been prepared, or show one manifest")
-    .action(lazily(() => import("./commands/commit.ts"), "manifests"));
+    .action(lazily(() => import("./commands/manifests/commit.ts"), "manifests"));
 }

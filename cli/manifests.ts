@@ -2,10 +2,10 @@ import { UsageError } from "../base/errors.ts";
 import { createLogger } from "../base/log.ts";
 import { Variables } from "../base/variables.ts";
 import { ask } from "../client/gateway.ts";
-import type { Manifests } from "../gateway/prepare/manifests.ts";
-import type { ManifestView } from "../gateway/prepare/view.ts";
+import type { Manifests } from "../gateway/manifests/manifests.ts";
+import type { ManifestView } from "../gateway/manifests/view.ts";
 import { folderIdentity } from "../gateway/shell/paths.ts";
-import type { GlobalOptions } from "./program.ts";
+import type { GlobalOptions } from "./global-options.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The same for an agent, which asks the gateway, and for an operator, who opens the ledger. */
@@ -16,7 +16,7 @@ export interface Desk extends AsyncDisposable, Pick<Manifests, "commit" | "statu
 
 /** Close it before the workspace. Without `judges` it is only to withdraw, which a broken policy file must not stop. */
 export async function manifestsIn(workspace: Workspace, judges = true): Promise<Manifests> {
-  const { Manifests } = await import("../gateway/prepare/manifests.ts");
+  const { Manifests } = await import("../gateway/manifests/manifests.ts");
   const { loadPolicy } = await import("../policy/policy.ts");
   const { settings } = workspace;
   return new Manifests({
@@ -62,7 +62,7 @@ export async function openDesk(options: GlobalOptions): Promise<Desk> {
   const gateway = variables.setting("GATEWAY_URL")?.value;
   if (gateway) return agentsDesk(gateway);
   const workspace = new (await import("./workspace.ts")).Workspace(options);
-  const { readSpecs } = await import("../gateway/prepare/specs.ts");
+  const { readSpecs } = await import("../gateway/manifests/specs.ts");
   const manifests = await manifestsIn(workspace);
   return {
     async prepare(manifest, given) {

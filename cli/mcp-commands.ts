@@ -14,5 +14,5 @@ export function addMcpCommands(program: Command): void {
   mcp
     .command("serve")
     .description("give an agent Belay's own tools, over standard input and output")
-    .action(lazily(() => import("./commands/mcp-serve.ts"), "serve"));
+    .action(lazily(() => import("./commands/setup/mcp-serve.ts"), "serve"));
 }

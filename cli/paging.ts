@@ -1,5 +1,5 @@
-import type { Paging } from "../ledger/actions.ts";
-import type { Action } from "../ledger/records.ts";
+import type { Paging } from "../ledger/actions/actions.ts";
+import type { Action } from "../ledger/actions/records.ts";
 
 const PAGE = 500;
 

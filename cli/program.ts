@@ -12,11 +12,6 @@ import { addManifestCommands } from "./manifest-commands.ts";
 import { addMcpCommands } from "./mcp-commands.ts";
 import { parseTime } from "./time.ts";
 
-export interface GlobalOptions {
-  json?: boolean;
-  config?: string;
-}
-
 const since = (what: string) =>
   new Option("--since <time>", `${what}: 10m, 14:30, 2030-01-31T14:30`).argParser(parseTime);
 const yes = () => new Option("-y, --yes", "do not ask first");
@@ -33,7 +28,7 @@ program
   .command("demo")
   .description("watch a careless agent, and its undo, on a sample shop; it takes a minute")
   .option("--fast", "leave out the pauses, as happens off a terminal")
-  .action(lazily(() => import("./commands/demo.ts"), "demo"));
+  .action(lazily(() => import("./commands/setup/demo.ts"), "demo"));
 
 program
   .command("protect")
@@ -48,7 +43,7 @@ program
   .option("--allow-host <host>", "a host that the sandbox may reach; can be repeated", collect)
   .option("--writable <path>", "a further path that the sandbox may write to; can be repeated", collect)
   .option("--hide <path>", "a further path that the sandbox must not see; can be repeated", collect)
-  .action(lazily(() => import("./commands/protect.ts"), "protect"));
+  .action(lazily(() => import("./commands/setup/protect.ts"), "protect"));
 
 const run = program.command("run").description("start, stop or revoke a run");
 run
@@ -57,37 +52,37 @@ run
   .option("--name <name>", "a name to know it by")
   .option("--role <role>", "gives it the grants that are made out to this role")
   .option("--parent <id>", "the run of the agent that started this one")
-  .action(lazily(() => import("./commands/run.ts"), "start"));
+  .action(lazily(() => import("./commands/runs/run.ts"), "start"));
 run
   .command("stop <id>")
   .description("close the connections of a run and its descendants")
-  .action(lazily(() => import("./commands/run.ts"), "stop"));
+  .action(lazily(() => import("./commands/runs/run.ts"), "stop"));
 run
   .command("revoke <id>")
   .description("withdraw the credentials of a run and its descendants")
-  .action(lazily(() => import("./commands/run.ts"), "revoke"));
+  .action(lazily(() => import("./commands/runs/run.ts"), "revoke"));
 
 program
   .command("runs")
   .description("list the runs")
-  .action(lazily(() => import("./commands/runs.ts"), "runs"));
+  .action(lazily(() => import("./commands/runs/runs.ts"), "runs"));
 
 program
   .command("watch")
   .description("show runs, approvals and actions as they happen")
   .option("--once", "print the picture once, and end")
-  .action(lazily(() => import("./commands/watch.ts"), "watch"));
+  .action(lazily(() => import("./commands/runs/watch.ts"), "watch"));
 
 program
   .command("console")
   .description("print a link that opens the running gateway's console")
-  .action(lazily(() => import("./commands/console.ts"), "link"));
+  .action(lazily(() => import("./commands/setup/console.ts"), "link"));
 
 program
   .command("show <id>")
   .description("show a run or one action, with its proof")
   .option("--rows", "also show the rows that changed")
-  .action(lazily(() => import("./commands/show.ts"), "show"));
+  .action(lazily(() => import("./commands/runs/show.ts"), "show"));
 
 program
   .command("log")
@@ -95,7 +90,7 @@ program
   .option("--table <table>", "with or without its schema")
   .option("--key <key>", "a row's key: 42, or order_id=42,line=1")
   .addOption(since("only from this time on"))
-  .action(lazily(() => import("./commands/log.ts"), "log"));
+  .action(lazily(() => import("./commands/runs/log.ts"), "log"));
 
 for (const [direction, description] of [
   ["undo", "take back a run, a manifest or one action"],
@@ -112,25 +107,25 @@ for (const [direction, description] of [
         .choices(["abort", "skip", "overwrite"])
         .default("abort"),
     )
-    .action(lazily(() => import("./commands/undo.ts"), direction));
+    .action(lazily(() => import("./commands/undo/undo.ts"), direction));
 }
 
 program
   .command("forget <run>")
   .description("erase a run's images and statements, after which it cannot be undone")
   .addOption(yes())
-  .action(lazily(() => import("./commands/forget.ts"), "forget"));
+  .action(lazily(() => import("./commands/undo/forget.ts"), "forget"));
 
 program
   .command("monitor")
   .description("check whether each run can still be undone")
   .requiredOption("--once", "check once; `protect` keeps checking")
-  .action(lazily(() => import("./commands/monitor.ts"), "monitor"));
+  .action(lazily(() => import("./commands/undo/monitor.ts"), "monitor"));
 
 program
   .command("explain <sql>")
   .description("give the band, score, rules and verdict of SQL without executing it")
-  .action(lazily(() => import("./commands/explain.ts"), "explain"));
+  .action(lazily(() => import("./commands/runs/explain.ts"), "explain"));
 
 addApprovalCommands(program);
 addKeyCommands(program);
@@ -146,17 +141,17 @@ addPluginCommands(program);
 program
   .command("doctor")
   .description("say what is and is not protected, and how to mend it")
-  .action(lazily(() => import("./commands/doctor.ts"), "doctor"));
+  .action(lazily(() => import("./commands/setup/doctor.ts"), "doctor"));
 
 program
   .command("install")
   .description("install capture in the database, as `protect` does")
   .option("--print-sql", "print the SQL for review, and run nothing")
   .option("--allow-publication <name>", "install though it will publish Belay's tables; can be repeated", collect)
-  .action(lazily(() => import("./commands/install.ts"), "install"));
+  .action(lazily(() => import("./commands/setup/install.ts"), "install"));
 
 program
   .command("uninstall")
   .description("remove everything of Belay's from the database, images included")
   .addOption(yes())
-  .action(lazily(() => import("./commands/install.ts"), "uninstall"));
+  .action(lazily(() => import("./commands/setup/install.ts"), "uninstall"));

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline/promises";
 import { Refused, UsageError } from "../base/errors.ts";
-import type { Progress } from "../capture/port.ts";
+import type { Progress } from "../capture/undo-plan.ts";
 
 export const canAsk = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
 

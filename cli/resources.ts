@@ -1,6 +1,6 @@
 import type { Settings } from "../base/settings.ts";
 import { type Drivers, Journal } from "../capture/journal/journal.ts";
-import type { Resource } from "../capture/port.ts";
+import type { Resource } from "../capture/resource.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { Resources } from "../recovery/resources.ts";
 import type { Cleanup } from "./cleanup.ts";
@@ -9,7 +9,7 @@ import type { Cleanup } from "./cleanup.ts";
 export function driversFor(cleanup: Cleanup, home: string, settings: () => Promise<Settings>): Drivers {
   return {
     async project(ledger) {
-      const { ProjectDriver } = await import("../capture/project/driver.ts");
+      const { ProjectDriver } = await import("../capture/files/project/driver.ts");
       return cleanup.closing(new ProjectDriver(home, ledger));
     },
     async dump() {

@@ -5,9 +5,9 @@ import { splitPasswordCommand } from "../base/postgres-url.ts";
 import { DEFAULT_REGION, type S3Settings } from "../base/s3-settings.ts";
 import type { Environment } from "../base/variables.ts";
 import { type Keys, keysOfRun } from "../gateway/object/run-keys.ts";
-import type { Run } from "../ledger/records.ts";
+import type { Run } from "../ledger/actions/records.ts";
 
-export interface Doorway {
+export interface Endpoints {
   host: string;
   sqlPort: number;
   /** Absent without a store. */
@@ -24,7 +24,7 @@ export const reachableHost = (host: string): string => EVERY_INTERFACE.get(host)
 
 export const hostAndPort = (host: string, port: number): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 
-function sqlVariables(run: string, password: string, database: string, { host, sqlPort, tls }: Doorway) {
+function sqlVariables(run: string, password: string, database: string, { host, sqlPort, tls }: Endpoints) {
   const path = encodeURIComponent(database) + (tls ? "?sslmode=require" : "");
   return {
     DATABASE_URL: `postgresql://${run}:${password}@${hostAndPort(host, sqlPort)}/${path}`,
@@ -50,16 +50,16 @@ function s3Variables({ accessKeyId, secretAccessKey }: Keys, endpoint: string, r
 }
 
 /** The variables that connect an agent to the gateway as one run. */
-export function runEnvironment({ id, verifier }: Pick<Run, "id" | "verifier">, password: string, doorway: Doorway) {
-  const { s3Port, httpPort, database, region } = doorway;
-  const host = reachableHost(doorway.host);
-  const scheme = doorway.tls ? "https" : "http";
+export function runEnvironment({ id, verifier }: Pick<Run, "id" | "verifier">, password: string, endpoints: Endpoints) {
+  const { s3Port, httpPort, database, region } = endpoints;
+  const host = reachableHost(endpoints.host);
+  const scheme = endpoints.tls ? "https" : "http";
   return {
     BELAY_RUN: id,
     ...(httpPort !== undefined && {
       BELAY_GATEWAY_URL: `${scheme}://${id}:${password}@${hostAndPort(host, httpPort)}`,
     }),
-    ...(database !== undefined && sqlVariables(id, password, database, { ...doorway, host })),
+    ...(database !== undefined && sqlVariables(id, password, database, { ...endpoints, host })),
     ...(s3Port !== undefined &&
       verifier &&
       s3Variables(keysOfRun(id, verifier), `${scheme}://${hostAndPort(host, s3Port)}`, region)),

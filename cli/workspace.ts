@@ -4,7 +4,7 @@ import { readGatewayRecord, type GatewayRecord } from "../base/home.ts";
 import type { S3Settings } from "../base/s3-settings.ts";
 import { homeOf, settingsFrom, type Settings } from "../base/settings.ts";
 import { Variables } from "../base/variables.ts";
-import type { Resource } from "../capture/port.ts";
+import type { Resource } from "../capture/resource.ts";
 import { ProtectedDatabase } from "../capture/postgres/database.ts";
 import { ledgerFile, openLedger, type Ledger } from "../ledger/ledger.ts";
 import { heed } from "../recovery/fence/watch.ts";
@@ -12,7 +12,7 @@ import { Cleanup } from "./cleanup.ts";
 import { openSampleStore } from "./local/sample-store.ts";
 import { openSample } from "./local/sample.ts";
 import { commandLine, warn } from "./output.ts";
-import type { GlobalOptions } from "./program.ts";
+import type { GlobalOptions } from "./global-options.ts";
 import { allResources, driversFor } from "./resources.ts";
 
 /** What a command other than `protect` works with. It needs no running gateway, and opens only what is asked for. */

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { FastifyPluginAsync, FastifyRequest } from "fastify";
 import { z } from "zod";
-import type { Broker } from "../gateway/exec/broker.ts";
+import type { Broker } from "../gateway/capabilities/broker.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { answerFaults, bodyOf, faultOf, runOf, word } from "./run-api.ts";
 

@@ -1,6 +1,6 @@
 import type { FastifyPluginAsync } from "fastify";
 import { z } from "zod";
-import type { Manifests } from "../gateway/prepare/manifests.ts";
+import type { Manifests } from "../gateway/manifests/manifests.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { answerFaults, bodyOf, runOf, word } from "./run-api.ts";
 

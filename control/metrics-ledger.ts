@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, Gauge, type Registry } from "prom-client";
 import { signersOf } from "../authority/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { REVERSAL_OUTCOMES } from "../ledger/reversals.ts";
+import { REVERSAL_OUTCOMES } from "../ledger/actions/reversals.ts";
 
 /** A scrape is needed most when the ledger is silent, so it does not wait long for it. */
 const PATIENCE_MS = 2000;

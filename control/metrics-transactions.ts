@@ -1,6 +1,6 @@
 import { Counter, Gauge, type Registry } from "prom-client";
-import type { PreparedTransaction } from "../capture/postgres/open-transactions.ts";
-import type { Idleness } from "../gateway/sql/idle-transactions.ts";
+import type { PreparedTransaction } from "../capture/postgres/sessions/open-transactions.ts";
+import type { Idleness } from "../gateway/sql/session/idle-transactions.ts";
 
 /** The transactions that agents have left open. The gateway reports them, so a scrape sends the database nothing. */
 export function transactionMetrics(registry: Registry) {

@@ -2,12 +2,12 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { Failure, messageOf, Refused, UsageError } from "../base/errors.ts";
 import { deriveKeys, parseVerifier, sameBytes } from "../base/scram.ts";
-import type { Seats } from "../base/seats.ts";
+import type { ConnectionLimit } from "../base/connection-limit.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 
 declare module "fastify" {
   interface FastifyInstance {
-    seats: Seats;
+    connectionLimit: ConnectionLimit;
   }
 }
 
@@ -35,8 +35,8 @@ export function bodyOf<T>(schema: z.ZodType<T>, { body }: FastifyRequest): T {
 }
 
 /** Counts a request's connection among those that have logged in. */
-export function takeSeat({ server: { seats }, socket }: FastifyRequest): void {
-  if (!seats.take(socket)) throw Object.assign(new Failure(seats.refusal), { statusCode: 503 });
+export function countConnection({ server: { connectionLimit }, socket }: FastifyRequest): void {
+  if (!connectionLimit.take(socket)) throw Object.assign(new Failure(connectionLimit.refusal), { statusCode: 503 });
 }
 
 /** The run that sent a request. The login is the one that it uses for Postgres. */
@@ -48,7 +48,7 @@ export async function runOf(ledger: Ledger, request: FastifyRequest): Promise<st
   if (run?.verifier && !run.revokedAt) {
     const { salt, iterations, storedKey } = parseVerifier(run.verifier);
     if (sameBytes((await deriveKeys(password, salt, iterations)).storedKey, storedKey)) {
-      takeSeat(request);
+      countConnection(request);
       return id;
     }
   }

@@ -2,7 +2,7 @@ import { type AddressInfo, BlockList, isIPv6, type Socket } from "node:net";
 import { fastify, type FastifyPluginAsync, type FastifyRequest } from "fastify";
 import { LIMITS } from "../base/limits.ts";
 import { bearsToken } from "../base/operator-token.ts";
-import { Seats } from "../base/seats.ts";
+import { ConnectionLimit } from "../base/connection-limit.ts";
 import type { Settings } from "../base/settings.ts";
 import type { Metrics } from "./metrics.ts";
 
@@ -35,8 +35,10 @@ export async function startControlServer(options: ControlOptions) {
   const [{ registry }, { limits = LIMITS }] = [options.metrics, settings];
   const app = fastify({ https: settings.tls ?? null, forceCloseConnections: true, requestTimeout: limits.loginMs });
   app.server.headersTimeout = limits.loginMs;
-  const seats = new Seats(limits.connections);
-  app.decorate("seats", seats).server.on("connection", (socket: Socket) => seats.arrive(socket));
+  const connectionLimit = new ConnectionLimit(limits.connections);
+  app
+    .decorate("connectionLimit", connectionLimit)
+    .server.on("connection", (socket: Socket) => connectionLimit.arrive(socket));
   app.addHook("onRequest", async (request) => {
     if (mayBeLarge(request)) await checkLogin?.(request);
   });

@@ -1,35 +1,35 @@
 import { Activity } from "../base/activity.ts";
 import { prepareHome } from "../base/home.ts";
-import { actionRecords } from "./actions.ts";
-import { approvalRecords } from "./approvals.ts";
-import { audit } from "./audit.ts";
-import { checkpointRecords } from "./checkpoints.ts";
-import { tableCopies } from "./copy.ts";
-import { countdownRecords } from "./countdowns.ts";
-import { expiryRecords } from "./expiry.ts";
-import { glances } from "./glances.ts";
-import { grantRequestRecords } from "./grant-requests.ts";
-import { grantRecords } from "./grants.ts";
-import { FENCED, fenceRecords } from "./fence.ts";
-import { freezeRecords } from "./freeze.ts";
-import { intake } from "./intake.ts";
-import { journalChanges } from "./journal-changes.ts";
-import { journalIntents } from "./journal-intents.ts";
-import { keyRecords } from "./keys.ts";
-import { latestActions } from "./latest-actions.ts";
-import { leases } from "./leases.ts";
-import { openStorage } from "./locate.ts";
-import { machineRecords } from "./machines.ts";
-import { manifestRecords } from "./manifests.ts";
-import { reconciliation } from "./reconciliation.ts";
-import { reversalRecords } from "./reversals.ts";
-import { runRecords } from "./runs.ts";
-import { runSummaries } from "./summaries.ts";
-import { tokenRecords } from "./tokens.ts";
+import { actionRecords } from "./actions/actions.ts";
+import { approvalRecords } from "./approvals/approvals.ts";
+import { audit } from "./chain/audit.ts";
+import { checkpointRecords } from "./recovery/checkpoints.ts";
+import { tableCopies } from "./storage/copy.ts";
+import { countdownRecords } from "./approvals/countdowns.ts";
+import { expiryRecords } from "./actions/expiry.ts";
+import { consoleQueries } from "./runs/console-queries.ts";
+import { grantRequestRecords } from "./approvals/grant-requests.ts";
+import { grantRecords } from "./approvals/grants.ts";
+import { FENCED, fenceRecords } from "./recovery/fence.ts";
+import { freezeRecords } from "./approvals/freeze.ts";
+import { intake } from "./actions/intake.ts";
+import { journalChanges } from "./actions/journal-changes.ts";
+import { journalIntents } from "./actions/journal-intents.ts";
+import { keyRecords } from "./approvals/keys.ts";
+import { latestActions } from "./actions/latest-actions.ts";
+import { leases } from "./storage/leases.ts";
+import { openStorage } from "./storage/locate.ts";
+import { machineRecords } from "./recovery/machines.ts";
+import { manifestRecords } from "./actions/manifests.ts";
+import { reconciliation } from "./recovery/reconciliation.ts";
+import { reversalRecords } from "./actions/reversals.ts";
+import { runRecords } from "./runs/runs.ts";
+import { runSummaries } from "./runs/summaries.ts";
+import { tokenRecords } from "./approvals/tokens.ts";
 
 export type Ledger = Awaited<ReturnType<typeof openLedger>>;
 
-export { ledgerFile } from "./locate.ts";
+export { ledgerFile } from "./storage/locate.ts";
 
 /** The gateway and any number of commands may have it open at once. With `url` it is the shared one, in Postgres. */
 export async function openLedger(home: string, url?: string) {
@@ -62,7 +62,7 @@ export async function openLedger(home: string, url?: string) {
       const [withdraw, release] = await Promise.all([announceWork(), activity.hold()]);
       return work().finally(() => withdraw().finally(release));
     },
-    glances: glances(store),
+    consoleQueries: consoleQueries(store),
     machines: machineRecords(store, storage.home),
     manifests: manifestRecords(store, storage.home),
     journal: { ...journalIntents(store, storage.home), ...journalChanges(store, storage.home) },

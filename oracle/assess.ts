@@ -22,7 +22,7 @@ export interface Evidence {
   proof?: Proof;
 }
 
-interface Finding {
+interface Weakness {
   score: number;
   reason: string;
 }
@@ -52,13 +52,13 @@ export function bandOf(score: number): Band {
 
 export const isAtOrBelow = (band: Band, floor: Band): boolean => BANDS.indexOf(band) >= BANDS.indexOf(floor);
 
-function proofFindings(proof: Proof): Finding[] {
+function proofFindings(proof: Proof): Weakness[] {
   return failedObligations(proof)
     .filter((name) => name !== "invertible" || proof.drilled)
     .map((name) => ({ score: FAILED_OBLIGATION_SCORES[name], reason: proof.evidence[name] }));
 }
 
-function bestCase({ changesData, proof }: Evidence): Finding {
+function bestCase({ changesData, proof }: Evidence): Weakness {
   if (!changesData) return { score: 100, reason: "it changes no lasting data" };
   if (proof?.drilled)
     return { score: 100, reason: "all that it changes has an image, and the undo was run and checked" };

@@ -1,7 +1,7 @@
 import type { Logger } from "../base/log.ts";
 import { notify } from "../base/notify.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { type MonitorState, SEVERITY } from "../ledger/records.ts";
+import { type MonitorState, SEVERITY } from "../ledger/actions/records.ts";
 import type { RunHealth } from "./monitor.ts";
 
 export interface AlertChannels {

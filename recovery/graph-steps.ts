@@ -1,7 +1,7 @@
 import { signersOf } from "../authority/approvals.ts";
 import { enrolledKeys } from "../authority/approvers.ts";
 import { counted } from "../base/text.ts";
-import type { Approval } from "../ledger/approvals.ts";
+import type { Approval } from "../ledger/approvals/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { ApprovalState, MissingStep } from "./graph-types.ts";
 

@@ -1,5 +1,5 @@
-import type { ApprovalStatus } from "../ledger/approvals.ts";
-import type { Action, MonitorState } from "../ledger/records.ts";
+import type { ApprovalStatus } from "../ledger/approvals/approvals.ts";
+import type { Action, MonitorState } from "../ledger/actions/records.ts";
 import type { Rating } from "../oracle/assess.ts";
 import type { Obligation } from "../oracle/proof.ts";
 

@@ -1,6 +1,6 @@
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Action } from "../ledger/records.ts";
-import { unknownRun } from "../ledger/runs.ts";
+import type { Action } from "../ledger/actions/records.ts";
+import { unknownRun } from "../ledger/runs/runs.ts";
 import type { Effect } from "../oracle/effect.ts";
 import { failedObligations, OBLIGATIONS, type Proof } from "../oracle/proof.ts";
 import { approvalState, missingStep } from "./graph-steps.ts";
@@ -58,7 +58,7 @@ class Drawing {
   /** With the runs between it and the root. */
   async addRun(id: string): Promise<void> {
     if (this.nodes.has(id)) return;
-    const summary = await this.ledger.glances.run(id);
+    const summary = await this.ledger.consoleQueries.run(id);
     if (!summary) throw unknownRun(id);
     const { name, ceiling, state, parent, revokedAt } = summary;
     this.nodes.set(id, { type: "run", id, name, ceiling, state, revoked: revokedAt !== null });

@@ -1,5 +1,5 @@
 import { Failure, messageOf } from "../base/errors.ts";
-import type { UndoPlan, UndoResult } from "../capture/port.ts";
+import type { UndoPlan, UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { joinPlans } from "./resources.ts";
 import type { Leftovers, UndoOptions } from "./undo.ts";

@@ -1,8 +1,9 @@
 import { counted } from "../base/text.ts";
-import type { Conflict, ConflictKind, Resource } from "../capture/port.ts";
+import type { Resource } from "../capture/resource.ts";
+import type { Conflict, ConflictKind } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { type MonitorState, SEVERITY } from "../ledger/records.ts";
-import { upFrom } from "../ledger/standings.ts";
+import { type MonitorState, SEVERITY } from "../ledger/actions/records.ts";
+import { upFrom } from "../ledger/runs/undo-states.ts";
 import { type Band, isAtOrBelow } from "../oracle/assess.ts";
 
 export interface RunHealth {

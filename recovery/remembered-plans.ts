@@ -1,7 +1,7 @@
 import type { Activity } from "../base/activity.ts";
-import type { UndoPlan, UndoRequest } from "../capture/port.ts";
+import type { UndoPlan, UndoRequest } from "../capture/undo-plan.ts";
 import type { ProtectedDatabase } from "../capture/postgres/database.ts";
-import { type SignsOfWrites, signsOfWrites } from "../capture/postgres/upkeep-queries.ts";
+import { type WriteCounters, writeCounters } from "../capture/postgres/images/upkeep-queries.ts";
 import { joinPlans } from "./resources.ts";
 
 const CLOSE_WATCH_MS = 10 * 60_000;
@@ -19,7 +19,7 @@ const canBeUndone = ({ actions, conflicts }: UndoPlan): boolean =>
 /** The monitor's plans in the database. Planning writes WAL, so a plan stands until someone has written. */
 export class RememberedPlans {
   #plans = new Map<string, UndoPlan>();
-  #signs: SignsOfWrites | undefined;
+  #signs: WriteCounters | undefined;
   #lookedAt = -Infinity;
   /** The last look found that someone had written, so the database is awake anyway. */
   #isInUse = false;
@@ -36,7 +36,7 @@ export class RememberedPlans {
     const quietThenMs = this.activity.quietMs - sinceMs;
     const pauseMs = this.#isInUse ? 0 : pauseAfter(quietThenMs);
     const isDue = (plan: UndoPlan) => quietThenMs <= 0 || (canBeUndone(plan) && sinceMs >= pauseMs);
-    let before: SignsOfWrites | undefined;
+    let before: WriteCounters | undefined;
 
     const result = await work(async (request) => {
       if (!request.captured) return joinPlans([]);
@@ -50,15 +50,15 @@ export class RememberedPlans {
     if (before) {
       this.#isInUse = before.counters !== this.#signs?.counters;
       // Planning moves the snapshot, so a write during the round is left for the counters to show.
-      this.#signs = { counters: before.counters, snapshot: (await signsOfWrites(this.database)).snapshot };
+      this.#signs = { counters: before.counters, snapshot: (await writeCounters(this.database)).snapshot };
       this.#lookedAt = started;
     }
     this.#plans = used;
     return result;
   }
 
-  async #forgetIfWritten(): Promise<SignsOfWrites> {
-    const now = await signsOfWrites(this.database);
+  async #forgetIfWritten(): Promise<WriteCounters> {
+    const now = await writeCounters(this.database);
     if (now.snapshot !== this.#signs?.snapshot || now.counters !== this.#signs.counters) this.#plans.clear();
     return now;
   }

@@ -1,6 +1,7 @@
 import { Failure, messageOf } from "../base/errors.ts";
-import { MOST_CONFLICTS } from "../capture/port.ts";
-import type { ActionFilter, Resource, RowChange, UndoPlan, UndoRequest, UndoResult } from "../capture/port.ts";
+import { MOST_CONFLICTS } from "../capture/undo-plan.ts";
+import type { ActionFilter, Resource } from "../capture/resource.ts";
+import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 
 const sum = (counts: number[]) => counts.reduce((total, count) => total + count, 0);

@@ -1,6 +1,6 @@
 import type { Chore } from "../base/activity.ts";
 import type { ProtectedDatabase } from "../capture/postgres/database.ts";
-import { nextExpiry } from "../capture/postgres/upkeep-queries.ts";
+import { nextExpiry } from "../capture/postgres/images/upkeep-queries.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { RememberedPlans } from "./remembered-plans.ts";
 

@@ -1,7 +1,7 @@
 import { Failure } from "../base/errors.ts";
-import type { Resource } from "../capture/port.ts";
+import type { Resource } from "../capture/resource.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { unknownRun } from "../ledger/runs.ts";
+import { unknownRun } from "../ledger/runs/runs.ts";
 import { refuseIfFenced } from "./fence/guard.ts";
 
 const A_YEAR_MS = 365 * 86_400e3;

@@ -1,7 +1,8 @@
 import { UsageError } from "../base/errors.ts";
-import type { Resource, UndoPlan, UndoRequest, UndoResult } from "../capture/port.ts";
+import type { Resource } from "../capture/resource.ts";
+import type { UndoPlan, UndoRequest, UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Action, ActionScope } from "../ledger/records.ts";
+import type { Action, ActionScope } from "../ledger/actions/records.ts";
 import { refuseIfDeferred, refuseIfFenced } from "./fence/guard.ts";
 import { applyParts, partsOf, planParts } from "./manifests.ts";
 
@@ -77,8 +78,8 @@ function blockedIfAllLost<Plan extends UndoPlan>(plan: Plan): Plan {
 export const planUndo = (ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoPlan & Leftovers> =>
   planFor(ledger, resource, options).then(blockedIfAllLost);
 
-const noteSetback = (ledger: Ledger, setback: "conflict" | "failed", { id, direction, onConflict }: UndoOptions) =>
-  ledger.append({ kind: `reversal.${setback}`, subject: id, evidence: { direction, onConflict } });
+const noteUnapplied = (ledger: Ledger, reason: "conflict" | "failed", { id, direction, onConflict }: UndoOptions) =>
+  ledger.append({ kind: `reversal.${reason}`, subject: id, evidence: { direction, onConflict } });
 
 async function reverse(ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoResult & Leftovers> {
   const outcome = `Nothing was ${options.direction}ne`;
@@ -96,7 +97,7 @@ async function reverse(ledger: Ledger, resource: Resource, options: UndoOptions)
   if (request.direction === "undo" && request.action === undefined) await resource.disconnect(request.runs);
   const result = await resource.applyUndo(request).catch(async (error: unknown) => {
     // The ledger may be what failed, and the first error says more.
-    await noteSetback(ledger, "failed", options).catch(() => {});
+    await noteUnapplied(ledger, "failed", options).catch(() => {});
     throw error;
   });
   await resource.sync(ledger);
@@ -112,6 +113,6 @@ export async function applyUndo(
   options: UndoOptions,
 ): Promise<UndoResult & Leftovers> {
   const result = blockedIfAllLost(await ledger.whileWorking(() => reverse(ledger, resource, options)));
-  if (result.blocked) await noteSetback(ledger, "conflict", options);
+  if (result.blocked) await noteUnapplied(ledger, "conflict", options);
   return result;
 }

@@ -8,6 +8,7 @@ import { setFlagsFromString } from "node:v8";
 process.chdir(join(import.meta.dirname, ".."));
 
 const STAMP = "dist/.built-from";
+const WEB = "control/console/web";
 const readJson = (file) => JSON.parse(readFileSync(file, "utf8"));
 const filesIn = (folder) =>
   existsSync(folder) ? readdirSync(folder, { recursive: true }).map((file) => join(folder, file)) : [];
@@ -17,7 +18,7 @@ const sources = readJson("tsconfig.json")
   .filter((file) => /\.(ts|sql)$/.test(file))
   .toSorted();
 
-const consoleSources = filesIn("console")
+const consoleSources = filesIn(WEB)
   .filter((file) => /\.\w+$/.test(file))
   .toSorted();
 
@@ -57,14 +58,14 @@ async function bundleHook() {
 async function bundleConsole() {
   const { build } = await import("rolldown");
   await build({
-    input: "console/main.tsx",
+    input: `${WEB}/main.tsx`,
     platform: "browser",
-    tsconfig: "console/tsconfig.json",
+    tsconfig: `${WEB}/tsconfig.json`,
     output: { file: "dist/console/app.js", minify: true },
   });
   const styles = consoleSources.filter((file) => file.endsWith(".css")).map((file) => readFileSync(file));
   writeFileSync("dist/console/app.css", Buffer.concat(styles));
-  for (const file of ["console/index.html", "console/icon.svg"]) cpSync(file, join("dist", file));
+  for (const file of ["index.html", "icon.svg"]) cpSync(join(WEB, file), join("dist/console", file));
   cpSync("node_modules/preact/LICENSE", "dist/console/preact.LICENSE");
 }
 

@@ -6,7 +6,7 @@ import { loadSettings } from "../../base/settings.ts";
 import { Cleanup } from "../../cli/cleanup.ts";
 import { table } from "../../cli/output.ts";
 import { startStack } from "../../cli/protect/stack.ts";
-import type { Action } from "../../ledger/records.ts";
+import type { Action } from "../../ledger/actions/records.ts";
 import type { Rig } from "../rig.ts";
 import { interleave, median, type Part, ratio, whole } from "../rounds.ts";
 

@@ -13,7 +13,7 @@ const moduleAt = (path: string) => JSON.stringify(new URL(`../../${path}.js`, im
 /** A new process each time, as a hook is. Without a root it loads and opens all the same, and takes no snapshot. */
 const HOOK = `
   import { DEFAULTS } from ${moduleAt("base/settings")};
-  import { Checkpoints } from ${moduleAt("capture/project/checkpoints")};
+  import { Checkpoints } from ${moduleAt("capture/files/project/checkpoints")};
   import { openLedger } from ${moduleAt("ledger/ledger")};
   const [home, root] = process.argv.slice(1);
   const checkpoints = new Checkpoints({ home, ledger: await openLedger(home), settings: DEFAULTS });

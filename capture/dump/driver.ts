@@ -1,6 +1,6 @@
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Driver, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
-import type { Values } from "../port.ts";
+import type { Values } from "../undo-plan.ts";
 import { dropUnchanged, settleDrop } from "./drop.ts";
 import type { Dumps } from "./dumps.ts";
 import type { Fingerprint } from "./fingerprint.ts";

@@ -1,6 +1,6 @@
 import type pg from "pg";
 import { Failure } from "../../base/errors.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import { grouped } from "../journal/plan.ts";
 import { inTransaction } from "../postgres/query.ts";
 import { lookUp, type Properties } from "./properties.ts";

@@ -1,7 +1,7 @@
 import { linkSync, mkdirSync, symlinkSync } from "node:fs";
 import { dirname } from "node:path";
-import { sidecarsOf } from "../sqlite/read.ts";
-import { overwriteDatabase } from "../sqlite/restore.ts";
+import { sidecarsOf } from "./sqlite/read.ts";
+import { overwriteDatabase } from "./sqlite/restore.ts";
 import { DIGEST_ONLY } from "./content.ts";
 import { observePath } from "./observe.ts";
 import { raw } from "./paths.ts";

@@ -1,11 +1,11 @@
 import pLimit from "p-limit";
 import { messageOf } from "../../base/errors.ts";
-import type { Alias, Progress, StoredChange } from "../../ledger/journal-changes.ts";
+import type { Alias, Progress, StoredChange } from "../../ledger/actions/journal-changes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { chunks } from "../../ledger/tables.ts";
-import type { Conflict, UndoRequest } from "../port.ts";
+import { chunks } from "../../ledger/storage/tables.ts";
+import type { Conflict, UndoRequest } from "../undo-plan.ts";
 import { Mismatch, Overtaken } from "./driver.ts";
-import { conflictAt, grouped, type JournalPlan, SIDE_BY_SIDE, type Step } from "./plan.ts";
+import { conflictAt, grouped, type JournalPlan, SIDE_BY_SIDE, type PlannedChange } from "./plan.ts";
 
 export interface Applied {
   /** What stopped it, or under `skip` what was overtaken and left. */
@@ -18,7 +18,7 @@ export interface Applied {
 const marked = (changes: StoredChange[], progress: Progress) => changes.map((change) => ({ ...change, progress }));
 
 /** Saves what the move will replace, as the state that the opposite move wants. */
-async function keepCurrent({ driver, move, arrived, overwrites }: Step): Promise<void> {
+async function keepCurrent({ driver, move, arrived, overwrites }: PlannedChange): Promise<void> {
   const undoing = move.direction === "undo";
   const holder = move.changes.at(undoing ? -1 : 0);
   if (!holder) return;
@@ -29,7 +29,7 @@ async function keepCurrent({ driver, move, arrived, overwrites }: Step): Promise
   }
 }
 
-function failure(step: Step, error: unknown): Conflict {
+function failure(step: PlannedChange, error: unknown): Conflict {
   const { noun } = step.driver.label(step.move.target);
   if (!(error instanceof Overtaken)) return conflictAt(step, { kind: "rejected", reason: messageOf(error) });
   return conflictAt(step, { kind: "object-changed", reason: `someone else changed the ${noun} just now` });
@@ -44,10 +44,14 @@ export async function applyPlan({ journal }: Ledger, plan: JournalPlan, request:
   const limit = pLimit(SIDE_BY_SIDE);
   const result: Applied = { conflicts: [], finished: false, written: 0 };
   const left = [...plan.left];
-  const dropped = new Set<Step>();
+  const dropped = new Set<PlannedChange>();
   let stopped = false;
 
-  async function attempt(steps: Step[], phase: string, work: (step: Step) => Promise<void>): Promise<void> {
+  async function attempt(
+    steps: PlannedChange[],
+    phase: string,
+    work: (step: PlannedChange) => Promise<void>,
+  ): Promise<void> {
     await limit.map(steps, async (step) => {
       if (stopped || dropped.has(step)) return;
       request.onProgress?.({ phase, done: result.written, total: plan.steps.length });

@@ -1,5 +1,5 @@
-import type { Action } from "../../ledger/records.ts";
-import type { Conflict, Values } from "../port.ts";
+import type { Action } from "../../ledger/actions/records.ts";
+import type { Conflict, Values } from "../undo-plan.ts";
 
 /** What one action did to one target: an object, a file, a ref. States are plain JSON, and the ledger stores them. */
 export interface Change<State = unknown> {

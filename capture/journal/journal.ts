@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, messageOf } from "../../base/errors.ts";
-import type { Lapsed } from "../../ledger/journal-intents.ts";
+import type { Lapsed } from "../../ledger/actions/journal-intents.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { ActionFilter, Resource, RowChange, UndoPlan, UndoRequest, UndoResult } from "../port.ts";
+import type { ActionFilter, Resource } from "../resource.ts";
+import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../undo-plan.ts";
 import { applyPlan } from "./apply.ts";
 import { type Change, type Driver, JOURNAL_LEASE, type Outcome } from "./driver.ts";
 import { ongoingActions } from "./ongoing.ts";

@@ -1,4 +1,4 @@
-import type { StoredChange } from "../../ledger/journal-changes.ts";
+import type { StoredChange } from "../../ledger/actions/journal-changes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Driver, Ongoing } from "./driver.ts";
 

@@ -1,7 +1,7 @@
-import type { Ending, Intent, NewChange } from "../../ledger/journal-intents.ts";
-import { keepRenewing } from "../../ledger/leases.ts";
+import type { Ending, Intent, NewChange } from "../../ledger/actions/journal-intents.ts";
+import { keepRenewing } from "../../ledger/storage/leases.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Action, ActionRecord } from "../../ledger/records.ts";
+import type { Action, ActionRecord } from "../../ledger/actions/records.ts";
 
 /** An action whose intent is on disk. If this process dies before it says how that ended, the journal finds out. */
 export class PendingAction {

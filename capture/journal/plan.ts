@@ -1,14 +1,14 @@
 import pLimit from "p-limit";
-import type { JournalAction, StoredChange } from "../../ledger/journal-changes.ts";
+import type { JournalAction, StoredChange } from "../../ledger/actions/journal-changes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Conflict, UndoRequest } from "../port.ts";
+import type { Conflict, UndoRequest } from "../undo-plan.ts";
 import type { Driver, Keeping, Move, Obstacle } from "./driver.ts";
 import { type OngoingAction, ongoingActions, peekAt } from "./ongoing.ts";
 
 export const SIDE_BY_SIDE = 16;
 
 /** What is to become of one target. */
-export interface Step {
+export interface PlannedChange {
   kind: string;
   driver: Driver;
   move: Omit<Move, "changes"> & { changes: StoredChange[] };
@@ -22,7 +22,7 @@ export interface Step {
 
 export interface JournalPlan {
   actions: JournalAction[];
-  steps: Step[];
+  steps: PlannedChange[];
   /** Changes that a conflict leaves as they are, or for a redo those that the undo had left. */
   left: StoredChange[];
   conflicts: Conflict[];
@@ -44,7 +44,7 @@ export function grouped<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   return groups;
 }
 
-export function conflictAt({ driver, move }: Step, { kind, reason }: Omit<Obstacle, "target">): Conflict {
+export function conflictAt({ driver, move }: PlannedChange, { kind, reason }: Omit<Obstacle, "target">): Conflict {
   const { place: table, key } = driver.label(move.target);
   const [first, last] = [move.changes[0], move.changes.at(-1)];
   const values = (state: unknown) => (state === null || state === undefined ? null : driver.values(state));
@@ -72,7 +72,7 @@ interface Target {
 async function examine(
   { kind, driver, target, changes, known, aliases }: Target,
   { direction, onConflict }: UndoRequest,
-): Promise<{ step?: Step; conflict?: Conflict }> {
+): Promise<{ step?: PlannedChange; conflict?: Conflict }> {
   const identity = (state: unknown) => aliases.get(driver.identity(state)) ?? driver.identity(state);
   const same = (a: unknown, b: unknown) => a !== null && b !== null && identity(a) === identity(b);
   const settles = (left: unknown, found: unknown) => left !== null && (driver.settlesAs?.(left, found) ?? false);
@@ -81,7 +81,7 @@ async function examine(
     const [before, after] = [span[0]?.before, span.at(-1)?.after];
     return direction === "undo" ? { from: after, wanted: before } : { from: before, wanted: after };
   };
-  async function stepOver(span: StoredChange[]): Promise<Step & { untouched: boolean }> {
+  async function stepOver(span: StoredChange[]): Promise<PlannedChange & { untouched: boolean }> {
     const { from, wanted } = ends(span);
     const move = { target, current, wanted, changes: span, known, direction, position: span.at(-1)?.position ?? 0 };
     // A move that was killed may have landed, with an identity that nobody wrote down.
@@ -178,7 +178,7 @@ function distantConflict(action: JournalAction & { place: string | null }): Conf
 }
 
 /** A move needs the image from before its first change. */
-function threatsTo(steps: Step[], actions: JournalAction[]): Promise<string[]> | undefined {
+function threatsTo(steps: PlannedChange[], actions: JournalAction[]): Promise<string[]> | undefined {
   const byId = new Map(actions.map((action) => [action.id, action]));
   function keepingOf({ changes: [first] }: Move): Keeping | undefined {
     const { at = "", expiresAt } = byId.get(first?.action ?? "") ?? {};
@@ -211,7 +211,7 @@ export async function planReversal(
     .map(lostConflict);
   for (const action of await ledger.journal.actionsElsewhere(request))
     if ((action.status === "undone") !== undoing) conflicts.push(distantConflict(action));
-  let steps: Step[] = [];
+  let steps: PlannedChange[] = [];
   const [threats, damaged] = [[] as string[], new Set<string>()];
   for (const [kind, changes] of grouped(due, (change) => change.kind)) {
     const recorded = all.filter((change) => change.kind === kind);

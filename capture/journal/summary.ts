@@ -1,4 +1,4 @@
-import { MOST_CONFLICTS, type PlaceCount, type RowChange, type UndoPlan } from "../port.ts";
+import { MOST_CONFLICTS, type PlaceCount, type RowChange, type UndoPlan } from "../undo-plan.ts";
 import type { Driver } from "./driver.ts";
 import type { JournalPlan } from "./plan.ts";
 

@@ -4,25 +4,26 @@ import { roleOf } from "../../base/connect.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { CommitSigns } from "../../ledger/machines.ts";
+import type { CommitKeys } from "../../ledger/recovery/machines.ts";
 import type { TableName } from "../../oracle/effect.ts";
-import type { ActionFilter, Drained, Resource, RowChange, UndoPlan, UndoRequest, UndoResult } from "../port.ts";
+import type { ActionFilter, Drained, Resource } from "../resource.ts";
+import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../undo-plan.ts";
 import type { Keeper } from "../keeper.ts";
-import { databaseKeeper } from "./keeper.ts";
-import { Arming, armingFindings, type Obstacle } from "./arming.ts";
-import { commitOutcome } from "./commit-outcome.ts";
-import { CompiledProofs } from "./compiled-proofs.ts";
+import { databaseKeeper } from "./images/keeper.ts";
+import { Arming, armingFindings, type Obstacle } from "./install/arming.ts";
+import { commitOutcome } from "./sessions/commit-outcome.ts";
+import { CompiledProofs } from "./proof/compiled-proofs.ts";
 import { Connections } from "./connections.ts";
-import { diagnose } from "./diagnose.ts";
-import { type Diagnosis, sentenceOf } from "./diagnosis.ts";
-import { drainActions } from "./drain.ts";
-import { eraseImages } from "./erase.ts";
-import { changedRows, findActions } from "./history.ts";
-import { preflight } from "./preflight.ts";
+import { diagnose } from "./install/diagnose.ts";
+import { type Diagnosis, sentenceOf } from "./install/diagnosis.ts";
+import { drainActions } from "./images/drain.ts";
+import { eraseImages } from "./images/erase.ts";
+import { changedRows, findActions } from "./images/history.ts";
+import { preflight } from "./install/preflight.ts";
 import { call, rowOf, rowsOf, run } from "./query.ts";
-import { installedSchema, installSchema, uninstallSchema } from "./schema.ts";
-import { aroundIndexChange, type IndexChange } from "./schema-change/concurrent-index.ts";
-import { type SchemaDiff, schemaDiffs } from "./schema-change/diff.ts";
+import { installedSchema, installSchema, uninstallSchema } from "./install/install.ts";
+import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.ts";
+import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
 import { applyUndo } from "./undo/apply.ts";
 import { previewUndo } from "./undo/preview.ts";
 import { openWorkspace } from "./undo/workspace.ts";
@@ -104,7 +105,7 @@ export class ProtectedDatabase implements Resource {
   }
 
   tableNames(): Promise<TableName[]> {
-    return this.admin.use((client) => rowsOf<TableName>(client, "table-names"));
+    return this.admin.use((client) => rowsOf<TableName>(client, "images/table-names"));
   }
 
   get #logins(): { admin: Backend; backend: Backend } {
@@ -112,21 +113,21 @@ export class ProtectedDatabase implements Resource {
   }
 
   async registerGateway(): Promise<void> {
-    await this.admin.use((client) => run(client, "register-gateway", this.gatewayKey));
+    await this.admin.use((client) => run(client, "sessions/register-gateway", this.gatewayKey));
   }
 
   async deregisterGateway(): Promise<void> {
-    await this.admin.use((client) => run(client, "deregister-gateway", this.gatewayKey));
+    await this.admin.use((client) => run(client, "sessions/deregister-gateway", this.gatewayKey));
   }
 
   /** Clears away what ended connections and committed transactions left in Belay's scratch tables. */
   async sweep(): Promise<void> {
-    await this.admin.use((client) => run(client, "sweep"));
+    await this.admin.use((client) => run(client, "images/sweep"));
   }
 
   /** What the seal does with one backend's commits that no proof covered. */
   async setSeal(pid: number, does: "refuses" | "records"): Promise<void> {
-    await this.admin.use((client) => run(client, "set-seal", pid, does === "refuses"));
+    await this.admin.use((client) => run(client, "sessions/set-seal", pid, does === "refuses"));
   }
 
   /** As everyone but an open transaction sees them. */
@@ -170,16 +171,16 @@ export class ProtectedDatabase implements Resource {
 
   async disconnect(runs: string[]): Promise<number> {
     if (!(await this.isInstalled())) return 0;
-    const sessions = await this.admin.use((client) => rowsOf(client, "sessions-of", runs));
+    const sessions = await this.admin.use((client) => rowsOf(client, "sessions/sessions-of", runs));
     if (sessions.length === 0) return 0;
     // A role may always end its own backends.
     const { ended } = await new Connections(this.backend).useOnce((client) =>
-      rowOf<{ ended: number }>(client, "terminate", JSON.stringify(sessions)),
+      rowOf<{ ended: number }>(client, "sessions/terminate", JSON.stringify(sessions)),
     );
     return ended;
   }
 
-  commitOutcome(signs: CommitSigns): ReturnType<typeof commitOutcome> {
+  commitOutcome(signs: CommitKeys): ReturnType<typeof commitOutcome> {
     return commitOutcome(this.admin, new Connections(this.backend), signs);
   }
 
@@ -197,7 +198,7 @@ export class ProtectedDatabase implements Resource {
 
   /** Gives the images that have no expiry one, so long after they were saved. */
   async scheduleExpiry(retentionMs: number): Promise<void> {
-    await this.admin.use((client) => run(client, "erase-schedule", retentionMs));
+    await this.admin.use((client) => run(client, "images/erase-schedule", retentionMs));
   }
 
   expire(now: Date): Promise<number> {

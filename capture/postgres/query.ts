@@ -1,9 +1,11 @@
 import pg from "pg";
 import { sqlFiles } from "../../base/sql-file.ts";
 
-export const queryText = sqlFiles(new URL("sql/queries/", import.meta.url));
+const fileText = sqlFiles(new URL("./", import.meta.url));
 
-/** The rows of the query in `sql/queries/NAME.sql`. */
+/** "undo/conflicts" is `undo/sql/conflicts.sql`. */
+export const queryText = (name: string): string => fileText(name.replace(/[^/]+$/, "sql/$&"));
+
 export async function rowsOf<Row extends object>(
   client: pg.Client,
   name: string,

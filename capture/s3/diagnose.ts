@@ -1,7 +1,7 @@
 import { PutObjectCommand } from "@aws-sdk/client-s3";
 import { newId } from "../../base/ids.ts";
 import { counted } from "../../base/text.ts";
-import type { Diagnosis } from "../postgres/diagnose.ts";
+import type { Diagnosis } from "../postgres/install/diagnose.ts";
 import type { Access } from "./access.ts";
 import { faultOf } from "./faults.ts";
 import { saveImage } from "./images.ts";

@@ -1,6 +1,6 @@
-import type { Action } from "../../ledger/records.ts";
+import type { Action } from "../../ledger/actions/records.ts";
 import type { Change, Driver, Keeping, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
-import type { Values } from "../port.ts";
+import type { Values } from "../undo-plan.ts";
 import type { Access } from "./access.ts";
 import type { Intent } from "./intent.ts";
 import { Surroundings } from "./obstacles.ts";

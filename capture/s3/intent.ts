@@ -18,7 +18,7 @@ export interface Removal {
   history: Record<string, string>;
 }
 
-export type Signs =
+export type OutcomeKeys =
   | { write: "put"; size?: number; digests: Digests; metadata: Pairs; contentType?: string }
   | { write: "copy"; source?: Source; metadata: Pairs }
   | { write: "complete"; uploadId: string; etag: string }
@@ -29,7 +29,7 @@ export type Signs =
   | { write: "acl" | "create-bucket" | "delete-bucket" | "other" };
 
 /** What is stored before a write is sent, to recognise its effect by. */
-export type Intent = Signs & {
+export type Intent = OutcomeKeys & {
   /** False while the end of an upload has not gone out, so that it cannot have landed. */
   released: boolean;
   /** Of the whole request, by which its retry is recognised. Set once it is released. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { GetObjectCommand } from "@aws-sdk/client-s3";
-import type { Action } from "../../ledger/records.ts";
+import type { Action } from "../../ledger/actions/records.ts";
 import type { Change } from "../journal/driver.ts";
 import { isLater, type Keeper, type Mark } from "../keeper.ts";
 import type { Access } from "./access.ts";

@@ -17,7 +17,7 @@ import {
   versionsIn,
 } from "./state.ts";
 
-type Finding = Omit<Obstacle, "target"> | undefined;
+type ObjectObstacle = Omit<Obstacle, "target"> | undefined;
 
 /** What the moves of one undo mean for each other. */
 export class Surroundings {
@@ -58,7 +58,7 @@ export class Surroundings {
     return found.flat();
   }
 
-  async #ofObject(ref: ObjectRef, { current, wanted: state, known }: Move<State>): Promise<Finding> {
+  async #ofObject(ref: ObjectRef, { current, wanted: state, known }: Move<State>): Promise<ObjectObstacle> {
     const wanted = objectOf(state);
     if (!wanted || sameUpload(objectOf(current), wanted)) return undefined;
     if (!exists(current) && !(await this.#willExist(ref.bucket)))
@@ -70,7 +70,7 @@ export class Surroundings {
     return { kind: "no-inverse", reason: "there is no image of its bytes" };
   }
 
-  async #ofBucket(name: string, move: Move<State>): Promise<Finding> {
+  async #ofBucket(name: string, move: Move<State>): Promise<ObjectObstacle> {
     const [current, wanted] = [bucketOf(move.current), bucketOf(move.wanted)];
     if (!current) return undefined;
     if (wanted) {
@@ -87,7 +87,7 @@ export class Surroundings {
   }
 
   /** Its parts would go with the bucket. */
-  async #uploadUnderWay(bucket: string, { changes: [first] }: Move<State>): Promise<Finding> {
+  async #uploadUnderWay(bucket: string, { changes: [first] }: Move<State>): Promise<ObjectObstacle> {
     const { client, vault } = this.access;
     const runIn = async (key: string) => (await vault.read<{ run: string }>(key))?.run;
     for await (const { key, id } of uploadsIn(client, bucket)) {

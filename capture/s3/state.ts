@@ -1,6 +1,6 @@
 import type { PutObjectRequest } from "@aws-sdk/client-s3";
-import { digestOf } from "../../ledger/chain.ts";
-import type { Values } from "../port.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
+import type { Values } from "../undo-plan.ts";
 
 export interface ObjectRef {
   bucket: string;

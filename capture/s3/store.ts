@@ -1,7 +1,7 @@
 import { Failure } from "../../base/errors.ts";
 import { createS3Client } from "../../base/s3-client.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Diagnosis } from "../postgres/diagnose.ts";
+import type { Diagnosis } from "../postgres/install/diagnose.ts";
 import { Access } from "./access.ts";
 import { diagnose } from "./diagnose.ts";
 import { ObjectDriver } from "./driver.ts";

@@ -8,7 +8,7 @@ import {
 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import { Failure } from "../../base/errors.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import { SIDE_BY_SIDE } from "../journal/plan.ts";
 import type { Buckets } from "./buckets.ts";
 import { codeOf, onStatus, statusOf } from "./faults.ts";

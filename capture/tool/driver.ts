@@ -11,7 +11,7 @@ import {
   Overtaken,
   type Unsettled,
 } from "../journal/driver.ts";
-import type { Values } from "../port.ts";
+import type { Values } from "../undo-plan.ts";
 import type { Connections } from "./connections.ts";
 import { type CallState, outcomeOf, type ToolIntent, type ToolState } from "./outcome.ts";
 import { dependentsOf, find, kindOf, ownersOf, parseTarget, put, stageOf, targetOf } from "./records.ts";

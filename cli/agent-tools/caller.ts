@@ -5,7 +5,7 @@ import { type Introduction, Notes } from "../../gateway/shell/notes.ts";
 import { HOSTS, type HostName } from "../hook/hosts/index.ts";
 import { hookSettings, type HookSettings } from "../hook/settings.ts";
 import { warn } from "../output.ts";
-import type { GlobalOptions } from "../program.ts";
+import type { GlobalOptions } from "../global-options.ts";
 
 /** Where Claude Code and Codex put, in a request's `_meta`, the id that their hooks get as `tool_use_id`. */
 const CALL_ID_KEYS = ["claudecode/toolUseId", "callId"];

@@ -9,7 +9,7 @@ import { SettingsFile } from "../hook/settings-file.ts";
 import { installation } from "../../gateway/shell/installation.ts";
 import { failsClosed } from "../hook/settings.ts";
 import { report } from "../output.ts";
-import type { GlobalOptions } from "../program.ts";
+import type { GlobalOptions } from "../global-options.ts";
 import { hostFolder, PLUGIN_ID, type PluginHost, writeMarketplace } from "./plugin-files.ts";
 
 /** Claude Code's `install` leaves an installed plugin as it is. */

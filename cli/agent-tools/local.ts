@@ -1,6 +1,6 @@
 import { loadCatalog } from "../../authority/capabilities/catalog.ts";
 import { createLogger } from "../../base/log.ts";
-import type { Resource } from "../../capture/port.ts";
+import type { Resource } from "../../capture/resource.ts";
 import { callTool } from "../../gateway/agent-tools/tools.ts";
 import type { Speaker } from "../../gateway/shell/request.ts";
 import { runFor } from "../../gateway/shell/runs.ts";

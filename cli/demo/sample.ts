@@ -33,7 +33,7 @@ export async function startDemoSample(cleanup: Cleanup) {
 
   return {
     run: run.id,
-    agent: await connect(runEnvironment(run, password, stack.doorway).DATABASE_URL),
+    agent: await connect(runEnvironment(run, password, stack.endpoints).DATABASE_URL),
     /** The shop's own application, which does not pass through the gateway. */
     application: await connect(stack.settings.backendUrl),
 

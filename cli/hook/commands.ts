@@ -1,6 +1,6 @@
 import { Argument, type Command } from "commander";
 import { lazily } from "../lazily.ts";
-import type { GlobalOptions } from "../program.ts";
+import type { GlobalOptions } from "../global-options.ts";
 
 const HOST_NAMES = ["claude", "codex", "cursor", "gemini"] as const;
 const host = () => new Argument("<host>").choices(HOST_NAMES);

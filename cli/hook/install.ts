@@ -3,7 +3,7 @@ import { messageOf } from "../../base/errors.ts";
 import { printable, shellWord } from "../../base/text.ts";
 import { Variables } from "../../base/variables.ts";
 import { report } from "../output.ts";
-import type { GlobalOptions } from "../program.ts";
+import type { GlobalOptions } from "../global-options.ts";
 import { HOSTS, type HostName } from "./hosts/index.ts";
 import { SettingsFile } from "./settings-file.ts";
 import { installation } from "../../gateway/shell/installation.ts";

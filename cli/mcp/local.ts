@@ -4,7 +4,7 @@ import { createLogger } from "../../base/log.ts";
 import { homeOf, settingsFrom } from "../../base/settings.ts";
 import type { Variables } from "../../base/variables.ts";
 import { ToolGate } from "../../gateway/mcp-proxy/gate.ts";
-import type { Counsel } from "../../gateway/mcp-proxy/request.ts";
+import type { GateClient } from "../../gateway/mcp-proxy/request.ts";
 import { runFor } from "../../gateway/shell/runs.ts";
 import { openLedger } from "../../ledger/ledger.ts";
 import { PolicySource } from "../../policy/source.ts";
@@ -14,11 +14,11 @@ import type { Cleanup } from "../cleanup.ts";
 import { allResources, driversFor } from "../resources.ts";
 
 /** The gate in this process, on the ledger in the home. Without a given run, the first write starts one. */
-export async function localCounsel(
+export async function localGateClient(
   cleanup: Cleanup,
   variables: Variables,
   given: string | undefined,
-): Promise<Counsel> {
+): Promise<GateClient> {
   const settings = settingsFrom(variables, readGatewayRecord(homeOf(variables))?.settings);
   const log = createLogger("warn");
   const policy = cleanup.closing(new PolicySource(settings, log));

@@ -10,8 +10,8 @@ import { expand, linesOf, type Listener, startProgram } from "../../capture/tool
 import { Relay } from "../../gateway/mcp-proxy/relay.ts";
 import { folderIdentity, realPath } from "../../gateway/shell/paths.ts";
 import { Cleanup } from "../cleanup.ts";
-import type { GlobalOptions } from "../program.ts";
-import { counselFor } from "./consult.ts";
+import type { GlobalOptions } from "../global-options.ts";
+import { gateClientFor } from "./consult.ts";
 
 /** For the calls that are under way when the host closes its side. */
 const PATIENCE_MS = 10_000;
@@ -48,7 +48,7 @@ export async function proxy(options: GlobalOptions & { url?: string; header?: st
   const relay = new Relay({
     origin: { ...(url ? { url } : { command }), cwd, cwdIdentity: folderIdentity(cwd) ?? "" },
     env,
-    counsel: counselFor(cleanup, variables),
+    gateClient: gateClientFor(cleanup, variables),
     open: (listener: Listener) =>
       url
         ? new HttpUpstream(new URL(url), headers, listener)

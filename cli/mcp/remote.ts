@@ -3,10 +3,10 @@ import https from "node:https";
 import { urlToHttpOptions } from "node:url";
 import { messageOf } from "../../base/errors.ts";
 import { errorOf, type Fault, Unanswered } from "../../client/gateway.ts";
-import type { Counsel } from "../../gateway/mcp-proxy/request.ts";
+import type { GateClient } from "../../gateway/mcp-proxy/request.ts";
 
 /** The gate in the run's gateway, over connections that stay open. */
-export function remoteCounsel(gateway: string): Counsel & { close(): void } {
+export function remoteGateClient(gateway: string): GateClient & { close(): void } {
   const transport = gateway.startsWith("https:") ? https : http;
   // Shorter than the gateway's own limit, so that no call is sent on a connection that it is closing.
   const agent = new transport.Agent({ keepAlive: true, timeout: 30_000 });

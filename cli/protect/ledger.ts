@@ -3,7 +3,7 @@ import { UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
 import { Scratch } from "../../gateway/sql/classify/scratch.ts";
 import { type Ledger, openLedger } from "../../ledger/ledger.ts";
-import { assertApart } from "../../ledger/postgres/open.ts";
+import { assertApart } from "../../ledger/storage/postgres/open.ts";
 import type { Cleanup } from "../cleanup.ts";
 
 /** An agent that could write a shared ledger could spend its approvals twice. Checked before anything is created there. */

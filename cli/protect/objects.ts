@@ -1,7 +1,7 @@
 import type { Settings } from "../../base/settings.ts";
 import { openObjectStore } from "../../capture/s3/store.ts";
 import { createGuard } from "../../gateway/object/guard/guard.ts";
-import type { GuardParts } from "../../gateway/object/guard/passing.ts";
+import type { GuardParts } from "../../gateway/object/guard/gated-request.ts";
 import { type ObjectGateway, startObjectGateway } from "../../gateway/object/server.ts";
 import type { Cleanup } from "../cleanup.ts";
 

@@ -4,7 +4,7 @@ import { refuseUnknownSettings } from "../../base/setting-names.ts";
 import { DEFAULTS, loginsFrom, postgresUrl, settingsFrom } from "../../base/settings.ts";
 import { Variables } from "../../base/variables.ts";
 import { findMinio } from "../local/store.ts";
-import type { GlobalOptions } from "../program.ts";
+import type { GlobalOptions } from "../global-options.ts";
 
 export interface ProtectOptions extends GlobalOptions {
   backendRef?: string;

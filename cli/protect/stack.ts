@@ -19,9 +19,9 @@ import { createMetrics } from "../../control/metrics.ts";
 import { runOf } from "../../control/run-api.ts";
 import { startControlServer } from "../../control/server.ts";
 import { toolRoutes } from "../../control/tools.ts";
-import { Broker } from "../../gateway/exec/broker.ts";
+import { Broker } from "../../gateway/capabilities/broker.ts";
 import { ToolGate } from "../../gateway/mcp-proxy/gate.ts";
-import { Manifests } from "../../gateway/prepare/manifests.ts";
+import { Manifests } from "../../gateway/manifests/manifests.ts";
 import { HookGate } from "../../gateway/shell/gate.ts";
 import { missingTables } from "../../policy/missing-tables.ts";
 import { readRules } from "../../policy/policy.ts";
@@ -214,7 +214,7 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     stopServing,
     backend: backendUrl && describeBackend(parseBackendUrl(backendUrl, "BELAY_BACKEND_URL")),
     secrets: { names: secretNames(catalog), values: [...broker.secrets, token] },
-    doorway: {
+    endpoints: {
       host,
       ...ports,
       region: settings.s3?.region,

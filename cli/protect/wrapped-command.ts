@@ -9,7 +9,13 @@ import { ceiling, type Rating } from "../../oracle/assess.ts";
 import type { Effect } from "../../oracle/effect.ts";
 import { indent, print, printJson } from "../output.ts";
 import { eachAction } from "../paging.ts";
-import { type Doorway, runEnvironment, storeSecrets, withoutCredentials, withoutSecrets } from "../run-environment.ts";
+import {
+  type Endpoints,
+  runEnvironment,
+  storeSecrets,
+  withoutCredentials,
+  withoutSecrets,
+} from "../run-environment.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { effectLine, rating } from "../views/action.ts";
 import type { ProtectOptions } from "./settings.ts";
@@ -104,15 +110,15 @@ export async function runWrapped(
   const urls = [settings.backendUrl, settings.adminUrl, settings.ledgerUrl].filter((url) => url !== undefined);
   const harmless = withoutSecrets(withoutCredentials(process.env, urls), stack.secrets);
   const inherited = settings.s3 ? withoutSecrets(harmless, storeSecrets(process.env, settings.s3)) : harmless;
-  const variablesFor = (doorway: Doorway) => ({
+  const variablesFor = (endpoints: Endpoints) => ({
     ...hookVariables(stack, config),
-    ...runEnvironment(run, password, doorway),
+    ...runEnvironment(run, password, endpoints),
   });
   // Before the sandbox takes its blanks away, which would look like the run's doing.
   const onExit = () => ledger.revokeRun(run.id).then((runs) => stack.hooks.finish(runs));
   const exitStatus = await (sandbox
     ? sandbox.execute(stack, { run: run.id, command, inherited, variablesFor, json, onExit })
-    : execute(command, { ...inherited, ...variablesFor(stack.doorway) }, json).finally(onExit));
+    : execute(command, { ...inherited, ...variablesFor(stack.endpoints) }, json).finally(onExit));
 
   await stack.stopServing();
   await stack.resources.sync(ledger);

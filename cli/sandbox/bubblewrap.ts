@@ -4,7 +4,7 @@ import { constants } from "node:os";
 import type { Duplex } from "node:stream";
 import { Failure, messageOf } from "../../base/errors.ts";
 import type { Environment } from "../../base/variables.ts";
-import { cleanEnvironment, findProgram } from "../../gateway/exec/surroundings.ts";
+import { cleanEnvironment, findProgram } from "../../gateway/capabilities/surroundings.ts";
 
 const ISOLATION = [
   ["--unshare-all", "--unshare-user"],

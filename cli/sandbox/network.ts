@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Cleanup } from "../cleanup.ts";
-import { type Doorway, reachableHost } from "../run-environment.ts";
+import { type Endpoints, reachableHost } from "../run-environment.ts";
 import { Destinations, type HostRule, isLoopback } from "./destinations.ts";
 import type { Bridge } from "./inside.ts";
 import { dial, startProxy } from "./proxy.ts";
@@ -18,7 +18,7 @@ const USUAL_PROXY_PORT = 3128;
 const MOST_REFUSALS = 20;
 
 /** The sandbox has only a loopback of its own. Each port on it leads to a Unix socket that Belay serves. */
-export async function openNetwork(cleanup: Cleanup, hosts: HostRule[], settings: Settings, doorway: Doorway) {
+export async function openNetwork(cleanup: Cleanup, hosts: HostRule[], settings: Settings, endpoints: Endpoints) {
   const folder = mkdtempSync(join(tmpdir(), "belay-sandbox-"));
   cleanup.defer(() => rmSync(folder, { recursive: true, force: true }));
   const bridges: Bridge[] = [];
@@ -30,9 +30,9 @@ export async function openNetwork(cleanup: Cleanup, hosts: HostRule[], settings:
     return path;
   }
 
-  const gateway = reachableHost(doorway.host);
+  const gateway = reachableHost(endpoints.host);
   const host = isLoopback(gateway) ? gateway : LOOPBACK;
-  for (const port of [doorway.sqlPort, doorway.s3Port, doorway.httpPort]) {
+  for (const port of [endpoints.sqlPort, endpoints.s3Port, endpoints.httpPort]) {
     if (port)
       cleanup.closing(
         await relay({ path: socketFor(host, port) }, () => connect({ ...BOTH_WAYS, host: gateway, port })),
@@ -60,5 +60,5 @@ export async function openNetwork(cleanup: Cleanup, hosts: HostRule[], settings:
   const env = Object.fromEntries(
     variables.flatMap(([name, value]) => [name, name.toLowerCase()].map((as) => [as, value])),
   );
-  return { folder, bridges, refusals, doorway: { ...doorway, host }, env: { ...env, NODE_USE_ENV_PROXY: "1" } };
+  return { folder, bridges, refusals, endpoints: { ...endpoints, host }, env: { ...env, NODE_USE_ENV_PROXY: "1" } };
 }

@@ -12,7 +12,7 @@ import { Cleanup } from "../cleanup.ts";
 import { installation } from "../../gateway/shell/installation.ts";
 import { warn } from "../output.ts";
 import type { Stack } from "../protect/stack.ts";
-import type { Doorway } from "../run-environment.ts";
+import type { Endpoints } from "../run-environment.ts";
 import { findBubblewrap, runBubblewrap } from "./bubblewrap.ts";
 import { guardHostSettings } from "./host-settings.ts";
 import { mountArguments } from "./mounts.ts";
@@ -28,7 +28,7 @@ export interface Launch {
   command: string[];
   /** The command's environment so far, and the run's variables for the addresses that it will have. */
   inherited: Environment;
-  variablesFor: (doorway: Doorway) => Environment;
+  variablesFor: (endpoints: Endpoints) => Environment;
   json: boolean;
   /** Called while the run still counts as sandboxed, whether or not the command started. */
   onExit: () => Promise<void>;
@@ -70,7 +70,7 @@ export class Sandbox {
   }
 
   /** Gives the command's exit status. */
-  async execute({ settings, doorway, secrets, hooks }: Stack, launch: Launch): Promise<number> {
+  async execute({ settings, endpoints, secrets, hooks }: Stack, launch: Launch): Promise<number> {
     const { root, hosts } = this.options;
     const writable = [root, ...this.options.writable];
     await using cleanup = new Cleanup();
@@ -102,10 +102,10 @@ export class Sandbox {
       hidden,
     });
 
-    const network = await openNetwork(cleanup, hosts, settings, doorway);
+    const network = await openNetwork(cleanup, hosts, settings, endpoints);
     const env = {
       ...withoutLogins(launch.inherited),
-      ...launch.variablesFor(network.doorway),
+      ...launch.variablesFor(network.endpoints),
       ...network.env,
       BELAY_SANDBOX_ROOT: root,
     };

@@ -1,6 +1,6 @@
 import { printable } from "../../base/text.ts";
-import { erasureOf } from "../../ledger/expiry.ts";
-import type { Action } from "../../ledger/records.ts";
+import { erasureOf } from "../../ledger/actions/expiry.ts";
+import type { Action } from "../../ledger/actions/records.ts";
 import type { Rating } from "../../oracle/assess.ts";
 import { describeEffect, type Effect } from "../../oracle/effect.ts";
 import { OBLIGATIONS, outcomeOf, type Proof } from "../../oracle/proof.ts";

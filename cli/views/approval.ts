@@ -1,5 +1,5 @@
 import { counted, printable } from "../../base/text.ts";
-import type { Approval, Preview } from "../../ledger/approvals.ts";
+import type { Approval, Preview } from "../../ledger/approvals/approvals.ts";
 import { indent, paint } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { decisionLines } from "./action.ts";
@@ -29,7 +29,7 @@ function statementLines({ text, parameters, runs = [], rolledBack }: Preview["st
   return [printable(text), ...indent([...[...values, ...runs.map((sql) => `runs: ${sql}`)].map(printable), ...fate])];
 }
 
-function outlook({ action: { proof, band, entry }, preview }: Approval, isManifest: boolean): string {
+function plan({ action: { proof, band, entry }, preview }: Approval, isManifest: boolean): string {
   if (preview?.resumes)
     return `It was sent, and its answer was lost. "belay machine status ${preview.resumes}" has the evidence.`;
   const examined =
@@ -55,7 +55,7 @@ export function approvalScreen(
     ...indent(rows.map(changeLine)),
     paint("dim", "Belay found:"),
     ...indent(decisionLines(action, action.effects, action.proof)),
-    outlook(approval, isManifest),
+    plan(approval, isManifest),
     `Digest ${paint("bold", proofDigest.slice(0, PREFIX_LENGTH))}${proofDigest.slice(PREFIX_LENGTH)}`,
   ];
 }

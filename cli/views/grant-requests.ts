@@ -1,6 +1,6 @@
 import { grantWords } from "../../authority/grant-requests.ts";
 import { printable } from "../../base/text.ts";
-import type { GrantRequest } from "../../ledger/grant-requests.ts";
+import type { GrantRequest } from "../../ledger/approvals/grant-requests.ts";
 import { indent, paint } from "../output.ts";
 import { formatTime } from "../time.ts";
 

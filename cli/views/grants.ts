@@ -1,5 +1,5 @@
 import { printable } from "../../base/text.ts";
-import type { Grant } from "../../ledger/grants.ts";
+import type { Grant } from "../../ledger/approvals/grants.ts";
 import { table } from "../output.ts";
 import { formatTime } from "../time.ts";
 

@@ -1,5 +1,5 @@
 import { printable } from "../../base/text.ts";
-import type { Step } from "../../ledger/machines.ts";
+import type { HistoryEntry } from "../../ledger/recovery/machines.ts";
 import type { Problem } from "../../recovery/machines/read.ts";
 import { nextMove, type OperationView as View } from "../../recovery/machines/view.ts";
 import { columns, indent, paint, table } from "../output.ts";
@@ -22,7 +22,10 @@ export const operationTable = (views: View[]): string[] =>
         ]),
       );
 
-export function operationLines(view: View & { steps: (Step & { at: string })[] }, command: (words: string) => string) {
+export function operationLines(
+  view: View & { steps: (HistoryEntry & { at: string })[] },
+  command: (words: string) => string,
+) {
   const { id, run, machine, state, finding, retry, contained, steps } = view;
   const next = nextMove(view);
   const rows = steps.map(({ at, name, to, result, evidence, notes }) => [

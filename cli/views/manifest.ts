@@ -1,6 +1,6 @@
 import { counted, printable } from "../../base/text.ts";
-import { nextCommands, type Purpose } from "../../gateway/prepare/next-commands.ts";
-import type { ManifestView, StepView } from "../../gateway/prepare/view.ts";
+import { nextCommands, type Purpose } from "../../gateway/manifests/next-commands.ts";
+import type { ManifestView, StepView } from "../../gateway/manifests/view.ts";
 import { graded, indent, paint, table } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { effectLine, rating } from "./action.ts";

@@ -1,6 +1,10 @@
 import pg from "pg";
 import { counted } from "../../base/text.ts";
-import type { IdleTransaction, PreparedTransaction, Waiter } from "../../capture/postgres/open-transactions.ts";
+import type {
+  IdleTransaction,
+  PreparedTransaction,
+  Waiter,
+} from "../../capture/postgres/sessions/open-transactions.ts";
 import type { Finding } from "../../control/findings.ts";
 
 const MOST_WAITERS_NAMED = 3;

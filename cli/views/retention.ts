@@ -1,6 +1,6 @@
 import { counted } from "../../base/text.ts";
 import type { Finding } from "../../control/findings.ts";
-import type { KeptImages } from "../../ledger/expiry.ts";
+import type { KeptImages } from "../../ledger/actions/expiry.ts";
 import { formatTime } from "../time.ts";
 
 const UNITS = Object.entries({ day: 86_400e3, hour: 3600e3, minute: 60e3, second: 1e3 });

@@ -1,5 +1,5 @@
 import { printable } from "../../base/text.ts";
-import type { Conflict, RowChange, Values } from "../../capture/port.ts";
+import type { Conflict, RowChange, Values } from "../../capture/undo-plan.ts";
 import { columns, indent, paint } from "../output.ts";
 
 const LONGEST_VALUE = 60;

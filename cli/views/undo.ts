@@ -1,5 +1,5 @@
 import { counted, printable } from "../../base/text.ts";
-import type { UndoPlan } from "../../capture/port.ts";
+import type { UndoPlan } from "../../capture/undo-plan.ts";
 import { indent, table } from "../output.ts";
 import { changeLine, conflictLines } from "./rows.ts";
 

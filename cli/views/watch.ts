@@ -1,6 +1,6 @@
 import { printable, tally } from "../../base/text.ts";
 import type { ActionLine, RunBranch } from "../../control/console/activity.ts";
-import type { Picture } from "../commands/watch.ts";
+import type { Picture } from "../commands/runs/watch.ts";
 import { graded, paint, table } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { rating } from "./action.ts";

@@ -1,8 +1,8 @@
-import type { RunGlance } from "../../ledger/glances.ts";
-import type { Window } from "../../ledger/latest-actions.ts";
+import type { RunOverview } from "../../ledger/runs/console-queries.ts";
+import type { Window } from "../../ledger/actions/latest-actions.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Action } from "../../ledger/records.ts";
-import { unknownRun } from "../../ledger/runs.ts";
+import type { Action } from "../../ledger/actions/records.ts";
+import { unknownRun } from "../../ledger/runs/runs.ts";
 import { describeEffect } from "../../oracle/effect.ts";
 import { factsOf } from "../../recovery/graph.ts";
 
@@ -10,7 +10,7 @@ export const ACTIONS_A_PAGE = 50;
 const RUNS_A_PAGE = 20;
 
 export type ActionLine = Awaited<ReturnType<typeof linesOf>>[number];
-export type RunBranch = RunGlance & { depth: number };
+export type RunBranch = RunOverview & { depth: number };
 
 /** `older` is what to pass as `before` for the next page. */
 export async function paged<Item extends { id: string }>(
@@ -45,9 +45,9 @@ export async function actionPage(ledger: Ledger, read: (window: Window) => Promi
 }
 
 /** Each run is followed by its sub-agents. */
-async function treeOf(ledger: Ledger, roots: RunGlance[]) {
-  const { runs, complete } = await ledger.glances.descendants(roots.map(({ id }) => id));
-  const branch = (run: RunGlance, depth: number): RunBranch[] => [
+async function treeOf(ledger: Ledger, roots: RunOverview[]) {
+  const { runs, complete } = await ledger.consoleQueries.descendants(roots.map(({ id }) => id));
+  const branch = (run: RunOverview, depth: number): RunBranch[] => [
     { ...run, depth },
     ...runs.filter(({ parent }) => parent === run.id).flatMap((child) => branch(child, depth + 1)),
   ];
@@ -55,12 +55,12 @@ async function treeOf(ledger: Ledger, roots: RunGlance[]) {
 }
 
 export async function runPage(ledger: Ledger, before?: string) {
-  const { items, older } = await paged(ledger.glances.roots, { limit: RUNS_A_PAGE, before });
+  const { items, older } = await paged(ledger.consoleQueries.roots, { limit: RUNS_A_PAGE, before });
   return { ...(await treeOf(ledger, items)), older };
 }
 
 export async function runTree(ledger: Ledger, id: string) {
-  const run = await ledger.glances.run(id);
+  const run = await ledger.consoleQueries.run(id);
   if (!run) throw unknownRun(id);
   return { run, ...(await treeOf(ledger, [run])) };
 }
@@ -71,7 +71,7 @@ export async function standing(ledger: Ledger) {
   return {
     fence: fence && { at: fence.at, causes: fence.causes },
     freeze,
-    totals: await ledger.glances.totals(),
-    countdowns: await ledger.glances.countdowns(),
+    totals: await ledger.consoleQueries.totals(),
+    countdowns: await ledger.consoleQueries.countdowns(),
   };
 }

@@ -1,10 +1,10 @@
 import type { Catalog } from "../../authority/capabilities/catalog.ts";
 import { grantWords, openRequests } from "../../authority/grant-requests.ts";
 import { grantsWithUses } from "../../authority/grants.ts";
-import type { Detail } from "../../gateway/prepare/plan.ts";
-import { viewOf } from "../../gateway/prepare/view.ts";
+import type { Detail } from "../../gateway/manifests/plan.ts";
+import { viewOf } from "../../gateway/manifests/view.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Manifest } from "../../ledger/manifests.ts";
+import type { Manifest } from "../../ledger/actions/manifests.ts";
 import { approvalState, missingStep } from "../../recovery/graph-steps.ts";
 import { pinnedMachine } from "../../recovery/machines/controller.ts";
 import { nextMove, operationView } from "../../recovery/machines/view.ts";
@@ -15,7 +15,7 @@ const MOST_MANIFESTS = 25;
 const MOST_OPERATIONS = 50;
 
 export async function approvalPage(ledger: Ledger, before?: string) {
-  const { items, older } = await paged(ledger.glances.openApprovals, { limit: APPROVALS_A_PAGE, before });
+  const { items, older } = await paged(ledger.consoleQueries.openApprovals, { limit: APPROVALS_A_PAGE, before });
   const approvals = await Promise.all(items.map(({ id }) => ledger.approval(id)));
   const views = approvals
     .filter((approval) => approval !== undefined)

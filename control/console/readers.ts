@@ -2,9 +2,9 @@ import pLimit from "p-limit";
 import type { Catalog } from "../../authority/capabilities/catalog.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Resource } from "../../capture/port.ts";
+import type { Resource } from "../../capture/resource.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
-import type { Window } from "../../ledger/latest-actions.ts";
+import type { Window } from "../../ledger/actions/latest-actions.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { consequenceGraph } from "../../recovery/graph.ts";
 import { planUndo } from "../../recovery/undo.ts";
@@ -64,12 +64,13 @@ export const READERS = {
   /** Of one run with its sub-agents, or of all. */
   async timeline({ ledger }, { id, before }) {
     const runs = id === undefined ? undefined : await ledger.family(id);
-    const read = (window: Window) => (runs ? ledger.latestActions({ runs }, window) : ledger.glances.actions(window));
+    const read = (window: Window) =>
+      runs ? ledger.latestActions({ runs }, window) : ledger.consoleQueries.actions(window);
     return actionPage(ledger, read, { limit: ACTIONS_A_PAGE, before });
   },
 
   irreversible: ({ ledger }, { before }) =>
-    actionPage(ledger, ledger.glances.doubtfulActions, { limit: ACTIONS_A_PAGE, before }),
+    actionPage(ledger, ledger.consoleQueries.doubtfulActions, { limit: ACTIONS_A_PAGE, before }),
 
   action: ({ ledger }, { id }) => actionOf(ledger, id),
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import type { FastifyPluginAsync } from "fastify";
 import { z } from "zod";
 import { Refused, UsageError } from "../../base/errors.ts";
-import { answerFaults, takeSeat } from "../run-api.ts";
+import { answerFaults, countConnection } from "../run-api.ts";
 import { isFromElsewhere, isKnownHost, isOperator } from "./access.ts";
 import { type ConsoleParts, READERS } from "./readers.ts";
 
@@ -64,7 +64,7 @@ export const consoleRoutes =
           const error = 'This needs the operator\'s token, or a link from "belay console".';
           return reply.code(401).header("www-authenticate", "Bearer").send({ error });
         }
-        takeSeat(request);
+        countConnection(request);
         const { data, error } = question.safeParse(request.query);
         if (error) throw new UsageError("That is not the id of a run, an action or a manifest.");
         return read(parts(), data);

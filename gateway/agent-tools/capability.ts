@@ -2,7 +2,7 @@ import { covers, grantWords, usableGrants } from "../../authority/grant-requests
 import { SQL_MIGRATE } from "../../authority/sql-grants.ts";
 import { UsageError } from "../../base/errors.ts";
 import { notify } from "../../base/notify.ts";
-import type { GrantRequest } from "../../ledger/grant-requests.ts";
+import type { GrantRequest } from "../../ledger/approvals/grant-requests.ts";
 import { isTablePattern } from "../../policy/table-pattern.ts";
 import type { Call } from "./tool.ts";
 

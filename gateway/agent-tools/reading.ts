@@ -1,8 +1,8 @@
 import { messageOf } from "../../base/errors.ts";
-import { unknownRun } from "../../ledger/runs.ts";
+import { unknownRun } from "../../ledger/runs/runs.ts";
 import { approvalState, missingStep } from "../../recovery/graph-steps.ts";
 import { consequenceGraph, factsOf, type GraphOptions, pageOf } from "../../recovery/graph.ts";
-import { underStanding } from "../standing.ts";
+import { underBlockers } from "../path/write-blockers.ts";
 import { type Call, own } from "./tool.ts";
 
 /** A resource that is down must not hide what the ledger has, nor pass for one in which nothing happened. */
@@ -54,7 +54,7 @@ export async function explainSql(call: Call, { sql }: { sql: string }) {
   for (const explained of await explain({ sql, settings, database: await call.database(), policy: policy.current })) {
     const { statement, decision, effects } = explained;
     const isRead = decision.score === 100;
-    const now = isRead ? decision : await underStanding(ledger, call.origin.run, decision);
+    const now = isRead ? decision : await underBlockers(ledger, call.origin.run, decision);
     statements.push({ statement, ...now, effects });
   }
   return { statements, note: "Nothing was executed. A write is judged again on the rows that it really changes." };

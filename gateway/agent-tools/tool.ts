@@ -4,12 +4,12 @@ import { UsageError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Keeper } from "../../capture/keeper.ts";
-import type { Resource } from "../../capture/port.ts";
+import type { Resource } from "../../capture/resource.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Policy } from "../../policy/policy.ts";
-import type { Manifests } from "../prepare/manifests.ts";
-import type { Origin } from "../prepare/specs.ts";
+import type { Manifests } from "../manifests/manifests.ts";
+import type { Origin } from "../manifests/specs.ts";
 
 /** What the tools work with: the gateway's own parts, or those of a server that has opened the ledger itself. */
 export interface ToolParts {

@@ -1,4 +1,4 @@
-import type { ActionScope } from "../../ledger/records.ts";
+import type { ActionScope } from "../../ledger/actions/records.ts";
 import type { Effect } from "../../oracle/effect.ts";
 import { decide } from "../../policy/gate.ts";
 import { refuses } from "../../policy/verdict.ts";

@@ -1,10 +1,10 @@
 import { Refused } from "../../base/errors.ts";
-import type { UndoPlan } from "../../capture/port.ts";
-import type { ActionScope } from "../../ledger/records.ts";
+import type { UndoPlan } from "../../capture/undo-plan.ts";
+import type { ActionScope } from "../../ledger/actions/records.ts";
 import { containedFor } from "../../recovery/graph-steps.ts";
 import { isManifestId } from "../../recovery/manifests.ts";
 import { applyUndo, type Leftovers, planUndo } from "../../recovery/undo.ts";
-import { FENCED } from "../../ledger/fence.ts";
+import { FENCED } from "../../ledger/recovery/fence.ts";
 import { type Call, own } from "./tool.ts";
 import { ruleObjections } from "./undo-rules.ts";
 

@@ -1,5 +1,5 @@
 import type { Ledger } from "../../ledger/ledger.ts";
-import { earlierAttempt } from "../doubts.ts";
+import { earlierAttempt } from "../path/unknown-outcomes.ts";
 import { SIDE_BY_SIDE_MS } from "./request.ts";
 
 /**

@@ -2,22 +2,22 @@ import { LRUCache } from "lru-cache";
 import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import type { Environment } from "../../base/variables.ts";
-import { Checkpoints } from "../../capture/project/checkpoints.ts";
+import { Checkpoints } from "../../capture/files/project/checkpoints.ts";
 import { Connections } from "../../capture/tool/connections.ts";
 import { loadServers, unlistedServer } from "../../capture/tool/declarations.ts";
 import type { Server } from "../../capture/tool/schema.ts";
-import type { ActionRecord } from "../../ledger/records.ts";
+import type { ActionRecord } from "../../ledger/actions/records.ts";
 import type { Evidence } from "../../oracle/assess.ts";
 import { refuses } from "../../policy/verdict.ts";
-import { Gatekeeper, type GateParts } from "../gatekeeper.ts";
+import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
 import { earlierCall } from "./earlier-call.ts";
-import { ownPaths } from "../prepare/own-paths.ts";
+import { ownPaths } from "../manifests/own-paths.ts";
 import { confinementOf } from "../shell/confinement.ts";
 import type { Confinement } from "../shell/notes.ts";
 import { classifyCall, type Reading } from "./classify.ts";
 import { exposureOf, matching, mismatchOf, variablesOf } from "./identify.ts";
 import { OpenCalls } from "./open-calls.ts";
-import { intentOf, particularsOf, textOf } from "./record.ts";
+import { intentOf, bindingOf, textOf } from "./record.ts";
 import type { Admission, CallRequest, Ending, Origin, Terms } from "./request.ts";
 import { stage, type Staged } from "./stage.ts";
 
@@ -115,15 +115,15 @@ export class ToolGate {
     const record = await judge(staged.evidence);
     // A rule or a freeze may have been lifted between the two verdicts.
     if (reading.writes && !isStaged && record.verdict !== "block") return this.admit(call, caller);
-    const particulars = record.verdict === "hold" ? particularsOf(call, text, intent, staged) : undefined;
-    if (particulars) {
-      const carried = this.#paused.get(run + particulars.request);
-      this.#paused.delete(run + particulars.request);
-      record.approval = carried ?? (await gatekeeper.release(record, particulars)) ?? null;
+    const binding = record.verdict === "hold" ? bindingOf(call, text, intent, staged) : undefined;
+    if (binding) {
+      const carried = this.#paused.get(run + binding.request);
+      this.#paused.delete(run + binding.request);
+      record.approval = carried ?? (await gatekeeper.release(record, binding)) ?? null;
     }
     if (refuses(record.verdict) && !record.approval) {
       if (staged.checkpoint) await this.#checkpoints.discard(action);
-      const { message, detail, hint } = await gatekeeper.refuse(record, `${call.tool} was not called`, particulars);
+      const { message, detail, hint } = await gatekeeper.refuse(record, `${call.tool} was not called`, binding);
       return { verdict: "refuse", message: `${message}. ${detail} ${hint}` };
     }
 
@@ -140,7 +140,7 @@ export class ToolGate {
       record,
       checkpoint ? { ...checkpoint, intent: signs } : { action, kind: "tool", intent: kept, changes },
     );
-    this.#open.add({ pending, intent: kept, server, request: particulars?.request, hasCheckpoint: !!checkpoint });
+    this.#open.add({ pending, intent: kept, server, request: binding?.request, hasCheckpoint: !!checkpoint });
     return { verdict: "pass", action, warning };
   }
 

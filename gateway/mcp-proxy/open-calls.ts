@@ -1,14 +1,14 @@
 import { messageOf } from "../../base/errors.ts";
 import type { Outcome } from "../../capture/journal/driver.ts";
 import type { PendingAction } from "../../capture/journal/pending.ts";
-import type { Checkpoints } from "../../capture/project/checkpoints.ts";
+import type { Checkpoints } from "../../capture/files/project/checkpoints.ts";
 import type { Connections } from "../../capture/tool/connections.ts";
 import { outcomeOf, type Reply, type ToolIntent } from "../../capture/tool/outcome.ts";
 import type { Server } from "../../capture/tool/schema.ts";
-import type { ActionRecord } from "../../ledger/records.ts";
+import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { assess } from "../../oracle/assess.ts";
 import type { Hazard } from "../../oracle/effect.ts";
-import type { GateParts } from "../gatekeeper.ts";
+import type { GateParts } from "../path/gatekeeper.ts";
 import type { Ending } from "./request.ts";
 
 export interface OpenCall {

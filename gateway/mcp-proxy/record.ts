@@ -4,8 +4,8 @@ import { valuesOf } from "../../capture/tool/driver.ts";
 import { parseTarget } from "../../capture/tool/records.ts";
 import type { Server } from "../../capture/tool/schema.ts";
 import { select } from "../../capture/tool/select.ts";
-import { digestOf } from "../../ledger/chain.ts";
-import type { Particulars } from "../hold.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
+import type { ApprovalBinding } from "../path/hold.ts";
 import type { Reading } from "./classify.ts";
 import { spelling } from "./repeats.ts";
 import type { CallRequest } from "./request.ts";
@@ -48,12 +48,12 @@ export function intentOf(call: CallRequest, reading: Reading, server: Server, is
   };
 }
 
-export function particularsOf(
+export function bindingOf(
   call: CallRequest,
   text: string,
   { server, effect }: ToolIntent,
   { witness, captured }: Staged,
-): Particulars {
+): ApprovalBinding {
   const rows = Object.entries((effect === "delete" && captured?.before) || {})
     .slice(0, PREVIEWED)
     .map(([target, value]) => {

@@ -8,7 +8,7 @@ import { type Listener, type Message, parsed, type Upstream } from "../../captur
 import { Hints, ownParams } from "./hints.ts";
 import { variableDigest } from "./identify.ts";
 import { spelling } from "./repeats.ts";
-import { type Admission, type Counsel, type Ending, endingOf, type Origin, SIDE_BY_SIDE_MS } from "./request.ts";
+import { type Admission, type GateClient, type Ending, endingOf, type Origin, SIDE_BY_SIDE_MS } from "./request.ts";
 import { Tasks } from "./tasks.ts";
 import { errorReply, type Incoming, readIncoming, refusalReply } from "./wire.ts";
 
@@ -16,7 +16,7 @@ export interface RelayParts {
   origin: Omit<Origin, "variables">;
   /** The server's. */
   env: Environment;
-  counsel: Counsel;
+  gateClient: GateClient;
   open(listener: Listener): Upstream;
   toHost(line: Buffer | string): void;
   warn(text: string): void;
@@ -61,7 +61,7 @@ export class Relay {
         onClosed(reason);
       },
     });
-    this.ready = parts.counsel.terms({ ...parts.origin, variables: {} }).then((terms) => {
+    this.ready = parts.gateClient.terms({ ...parts.origin, variables: {} }).then((terms) => {
       const set = terms.variables.filter((name) => parts.env[name] !== undefined);
       const variables = Object.fromEntries(set.map((name) => [name, variableDigest(parts.env[name] ?? "")]));
       return { origin: { ...parts.origin, variables }, serial: new Set(terms.serial) };
@@ -140,12 +140,12 @@ export class Relay {
       arguments: given,
       readOnlyHint: await this.#hints.of(tool, message),
     };
-    const first = await this.parts.counsel.admit(call);
+    const first = await this.parts.gateClient.admit(call);
     if (first.verdict !== "look") return first;
     const seen = await Promise.all(first.calls.map((read) => this.#requests.call(read, ownParams(message)))).catch(
       () => [],
     );
-    return this.parts.counsel.admit({ ...call, seen });
+    return this.parts.gateClient.admit({ ...call, seen });
   }
 
   /** Whether the call went to the server. A gate that fails lets nothing through. */
@@ -174,7 +174,7 @@ export class Relay {
 
   async #report({ action, release }: Flight, ending: Ending): Promise<void> {
     const warn = (error: unknown) => this.parts.warn(`The outcome of ${action} was not recorded: ${messageOf(error)}`);
-    if (action) await this.parts.counsel.end(action, ending).catch(warn);
+    if (action) await this.parts.gateClient.end(action, ending).catch(warn);
     if (ending.how !== "deferred") release?.();
   }
 

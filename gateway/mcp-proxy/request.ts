@@ -58,7 +58,7 @@ export function endingOf({ result, error }: Message): Ending {
 }
 
 /** The gate as one proxy sees it. */
-export interface Counsel {
+export interface GateClient {
   terms(origin: Origin): Promise<Terms>;
   admit(call: CallRequest): Promise<Admission>;
   end(action: string, ending: Ending): Promise<unknown>;

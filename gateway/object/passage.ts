@@ -159,13 +159,13 @@ export class Passage implements Exchange {
     const answered = new Error("the store answered before the end of the upload");
     const reading = this.#read((pieces, read) => {
       if (call.isOver) throw answered;
-      const passing = pieces.flatMap((piece) => {
+      const gated = pieces.flatMap((piece) => {
         const part = piece.length > free ? piece.subarray(0, free) : piece;
         if (part !== piece) held = Buffer.concat([held, piece.subarray(free)]);
         free -= part.length;
         return part.length > 0 ? framed(part) : [];
       });
-      return call.write(passing, read);
+      return call.write(gated, read);
     });
     await Promise.race([reading, call.over]);
 

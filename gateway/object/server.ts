@@ -6,10 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
 import type { Logger } from "../../base/log.ts";
-import { Seats } from "../../base/seats.ts";
+import { ConnectionLimit } from "../../base/connection-limit.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { watchInterruptions } from "../interruptions.ts";
+import { watchInterruptions } from "../path/interruptions.ts";
 import { answerError, relay } from "./answer.ts";
 import { claimOf, verifyClaim } from "./claim.ts";
 import { type Guard, S3Error } from "./exchange.ts";
@@ -53,7 +53,7 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
   const domains = [...(settings.s3.domains ?? []), settings.host.toLowerCase(), "localhost"];
   const naming = { domains: domains.sort((a, b) => b.length - a.length), literal: isAmazon(upstream.endpoint) };
   const { limits = LIMITS } = settings;
-  const seats = new Seats(limits.connections);
+  const connectionLimit = new ConnectionLimit(limits.connections);
   const sockets = new Set<Socket>();
   const inFlight = new Map<InFlight, Promise<void>>();
   const shuttingDown = () => new S3Error(503, "ServiceUnavailable", "belay: the gateway is shutting down");
@@ -78,7 +78,7 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
       throw new S3Error(508, "LoopDetected", "belay: the store's address leads back to this gateway");
     const given = parseHead(incoming.method ?? "", incoming.url ?? "", incoming.rawHeaders);
     const { run, head, payloadHash, chain } = await authenticate(given);
-    if (!seats.take(incoming.socket)) throw new S3Error(503, "SlowDown", `belay: ${seats.refusal}`);
+    if (!connectionLimit.take(incoming.socket)) throw new S3Error(503, "SlowDown", `belay: ${connectionLimit.refusal}`);
     flight.run = run;
     const terms = payloadTermsOf(head, payloadHash);
     const request = objectRequestOf(head, run, terms.size, naming);
@@ -130,7 +130,7 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
   server.on("request", onRequest).on("checkContinue", onRequest);
   server.on("connection", (socket: Socket) => {
     sockets.add(socket.on("close", () => sockets.delete(socket)));
-    seats.arrive(socket);
+    connectionLimit.arrive(socket);
   });
   await once(server.listen(settings.s3Port, settings.host), "listening");
   server.on("error", (error) => log.error(`Could not accept a connection: ${error.message}`));

@@ -1,12 +1,12 @@
 import type { Catalog } from "../../authority/capabilities/catalog.ts";
 import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import { Checkpoints } from "../../capture/project/checkpoints.ts";
-import { digestOf } from "../../ledger/chain.ts";
-import type { ActionRecord } from "../../ledger/records.ts";
+import { Checkpoints } from "../../capture/files/project/checkpoints.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
+import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { refuses } from "../../policy/verdict.ts";
-import { Gatekeeper, type GateParts } from "../gatekeeper.ts";
-import { approversNeeded, type Particulars } from "../hold.ts";
+import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
+import { approversNeeded, type ApprovalBinding } from "../path/hold.ts";
 import { assertOwnScope, confinementOf } from "./confinement.ts";
 import { detourFor } from "./detour.ts";
 import { type Confinement, Notes, type OpenCall } from "./notes.ts";
@@ -26,7 +26,7 @@ export interface Caller {
   loggedIn: boolean;
 }
 
-const particularsOf = ({ digest, text, cwd, root }: Before, { witness }: Snapshot): Particulars => ({
+const bindingOf = ({ digest, text, cwd, root }: Before, { witness }: Snapshot): ApprovalBinding => ({
   request: digestOf(JSON.stringify([digest, text, cwd, root])),
   state: witness,
   preview: {
@@ -131,8 +131,8 @@ export class HookGate {
     const record = await judgeCall(gatekeeper, request, snapshot.evidence, sandbox);
     if (snapshot.failure && request.shellGate === "deny" && !refuses(record.verdict))
       Object.assign(record, { verdict: "block", grounds: [snapshot.failure] });
-    const particulars = record.verdict === "hold" ? particularsOf(request, snapshot) : undefined;
-    if (particulars) record.approval = (await gatekeeper.release(record, particulars)) ?? null;
+    const binding = record.verdict === "hold" ? bindingOf(request, snapshot) : undefined;
+    if (binding) record.approval = (await gatekeeper.release(record, binding)) ?? null;
 
     const open = { run, agent: request.agent?.id, background: request.background };
     if (!refuses(record.verdict) || record.approval) {
@@ -154,7 +154,7 @@ export class HookGate {
     if (intent) await this.#checkpoints.discard(intent.action);
     if (detour) return { verdict: "deny", message: detour };
     const outcome = request.narrow ? "the tool did not run" : "the command did not run";
-    const { message, detail, hint } = await gatekeeper.refuse(record, outcome, particulars);
+    const { message, detail, hint } = await gatekeeper.refuse(record, outcome, binding);
     return { verdict: "deny", message: `${message}. ${detail} ${hint}` };
   }
 

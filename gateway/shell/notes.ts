@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, s
 import { join } from "node:path";
 import { Failure } from "../../base/errors.ts";
 import { prepareHome } from "../../base/home.ts";
-import type { Taken } from "../../capture/project/request.ts";
+import type { Taken } from "../../capture/files/project/request.ts";
 import type { Missed, Speaker } from "./request.ts";
 
 const VERSION = 1;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import type { Checkpoints, Taken } from "../../capture/project/checkpoints.ts";
+import type { Checkpoints, Taken } from "../../capture/files/project/checkpoints.ts";
 import type { Before } from "./request.ts";
 
 export type Snapshot = Pick<Taken, "evidence" | "witness"> & { intent?: Taken["intent"]; failure?: string };

@@ -1,9 +1,9 @@
-import type { ActionRecord } from "../../ledger/records.ts";
+import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { assess, type Evidence } from "../../oracle/assess.ts";
 import type { Hazard, HazardKind } from "../../oracle/effect.ts";
 import type { Obligation, Proof } from "../../oracle/proof.ts";
 import { type Decision, stricter } from "../../policy/verdict.ts";
-import type { Gatekeeper } from "../gatekeeper.ts";
+import type { Gatekeeper } from "../path/gatekeeper.ts";
 import type { PauseKind, Reading } from "./classify/types.ts";
 import type { Confinement } from "./notes.ts";
 import { type Before, LONGEST_TEXT, pauseReasons } from "./request.ts";

@@ -7,10 +7,10 @@ import type { Policy } from "../../policy/policy.ts";
 import type { Decision } from "../../policy/verdict.ts";
 import { loadParser, parseQuery } from "./classify/parse.ts";
 import type { Fact } from "./classify/syntax/facts.ts";
-import { connectBackend } from "./handshake/connect-backend.ts";
-import { Interjector } from "./interjector.ts";
-import { Interpreter } from "./interpreter.ts";
-import { Link } from "./link.ts";
+import { connectBackend } from "./login/connect-backend.ts";
+import { InternalQueries } from "./session/internal-queries.ts";
+import { ClassificationCache } from "./classify/cache.ts";
+import { BackendConnection } from "./session/backend-connection.ts";
 import { reportField } from "./wire/report.ts";
 
 interface Question {
@@ -43,17 +43,17 @@ export async function explain({ sql, settings, database, policy }: Question): Pr
   const parameters = new Map([["client_encoding", Buffer.from("UTF8")]]);
   const { socket, greeting } = await connectBackend(database.backend, parameters);
   try {
-    const link = new Link(socket, greeting);
-    const interjector = new Interjector(link, database.gatewayKey);
-    await interjector.command("begin read only");
-    const interpreter = new Interpreter(link, interjector, database);
-    const { statements, syntaxError } = await parseQuery(Buffer.from(sql), link.dialect);
-    const objection = syntaxError ? await interjector.objectionTo(Buffer.from(sql)) : undefined;
+    const connection = new BackendConnection(socket, greeting);
+    const internal = new InternalQueries(connection, database.gatewayKey);
+    await internal.command("begin read only");
+    const classifications = new ClassificationCache(connection, internal, database);
+    const { statements, syntaxError } = await parseQuery(Buffer.from(sql), connection.dialect);
+    const objection = syntaxError ? await internal.objectionTo(Buffer.from(sql)) : undefined;
     if (objection) throw new UsageError(`Postgres would reject it: ${reportField(objection, "M")}`);
 
     const explanations: Explanation[] = [];
     for (const statement of statements) {
-      const { kind, effects, hazards } = await interpreter.classify(statement);
+      const { kind, effects, hazards } = await classifications.classify(statement);
       const gaps = effects.some(({ exempt }) => !exempt) ? statement.facts.flatMap(withoutInverse) : [];
       const evidence = { changesData: kind === "write", hazards: [...hazards, ...gaps] };
       explanations.push({
@@ -62,7 +62,7 @@ export async function explain({ sql, settings, database, policy }: Question): Pr
         decision: decide({ settings: settings.gate, policy, evidence, effects, runRows: 0 }),
       });
     }
-    await interjector.abandonTransaction();
+    await internal.abandonTransaction();
     return explanations;
   } finally {
     socket.end();

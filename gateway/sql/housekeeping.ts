@@ -3,7 +3,7 @@ import { logIn } from "../../base/log-in.ts";
 import { TransactionPooler } from "../../base/pooler.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { inTransaction, run, runGenerated, setLocal } from "../../capture/postgres/query.ts";
-import type { AgentConnection } from "./admission.ts";
+import type { AgentConnection } from "./login/login.ts";
 
 /** A pool that is switched to transaction mode lends Belay's backends to the application, marks and settings and all. */
 async function leaveTransactionPooler({ admin, backend }: ProtectedDatabase, connections: Iterable<AgentConnection>) {
@@ -11,8 +11,8 @@ async function leaveTransactionPooler({ admin, backend }: ProtectedDatabase, con
     await refuseTransactionPooler(backend);
   } catch (error) {
     if (!(error instanceof TransactionPooler)) return;
-    const pids = [...connections].map(({ conversation, backendPid }) => {
-      conversation.end("08004", error.fault);
+    const pids = [...connections].map(({ clientSession, backendPid }) => {
+      clientSession.end("08004", error.fault);
       return backendPid;
     });
     const used = [...pids, ...takeBorrowedPids(backend)];
@@ -22,8 +22,8 @@ async function leaveTransactionPooler({ admin, backend }: ProtectedDatabase, con
     await inTransaction(client, async () => {
       await client.query("reset all");
       await setLocal(client, { "belay.own_write": "yes" });
-      await run(client, "forget-sessions", pids);
-      await run(client, "end-pooled", used);
+      await run(client, "sessions/forget-sessions", pids);
+      await run(client, "sessions/end-pooled", used);
     }).finally(() => client.end());
     throw error;
   }
@@ -34,5 +34,5 @@ export async function keepHouse(database: ProtectedDatabase, connections: Iterab
   await leaveTransactionPooler(database, connections);
   await database.arm();
   await database.sweep();
-  await database.admin.use((client) => runGenerated(client, "follow-agents-rights", roleOf(database.backend)));
+  await database.admin.use((client) => runGenerated(client, "install/follow-agents-rights", roleOf(database.backend)));
 }

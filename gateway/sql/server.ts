@@ -3,18 +3,18 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/errors.ts";
 import { repeat } from "../../base/repeat.ts";
-import { Seats } from "../../base/seats.ts";
-import { preparedByAgents, type PreparedTransaction } from "../../capture/postgres/open-transactions.ts";
-import { watchInterruptions } from "../interruptions.ts";
-import { Admission, type AdmissionParts, type AgentConnection, type Login } from "./admission.ts";
-import { cancelRequests } from "./cancels.ts";
+import { ConnectionLimit } from "../../base/connection-limit.ts";
+import { preparedByAgents, type PreparedTransaction } from "../../capture/postgres/sessions/open-transactions.ts";
+import { watchInterruptions } from "../path/interruptions.ts";
+import { Logins, type LoginParts, type AgentConnection, type Login } from "./login/login.ts";
+import { cancelRequests } from "./login/cancels.ts";
 import { loadParser } from "./classify/parse.ts";
-import { SHUTTING_DOWN } from "./conversation.ts";
-import { acceptClient } from "./handshake/accept-client.ts";
-import { cancelOnBackend } from "./handshake/cancel-on-backend.ts";
-import { FailedLogins } from "./handshake/failed-logins.ts";
+import { SHUTTING_DOWN } from "./session/client-session.ts";
+import { acceptClient } from "./login/accept-client.ts";
+import { cancelOnBackend } from "./login/cancel-on-backend.ts";
+import { FailedLogins } from "./login/failed-logins.ts";
 import { keepHouse } from "./housekeeping.ts";
-import { type Idleness, IdleTransactions } from "./idle-transactions.ts";
+import { type Idleness, IdleTransactions } from "./session/idle-transactions.ts";
 import { adopt } from "./wire/sockets.ts";
 
 export interface SqlGateway {
@@ -25,7 +25,7 @@ export interface SqlGateway {
   close(): Promise<void>;
 }
 
-export interface SqlGatewayOptions extends Omit<AdmissionParts, "resource"> {
+export interface SqlGatewayOptions extends Omit<LoginParts, "resource"> {
   onIdle?: (transactions: Idleness[]) => void;
   onPrepared?: (transactions: PreparedTransaction[]) => void;
 }
@@ -38,8 +38,8 @@ const POLL_MS = 1000;
 /** Listens for Postgres clients. */
 export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGateway> {
   const { settings, database, ledger, log } = options;
-  const admission = new Admission({ ...options, resource: database });
-  const [seats, failedLogins] = [new Seats(settings.limits.connections), new FailedLogins()];
+  const logins = new Logins({ ...options, resource: database });
+  const [connectionLimit, failedLogins] = [new ConnectionLimit(settings.limits.connections), new FailedLogins()];
   const sockets = new Set<Socket>();
   const connections = new Set<AgentConnection>();
   const cancels = cancelRequests(connections, database.backend, ledger.signals);
@@ -59,7 +59,7 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
     const release = await activity.hold();
     // If it fails, a write that needs a table armed asks again.
     if (hasRested) await housekeeping.run().catch(() => {});
-    const connection = await admission.admit(login).catch((error: unknown) => {
+    const connection = await logins.admit(login).catch((error: unknown) => {
       release();
       throw error;
     });
@@ -73,9 +73,9 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
     const arrival = await acceptClient(socket, {
       tls: settings.tls,
       timeLimitMs: settings.limits.loginMs,
-      seats,
+      connectionLimit,
       failedLogins,
-      verifierFor: (user) => admission.verifierFor(user),
+      verifierFor: (user) => logins.verifierFor(user),
     });
     if (arrival.kind === "closed") return log.debug(`A client did not log in: ${arrival.reason}`);
     if (arrival.kind === "cancel") {
@@ -85,11 +85,11 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
     const connection = await admit(arrival);
     if (connection && !connection.server.closed) connections.add(connection);
     connection?.server.on("close", () => connections.delete(connection));
-    if (!server.listening) connection?.conversation.drain();
+    if (!server.listening) connection?.clientSession.drain();
   }
 
-  function disconnect({ conversation, cancelKey }: AgentConnection, reason: string): Promise<void> {
-    return conversation.interrupt("57P01", reason, () => cancelOnBackend(database.backend, cancelKey));
+  function disconnect({ clientSession, cancelKey }: AgentConnection, reason: string): Promise<void> {
+    return clientSession.interrupt("57P01", reason, () => cancelOnBackend(database.backend, cancelKey));
   }
 
   async function closeInterrupted(): Promise<void> {
@@ -105,7 +105,7 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
   }
 
   async function closeOrphans(): Promise<void> {
-    const orphans = [...connections].filter(({ conversation }) => conversation.isOrphaned);
+    const orphans = [...connections].filter(({ clientSession }) => clientSession.isOrphaned);
     await Promise.all(orphans.map((connection) => disconnect(connection, "the client has gone")));
   }
 
@@ -137,7 +137,7 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
       server.close();
       const deadline = performance.now() + settings.limits.shutdownGraceMs;
       for (; connections.size > 0 && performance.now() < deadline; await sleep(DRAIN_POLL_MS))
-        for (const { conversation } of connections) conversation.drain();
+        for (const { clientSession } of connections) clientSession.drain();
     },
     async close() {
       server.close();

@@ -6,8 +6,8 @@ import { pipeline } from "node:stream/promises";
 import { z } from "zod";
 import { Failure, messageOf, Refused } from "../../base/errors.ts";
 import { prepareHome } from "../../base/home.ts";
-import { digestOf } from "../../ledger/chain.ts";
-import { migrationsIn } from "../../ledger/migrations.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
+import { migrationsIn } from "../../ledger/storage/migrations.ts";
 
 const VERSION = 1;
 /** The first line. A manifest of that length follows, and then each member's bytes. */
@@ -15,7 +15,7 @@ const OPENING = /^belay-backup (\d+) (\d{1,9}) ([0-9a-f]{64})\n/;
 const MEMBER_PATH = /^(\w[\w.-]*\/)*\w[\w.-]*$/;
 
 export const LEDGER_MEMBER = "ledger.jsonl";
-export const ledgerVersion = (): number => migrationsIn(new URL("../../ledger/sql/", import.meta.url)).latest;
+export const ledgerVersion = (): number => migrationsIn(new URL("../../ledger/storage/sql/", import.meta.url)).latest;
 
 const manifestShape = z.object({
   id: z.string(),

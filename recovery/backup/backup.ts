@@ -6,9 +6,9 @@ import { newId } from "../../base/ids.ts";
 import { dumpsKeeper } from "../../capture/dump/keeper.ts";
 import { filesKeeper } from "../../capture/files/keeper.ts";
 import type { Keeper } from "../../capture/keeper.ts";
-import { GENESIS } from "../../ledger/chain.ts";
+import { GENESIS } from "../../ledger/chain/chain.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { readMembership } from "../../ledger/membership.ts";
+import { readMembership } from "../../ledger/storage/membership.ts";
 import { LEDGER_MEMBER, ledgerVersion, stagingIn, writeArchive } from "./archive.ts";
 import { withoutCredentials } from "./credentials.ts";
 

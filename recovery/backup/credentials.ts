@@ -1,4 +1,4 @@
-import type { Page, Row, TableName } from "../../ledger/copy.ts";
+import type { Page, Row, TableName } from "../../ledger/storage/copy.ts";
 
 /** These let someone act. A restore would void them all the same. */
 const AUTHORITY: TableName[] = ["signature", "standingGrant", "token", "countdown"];

@@ -1,7 +1,7 @@
 import { Refused } from "../../base/errors.ts";
-import { FENCED } from "../../ledger/fence.ts";
+import { FENCED } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { ActionScope } from "../../ledger/records.ts";
+import type { ActionScope } from "../../ledger/actions/records.ts";
 
 /** `outcome` says what did not happen: "Nothing was undone". */
 export async function refuseIfFenced(ledger: Ledger, outcome: string): Promise<void> {

@@ -1,6 +1,6 @@
 import { keyIdOf } from "../../authority/public-key.ts";
 import { readToken } from "../../authority/token.ts";
-import type { KeyChange } from "../../ledger/keys.ts";
+import type { KeyChange } from "../../ledger/approvals/keys.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 
 const startsWith = (history: readonly KeyChange[], start: readonly KeyChange[]): boolean =>

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { Failure } from "../../base/errors.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Keeper, Mark } from "../../capture/keeper.ts";
-import type { Checkpoint, Identity } from "../../ledger/checkpoints.ts";
-import type { Alarm } from "../../ledger/fence.ts";
+import type { Checkpoint, Identity } from "../../ledger/recovery/checkpoints.ts";
+import type { Alarm } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 
 const keyChangeShape = z.object({
@@ -25,15 +25,15 @@ const markShape: z.ZodType<Mark> = z.object({
   frozen: z.boolean(),
 });
 
-export type Standing = "agrees" | "ahead" | "behind" | "missing" | "damaged" | "returned";
+export type MarkComparison = "agrees" | "ahead" | "behind" | "missing" | "damaged" | "returned";
 
 export interface Comparison {
-  standing: Standing;
+  standing: MarkComparison;
   mark?: Mark;
   confirmed?: Checkpoint;
 }
 
-const CAUSES: Record<Exclude<Standing, "agrees">, (store: string) => string> = {
+const CAUSES: Record<Exclude<MarkComparison, "agrees">, (store: string) => string> = {
   ahead: (store) => `the ledger is older than the ${store}'s checkpoint`,
   behind: (store) => `the ${store} is older than the ledger's checkpoint`,
   missing: (store) => `the ${store} has lost its checkpoint`,
@@ -54,7 +54,7 @@ export async function compare(ledger: Ledger, { name, marks }: Keeper, identity:
   if (!mark) return { standing: "damaged" };
 
   const confirmed = all.find(({ storeId }) => storeId === mark.storeId);
-  const found = (standing: Standing) => ({ standing, mark, confirmed });
+  const found = (standing: MarkComparison) => ({ standing, mark, confirmed });
   if (mark.epoch < identity.epoch) {
     if ((await ledger.reconciliation.exceptions("quarantined")).includes(name)) return found("returned");
     // Until a store is marked in a new epoch, it bears the mark that the reconciliation accepted.
@@ -65,7 +65,7 @@ export async function compare(ledger: Ledger, { name, marks }: Keeper, identity:
 }
 
 /** A damaged mark may have been a later one, so the ledger is not trusted either. */
-export const alarmFor = ({ name }: Keeper, standing: Standing): Alarm | undefined =>
+export const alarmFor = ({ name }: Keeper, standing: MarkComparison): Alarm | undefined =>
   standing === "agrees"
     ? undefined
     : { causes: [CAUSES[standing](name)], forgetful: standing === "ahead" || standing === "damaged" };

@@ -1,9 +1,9 @@
 import { Refused, UsageError } from "../../base/errors.ts";
 import { counted } from "../../base/text.ts";
 import type { Keeper } from "../../capture/keeper.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Exception, Finding } from "../../ledger/reconciliation.ts";
+import type { Exception, Finding } from "../../ledger/recovery/reconciliation.ts";
 import type { Unpacked } from "../backup/archive.ts";
 import { homeKeepers } from "../backup/backup.ts";
 import { latestHistories } from "./keys.ts";

@@ -2,7 +2,7 @@ import { replay } from "../../authority/approvers.ts";
 import { expiryIn, readToken, type Signer } from "../../authority/token.ts";
 import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import { catchUpKeys } from "./keys.ts";
 import { advance } from "./marks.ts";
 import { type Choices, type Plan, planReconciliation, type Scene } from "./plan.ts";

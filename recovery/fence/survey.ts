@@ -1,10 +1,10 @@
 import { messageOf } from "../../base/errors.ts";
 import type { Inventory, Keeper, Mark, StoreName } from "../../capture/keeper.ts";
-import type { Identity } from "../../ledger/checkpoints.ts";
-import type { Fence } from "../../ledger/fence.ts";
+import type { Identity } from "../../ledger/recovery/checkpoints.ts";
+import type { Fence } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Doubt } from "../../ledger/reconciliation.ts";
-import { alarmFor, compare, type Standing } from "./marks.ts";
+import type { Doubt } from "../../ledger/recovery/reconciliation.ts";
+import { alarmFor, compare, type MarkComparison } from "./marks.ts";
 import { LOST_IDENTITY } from "./watch.ts";
 
 export interface StoreReport {
@@ -19,7 +19,7 @@ export interface StoreReport {
 }
 
 export interface Examined extends StoreReport {
-  standing?: Standing;
+  standing?: MarkComparison;
   mark?: Mark;
   inventory?: Inventory;
 }

@@ -2,7 +2,7 @@ import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
 import { type Loop, repeat } from "../../base/repeat.ts";
 import type { Keeper } from "../../capture/keeper.ts";
-import { FENCED } from "../../ledger/fence.ts";
+import { FENCED } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { advance, alarmFor, compare } from "./marks.ts";
 

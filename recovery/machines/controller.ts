@@ -1,7 +1,7 @@
 import { messageOf, Refused, UsageError } from "../../base/errors.ts";
 import { repeat } from "../../base/repeat.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Operation, Step } from "../../ledger/machines.ts";
+import type { Operation, HistoryEntry } from "../../ledger/recovery/machines.ts";
 import { refuseIfDeferred, refuseIfFenced } from "../fence/guard.ts";
 import { Course } from "./course.ts";
 import { RESERVED, RESOLVED } from "./events.ts";
@@ -69,7 +69,7 @@ export class Controller {
   }
 
   /** An operator's event. Undefined if one with its id has been delivered already. */
-  async send(id: string, sent: string, { id: eventId, outcome }: Sending = {}): Promise<Step | undefined> {
+  async send(id: string, sent: string, { id: eventId, outcome }: Sending = {}): Promise<HistoryEntry | undefined> {
     if (!eventName.safeParse(sent).success)
       throw new UsageError(`An event's name is UPPER_SNAKE, which ${sent} is not.`);
     const name = this.registry.meaningOf(sent);

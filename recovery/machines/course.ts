@@ -1,4 +1,4 @@
-import type { MachineEvent, Operation, Step } from "../../ledger/machines.ts";
+import type { MachineEvent, Operation, HistoryEntry } from "../../ledger/recovery/machines.ts";
 import { APPROVED, PROMPTS, REJECTED, RESOLVED } from "./events.ts";
 import { type Machine, type State, stateOf, type Transition } from "./format.ts";
 import type { Means } from "./handlers.ts";
@@ -42,7 +42,7 @@ export class Course {
   }
 
   /** Takes the first transition whose guard holds and which the safety rules allow. */
-  async deliver(event: MachineEvent): Promise<Step> {
+  async deliver(event: MachineEvent): Promise<HistoryEntry> {
     const { operation, machine } = this;
     const { memory, state: from } = operation;
     const choices = this.#choicesFor(event.name);
@@ -122,7 +122,7 @@ export class Course {
   }
 
   /** What a person says of the outcome. It counts for nothing until it is signed. */
-  state(resolution: "applied" | "not-applied", id?: string): Promise<Step> {
+  state(resolution: "applied" | "not-applied", id?: string): Promise<HistoryEntry> {
     this.#forgetApproval();
     this.operation.memory.resolution = resolution;
     return this.deliver({ id, name: RESOLVED, producer: "operator", evidence: `said to be ${resolution}` });

@@ -1,4 +1,4 @@
-import type { Finding } from "../../ledger/machines.ts";
+import type { Finding } from "../../ledger/recovery/machines.ts";
 import type { State } from "./format.ts";
 
 export const EVENT_OF_FINDING = {

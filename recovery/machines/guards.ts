@@ -1,4 +1,4 @@
-import type { Operation } from "../../ledger/machines.ts";
+import type { Operation } from "../../ledger/recovery/machines.ts";
 
 export const MOST_ATTEMPTS = 3;
 

@@ -1,15 +1,15 @@
 import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
-import type { Resource } from "../../capture/port.ts";
+import type { Resource } from "../../capture/resource.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { CommitSigns, Finding, Operation } from "../../ledger/machines.ts";
+import type { CommitKeys, Finding, Operation } from "../../ledger/recovery/machines.ts";
 import { applyUndo } from "../undo.ts";
 import type { ActionKind, MachineAction } from "./format.ts";
 
 export interface Means {
   ledger: Ledger;
   resources(): Promise<Resource>;
-  commitOutcome?: (signs: CommitSigns) => Promise<{ finding: Finding; reason: string }>;
+  commitOutcome?: (signs: CommitKeys) => Promise<{ finding: Finding; reason: string }>;
   notifyUrl?: string;
   log: Logger;
 }

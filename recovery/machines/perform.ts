@@ -1,7 +1,7 @@
 import { messageOf } from "../../base/errors.ts";
 import { parseDuration } from "../../base/quantities.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Operation, Task } from "../../ledger/machines.ts";
+import type { Operation, Task } from "../../ledger/recovery/machines.ts";
 import { EVENT_OF_FINDING, EVENTS_OF_RESULT } from "./events.ts";
 import { type Handler, type Means, recordedFinding, type Report } from "./handlers.ts";
 import type { Registry } from "./registry.ts";

@@ -4,7 +4,7 @@ import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, pa
 import type { z } from "zod";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { readTextFile } from "../../base/text-file.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import { type Fault, type Machine, machineShape, type Path } from "./format.ts";
 import { brokenRules } from "./rules.ts";
 

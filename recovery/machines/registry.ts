@@ -3,7 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { readTextFile } from "../../base/text-file.ts";
-import type { Operation } from "../../ledger/machines.ts";
+import type { Operation } from "../../ledger/recovery/machines.ts";
 import { ACTION_KINDS, eachAction, eachTransition, eventName, type Fault, identifier, type Machine } from "./format.ts";
 import { type Guard, GUARDS } from "./guards.ts";
 import { type Handler, HANDLERS } from "./handlers.ts";

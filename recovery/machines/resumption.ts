@@ -1,8 +1,8 @@
 import { signersOf, spendApproval } from "../../authority/approvals.ts";
 import { newId } from "../../base/ids.ts";
-import { digestOf } from "../../ledger/chain.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Operation } from "../../ledger/machines.ts";
+import type { Operation } from "../../ledger/recovery/machines.ts";
 
 /** A signature binds the action, its machine and what is said to have become of it. */
 const termsOf = ({ id, run, machine, memory }: Operation) => ({

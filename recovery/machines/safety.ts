@@ -1,4 +1,4 @@
-import type { Finding, Operation } from "../../ledger/machines.ts";
+import type { Finding, Operation } from "../../ledger/recovery/machines.ts";
 import type { ActionKind, State } from "./format.ts";
 import { MOST_ATTEMPTS } from "./guards.ts";
 

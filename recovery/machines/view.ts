@@ -1,4 +1,4 @@
-import type { Operation } from "../../ledger/machines.ts";
+import type { Operation } from "../../ledger/recovery/machines.ts";
 import { RESOLVED } from "./events.ts";
 import { type Machine, stateOf } from "./format.ts";
 

@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scramVerifier } from "../../base/scram.ts";
-import { Rejection } from "../../gateway/sql/handshake/rejection.ts";
-import { scramChallenge } from "../../gateway/sql/handshake/scram-server.ts";
-import * as opening from "../../gateway/sql/handshake/startup-packet.ts";
+import { Rejection } from "../../gateway/sql/login/rejection.ts";
+import { scramChallenge } from "../../gateway/sql/login/scram-server.ts";
+import * as opening from "../../gateway/sql/login/startup-packet.ts";
 import { cstring, int32, message } from "../../gateway/sql/wire/encode.ts";
 import { ClientFrames, FramingError, ServerFrames } from "../../gateway/sql/wire/frames.ts";
 import * as messages from "../../gateway/sql/wire/messages.ts";
-import { bind, close, execute, functionCall, parse, query, SYNC } from "../relay/wire-client.ts";
+import { bind, close, execute, functionCall, parse, query, SYNC } from "../gateway/sql/session/wire-client.ts";
 import { damage, damaged, inReads, outcomeOf, readSize, RUNS } from "./damage.ts";
 
 const DECODERS = [

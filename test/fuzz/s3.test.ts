@@ -6,7 +6,7 @@ import { claimOf, verifyClaim } from "../../gateway/object/claim.ts";
 import { S3Error } from "../../gateway/object/exchange.ts";
 import { decodeComponent, parseHead } from "../../gateway/object/head.ts";
 import { Signer } from "../../gateway/object/sigv4.ts";
-import { chunkedBody, sdkSigner } from "../objects/proxy-scene.ts";
+import { chunkedBody, sdkSigner } from "../gateway/object/proxy-scene.ts";
 import { damage, damaged, inReads, outcomeOf, readSize, RUNS } from "./damage.ts";
 
 const SIGNER = sdkSigner({ accessKeyId: "key", secretAccessKey: "secret" });

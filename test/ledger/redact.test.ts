@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { redactPreview } from "../../ledger/redact.ts";
-import { startShop } from "../approvals/held.ts";
+import { redactPreview } from "../../ledger/actions/redact.ts";
+import { startShop } from "../gateway/path/held.ts";
 
 const redact = (entry, text, parameters = []) =>
   redactPreview(entry, { statements: [{ text, parameters }] }).statements[0];

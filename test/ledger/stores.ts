@@ -5,7 +5,7 @@ import Database from "better-sqlite3";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { newId } from "../../base/ids.ts";
 import { openLedger } from "../../ledger/ledger.ts";
-import type { Action } from "../../ledger/records.ts";
+import type { Action } from "../../ledger/actions/records.ts";
 import { createDatabase, type TestDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/folder.ts";
 

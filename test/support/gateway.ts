@@ -6,7 +6,7 @@ import pg from "pg";
 import type { PoolSettings } from "../../bench/pgbouncer.ts";
 import { createLogger } from "../../base/log.ts";
 import { loadSettings } from "../../base/settings.ts";
-import type { UndoRequest } from "../../capture/port.ts";
+import type { UndoRequest } from "../../capture/undo-plan.ts";
 import { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { Cleanup } from "../../cli/cleanup.ts";
 import { runEnvironment } from "../../cli/run-environment.ts";
@@ -95,8 +95,8 @@ export async function startGateway(
 
   async function newRun(options: { name?: string; parent?: string } = {}) {
     const { run, password } = await ledger.startRun(options);
-    const doorway = { host: settings.host, sqlPort: gateway.port, tls: false, database: direct.name };
-    const url = runEnvironment(run, password, doorway).DATABASE_URL;
+    const endpoints = { host: settings.host, sqlPort: gateway.port, tls: false, database: direct.name };
+    const url = runEnvironment(run, password, endpoints).DATABASE_URL;
     const request = (choices: UndoChoices) =>
       ({ id: run.id, direction: "undo", onConflict: "abort", ...choices }) as const;
     const agent = await connect(url);

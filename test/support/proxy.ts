@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
-import { Inbox } from "../../gateway/sql/handshake/inbox.ts";
+import { Inbox } from "../../gateway/sql/login/inbox.ts";
 import {
   cancelRequest,
   decodeOpeningPacket,
   packetBodyLength,
   startupMessage,
-} from "../../gateway/sql/handshake/startup-packet.ts";
+} from "../../gateway/sql/login/startup-packet.ts";
 import { HEADER_BYTES } from "../../gateway/sql/wire/encode.ts";
 import { typeOf } from "../../gateway/sql/wire/frames.ts";
 

@@ -1,8 +1,8 @@
 import pg from "pg";
 import type { Backend } from "../../../base/backend.ts";
-import type { UndoPlan, UndoRequest, UndoResult } from "../../port.ts";
+import type { UndoPlan, UndoRequest, UndoResult } from "../../undo-plan.ts";
 import { call, inTransaction, rowOf, rowsOf, run } from "../query.ts";
-import type { Inverse } from "../schema-change/stored-inverse.ts";
+import type { Inverse } from "../schema/stored-inverse.ts";
 import { Blockers } from "./blockers.ts";
 import { type Choice, chooseActions, locate, type Place, readImages } from "./gather.ts";
 import { RowLocks } from "./locks.ts";

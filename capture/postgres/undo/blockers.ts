@@ -3,7 +3,7 @@ import type pg from "pg";
 import type { Backend } from "../../../base/backend.ts";
 import { Failure } from "../../../base/errors.ts";
 import { printable } from "../../../base/text.ts";
-import type { UndoRequest } from "../../port.ts";
+import type { UndoRequest } from "../../undo-plan.ts";
 import { Connections } from "../connections.ts";
 import { rowOf, rowsOf } from "../query.ts";
 

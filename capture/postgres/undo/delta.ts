@@ -1,4 +1,4 @@
-import type { LiveColumn } from "../layout.ts";
+import type { LiveColumn } from "../images/layout.ts";
 
 const EXACT = new Set(["smallint", "integer", "bigint", "numeric"]);
 

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { Refused } from "../../../base/errors.ts";
-import type { UndoRequest } from "../../port.ts";
-import { transactionOf } from "../changes.ts";
+import type { UndoRequest } from "../../undo-plan.ts";
+import { transactionOf } from "../images/changes.ts";
 import {
   type ColumnMap,
   findTable,
@@ -11,9 +11,9 @@ import {
   loadLiveTable,
   mapColumns,
   translate,
-} from "../layout.ts";
+} from "../images/layout.ts";
 import { attempt, batchesOf, call, isAboutData, NOT_PERMITTED, rowOf, rowsOf, run } from "../query.ts";
-import { formatRow, parseRow } from "../row-text.ts";
+import { formatRow, parseRow } from "../images/row-text.ts";
 import { obstacle, PHASES, type Target, type Undo } from "./workspace.ts";
 
 interface Chosen {

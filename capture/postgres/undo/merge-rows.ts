@@ -1,6 +1,6 @@
 import pg from "pg";
 import { attempt, batchesOf, call, isAboutData, run } from "../query.ts";
-import { formatImage, parseImage } from "../row-text.ts";
+import { formatImage, parseImage } from "../images/row-text.ts";
 import { isFiniteValue, shiftDecimal, takesDeltas } from "./delta.ts";
 import { type Merged, type MergeRules, RowMerge } from "./merge.ts";
 import type { Target, Undo } from "./workspace.ts";

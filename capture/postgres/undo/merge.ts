@@ -1,8 +1,8 @@
-import type { ConflictKind } from "../../port.ts";
-import type { Row } from "../row-text.ts";
+import type { ConflictKind } from "../../undo-plan.ts";
+import type { Row } from "../images/row-text.ts";
 
 /** What one step made of one row. Null is no row. */
-export interface Step {
+export interface RowEdit {
   before: Row | null;
   after: Row | null;
   /** The columns that it changed by adding or subtracting. */
@@ -24,7 +24,7 @@ export type Merged = { row: Row | null } | { conflict: ConflictKind; reason: str
 export class RowMerge {
   #outcome: Merged;
   /** Steps with no one else's change between them count as one, so what the agent itself reversed is no conflict. */
-  #stretch: Step | undefined;
+  #stretch: RowEdit | undefined;
 
   constructor(
     current: Row | null,
@@ -33,7 +33,7 @@ export class RowMerge {
     this.#outcome = { row: current };
   }
 
-  async takeBack(step: Step): Promise<void> {
+  async takeBack(step: RowEdit): Promise<void> {
     if (this.#stretch && this.#same(step.after, this.#stretch.before)) {
       this.#stretch = this.#joined(step, this.#stretch);
       return;
@@ -58,8 +58,8 @@ export class RowMerge {
     return a && b ? this.#differing(a, b).length === 0 : a === b;
   }
 
-  #joined(earlier: Step, later: Step): Step {
-    const onlyShifts = ({ before, after, deltas }: Step, index: number): boolean =>
+  #joined(earlier: RowEdit, later: RowEdit): RowEdit {
+    const onlyShifts = ({ before, after, deltas }: RowEdit, index: number): boolean =>
       before !== null && after !== null && (deltas.has(index) || before[index] === after[index]);
     const deltas = [...earlier.deltas, ...later.deltas].filter(
       (index) => onlyShifts(earlier, index) && onlyShifts(later, index),
@@ -67,7 +67,7 @@ export class RowMerge {
     return { before: earlier.before, after: later.after, deltas: new Set(deltas) };
   }
 
-  async #reverse({ before, after, deltas }: Step, current: Row | null): Promise<Merged> {
+  async #reverse({ before, after, deltas }: RowEdit, current: Row | null): Promise<Merged> {
     if (this.#same(before, after)) return { row: current };
     if (before && after && current) return this.#reverseCells(before, after, current, deltas);
     if (this.#same(current, before)) return { row: current };

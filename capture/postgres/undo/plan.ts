@@ -1,5 +1,5 @@
-import { MOST_CONFLICTS, type Conflict, type ConflictKind, type RowChange, type UndoPlan } from "../../port.ts";
-import { keyOf, rowChange, valuesOf } from "../layout.ts";
+import { MOST_CONFLICTS, type Conflict, type ConflictKind, type RowChange, type UndoPlan } from "../../undo-plan.ts";
+import { keyOf, rowChange, valuesOf } from "../images/layout.ts";
 import { call, rowsOf, run } from "../query.ts";
 import type { Choice } from "./gather.ts";
 import { mergePendingRows } from "./merge-rows.ts";

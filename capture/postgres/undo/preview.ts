@@ -1,5 +1,5 @@
 import pg from "pg";
-import type { UndoPlan, UndoRequest } from "../../port.ts";
+import type { UndoPlan, UndoRequest } from "../../undo-plan.ts";
 import { attempt, inTransaction } from "../query.ts";
 import { type Choice, chooseActions, gather } from "./gather.ts";
 import { joinPlans, planOf, planUndo } from "./plan.ts";

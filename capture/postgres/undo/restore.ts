@@ -1,5 +1,5 @@
 import pg from "pg";
-import type { UndoPlan } from "../../port.ts";
+import type { UndoPlan } from "../../undo-plan.ts";
 import { call, isAboutData, rowsOf, runGenerated } from "../query.ts";
 import type { RowLocks } from "./locks.ts";
 import { joinPlans, planUndo } from "./plan.ts";

@@ -1,9 +1,9 @@
 import pg from "pg";
-import type { Conflict, UndoPlan } from "../../port.ts";
+import type { Conflict, UndoPlan } from "../../undo-plan.ts";
 import { call, isAboutData, run, setLocal } from "../query.ts";
-import { SchemaCapture } from "../schema-change/capture.ts";
-import { differing } from "../schema-change/recipe.ts";
-import type { Item } from "../schema-change/script.ts";
+import { SchemaCapture } from "../schema/capture.ts";
+import { differing } from "../schema/recipe.ts";
+import type { Item } from "../schema/script.ts";
 import { type Choice, gather, type Place, type Stretch } from "./gather.ts";
 import { BRIEF_WAIT_MS, RowLocks } from "./locks.ts";
 import { joinPlans, planOf } from "./plan.ts";

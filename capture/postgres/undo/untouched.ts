@@ -1,6 +1,6 @@
 import pg from "pg";
-import type { UndoPlan } from "../../port.ts";
-import { fitsAsIs } from "../layout.ts";
+import type { UndoPlan } from "../../undo-plan.ts";
+import { fitsAsIs } from "../images/layout.ts";
 import { attempt, call, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";

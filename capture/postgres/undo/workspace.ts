@@ -1,11 +1,11 @@
 import type pg from "pg";
 import type { Backend } from "../../../base/backend.ts";
 import { Failure } from "../../../base/errors.ts";
-import type { Conflict, ConflictKind, UndoRequest } from "../../port.ts";
+import type { Conflict, ConflictKind, UndoRequest } from "../../undo-plan.ts";
 import { Connections } from "../connections.ts";
-import type { ColumnMap, Layout, LiveTable } from "../layout.ts";
+import type { ColumnMap, Layout, LiveTable } from "../images/layout.ts";
 import { call, rowOf, rowsOf, run } from "../query.ts";
-import { installedSchema } from "../schema.ts";
+import { installedSchema } from "../install/install.ts";
 
 /** A live table that an undo will touch. */
 export interface Target extends LiveTable {
@@ -79,7 +79,7 @@ async function roleOf(agents: Backend, admin: pg.Client): Promise<string> {
 export async function openWorkspace(client: pg.Client, agents?: Backend): Promise<void> {
   if (!(await installedSchema(client)))
     throw new Failure("Belay is not installed in this database, so it has no images");
-  await run(client, "pin-settings");
+  await run(client, "undo/pin-settings");
   await run(client, "undo/settings");
   await run(client, "undo/workspace");
   if (agents) await call(client, "serve_role", await roleOf(agents, client));

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ActionRecord } from "../../../ledger/records.ts";
+import type { ActionRecord } from "../../../ledger/actions/records.ts";
 import { refuses } from "../../../policy/verdict.ts";
-import type { Gatekeeper } from "../../gatekeeper.ts";
-import { deniedRefusal, type Refusal } from "../../refusals.ts";
-import type { Particulars } from "../../hold.ts";
+import type { Gatekeeper } from "../../path/gatekeeper.ts";
+import { deniedRefusal, type Refusal } from "../../path/refusals.ts";
+import type { ApprovalBinding } from "../../path/hold.ts";
 import { type Exchange, S3Error } from "../exchange.ts";
 
 export const NOT_SENT = "the request was not sent";
@@ -17,9 +17,9 @@ export class Denied extends S3Error {
 export const refuse = async (
   gatekeeper: Gatekeeper,
   record: ActionRecord,
-  particulars?: Particulars,
+  binding?: ApprovalBinding,
 ): Promise<never> => {
-  throw new Denied(await gatekeeper.refuse(record, NOT_SENT, particulars));
+  throw new Denied(await gatekeeper.refuse(record, NOT_SENT, binding));
 };
 
 /** Gives the record under which the request goes ahead, or refuses it. A signed approval is spent here. */
@@ -27,16 +27,16 @@ export async function clear(
   gatekeeper: Gatekeeper,
   exchange: Exchange,
   record: ActionRecord,
-  particularsOf: () => Promise<Particulars>,
+  bindingOf: () => Promise<ApprovalBinding>,
 ): Promise<ActionRecord> {
   if (record.verdict === "warn") exchange.warn(`belay: ${record.grounds.join("; ")}`);
   if (!refuses(record.verdict)) return record;
   if (record.verdict === "block") return refuse(gatekeeper, record);
-  const particulars = await particularsOf();
+  const binding = await bindingOf();
   // An approval must not be spent for a client that has given up.
   exchange.signal.throwIfAborted();
-  const approval = await gatekeeper.release(record, particulars);
-  return approval ? { ...record, approval } : refuse(gatekeeper, record, particulars);
+  const approval = await gatekeeper.release(record, binding);
+  return approval ? { ...record, approval } : refuse(gatekeeper, record, binding);
 }
 
 /** BELAY_HOLD_WAIT: keeps a held request pending, with no lock and no image, and then starts it again. */

@@ -9,10 +9,10 @@ import type { Intent } from "../../../capture/s3/intent.ts";
 import { identityOf, placeOf, sameUpload, type State, urlOf } from "../../../capture/s3/state.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import type { Effect } from "../../../oracle/effect.ts";
-import type { Gatekeeper } from "../../gatekeeper.ts";
+import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import { type Exchange, S3Error, type StoreReply } from "../exchange.ts";
 import type { Operation } from "./classify.ts";
-import { answerIn } from "./signs.ts";
+import { answerIn } from "./outcome-keys.ts";
 import type { Survey } from "./survey.ts";
 
 interface Parts {

@@ -1,11 +1,11 @@
 import { faultOf } from "../../../capture/s3/faults.ts";
-import { Gatekeeper } from "../../gatekeeper.ts";
+import { Gatekeeper } from "../../path/gatekeeper.ts";
 import { type Guard, S3Error } from "../exchange.ts";
 import { isUpload } from "../request.ts";
 import { classify } from "./classify.ts";
 import { withHoldWait } from "./clearance.ts";
 import { Locks } from "./locks.ts";
-import { type GuardParts, LONGEST_BODY, Passing } from "./passing.ts";
+import { type GuardParts, LONGEST_BODY, GatedRequest } from "./gated-request.ts";
 import { isRead, routeOf } from "./routes.ts";
 import { Uploads } from "./uploads.ts";
 
@@ -17,8 +17,8 @@ export function createGuard(given: GuardParts): Guard {
     const body = isRead(request) || isUpload(request) ? undefined : await exchange.body(LONGEST_BODY);
     const operation = classify(request, route, body, parts.store.access.vault.bucket);
     const gatekeeper = new Gatekeeper(parts, "s3", request.run);
-    const passing = new Passing(parts, gatekeeper, exchange, operation);
-    return withHoldWait(gatekeeper, signal, () => passing.run()).catch((error: unknown) => {
+    const gated = new GatedRequest(parts, gatekeeper, exchange, operation);
+    return withHoldWait(gatekeeper, signal, () => gated.run()).catch((error: unknown) => {
       if (error instanceof S3Error) throw error;
       parts.log.warn(`A request of run ${request.run} failed: ${faultOf(error)}`);
       const outcome = exchange.delivery.complete

@@ -4,12 +4,12 @@ import { childrenOf, findAll, rootOf, textOf, type XmlElement } from "../../../c
 import type { Hazard, HazardKind } from "../../../oracle/effect.ts";
 import type { ObjectRequest } from "../exchange.ts";
 
-type Finding = [kind: HazardKind, reason: string] | false | undefined;
+type HazardFound = [kind: HazardKind, reason: string] | false | undefined;
 
-const hazardsOf = (...findings: Finding[]): Hazard[] =>
+const hazardsOf = (...findings: HazardFound[]): Hazard[] =>
   findings.flatMap((finding) => (finding ? [{ kind: finding[0], reason: finding[1] }] : []));
 
-const opens = (what: string): Finding => [
+const opens = (what: string): HazardFound => [
   "outside",
   `it opens ${what} to others, who keep what they read or write meanwhile`,
 ];

@@ -1,11 +1,11 @@
 import { hash } from "node:crypto";
 import { sorted } from "../../../capture/s3/state.ts";
-import { digestOf } from "../../../ledger/chain.ts";
-import type { ActionRecord } from "../../../ledger/records.ts";
-import type { Gatekeeper } from "../../gatekeeper.ts";
+import { digestOf } from "../../../ledger/chain/chain.ts";
+import type { ActionRecord } from "../../../ledger/actions/records.ts";
+import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import type { Exchange } from "../exchange.ts";
 import { Denied, NOT_SENT } from "./clearance.ts";
-import { headersDigest } from "./particulars.ts";
+import { headersDigest } from "./approval-binding.ts";
 
 /**
  * Gives the digest by which a retry of this write is recognised, unless it is itself one that has to be held back.

@@ -9,13 +9,13 @@ import { hasMarks, unknown } from "./text.ts";
 import { Words } from "./words.ts";
 
 type Node = Statement["command"] | CompoundList | Statement;
-type Step = (state: State) => Outcome[];
+type Transition = (state: State) => Outcome[];
 
 /** Passes through a loop of unknown length before what still changes is given up as unknown. */
 const EXACT_PASSES = 2;
 
 /** Takes a step from each outcome that reaches it. With `when`, only from those that may have ended so. */
-function after(outcomes: Outcome[], step: Step, when?: boolean): Outcome[] {
+function after(outcomes: Outcome[], step: Transition, when?: boolean): Outcome[] {
   const next = outcomes.flatMap((outcome) => {
     if (outcome.jump || (when !== undefined && outcome.ok === !when)) return [outcome];
     const skipped = when !== undefined && outcome.ok === undefined ? [{ state: outcome.state, ok: !when }] : [];
@@ -27,7 +27,7 @@ function after(outcomes: Outcome[], step: Step, when?: boolean): Outcome[] {
 const landed = (outcomes: Outcome[], jump: Outcome["jump"]): Outcome[] =>
   outcomes.map((outcome) => (outcome.jump === jump ? { state: outcome.state } : outcome));
 
-function repeat(start: State, pass: Step): Outcome[] {
+function repeat(start: State, pass: Transition): Outcome[] {
   let reached: Outcome[] = [{ state: start }];
   let fresh = [start];
   for (let count = 1; fresh.length > 0; count++) {

@@ -35,9 +35,9 @@ export class Classifier {
     // The end of a transaction takes back its SET LOCAL, and a rollback its DDL too.
     const control = statement.control?.kind;
     if (control && !["begin", "savepoint", "release"].includes(control)) {
-      classification.unsettles = this.#unsettledInTransaction;
+      classification.invalidatesCache = this.#unsettledInTransaction;
       this.#unsettledInTransaction &&= control === "rollback-to";
-    } else this.#unsettledInTransaction ||= classification.unsettles;
+    } else this.#unsettledInTransaction ||= classification.invalidatesCache;
     return classification;
   }
 

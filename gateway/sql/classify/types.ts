@@ -52,7 +52,7 @@ export interface Classification {
   /** Must not be put inside a BEGIN of ours: VACUUM, CREATE INDEX CONCURRENTLY, a procedure that commits. */
   standalone: boolean;
   /** May change what later statements mean: SET, set_config, DDL, DISCARD, code that could not be followed. */
-  unsettles: boolean;
+  invalidatesCache: boolean;
   /** May release the session's advisory locks, Belay's among them: DISCARD ALL, `pg_advisory_unlock_all`. */
   releasesAdvisoryLocks: boolean;
   /** The OIDs of the user routines whose bodies were followed. Their owners may replace them at any time. */

@@ -1,5 +1,5 @@
 import { relative } from "node:path/posix";
-import { isIgnored, isListed } from "../../../../capture/git/ignore.ts";
+import { isIgnored, isListed } from "../../../../capture/files/git/ignore.ts";
 import { secretsBeneath } from "../access.ts";
 import type { Call } from "../call.ts";
 import { Options } from "../options.ts";

@@ -1,5 +1,5 @@
 import { relative } from "node:path/posix";
-import { isIgnored } from "../../../../capture/git/ignore.ts";
+import { isIgnored } from "../../../../capture/files/git/ignore.ts";
 import { pauseForSecret, placesOf, secretsBeneath } from "../access.ts";
 import type { Call, Family } from "../call.ts";
 import type { Options } from "../options.ts";

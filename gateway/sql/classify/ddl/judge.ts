@@ -92,7 +92,7 @@ function intentOf({ op, object, cascade, ifNotExists, replaces }: SchemaChange):
 
 export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): void {
   const { op, object } = change;
-  walk.findings.flags.add("unsettles");
+  walk.findings.flags.add("invalidates-cache");
   if (walk.scratch.excuses(change)) {
     walk.findings.flags.add("writes-scratch");
     return walk.findings.atLeast("session");

@@ -1,4 +1,4 @@
-import { hazard, STANDALONE, WRITE, type Context, type Fact, type Step } from "../syntax/facts.ts";
+import { hazard, STANDALONE, WRITE, type Context, type Fact, type NestedStatement } from "../syntax/facts.ts";
 import { readStatement } from "../syntax/statement.ts";
 import { isObject, parseStatements } from "../syntax/tree.ts";
 import { compile, type Code, type Expression } from "./compile.ts";
@@ -6,7 +6,7 @@ import { readDynamic } from "./dynamic.ts";
 import { columnsSet, isExpression, readVariables, splitAssignment } from "./variables.ts";
 
 export interface Body {
-  steps: Step[];
+  steps: NestedStatement[];
   /** For a trigger function, the columns that it can set. */
   sets: string[] | "all";
 }
@@ -24,7 +24,7 @@ function asStatement({ PLpgSQL_expr: { query, parseMode = 0 } }: Expression): st
   return `select ${parseMode === 2 ? query : splitAssignment(query).join("\n,")}`;
 }
 
-function flowInside(key: string, value: unknown, outer: Step["flow"]): Step["flow"] {
+function flowInside(key: string, value: unknown, outer: NestedStatement["flow"]): NestedStatement["flow"] {
   if (outer === "loop" || LOOPS.test(key)) return "loop";
   return BRANCHES.test(key) || (isObject(value) && "exceptions" in value) ? "maybe" : outer;
 }
@@ -34,7 +34,7 @@ export function readPlpgsql(code: Code, outer: Context): Body {
   const compiled = compile(code, outer.standardStrings);
   const variables = readVariables(compiled, code.parameters?.length ?? 0);
   const context = { standardStrings: true, variables: new Set(variables.keys()) };
-  const steps: Step[] = [];
+  const steps: NestedStatement[] = [];
   const seen = new Set<string>();
 
   function read(expression: Expression, isDynamic: boolean): Fact[][] {
@@ -45,7 +45,7 @@ export function readPlpgsql(code: Code, outer: Context): Body {
     return [...facts, ...readDynamic(expression.PLpgSQL_expr.query, variables, { standardStrings })];
   }
 
-  function visit(node: unknown, parentKey: string, flow: Step["flow"]): void {
+  function visit(node: unknown, parentKey: string, flow: NestedStatement["flow"]): void {
     for (const [key, value] of isObject(node) ? Object.entries(node) : []) {
       seen.add(key);
       if (ENDS_TRANSACTION.test(key)) steps.push({ flow, facts: COMMITS });

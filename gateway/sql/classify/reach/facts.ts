@@ -1,13 +1,13 @@
 import { judgeChange, judgeMention } from "../ddl/judge.ts";
 import { judgeAccessChange, judgeOpening, judgeRoleChange } from "../ddl/rights.ts";
-import type { Fact, Step } from "../syntax/facts.ts";
+import type { Fact, NestedStatement } from "../syntax/facts.ts";
 import { followRead } from "./reads.ts";
 import { followCall } from "./routines.ts";
 import { followStored } from "./stored.ts";
 import type { Scope, Walk } from "./walk.ts";
 import { followWrite } from "./writes.ts";
 
-export function followSteps(steps: Step[], outer: Scope, walk: Walk): void {
+export function followSteps(steps: NestedStatement[], outer: Scope, walk: Walk): void {
   const temporaries = new Set<string>();
   const scope = { ...outer, nested: true, temporaries };
   const repeated = steps.flatMap(({ flow, facts }) => (flow === "loop" ? facts : []));

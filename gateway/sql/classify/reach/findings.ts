@@ -69,7 +69,7 @@ export class Findings {
     this.#hazards.set(`${kind} ${reason}`, { kind, reason });
     this.atLeast("write");
     if (kind !== "unknown") return;
-    this.flags.add("unsettles").add("releases-advisory-locks");
+    this.flags.add("invalidates-cache").add("releases-advisory-locks");
     this.mayWriteAnywhere();
   }
 
@@ -93,14 +93,14 @@ export class Findings {
     if (this.flags.has("names-nothing")) this.atLeast("write");
     // A FETCH under this cursor's name may have been a read until now.
     const declares = this.flags.has("declares-cursor") || this.flags.has("declares-held-cursor");
-    if (this.flags.has("names-nothing") || (declares && this.#kind !== "read")) this.flags.add("unsettles");
+    if (this.flags.has("names-nothing") || (declares && this.#kind !== "read")) this.flags.add("invalidates-cache");
     return {
       kind: this.#kind,
       effects: [...this.#effects.values()],
       hazards: [...this.#hazards.values()],
       schemaHazards: [...this.#hazards.values()].filter(({ reason }) => this.#ofSchema.has(reason)),
       standalone: this.flags.has("standalone"),
-      unsettles: this.flags.has("unsettles"),
+      invalidatesCache: this.flags.has("invalidates-cache"),
       releasesAdvisoryLocks: this.flags.has("releases-advisory-locks"),
       routines: [...this.routines.keys()],
       code: { routines: [...this.routines.values()], stored: [...this.stored] },

@@ -34,7 +34,7 @@ function writeTo(
 ): void {
   // Updating pg_settings is another way to spell SET, and custom settings such as Belay's are not listed in it.
   if (display(relation) === "pg_catalog.pg_settings") {
-    walk.findings.flags.add("unsettles");
+    walk.findings.flags.add("invalidates-cache");
     return walk.addSchemas(["*"]);
   }
   const isReplaced = followRules(relation, write, scope, walk);

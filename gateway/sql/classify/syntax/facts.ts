@@ -40,7 +40,7 @@ export interface Call {
 }
 
 /** One statement of a block of code. `always` steps run once each, in order, unless the block fails or returns. */
-export interface Step {
+export interface NestedStatement {
   flow: "always" | "maybe" | "loop";
   facts: Fact[];
 }
@@ -58,7 +58,7 @@ export type Fact =
   /** A table that a schema change involves besides its subject: a parent, a partition, a foreign key's target. */
   | { is: "mention"; table: Name }
   | { is: "run"; source: "prepared" | "cursor"; name: string }
-  | { is: "block"; steps: Step[] }
+  | { is: "block"; steps: NestedStatement[] }
   /** From here on the catalog is out of date about this name: it has new code behind it, or names another object. */
   | { is: "redefine"; name: string; by: "code" | "renaming" }
   /** Puts schemas on the search path. `*` when they are not known. */
@@ -68,7 +68,7 @@ export type Fact =
   | { is: "kind"; kind: Classification["kind"] }
   | {
       is: "flag";
-      flag: "standalone" | "unsettles" | "releases-advisory-locks" | "declares-cursor" | "declares-held-cursor";
+      flag: "standalone" | "invalidates-cache" | "releases-advisory-locks" | "declares-cursor" | "declares-held-cursor";
     };
 
 /** How the text around a statement affects its meaning. */
@@ -81,8 +81,8 @@ export interface Context {
 export const SESSION: Fact = { is: "kind", kind: "session" };
 export const WRITE: Fact = { is: "kind", kind: "write" };
 export const STANDALONE: Fact = { is: "flag", flag: "standalone" };
-export const UNSETTLES: Fact = { is: "flag", flag: "unsettles" };
-export const RELEASES_ADVISORY_LOCKS: Fact[] = [UNSETTLES, { is: "flag", flag: "releases-advisory-locks" }];
+export const INVALIDATES_CACHE: Fact = { is: "flag", flag: "invalidates-cache" };
+export const RELEASES_ADVISORY_LOCKS: Fact[] = [INVALIDATES_CACHE, { is: "flag", flag: "releases-advisory-locks" }];
 
 export const hazard = (kind: HazardKind, reason: string): Fact => ({ is: "hazard", kind, reason });
 

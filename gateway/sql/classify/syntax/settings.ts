@@ -1,5 +1,5 @@
 import type { VariableSetStmt } from "libpg-query";
-import { forbidden, hazard, HOLE, OWN_SCHEMA, SESSION, UNSETTLES, type Fact } from "./facts.ts";
+import { forbidden, hazard, HOLE, OWN_SCHEMA, SESSION, INVALIDATES_CACHE, type Fact } from "./facts.ts";
 import { constantText } from "./tree.ts";
 
 const ANY_SCHEMA: Fact = { is: "path", schemas: ["*"] };
@@ -17,9 +17,9 @@ export const splitPath = (value: string): string[] =>
   );
 
 function change(name: string | null, schemas: string[] | null): Fact[] {
-  if (name === null) return [SESSION, UNSETTLES, ANY_SCHEMA];
+  if (name === null) return [SESSION, INVALIDATES_CACHE, ANY_SCHEMA];
   const path: Fact[] = STEERS_PATH.has(name.toLowerCase()) ? [schemas ? { is: "path", schemas } : ANY_SCHEMA] : [];
-  return [SESSION, UNSETTLES, ...path, ...guardSetting(name)];
+  return [SESSION, INVALIDATES_CACHE, ...path, ...guardSetting(name)];
 }
 
 export function readSet({ kind, name, args }: VariableSetStmt): Fact[] {

@@ -9,7 +9,7 @@ import {
   RELEASES_ADVISORY_LOCKS,
   SESSION,
   STANDALONE,
-  UNSETTLES,
+  INVALIDATES_CACHE,
   WRITE,
   type Context,
   type Fact,
@@ -78,7 +78,7 @@ const READERS: Handlers<Fact[], Context> = {
     ...createTable(into, objtype, if_not_exists),
   ],
 
-  PrepareStmt: ({ name = "" }) => [SESSION, UNSETTLES, { is: "redefine", name, by: "code" }],
+  PrepareStmt: ({ name = "" }) => [SESSION, INVALIDATES_CACHE, { is: "redefine", name, by: "code" }],
   ExecuteStmt: ({ name = "", params }, context) => [
     ...readQuery(params, context),
     { is: "run", source: "prepared", name },
@@ -92,7 +92,7 @@ const READERS: Handlers<Fact[], Context> = {
   VariableShowStmt: () => [],
   VariableSetStmt: readSet,
   DiscardStmt: ({ target }) =>
-    target === "DISCARD_ALL" ? [SESSION, STANDALONE, ...RELEASES_ADVISORY_LOCKS] : [SESSION, UNSETTLES],
+    target === "DISCARD_ALL" ? [SESSION, STANDALONE, ...RELEASES_ADVISORY_LOCKS] : [SESSION, INVALIDATES_CACHE],
   TransactionStmt: ({ kind }) => housekeeping(kind?.endsWith("_PREPARED")),
   VacuumStmt: ({ is_vacuumcmd }) => housekeeping(is_vacuumcmd),
   ClusterStmt: ({ relation }) => housekeeping(!relation),
@@ -105,7 +105,7 @@ const READERS: Handlers<Fact[], Context> = {
   LockStmt: session,
   NotifyStmt: session,
   UnlistenStmt: session,
-  LoadStmt: () => [hazard("outside", "LOAD runs a library's code in the server"), UNSETTLES],
+  LoadStmt: () => [hazard("outside", "LOAD runs a library's code in the server"), INVALIDATES_CACHE],
 };
 
 export function readStatement(node: Node | undefined, context: Context): Fact[] {

@@ -1,0 +1,162 @@
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import { basename } from "node:path";
+import pg from "pg";
+import { Failure, Refused } from "../../../base/errors.ts";
+import { type Diagnosis, sentenceOf } from "./diagnosis.ts";
+import { objector } from "./event-triggers.ts";
+import { LOCK_TIMEOUT, SHORT_MS, whenUnused } from "../lock-queue.ts";
+import { attempt, call, inTransaction, queryText, rowOf, rowsOf, run, runGenerated, setLocal } from "../query.ts";
+
+const HERE = new URL("./", import.meta.url);
+const POSTGRES = new URL("../", import.meta.url);
+
+/** The `.sql` files that match, in the order of the numbers that their names begin with. */
+const readInOrder = (folder: URL, pattern: RegExp): string[] =>
+  readdirSync(folder, { recursive: true, encoding: "utf8" })
+    .filter((path) => pattern.test(path))
+    .toSorted((a, b) => (basename(a) < basename(b) ? -1 : 1))
+    .map((path) => readFileSync(new URL(path, folder), "utf8"));
+
+const MIGRATIONS = readInOrder(HERE, /^migrations.+\.sql$/);
+
+export const SCHEMA_VERSION = MIGRATIONS.length;
+
+/** Tables change by numbered migrations. Routines hold no data, so they are replaced whole whenever they differ. */
+function sources(): { migrations: string[]; routines: string; digest: string } {
+  const routines = [...readInOrder(POSTGRES, /routines.\d+-.+\.sql$/), queryText("install/finish-routines")].join("\n");
+  return {
+    migrations: MIGRATIONS,
+    routines,
+    digest: createHash("sha256").update(routines).digest("hex"),
+  };
+}
+
+interface Installed {
+  version: number;
+  sourceDigest: string | null;
+}
+
+/** Undefined when Belay is not installed. Refuses a schema that this code does not understand. */
+export async function installedSchema(client: pg.Client): Promise<Installed | undefined> {
+  const { hasSchema, installed } = await rowOf<{ hasSchema: boolean; installed: boolean }>(
+    client,
+    "install/is-installed",
+  );
+  if (!hasSchema) return undefined;
+  if (!installed) throw new Failure("the database has a schema named belay that is not Belay's; rename it first");
+  const found = await rowOf<Installed>(client, "install/installed-version").catch((error: unknown) => {
+    if (!isDenied(error)) throw error;
+    throw new Failure("schema belay was installed by another role; set BELAY_ADMIN_URL to that role's login");
+  });
+  if (found.version > SCHEMA_VERSION) {
+    throw new Failure(
+      `schema belay is at version ${found.version}, and this Belay knows ${SCHEMA_VERSION}; upgrade Belay`,
+    );
+  }
+  return found;
+}
+
+const isDenied = (error: unknown): error is pg.DatabaseError =>
+  error instanceof pg.DatabaseError && error.code === "42501";
+
+export const isCurrent = (found: Installed | undefined): boolean =>
+  found?.version === SCHEMA_VERSION && found.sourceDigest === sources().digest;
+
+async function needsWriting(client: pg.Client): Promise<boolean> {
+  const holds = (check: string): Promise<boolean> => call(client, check);
+  const found = await installedSchema(client);
+  return !isCurrent(found) || !(await holds("is_intact")) || !(await holds("capture_is_as_installed"));
+}
+
+/** Inside a transaction. */
+async function writeSchema(client: pg.Client, backendRole: string): Promise<void> {
+  await run(client, "install/take-install-turn");
+  await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
+  if (await needsWriting(client)) {
+    const { migrations, routines, digest } = sources();
+    const found = await installedSchema(client);
+    for (const migration of migrations.slice(found?.version ?? 0)) await client.query(migration);
+    await client.query(routines);
+    await run(client, "install/mark-installed", migrations.length, digest);
+  }
+  await runGenerated(client, "install/share-with-dumpers", backendRole);
+}
+
+async function refusalOf(client: pg.Client, error: pg.DatabaseError): Promise<Diagnosis> {
+  const trigger = await objector(client, error);
+  const message = `cannot install schema belay: ${trigger ? `${trigger.name} objects: ` : ""}${error.message}`;
+  const mend = trigger?.mend ?? (isDenied(error) ? "Set BELAY_ADMIN_URL to the tables' owner." : undefined);
+  return { check: trigger ? "event triggers" : "schema", ok: false, message, mend };
+}
+
+const ownTables = async (client: pg.Client): Promise<number[]> =>
+  (await rowOf<{ tables: number[] }>(client, "install/own-tables")).tables;
+
+/** All or nothing. An upgrade locks Belay's tables, and an agent that waited for it would keep its row locks meanwhile. */
+export async function installSchema(client: pg.Client, backendRole: string): Promise<void> {
+  const tables = (await needsWriting(client)) ? await ownTables(client) : [];
+  const obstacle = await whenUnused(client, tables, () =>
+    inTransaction(client, () => writeSchema(client, backendRole)),
+  ).catch(async (error: unknown) => {
+    if (!(error instanceof pg.DatabaseError) || error.severity === "FATAL") throw error;
+    throw new Failure(sentenceOf(await refusalOf(client, error)));
+  });
+  if (obstacle) throw new Failure(`cannot update schema belay: ${obstacle} is in the way. Try again when it has ended`);
+}
+
+/** Installs inside a transaction that the caller rolls back, since only trying shows what an event trigger will say. */
+export async function rehearseInstall(client: pg.Client, backendRole: string): Promise<Diagnosis | undefined> {
+  const outcome = await attempt(client, () => writeSchema(client, backendRole));
+  return outcome instanceof pg.DatabaseError ? refusalOf(client, outcome) : undefined;
+}
+
+/** The whole installation as one script, for a DBA to read or to run with psql. */
+export function installationSql(allowedPublications: string[] = []): string {
+  const { migrations, routines, digest } = sources();
+  const marked = queryText("install/mark-installed")
+    .trim()
+    .replace("$1", `${migrations.length}`)
+    .replace("$2", `'${digest}'`);
+  return [
+    "begin;",
+    queryText("install/take-install-turn"),
+    "set local search_path = pg_catalog, pg_temp;",
+    `set local belay_script.allowed = ${pg.escapeLiteral(JSON.stringify(allowedPublications))};`,
+    queryText("install/script-preflight").replace("{publications}", () => `\n${queryText("install/publications")}`),
+    ...migrations,
+    routines,
+    `${marked};`,
+    "commit;",
+    queryText("install/script-arming")
+      .replace("{holders}", () => queryText("lock-holders"))
+      .replaceAll("{short_seconds}", `${SHORT_MS / 1000}`),
+  ].join("\n");
+}
+
+export async function uninstallSchema(client: pg.Client): Promise<void> {
+  if (!(await installedSchema(client))) return;
+  const dependents = await rowsOf<{ name: string }>(client, "install/outside-dependents");
+  if (dependents.length > 0) {
+    throw new Refused(
+      `nothing was removed: drop ${dependents.map(({ name }) => name).join(", ")} first, which uses schema belay`,
+    );
+  }
+  async function drop(name: string, tables: number[], statement: string): Promise<void> {
+    const obstacle = await whenUnused(client, tables, () =>
+      inTransaction(client, async () => {
+        await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
+        await client.query(statement);
+      }),
+    );
+    if (obstacle)
+      throw new Failure(`${name} is busy: ${obstacle} is in the way. Run "belay uninstall" again when it has ended`);
+  }
+  // One table at a time, so that the application never waits for more than one short lock.
+  for (const table of await rowsOf<{ oid: number; name: string; statement: string }>(
+    client,
+    "install/capture-triggers",
+  ))
+    await drop(`table ${table.name}`, [table.oid], table.statement);
+  await drop("schema belay", await ownTables(client), "drop schema belay cascade");
+}

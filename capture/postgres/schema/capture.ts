@@ -1,0 +1,206 @@
+import type { Effect, Hazard } from "../../../oracle/effect.ts";
+import type { SavedValues } from "../images/before-state.ts";
+import { reasonNotToDrill, type Undrilled } from "./drill-locks.ts";
+import type { Forecast } from "./forecast.ts";
+import { differing, type Fingerprints, qualifiedName, type Snapshot, tablesOf } from "./recipe.ts";
+import { Script } from "./script.ts";
+import { changesAnything, type Inverse, inverseOf } from "./stored-inverse.ts";
+import { names } from "./table-change.ts";
+import { type Saved, type SavedBefore, type SaveJob, ValueRestoration } from "./values.ts";
+
+/** Runs one of `belay.schema_task`'s tasks in the transaction that makes the change. */
+export type Task = <Answer>(task: string, request: object) => Promise<Answer>;
+
+export interface Captured {
+  /** Null when nothing changed, or when there is none, and then `hazards` says why. */
+  inverse: Inverse | null;
+  changed: boolean;
+  hazards: Hazard[];
+  effects: Effect[];
+  bytes: number;
+  undrilled?: Undrilled;
+}
+
+/** An undo is trusted: its script has been judged once, and its result is checked anyway. */
+type Author = { trusted: true } | { trusted: false; isAlter: boolean };
+
+interface Begun extends Snapshot {
+  tx: string;
+  lineage: string;
+  counters: object;
+  seesAllRows: boolean;
+}
+
+interface Ended extends Snapshot {
+  unfollowed: string[];
+  unexpected: string[];
+}
+
+interface Drill {
+  failure: string | null;
+  fingerprints?: Fingerprints;
+  bystanders?: Fingerprints;
+  wrongValues?: string[];
+}
+
+/** Saves what one statement is about to destroy, and derives and drills its inverse once it has run. */
+export class SchemaCapture {
+  readonly #saved = new Map<number, SavedBefore>();
+  #bytes = 0;
+
+  private constructor(
+    private readonly task: Task,
+    private readonly step: number,
+    private readonly forecast: Forecast,
+    private readonly before: Begun,
+  ) {}
+
+  static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
+    const { scope, precautions, emptied, altered } = forecast;
+    const lock = [...precautions.map(({ table }) => table), ...emptied];
+    const capture = new SchemaCapture(task, step, forecast, await task("begin", { scope, lock, altered }));
+    await capture.#saveBefore();
+    return capture;
+  }
+
+  /** What the statement found, for an approval to be bound to. */
+  get found(): { definitions: string[]; saved: SavedValues[] } {
+    const tables = tablesOf(this.before);
+    return {
+      definitions: Object.entries(this.before.fingerprints)
+        .map(([address, { digest }]) => `${address} ${digest}`)
+        .toSorted(),
+      saved: [...this.#saved.values()].map(({ table, save: columns }) => ({
+        step: this.step,
+        table,
+        name: tables.get(table)?.name ?? "",
+        columns,
+      })),
+    };
+  }
+
+  async finish(author: Author): Promise<Captured> {
+    const { before, forecast } = this;
+    const after = await this.task<Ended>("end", {
+      scope: forecast.scope,
+      touched: forecast.touched,
+      counters: before.counters,
+    });
+    const script = new Script();
+    const values = await this.#restoreValues(script, after);
+    const inverse = inverseOf(script, before, after, values);
+    const failed = (kind: Hazard["kind"], reason: string): Captured => ({
+      inverse: null,
+      changed: true,
+      hazards: [{ kind, reason }],
+      effects: values.effects,
+      bytes: this.#bytes,
+    });
+
+    if (values.unsaved.length > 0) {
+      const cause = before.seesAllRows ? "could not be saved" : "can be saved only under READ COMMITTED";
+      return failed("uncaptured", `the values that it destroyed in ${values.unsaved.join(", ")} ${cause}`);
+    }
+    if (after.unfollowed.length > 0)
+      return failed("schema", `there is no inverse for what it changed in ${after.unfollowed.join(", ")}`);
+    if (!author.trusted && after.unexpected.length > 0) {
+      return failed(
+        "uncaptured",
+        `it changed ${after.unexpected.join(", ")}, which its rehearsal had not, so nothing was saved of that`,
+      );
+    }
+    if (values.superseded.length > 0) await this.task("void", { step: this.step, tables: values.superseded });
+    const change = { before, after, script, inverse, savedBytes: this.#bytes, digests: values.checks.length };
+    const undrilled = author.trusted ? undefined : await reasonNotToDrill(this.task, { ...change, ...author });
+    const failure = author.trusted || undrilled ? undefined : await this.#drill(inverse, after, values);
+    if (failure) return failed("schema", failure);
+    const changed = changesAnything(inverse);
+    const hazards: Hazard[] = undrilled && !undrilled.exact ? [{ kind: "unproven", reason: undrilled.reason }] : [];
+    return {
+      inverse: changed ? inverse : null,
+      changed,
+      hazards,
+      effects: values.effects,
+      bytes: this.#bytes,
+      undrilled,
+    };
+  }
+
+  #source(table: number): SaveJob["source"] {
+    return { tx: this.before.tx, step: this.step, table };
+  }
+
+  async #save(phase: "before" | "after", job: SaveJob): Promise<Saved> {
+    const saved = await this.task<Saved>("save", { ...job, phase });
+    this.#bytes += saved.bytes;
+    return saved;
+  }
+
+  async #saveBefore(): Promise<void> {
+    const tables = tablesOf(this.before);
+    // An older snapshot would miss rows that others have committed since, and that go all the same.
+    for (const precaution of this.before.seesAllRows ? this.forecast.precautions : []) {
+      const table = tables.get(precaution.table);
+      if (!table?.readable) continue;
+      const { save, kept } = precaution;
+      const job = { source: this.#source(table.oid), digests: [names(table.columns), ...(kept ? [kept] : [])] };
+      const { digests } = await this.#save("before", save.length > 0 ? { ...job, names: save, orderedBy: kept } : job);
+      const [whole = "", keptDigest = ""] = digests;
+      this.#saved.set(table.oid, { ...precaution, whole, keptDigest });
+    }
+  }
+
+  async #restoreValues(script: Script, after: Snapshot): Promise<ValueRestoration> {
+    const values = new ValueRestoration({
+      script,
+      lineage: this.before.lineage,
+      source: (table) => this.#source(table),
+      saveAfter: (job) => this.#save("after", job),
+    });
+    const earlier = new Map(this.before.recipes.map((recipe) => [recipe.id, recipe]));
+    const present = tablesOf(after);
+    for (const now of after.recipes) {
+      const was = earlier.get(now.id);
+      if (!now.shape) continue;
+      await (was?.shape ? values.kept(was.shape, now, this.#saved.get(was.shape.oid)) : values.created(now.shape));
+      if (was && now.bound && !was.bound) await values.attached(now.shape);
+    }
+    const tables = [...present.values()].map(({ name }) => name);
+    for (const [oid, was] of tablesOf(this.before)) {
+      const now = after.recipes.find(({ shape }) => shape?.oid === oid);
+      if (now) values.guardDescendants(was, now, tables);
+      else values.dropped(was, this.#saved.get(oid));
+    }
+    return values;
+  }
+
+  /** Returns why the inverse does not bring back the before-state, if it does not. */
+  async #drill(
+    { beforeRows, afterRows }: Inverse,
+    after: Snapshot,
+    values: ValueRestoration,
+  ): Promise<string | undefined> {
+    const files = new Map(after.recipes.map(({ id, file }) => [id, file]));
+    const positions = this.before.recipes
+      .filter(({ id, position, file }) => position && files.get(id) !== file)
+      .map((recipe) => ({ name: qualifiedName(recipe), digest: recipe.position }));
+    const scope = [...this.before.recipes, ...after.recipes].map(({ id }) => id);
+    const drill = await this.task<Drill>("drill", {
+      step: this.step,
+      beforeRows,
+      afterRows,
+      scope,
+      checks: [...values.checks, ...positions],
+    });
+
+    const wanted = { ...drill.bystanders, ...this.before.fingerprints };
+    const found = drill.fingerprints ?? wanted;
+    const wrong = Object.values({ ...differing(wanted, found), ...differing(found, wanted) }).map(({ label }) => label);
+    const named =
+      wrong.length > 0 &&
+      `its undo cannot rebuild ${wrong.slice(0, 3).join(", ")}${wrong.length > 3 ? ` and ${wrong.length - 3} more` : ""}`;
+    if (drill.failure) return `${named || "its undo failed"}: ${drill.failure}`;
+    if (named) return named;
+    return drill.wrongValues?.[0] && `its undo does not bring back the contents of ${drill.wrongValues.join(", ")}`;
+  }
+}

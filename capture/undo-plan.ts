@@ -1,0 +1,109 @@
+// What an undo is asked, and what it answers, on any resource.
+import type { ActionScope } from "../ledger/actions/records.ts";
+
+export const MOST_CONFLICTS = 1000;
+
+export type OnConflict = "abort" | "skip" | "overwrite";
+
+/** A row's values as the resource prints them, by column. */
+export type Values = Record<string, string | null>;
+
+export interface RowChange {
+  table: string;
+  /** Null for a table without a key. */
+  key: Values | null;
+  /** Null where the row does not exist. */
+  from: Values | null;
+  to: Values | null;
+}
+
+export type ConflictKind =
+  | "cell-rewritten"
+  | "row-edited"
+  | "row-gone"
+  | "key-taken"
+  | "unique-taken"
+  | "parent-gone"
+  | "child-gained"
+  | "check-fails"
+  | "half-skipped"
+  | "object-changed"
+  | "name-taken"
+  | "in-use"
+  | "table-lost"
+  | "images-gone"
+  | "record-lost"
+  | "no-inverse"
+  | "outcome-unknown"
+  | "rejected";
+
+export interface Conflict {
+  kind: ConflictKind;
+  /** A clause for a person. */
+  reason: string;
+  table: string | null;
+  key: Values | null;
+  /** The row before the agent's change, as the agent left it, and as it is now. */
+  before: Values | null;
+  agent: Values | null;
+  current: Values | null;
+}
+
+export interface Progress {
+  phase: string;
+  done: number;
+  total: number;
+}
+
+export interface UndoRequest extends ActionScope {
+  direction: "undo" | "redo";
+  /** How many of these actions the ledger knows to have saved images. Those that the resource lacks are lost. */
+  captured?: number;
+  onConflict: OnConflict;
+  /** For a plan: leave out the checks of schema changes that would read whole tables. */
+  definitionsOnly?: boolean;
+  onProgress?: (progress: Progress) => void;
+  /** Called once for each transaction that keeps the undo waiting, with a clause for a person. */
+  onBlocked?: (blocker: string) => void;
+  /** How long it goes on trying for locks. A minute by default. */
+  patienceMs?: number;
+}
+
+/** What an undo does to the objects of one bucket, or the files of one project. */
+export interface PlaceCount {
+  /** What one of them is called: "object", "file". */
+  noun: string;
+  place: string;
+  restored: number;
+  replaced: number;
+  removed: number;
+}
+
+export interface UndoPlan {
+  /** How many actions it takes back. Zero when there is nothing left to do. */
+  actions: number;
+  tables: { table: string; inserted: number; updated: number; deleted: number }[];
+  /** The same for what is not a row. */
+  places?: PlaceCount[];
+  /** The first few changes that the undo makes. */
+  sample: RowChange[];
+  /** The DDL that it runs, in order. */
+  schema: string[];
+  /** What a person should know of the result, or of what a dry run could not check. */
+  notes: string[];
+  /** What will remove images that it needs, before their expiry. */
+  threats?: string[];
+  /** The actions of which an image has gone by accident, where the resource can tell which they are. */
+  damaged?: string[];
+  /** The first `conflictCount` or 1,000, whichever is fewer. Under `skip` these are what is left as it is. */
+  conflicts: Conflict[];
+  conflictCount: number;
+  /** True when the conflicts stop the undo: always under `abort`, and under `overwrite` when a constraint would break. */
+  blocked: boolean;
+}
+
+export interface UndoResult extends UndoPlan {
+  applied: boolean;
+  /** It was stopped after part of it had been done. Running it again does the rest. */
+  partial?: boolean;
+}

@@ -1,0 +1,30 @@
+import { denyApproval, signersOf } from "../../../authority/approvals.ts";
+import { openRequests } from "../../../authority/grant-requests.ts";
+import { report } from "../../output.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { approvalSummary, type SignedApproval } from "../../views/approval.ts";
+import { requestLines } from "../../views/grant-requests.ts";
+import { Workspace } from "../../workspace.ts";
+
+export async function approvals(options: GlobalOptions & { all?: boolean }): Promise<void> {
+  await using workspace = new Workspace(options);
+  const ledger = await workspace.ledger();
+  const listed: SignedApproval[] = [];
+  for (const approval of await ledger.pendingApprovals()) {
+    const signedBy = await signersOf(ledger, approval);
+    if (approval.preview && (options.all || signedBy.length < approval.needed)) listed.push({ ...approval, signedBy });
+  }
+  const requests = await openRequests(ledger);
+  report(options, listed, () => [
+    ...(listed.length > 0
+      ? [...listed.flatMap(approvalSummary), `To look closer and decide: ${workspace.commandLine("approve ID")}`]
+      : ["Nothing is held for approval."]),
+    ...requestLines(requests, (words) => workspace.commandLine(words)),
+  ]);
+}
+
+export async function deny(options: GlobalOptions, id: string): Promise<void> {
+  await using workspace = new Workspace(options);
+  await denyApproval(await workspace.ledger(), id);
+  report(options, { id, status: "denied" }, () => [`Denied ${id}.`]);
+}

@@ -1,0 +1,18 @@
+import { resolve } from "node:path";
+import { printable } from "../../../base/text.ts";
+import { backUp } from "../../../recovery/backup/backup.ts";
+import { report } from "../../output.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { Workspace } from "../../workspace.ts";
+
+export async function backup(options: GlobalOptions, given: string): Promise<void> {
+  await using workspace = new Workspace(options);
+  if (!workspace.hasLedger) throw workspace.noBackend();
+  const file = resolve(given);
+  const { manifest, digest, bytes } = await backUp(await workspace.freshLedger(), workspace.settings.home, file);
+  report(options, { file, ...manifest, digest, bytes }, () => [
+    `Wrote snapshot ${manifest.id} to ${printable(file)}: ${bytes.toLocaleString("en")} bytes.`,
+    `Digest: ${digest}`,
+    "It holds statements and images, so keep it as you keep the data. The database and the vault need their own backups.",
+  ]);
+}

@@ -1,0 +1,50 @@
+import { parseBackendUrl } from "../../../base/backend.ts";
+import { otherGateway } from "../../../base/home.ts";
+import { counted, shellWord } from "../../../base/text.ts";
+import { SHOP } from "../../local/sample.ts";
+import { report, warn } from "../../output.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { RIVAL_AWS_NAMES, runEnvironment } from "../../run-environment.ts";
+import { Workspace } from "../../workspace.ts";
+
+export async function start(options: GlobalOptions & { name?: string; parent?: string; role?: string }): Promise<void> {
+  await using workspace = new Workspace(options);
+  const { settings, record, usesSample } = workspace;
+  if (!workspace.hasDatabase && !workspace.hasStore) throw workspace.noBackend();
+  const database = settings.backendUrl && parseBackendUrl(settings.backendUrl, "BELAY_BACKEND_URL").database;
+  const gateway = otherGateway(settings.home);
+  if (!gateway) warn('No gateway is running. These credentials work once "belay protect" is.');
+
+  const { run, password } = await (await workspace.ledger()).startRun(options);
+  const { host, sqlPort, s3Port, httpPort } = gateway ?? settings;
+  const env = runEnvironment(run, password, {
+    host,
+    sqlPort,
+    s3Port: workspace.hasStore ? s3Port : undefined,
+    httpPort,
+    database: usesSample ? SHOP : database,
+    region: settings.s3?.region,
+    tls: record?.tls ?? !!settings.tls,
+  });
+  report(options, { id: run.id, env }, () => [
+    ...("AWS_ENDPOINT_URL" in env ? [`unset ${RIVAL_AWS_NAMES.join(" ")}`] : []),
+    ...Object.entries(env).map(([name, value]) => `export ${name}=${shellWord(value)}`),
+  ]);
+}
+
+const whom = (id: string, runs: string[]) =>
+  runs.length > 1 ? `${id} and ${counted(runs.length - 1, "run")} under it` : id;
+
+export async function stop(options: GlobalOptions, id: string): Promise<void> {
+  await using workspace = new Workspace(options);
+  const runs = await (await workspace.ledger()).stopRun(id);
+  report(options, { id, runs }, () => [
+    `Stopped ${whom(id, runs)}. The gateway closes the connections; the credentials still work.`,
+  ]);
+}
+
+export async function revoke(options: GlobalOptions, id: string): Promise<void> {
+  await using workspace = new Workspace(options);
+  const runs = await (await workspace.ledger()).revokeRun(id);
+  report(options, { id, runs }, () => [`Revoked ${whom(id, runs)}. The work stays, and can still be undone.`]);
+}

@@ -1,0 +1,48 @@
+import { messageOf } from "../../../base/errors.ts";
+import { printable } from "../../../base/text.ts";
+import { type OpenTransactions, openTransactions } from "../../../capture/postgres/sessions/open-transactions.ts";
+import type { RunSummary } from "../../../ledger/runs/summaries.ts";
+import { graded, report, table, warn } from "../../output.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { formatTime } from "../../time.ts";
+import { rating } from "../../views/action.ts";
+import { idleFinding, preparedFinding } from "../../views/open-transactions.ts";
+import { shorten } from "../../views/rows.ts";
+import { Workspace } from "../../workspace.ts";
+
+const HEADINGS = ["RUN", "NAME", "STARTED", "COMMITTED", "UNDONE", "REFUSED", "CEILING", "STATE"];
+
+function cells({ id, name, createdAt, counts, ceiling, state, revokedAt }: RunSummary): string[] {
+  return [
+    id,
+    shorten(name ?? "", 30),
+    formatTime(createdAt),
+    ...[counts.committed, counts.undone, counts.held + counts.blocked].map(String),
+    rating(ceiling),
+    graded(state) + (revokedAt ? ", revoked" : ""),
+  ];
+}
+
+async function leftOpen(workspace: Workspace): Promise<OpenTransactions> {
+  try {
+    if (workspace.hasDatabase) return await openTransactions(await workspace.database());
+  } catch (error) {
+    warn(`Open transactions are not shown: ${messageOf(error)}`);
+  }
+  return { idle: [], prepared: [] };
+}
+
+export async function runs(options: GlobalOptions): Promise<void> {
+  await using workspace = new Workspace(options);
+  const all = await (await workspace.freshLedger()).runs();
+  const { idle, prepared } = await leftOpen(workspace);
+  const notes = [...idle.map(idleFinding), ...prepared.map(preparedFinding)].map(({ message }) => printable(message));
+  const listed = all.map((summary) => ({
+    ...summary,
+    idleTransactions: idle.flatMap(({ run, ...transaction }) => (run === summary.id ? [transaction] : [])),
+  }));
+  report(options, listed, () => [
+    ...(all.length > 0 ? table(HEADINGS, all.map(cells)) : ["There are no runs yet."]),
+    ...(notes.length > 0 ? ["", ...notes] : []),
+  ]);
+}

@@ -1,0 +1,73 @@
+import { UsageError } from "../../../base/errors.ts";
+import { counted, printable, printableJson } from "../../../base/text.ts";
+import type { Resource } from "../../../capture/resource.ts";
+import type { RowChange } from "../../../capture/undo-plan.ts";
+import type { Action } from "../../../ledger/actions/records.ts";
+import type { RunSummary } from "../../../ledger/runs/summaries.ts";
+import { isManifestId } from "../../../recovery/manifests.ts";
+import { graded, indent, paint, print, printJsonList, report } from "../../output.ts";
+import { eachAction } from "../../paging.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { formatTime } from "../../time.ts";
+import { actionLines, rating } from "../../views/action.ts";
+import { changeLine } from "../../views/rows.ts";
+import { Workspace } from "../../workspace.ts";
+import { manifests } from "../manifests/commit.ts";
+
+const MOST_ROWS = 1000;
+const USUAL_STATUSES = new Set(["committed", "undone", "held", "blocked"]);
+
+type Shown = Action & { rows?: RowChange[]; moreRows?: boolean };
+
+async function withRows(resources: Resource, action: Action): Promise<Shown> {
+  const rows = action.images === "kept" ? await resources.rowsOf(action.id, MOST_ROWS + 1) : [];
+  return { ...action, rows: rows.slice(0, MOST_ROWS), moreRows: rows.length > MOST_ROWS };
+}
+
+function shownLines(action: Shown): string[] {
+  const more = action.moreRows ? [`… only the first ${counted(MOST_ROWS, "row")} are shown`] : [];
+  return [...actionLines(action), ...indent([...(action.rows ?? []).map(changeLine), ...more])];
+}
+
+function runLines(run: RunSummary & { expiresAt: string | null }): string[] {
+  const { id, name, parent, createdAt, revokedAt, ceiling, state, counts, expiresAt } = run;
+  const facts = [
+    name && printable(name),
+    `started ${formatTime(createdAt)}`,
+    parent && `under ${parent}`,
+    revokedAt && "revoked",
+  ];
+  const tally = Object.entries(counts).flatMap(([status, count]) =>
+    count > 0 || USUAL_STATUSES.has(status) ? [`${count} ${status}`] : [],
+  );
+  return [
+    `${paint("bold", id)}  ${facts.filter(Boolean).join(", ")}`,
+    `Ceiling ${rating(ceiling)}, ${graded(state)}. Actions: ${tally.join(", ")}.`,
+    ...(expiresAt ? [`Its first images expire at ${formatTime(expiresAt)}.`] : []),
+  ];
+}
+
+export async function show(options: GlobalOptions & { rows?: boolean }, id: string): Promise<void> {
+  if (isManifestId(id)) return manifests(options, id);
+  await using workspace = new Workspace(options);
+  const ledger = await workspace.freshLedger();
+  const resources = options.rows && (await workspace.resources());
+  const detailed = async (action: Action): Promise<Shown> => (resources ? withRows(resources, action) : action);
+
+  const summary = await ledger.runSummary(id);
+  if (!summary) {
+    const action = await ledger.action(id);
+    if (!action) throw new UsageError(`There is no run or action ${id}. "belay runs" and "belay log" list them.`);
+    const shown = await detailed(action);
+    return report(options, shown, () => [`In run ${action.run}:`, ...shownLines(shown)]);
+  }
+
+  const run = { ...summary, expiresAt: (await ledger.keptImages(await ledger.family(id))).first };
+  async function* actions() {
+    for await (const action of eachAction((paging) => ledger.actions(id, paging))) yield await detailed(action);
+  }
+  if (options.json)
+    return await printJsonList(printableJson(run).replace(/\n\}$/, ',\n  "actions": '), actions(), "\n}");
+  print(runLines(run));
+  for await (const action of actions()) print(["", ...shownLines(action)]);
+}

@@ -1,0 +1,28 @@
+import { Failure } from "../../../base/errors.ts";
+import { homeOf } from "../../../base/settings.ts";
+import { otherGateway, readGatewayRecord } from "../../../base/home.ts";
+import { operatorToken } from "../../../base/operator-token.ts";
+import { Variables } from "../../../base/variables.ts";
+import { consolePass, PASS_HOURS } from "../../../control/console/access.ts";
+import { paint, report } from "../../output.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { hostAndPort, reachableHost } from "../../run-environment.ts";
+
+export async function link(options: GlobalOptions): Promise<void> {
+  const variables = new Variables(process.env, options.config);
+  const home = homeOf(variables);
+  const gateway = otherGateway(home);
+  if (!gateway)
+    throw new Failure(`No gateway is running from ${home}. Start one with "belay protect", or set BELAY_HOME.`);
+  const scheme = readGatewayRecord(home)?.tls ? "https" : "http";
+  const address = `${scheme}://${hostAndPort(reachableHost(gateway.host), gateway.httpPort)}/console/`;
+  // A browser sends nothing after the # to any server.
+  const url = `${address}#pass=${consolePass(operatorToken(variables, home))}`;
+  report(options, { url }, () => [
+    url,
+    paint(
+      "dim",
+      `For ${PASS_HOURS} hours, whoever has this link can read what agents sent and the rows that they changed.`,
+    ),
+  ]);
+}

@@ -1,0 +1,23 @@
+import { createLogger } from "../../../base/log.ts";
+import { printable } from "../../../base/text.ts";
+import { alertOnWorsening } from "../../../recovery/alerts.ts";
+import { checkRuns } from "../../../recovery/monitor.ts";
+import { graded, report, table } from "../../output.ts";
+import type { GlobalOptions } from "../../global-options.ts";
+import { Workspace } from "../../workspace.ts";
+
+export async function monitor(options: GlobalOptions): Promise<void> {
+  await using workspace = new Workspace(options);
+  const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
+  const checks = await checkRuns(ledger, resources);
+  await alertOnWorsening(checks, { ledger, log: createLogger(), notifyUrl: workspace.settings.notifyUrl });
+  report(options, checks, () => {
+    if (checks.length === 0) return ["There are no runs yet."];
+    const rows = checks.map(({ run, state, band, baseline, reason }) => [
+      run,
+      ...[state, baseline, band].map(graded),
+      printable(reason),
+    ]);
+    return table(["RUN", "STATE", "WAS", "NOW", "WHY"], rows);
+  });
+}

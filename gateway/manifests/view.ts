@@ -1,0 +1,78 @@
+import { signersOf } from "../../authority/approvals.ts";
+import type { ApprovalStatus } from "../../ledger/approvals/approvals.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Manifest, ManifestStatus, PartState } from "../../ledger/actions/manifests.ts";
+import type { Rating } from "../../oracle/assess.ts";
+import type { Effect } from "../../oracle/effect.ts";
+import type { Proof } from "../../oracle/proof.ts";
+import { mayStand } from "./commit.ts";
+import { type Detail, textOf } from "./plan.ts";
+
+export interface StepView {
+  kind: string;
+  /** In the ledger once the effect has been sent. */
+  action: string;
+  state: PartState | "undone";
+  /** Null, as the witnesses are, once the statements have been erased. */
+  text: string | null;
+  before: string | null;
+  after: string | null;
+  effects: Effect[];
+  /** Whether it may still stand, although its manifest failed. */
+  outstanding: boolean;
+  obstacles: string[];
+}
+
+/** A manifest as people and agents see it. It holds no row and no file's content. */
+export interface ManifestView extends Rating {
+  id: string;
+  run: string;
+  createdAt: string;
+  status: ManifestStatus | "undone";
+  reason: string | null;
+  proofDigest: string;
+  proof: Proof | null;
+  approval: { id: string; status: ApprovalStatus; needed: number; signed: number };
+  steps: StepView[];
+}
+
+export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promise<ManifestView> {
+  const { id, run, createdAt, parts, detail } = manifest;
+  const approval = await ledger.approval(manifest.approval);
+  if (!approval) throw new Error(`the approval of manifest ${id} is missing from the ledger`);
+  const steps: StepView[] = [];
+  let standing = 0;
+  let lowest: Rating = approval.action;
+  for (const [at, part] of parts.entries()) {
+    const [step, action] = [detail?.steps[at], await ledger.action(part.action)];
+    const isUndone = mayStand(part) && action?.status === "undone";
+    const outstanding = manifest.status === "outstanding" && mayStand(part) && !isUndone;
+    if (mayStand(part) && !isUndone && action?.images !== "none") standing++;
+    if (mayStand(part) && action && action.score < lowest.score) lowest = action;
+    steps.push({
+      ...part,
+      state: isUndone ? "undone" : part.state,
+      text: step ? textOf(step) : null,
+      before: step?.before ?? null,
+      after: step?.after ?? null,
+      effects: step?.effects ?? [],
+      outstanding,
+      obstacles: (outstanding && detail?.obstacles?.[at]) || [],
+    });
+  }
+  const isTakenBack = standing === 0 && steps.some(({ state }) => state === "undone");
+  const { status, needed, proofDigest, action } = approval;
+  return {
+    id,
+    run,
+    createdAt,
+    status: isTakenBack ? "undone" : manifest.status,
+    reason: detail?.reason ?? null,
+    band: lowest.band,
+    score: lowest.score,
+    proofDigest,
+    proof: action.proof,
+    approval: { id: approval.id, status, needed, signed: (await signersOf(ledger, approval)).length },
+    steps,
+  };
+}

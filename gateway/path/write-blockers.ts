@@ -1,0 +1,111 @@
+import { randomUUID } from "node:crypto";
+import { messageOf } from "../../base/errors.ts";
+import { Recent } from "../../base/recent.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Operation } from "../../ledger/recovery/machines.ts";
+import { LedgerUnreachable } from "../../ledger/storage/storage.ts";
+import type { Decision } from "../../policy/verdict.ts";
+import { overdueLooks } from "./interruptions.ts";
+
+const TRUST_MS = { facts: 250, probe: 1000 };
+const PATIENCE_MS = 5000;
+
+export const OUT_OF_TOUCH = "the gateway cannot reach its ledger, so it takes no writes until that is back";
+
+/** What every write needs to know from the ledger. */
+export interface WriteBlockers {
+  /** A fence or a freeze. */
+  standstill: string | undefined;
+  /** The actions in doubt. */
+  operations: Operation[];
+  /** By run, the action for which it or an ancestor is contained. */
+  contained: Map<string, string>;
+  writeFault: string | undefined;
+}
+
+async function readFacts(ledger: Ledger) {
+  const [standstill, operations] = [await ledger.standstill(), await ledger.machines.current()];
+  const contained = new Map<string, string>();
+  for (const { id, run } of operations.filter((operation) => operation.contained))
+    for (const member of await ledger.family(run)) contained.set(member, id);
+  return { standstill, operations, contained };
+}
+
+/** Only a write shows a quota or a read-only mount as well as a full disk. */
+const probe = (ledger: Ledger) => ledger.withLease(`probe ${randomUUID()}`, async () => undefined).catch(messageOf);
+
+const newCache = (ledger: Ledger) => ({
+  revision: ledger.machines.revision(),
+  facts: new Recent(TRUST_MS.facts, () => readFacts(ledger)),
+  fault: new Recent(TRUST_MS.probe, () => probe(ledger)),
+});
+
+const caches = new WeakMap<Ledger, ReturnType<typeof newCache>>();
+
+function recall(ledger: Ledger) {
+  let cache = caches.get(ledger);
+  if (!cache) caches.set(ledger, (cache = newCache(ledger)));
+  if (cache.revision !== ledger.machines.revision()) cache.facts.forget();
+  cache.revision = ledger.machines.revision();
+  return [cache.facts.get(), cache.fault.get()] as const;
+}
+
+/** What `ask` learns from the ledger, or undefined if a shared one is gone or stays silent. */
+export async function whileInTouch<T>(ledger: Ledger, ask: () => Promise<T>): Promise<T | undefined> {
+  if (!ledger.isShared) return ask();
+  let timer: NodeJS.Timeout | undefined;
+  const silence = new Promise<undefined>((resolve) => (timer = setTimeout(resolve, PATIENCE_MS, undefined)));
+  try {
+    return await Promise.race([Promise.all(overdueLooks(ledger)).then(ask), silence]);
+  } catch (error) {
+    if (error instanceof LedgerUnreachable) return undefined;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Shared by all connections, and usually there without waiting. Undefined if the gateway is out of touch. */
+export function writeBlockersOf(ledger: Ledger): WriteBlockers | Promise<WriteBlockers | undefined> {
+  const [facts, writeFault] = recall(ledger);
+  const isKnown = !(facts instanceof Promise || writeFault instanceof Promise);
+  if (isKnown && overdueLooks(ledger).length === 0) return { writeFault, ...facts };
+  return whileInTouch(ledger, async () => {
+    const [freshFacts, freshFault] = recall(ledger);
+    return { ...(await freshFacts), writeFault: await freshFault };
+  });
+}
+
+/** Whether it is known without waiting that nothing stops the run's writes, and that none of them can be a retry. */
+export function mayWrite(ledger: Ledger, run: string): boolean {
+  const [facts, writeFault] = recall(ledger);
+  if (facts instanceof Promise || writeFault !== undefined || overdueLooks(ledger).length > 0) return false;
+  return !facts.standstill && !facts.contained.has(run) && !facts.operations.some((one) => one.run === run);
+}
+
+export const blockedFor = <Judged extends Decision>(ground: string, decision: Judged): Judged => ({
+  ...decision,
+  verdict: "block",
+  grounds: [ground],
+});
+
+function under(blockers: WriteBlockers | undefined, run: string, decision: Decision): Decision {
+  if (!blockers) return blockedFor(OUT_OF_TOUCH, decision);
+  const { standstill, contained, writeFault } = blockers;
+  if (standstill) return blockedFor(standstill, decision);
+  const action = contained.get(run);
+  if (action) {
+    const ground = `the run is contained until a person decides on action ${action} ("belay machine status ${action}")`;
+    return blockedFor(ground, decision);
+  }
+  if (writeFault === undefined || decision.verdict === "block") return decision;
+  return blockedFor(`the ledger cannot be written, and its disk may be full (${writeFault})`, decision);
+}
+
+/** What stops a run's writes stops them in every mode, and no approval or grant gets past it. */
+export function underBlockers(ledger: Ledger, run: string, decision: Decision): Decision | Promise<Decision> {
+  const blockers = writeBlockersOf(ledger);
+  return blockers instanceof Promise
+    ? blockers.then((known) => under(known, run, decision))
+    : under(blockers, run, decision);
+}

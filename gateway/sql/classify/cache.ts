@@ -1,0 +1,101 @@
+import { isAscii } from "node:buffer";
+import { roleOf } from "../../../base/connect.ts";
+import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import type { Admitted } from "../commit/admitted.ts";
+import { Classifier } from "./classify.ts";
+import { encodeText } from "./encoding.ts";
+import { parseQuery, type Statement } from "./parse.ts";
+import type { Scratch } from "./scratch.ts";
+import { shapeOf } from "./shape.ts";
+import type { Dialect } from "./types.ts";
+import type { Hazard } from "../../../oracle/effect.ts";
+import { type CachedVerdict, cachedVerdictOf } from "./cached-verdict.ts";
+import type { InternalQueries } from "../session/internal-queries.ts";
+import type { BackendConnection } from "../session/backend-connection.ts";
+import { type StatementPlan, planOf } from "./statement-plan.ts";
+
+/** How long another user's change to the catalog can go unnoticed. The witness and the seal cover that time. */
+const TRUST_MS = 1000;
+const MOST_REMEMBERED = 2000;
+const LONGEST_REMEMBERED = 16 * 1024;
+
+/** Whether the connection's settings decide what these bytes mean. */
+export const dependsOnDialect = (text: Buffer): boolean => text.includes("\\") || !isAscii(text);
+
+/** A key that is no shape starts with a zero byte. */
+export const shapeIn = (key: string | undefined): string | undefined => (key?.startsWith("\0") ? undefined : key);
+
+/** Says what statements mean on one connection, and remembers it for as long as that is safe. */
+export class ClassificationCache {
+  readonly #classifier: Classifier;
+  #classified = new WeakMap<Statement["facts"], StatementPlan>();
+  readonly #cached = new Map<string, CachedVerdict>();
+  #trustedUntil = 0;
+  #policy: object | undefined;
+
+  constructor(
+    private readonly connection: BackendConnection,
+    private readonly internal: InternalQueries,
+    { backend, admin }: ProtectedDatabase,
+    scratch?: Scratch,
+  ) {
+    this.#classifier = new Classifier(
+      (request) => internal.call("describe", request),
+      scratch,
+      [backend, admin.backend].map(roleOf),
+    );
+  }
+
+  /** Called before each batch, so that one statement is not looked up again between its Parse and its Execute. */
+  refresh(policy: object): void {
+    if (policy === this.#policy && Date.now() < this.#trustedUntil) return;
+    this.forget();
+    this.#policy = policy;
+  }
+
+  forget(): void {
+    this.#classifier.forget();
+    this.#classified = new WeakMap();
+    this.#cached.clear();
+    this.#trustedUntil = Date.now() + TRUST_MS;
+  }
+
+  /** The key under which a query is remembered as familiar. */
+  keyOf(text: Buffer): string | undefined {
+    if (text.length > LONGEST_REMEMBERED) return undefined;
+    return shapeOf(text) ?? `\0${JSON.stringify(this.connection.dialect)}${text.toString("latin1")}`;
+  }
+
+  recall(key: string | undefined): CachedVerdict | undefined {
+    return key === undefined ? undefined : this.#cached.get(key);
+  }
+
+  /** Before the statement runs, since that may be a reason to forget. */
+  remember(key: string | undefined, admitted: Admitted): void {
+    if (key === undefined || this.#cached.size >= MOST_REMEMBERED) return;
+    const cached = cachedVerdictOf(admitted, shapeIn(key) !== undefined);
+    if (cached) this.#cached.set(key, cached);
+  }
+
+  async classify(statement: Statement): Promise<StatementPlan> {
+    const classification =
+      this.#classified.get(statement.facts) ?? planOf(statement, await this.#classifier.classify(statement));
+    this.#classified.set(statement.facts, classification);
+    return classification;
+  }
+
+  classifyTriggers(functions: number[]): Promise<Hazard[]> {
+    return this.#classifier.classifyTriggers(functions);
+  }
+
+  /** The statement that a message without SQL stands for. Undefined when the server has no such thing either. */
+  async sourceOf(what: { function: number } | { statement: string }): Promise<Statement | undefined> {
+    const source = await this.internal.call<string | null>("source-of", what);
+    const { dialect } = this.connection;
+    return source === null ? undefined : (await parseQuery(encodeText(source, dialect), dialect)).statements[0];
+  }
+
+  currentDialect(): Promise<Dialect> {
+    return this.internal.call("dialect");
+  }
+}

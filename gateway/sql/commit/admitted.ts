@@ -1,0 +1,32 @@
+import type { ActionRecord } from "../../../ledger/actions/records.ts";
+import type { Decision } from "../../../policy/verdict.ts";
+import type { Statement } from "../classify/parse.ts";
+import type { StatementPlan } from "../classify/statement-plan.ts";
+import type { Sent } from "./transcript.ts";
+
+/** A statement that the gate has let through. */
+export interface Admitted {
+  statement: Statement;
+  classification: StatementPlan;
+  /** A hold that is not released is put off until the commit. */
+  decision: Decision;
+  sent: Sent;
+  /** Its record, if an approval has been spent on it. */
+  released?: ActionRecord;
+}
+
+export function recordOf({
+  statement,
+  classification: { effects, hazards },
+  decision,
+  released,
+}: Admitted): ActionRecord {
+  return {
+    statements: [statement.text],
+    effects,
+    hazards,
+    proof: null,
+    approval: released?.approval ?? null,
+    ...decision,
+  };
+}

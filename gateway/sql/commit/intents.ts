@@ -1,0 +1,54 @@
+import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import type { ActionRecord } from "../../../ledger/actions/records.ts";
+import type { Gatekeeper } from "../../path/gatekeeper.ts";
+import { Halt } from "../session/halt.ts";
+import type { BackendConnection } from "../session/backend-connection.ts";
+import type { StatementPlan } from "../classify/statement-plan.ts";
+import { leavesTransaction } from "./transaction.ts";
+
+interface IntentParts {
+  connection: BackendConnection;
+  gatekeeper: Gatekeeper;
+  database: ProtectedDatabase;
+  backendPid: number;
+}
+
+/** Prepares for statements that no proof will cover. */
+export class Intents {
+  /**
+   * In guarantee mode the seal refuses what commits without a proof, which is just what an approved procedure has to
+   * do. The waiver comes from another connection, since a call on the agent's would put the procedure in a pipeline.
+   */
+  sealWaived = false;
+
+  constructor(private readonly parts: IntentParts) {}
+
+  async declare(
+    record: ActionRecord,
+    { kind, hazards, concurrentIndex }: StatementPlan,
+    alone: boolean,
+  ): Promise<void> {
+    const { gatekeeper, connection, database, backendPid } = this.parts;
+    const approved = record.approval !== null;
+    const unproved = hazards.some((hazard) => alone || hazard.kind === "unproven");
+    if (approved && unproved && gatekeeper.settings.gate.mode === "guarantee") {
+      this.sealWaived = true;
+      await database.setSeal(backendPid, "records");
+    }
+    // A rollback would leave no record of these, and what runs alone has none but the seal's.
+    const lasting = hazards.some((hazard) => (alone ? hazard.kind !== "unproven" : leavesTransaction(hazard)));
+    const approvalUnrecorded = approved && !concurrentIndex && (alone || kind !== "write");
+    if (!lasting && !approvalUnrecorded) return;
+    await connection.settle();
+    if (connection.replies.skipping) throw new Halt();
+    await gatekeeper.recordIntent(record);
+  }
+
+  /** Before each statement, so that a waiver ends with its transaction. */
+  async restoreSeal(): Promise<void> {
+    const { connection, database, backendPid } = this.parts;
+    if (!this.sealWaived || connection.replies.status !== "I") return;
+    await database.setSeal(backendPid, "refuses");
+    this.sealWaived = false;
+  }
+}

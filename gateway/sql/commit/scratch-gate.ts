@@ -1,0 +1,34 @@
+import type { Admitted } from "./admitted.ts";
+import type { Attached } from "../login/attach.ts";
+import type { Scratch } from "../classify/scratch.ts";
+import { InternalQueries } from "../session/internal-queries.ts";
+import { type Occasion, TransactionGate } from "./transaction-gate.ts";
+import type { Outcome } from "../wire/replies.ts";
+
+/** Asks with the plain queries in `calls/scratch/`, since schema belay is not there. They need no key. */
+export class ScratchQueries extends InternalQueries {
+  async open({ connectedTo }: Scratch): Promise<Attached> {
+    const { name, pid } = await this.callAtLogin<{ name: string; pid: number }>("database");
+    // A pooler can give the protected database another name.
+    if (name !== connectedTo) throw new Error(`${connectedTo} leads to database ${name}`);
+    return { backendPid: pid };
+  }
+
+  override async call<Answer>(name: string, request?: { questions?: { topic: string }[] }): Promise<Answer> {
+    if (!request?.questions) return this.callAsItIs(`scratch/${name}`, request);
+    const answers: unknown[] = [];
+    for (const question of request.questions) {
+      const isAboutCode = question.topic === "call" || question.topic === "routine";
+      answers.push(await this.callAsItIs(`scratch/describe-${isAboutCode ? "routines" : question.topic}`, question));
+    }
+    return answers as Answer;
+  }
+}
+
+/** For a connection to a scratch database or to `postgres`: statements are judged, and nothing is captured or proved. */
+export class ScratchGate extends TransactionGate {
+  /** No commit here writes a record, so each statement is recorded as one that runs alone. */
+  override run(admitted: Admitted, occasion: Occasion, send: () => Promise<Outcome>): Promise<Outcome> {
+    return super.run(admitted, { ...occasion, alone: true }, send);
+  }
+}

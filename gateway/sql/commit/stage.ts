@@ -1,0 +1,121 @@
+import type { Obstacle } from "../../../capture/postgres/install/arming.ts";
+import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import type { Gatekeeper } from "../../path/gatekeeper.ts";
+import { redactRecord } from "../../../ledger/actions/redact.ts";
+import { type Admitted, recordOf } from "./admitted.ts";
+import { Halt } from "../session/halt.ts";
+import type { InternalQueries } from "../session/internal-queries.ts";
+import type { BackendConnection } from "../session/backend-connection.ts";
+import type { StatementPlan } from "../classify/statement-plan.ts";
+import type { Prover } from "./prover.ts";
+import { runSchemaStep } from "./schema-step.ts";
+import type { Transaction } from "./transaction.ts";
+import type { Outcome } from "../wire/replies.ts";
+import type { Report } from "../wire/report.ts";
+
+interface StageParts {
+  connection: BackendConnection;
+  gatekeeper: Gatekeeper;
+  database: ProtectedDatabase;
+  internal: InternalQueries;
+  prover: Prover;
+  report(report: Report): Buffer;
+}
+
+/** Sees to it that whatever a statement changes is captured. */
+export class Stage {
+  readonly #armedFor = new WeakSet<StatementPlan>();
+  #unarmable = new Set<number>();
+
+  constructor(private readonly parts: StageParts) {}
+
+  /** Halts if a table that the statement writes cannot be armed just now. */
+  async arm(plan: StatementPlan): Promise<void> {
+    if (!plan.needsArming || this.#armedFor.has(plan)) return;
+    const busy = await this.#armAll();
+    if (busy.length === 0) this.#armedFor.add(plan);
+    const obstacle = busy.find(({ table }) => plan.unarmed.includes(table.oid));
+    if (!obstacle) return;
+    await this.parts.internal.provokeError();
+    throw this.#retryLater("the statement did not run", obstacle);
+  }
+
+  /** Of tables that the witness found written without triggers: whether a retry could get images of them. */
+  canArm(tables: readonly number[]): boolean {
+    return tables.some((oid) => !this.#unarmable.has(oid));
+  }
+
+  /** Once that transaction has been rolled back. */
+  async armForRetry(tables: readonly number[]): Promise<never> {
+    const obstacle = (await this.#armAll()).find(({ table }) => tables.includes(table.oid));
+    throw this.#retryLater("the transaction was rolled back", obstacle);
+  }
+
+  /** Returns the tables that are only too busy. */
+  async #armAll(): Promise<Obstacle[]> {
+    const obstacles = await this.parts.database.arm();
+    this.#unarmable = new Set(obstacles.flatMap(({ kind, table }) => (kind === "busy" ? [] : table.oid)));
+    return obstacles.filter(({ kind }) => kind === "busy");
+  }
+
+  #retryLater(outcome: string, obstacle: Obstacle | undefined): Halt {
+    const why = obstacle
+      ? `${obstacle.table.name} has no capture triggers yet: ${obstacle.cause}`
+      : "it wrote to a new table before that had its capture triggers";
+    const hint = obstacle ? "Roll back, and send it again once that transaction has ended." : "Send it again.";
+    return new Halt(
+      this.parts.report({ severity: "ERROR", code: "40001", message: `belay: ${outcome}, because ${why}`, hint }),
+    );
+  }
+
+  /** Does all that `beforeWrite` would for a plain write of rows. False, with nothing done, if that takes a call. */
+  beforeWriteAtOnce(transaction: Transaction, { assignments }: StatementPlan): boolean {
+    const { prover } = this.parts;
+    if ((!transaction.written && prover.needsBaseline) || transaction.steps.advancesFor(assignments)) return false;
+    if (!transaction.written) prover.beginAtOnce(transaction);
+    transaction.written = transaction.unproved = true;
+    transaction.steps.enter(assignments);
+    return true;
+  }
+
+  async beforeWrite(
+    transaction: Transaction,
+    { assignments, invalidatesCache, capturesSchema }: StatementPlan,
+  ): Promise<void> {
+    const { internal, prover } = this.parts;
+    const isFirst = !transaction.written;
+    if (isFirst) await prover.begin(transaction);
+    transaction.written = true;
+    if (capturesSchema) return;
+    if (invalidatesCache && !isFirst) {
+      await internal.call("note-layouts", {});
+      transaction.steps.cut();
+    }
+    transaction.unproved = true;
+    const step = transaction.steps.enter(assignments);
+    if (step !== undefined) await internal.call("begin-step", { step });
+  }
+
+  /** Rows need nothing here: the triggers capture them. */
+  async capture(
+    transaction: Transaction,
+    admitted: Admitted,
+    alone: boolean,
+    send: () => Promise<Outcome>,
+  ): Promise<Outcome> {
+    const { capturesSchema, concurrentIndex } = admitted.classification;
+    const { database, gatekeeper, connection, internal, prover } = this.parts;
+    if (capturesSchema) return runSchemaStep({ internal, prover, transaction, sql: admitted.sent.sql() }, send);
+    if (!concurrentIndex || !alone) return send();
+
+    await connection.settle();
+    if (connection.replies.skipping) throw new Halt();
+    const record = recordOf(admitted);
+    const outcome = await database.aroundIndexChange(
+      { ...concurrentIndex, run: gatekeeper.run, record: redactRecord("sql", record) },
+      send,
+    );
+    gatekeeper.count(record);
+    return outcome;
+  }
+}

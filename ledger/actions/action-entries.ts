@@ -1,0 +1,42 @@
+import type { Selectable } from "kysely";
+import { digestOf } from "../chain/chain.ts";
+import type { Action } from "./records.ts";
+import type { Tables } from "../storage/tables.ts";
+
+export type ActionRow = Omit<Selectable<Tables["action"]>, "position" | "isDamaged">;
+
+/** The newest entry of these kinds about an action describes its row. */
+export const ACTION_KINDS = ["verdict", "undo", "redo", "erasure", "amendment"] as const;
+
+/** Every column of the row but its expiry and the monitor's finding, itself or as a digest. */
+export function sealOf({ run, at, status, score, rowCount, images, statements, salt, detail }: ActionRow) {
+  const statementsDigest = statements === null ? null : digestOf(`${salt}${statements}`);
+  return { run, at, status, score, rowCount, images, statementsDigest, recordDigest: digestOf(detail) };
+}
+
+export type Seal = ReturnType<typeof sealOf>;
+
+export function differences(seal: Seal, recorded: Partial<Seal>): string[] {
+  return (Object.keys(seal) as (keyof Seal)[]).filter((name) => seal[name] !== recorded[name]);
+}
+
+/** Reasons and grounds may quote a statement, so they stay in the row. */
+export function verdictEvidence({ entry, verdict, band, rules, effects, hazards, proof, approval }: Action) {
+  return {
+    entry,
+    verdict,
+    band,
+    approval,
+    rules: rules.map(({ id }) => id),
+    effects: effects.map(({ tool, op, table, bucket, rows }) => ({ tool, op, table, bucket, rows })),
+    hazards: hazards.map(({ kind }) => kind),
+    obligations: proof?.obligations,
+  };
+}
+
+export function kindOfChange(before: Seal, after: Seal): (typeof ACTION_KINDS)[number] {
+  if (before.status === "committed" && after.status === "undone") return "undo";
+  if (before.status === "undone" && after.status === "committed") return "redo";
+  const lostImages = before.images !== after.images && (after.images === "expired" || after.images === "forgotten");
+  return lostImages || (before.statementsDigest && !after.statementsDigest) ? "erasure" : "amendment";
+}

@@ -1,0 +1,31 @@
+import { Failure } from "../../base/errors.ts";
+import type { Store } from "./tables.ts";
+
+/** The server of a shared ledger is gone, or cannot write. */
+export class LedgerUnreachable extends Failure {
+  constructor(cause: string) {
+    super(`The ledger cannot be reached: ${cause}`);
+  }
+}
+
+/** Short texts for every process on a shared ledger, the sender included. One that is not connected misses them. */
+export interface Signals {
+  send(signal: string): Promise<void>;
+  /** Returns the way to stop. */
+  listen(listener: (signal: string) => void): () => void;
+}
+
+/** All that differs between SQLite and Postgres. In both, transactions that can write run one at a time. */
+export interface Storage {
+  store: Store;
+  /** The file in the home that keeps the chain's head. */
+  anchor: string;
+  /** Whether gateways with other homes may be using it. Only then has it `signals`. */
+  isShared: boolean;
+  signals?: Signals;
+  /** Empties these tables, the chain included, and has `fill` write rows that bring their own positions. */
+  refill: (transaction: Store, tables: readonly string[], fill: () => Promise<void>) => Promise<void>;
+  /** Frees the space of what was erased. */
+  scrub: () => Promise<unknown>;
+  close: () => Promise<void>;
+}

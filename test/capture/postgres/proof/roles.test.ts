@@ -1,0 +1,120 @@
+import pg from "pg";
+import { expect, test } from "vitest";
+import { startGateway } from "../../../support/gateway.ts";
+import { expectProvedAndUndone, GUARANTEE, unmetBy } from "./round-trip.ts";
+
+const SHOP = `
+  create table item (id int primary key, n int);
+  create table child (id serial primary key, item int references item on delete cascade);
+  insert into item values (1, 10), (2, 20); insert into child (item) values (1), (2);`;
+const AUDIT = `
+  create table audit (what text);
+  create function audit() returns trigger language plpgsql as $$ begin insert into audit values (tg_op); return null; end $$;
+  create trigger audit after insert or delete on item for each row execute function audit();`;
+
+const faultsOf = async (shop) => (await shop.database.diagnose()).filter(({ ok }) => !ok);
+
+test("a plain owner proves cascades and TRUNCATE", async () => {
+  await using shop = await startGateway(SHOP, GUARANTEE);
+  expect(await faultsOf(shop)).toEqual([]);
+  await expectProvedAndUndone(shop, "delete from item where id = 1", "truncate item cascade");
+});
+
+test("a plain owner cannot prove a write under a trigger, and doctor's GRANT mends that", async () => {
+  await using shop = await startGateway(SHOP + AUDIT, GUARANTEE);
+  expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
+
+  const faults = await faultsOf(shop);
+  expect(faults).toMatchObject([{ check: "triggers", message: expect.stringContaining("public.item") }]);
+  await shop.direct.query(faults[0].mend);
+  expect(await faultsOf(shop)).toEqual([]);
+  await expectProvedAndUndone(shop, "delete from item where id = 1");
+});
+
+test("in advise mode that write commits with a warning, and is not rated automatic", async () => {
+  await using shop = await startGateway(SHOP + AUDIT);
+  await shop.agent.query("delete from item where id = 1");
+  expect(shop.warnings).toEqual([expect.stringMatching(/^belay: recovery would be manual/)]);
+});
+
+test("a lesser backend role is proved and undone by the owner", async () => {
+  await using shop = await startGateway(SHOP, GUARANTEE, { roles: "separate" });
+  await expectProvedAndUndone(
+    shop,
+    "delete from item where id = 1",
+    "insert into child (item) values (2)",
+    "truncate child",
+  );
+  const enforcement = (await shop.database.diagnose()).find(({ check }) => check === "enforcement");
+  expect(enforcement?.message).toContain("cannot change schema belay");
+});
+
+test("a lesser backend role cannot forge or erase images, even past the gateway", async () => {
+  await using shop = await startGateway(SHOP, GUARANTEE, { roles: "separate" });
+  await shop.agent.query("delete from item where id = 1");
+  const application = new pg.Client(shop.backend.url);
+  await application.connect();
+
+  for (const sql of [
+    "delete from belay.image",
+    "update belay.action set run = 'another'",
+    "insert into belay.image (tx, step, table_oid, cause) values (1, 0, 1, 's')",
+    "select belay.save_action('another', '[]', null, null)",
+    "select belay.capture_table('item'::regclass)",
+    `select belay.record_commit('{"key": "guess", "changes": []}')`,
+    `select belay.attach('{"run": "another", "guarantee": false}', now())`,
+    "create temp table mine (id int); create trigger t after insert on mine execute function belay.capture_row()",
+    "alter table item disable trigger belay_capture",
+  ]) {
+    await expect(application.query(sql), sql).rejects.toMatchObject({ code: "42501" });
+    await expect(shop.agent.query(sql), sql).rejects.toMatchObject({ code: "42501" });
+  }
+  await application.end();
+  await shop.undo();
+  expect((await shop.state()).item).toEqual(["(1,10)", "(2,20)"]);
+});
+
+test("no run may change schema belay or its settings, even as a superuser with the gate off", async () => {
+  await using shop = await startGateway(SHOP, { BELAY_GATE: "off" });
+  await shop.agent.query("delete from item where id = 1");
+  for (const sql of [
+    "delete from belay.image",
+    "drop schema belay cascade",
+    "set belay.seal = 'armed'",
+    "do $$ declare t text; begin for t in select 'belay.image' loop execute 'delete from ' || t; end loop; end $$",
+  ]) {
+    await expect(shop.agent.query(sql), sql).rejects.toThrow(/^belay: blocked/);
+  }
+  await shop.undo();
+  expect((await shop.state()).item).toEqual(["(1,10)", "(2,20)"]);
+});
+
+test("the server's debugging output does not give away the gateway's key", async () => {
+  await using shop = await startGateway(
+    `${SHOP} alter table child alter constraint child_item_fkey initially deferred`,
+    GUARANTEE,
+    { roles: "separate" },
+  );
+  await shop.agent.query("set log_parameter_max_length_on_error = -1; set client_min_messages = log");
+  await shop.agent.query("set debug_print_plan = on");
+  const error = await shop.agent.query("insert into child (item) values (9)").catch((failure) => failure);
+  expect(error).toMatchObject({ code: "23503", where: undefined });
+
+  // Plans print their parameters, so the agent is to see its own statement's only.
+  shop.warnings.length = 0;
+  await shop.agent.query("delete from item where id = 99");
+  expect(shop.warnings).toEqual(["plan:"]);
+});
+
+test("nor does the context that a deferred trigger can read", async () => {
+  await using shop = await startGateway(`
+    create table item (id int);
+    create function tell() returns trigger language plpgsql as $$
+      declare context text;
+      begin get diagnostics context = pg_context; raise notice '%', context; return null; end $$;
+    create constraint trigger tell after insert on item initially deferred for each row execute function tell()`);
+  await shop.agent.query("set log_parameter_max_length_on_error = -1");
+  await shop.agent.query("insert into item values (1)");
+  expect(shop.warnings).toEqual([expect.stringContaining("tell()")]);
+  expect(shop.warnings[0]).not.toContain("with parameters");
+});

@@ -1,0 +1,179 @@
+import { once } from "node:events";
+import { chmodSync, existsSync, lstatSync, readFileSync, renameSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import Database from "better-sqlite3";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { Checkpoints } from "../../../capture/files/project/checkpoints.ts";
+import { Gatekeeper } from "../../../gateway/path/gatekeeper.ts";
+import { mutationsIn } from "../../../gateway/manifests/kinds/sqlite-statements.ts";
+import { confine } from "../../../gateway/shell/confinement.ts";
+import { inSqlite, makeProject, mutation, openDesk, removal } from "./desk.ts";
+
+const reset = (to?) => ({ kind: "git-reset", path: ".", to });
+
+async function withRepository() {
+  const desk = await openDesk();
+  desk.git("init", "-q");
+  desk.write(".gitignore", "node_modules\napp.db*\n");
+  desk.write("node_modules/left/index.js", "kept");
+  desk.git("add", ".");
+  desk.git("commit", "-qm", "first");
+  desk.write("reports/q1.csv", "two");
+  desk.write("new.txt", "new");
+  desk.git("add", ".");
+  desk.git("commit", "-qm", "second");
+  return desk;
+}
+
+/** Another run's script, which could write anywhere in the project, has begun and not ended. */
+async function openScript({ parts, ledger, settings, root }) {
+  const checkpoints = new Checkpoints({ home: settings.home, ledger, settings });
+  const { intent, evidence } = await checkpoints.take({ action: "act_script", root, opaque: true });
+  const gatekeeper = new Gatekeeper(parts, "shell", (await ledger.startRun()).run.id);
+  const record = { statements: [], effects: [], hazards: [], proof: null, approval: null };
+  await gatekeeper.begin({ ...(await gatekeeper.judge(evidence, [])), ...record }, intent);
+  await checkpoints.close();
+}
+
+test("a link is deleted, and what it leads to is left alone", async () => {
+  const desk = await openDesk();
+  symlinkSync(desk.at("reports"), desk.at("latest"));
+  const id = await desk.approved(removal("latest"));
+  desk.write("reports/q2.csv", "later");
+  expect((await desk.manifests.commit(id)).status).toBe("committed");
+  expect([existsSync(desk.at("latest")), existsSync(desk.at("reports/q1.csv"))]).toEqual([false, true]);
+  await desk.undo(id);
+  expect(lstatSync(desk.at("latest")).isSymbolicLink()).toBe(true);
+});
+
+test("a SQLite mutation may generate values and hold a trigger", async () => {
+  const desk = await openDesk();
+  const sql = `create table log (what); create trigger noted after update on account begin insert into log values (';'); end;
+    update account set note = hex(randomblob(8)), balance = balance + 1 -- everyone`;
+  const prepared = await desk.prepare(mutation(sql));
+  expect(prepared.steps[0]?.effects.map(({ op, rows }) => [op, rows])).toEqual([
+    ["update", 4],
+    ["update", undefined],
+    ["create", undefined],
+  ]);
+  expect(desk.balances()).toEqual([10, 20]);
+  await desk.approve(prepared);
+  expect((await desk.manifests.commit(prepared.id)).status).toBe("committed");
+  expect(desk.balances()).toEqual([11, 21]);
+  await desk.undo(prepared.id);
+  expect(inSqlite(desk.at("app.db"), "select name from sqlite_schema")).toEqual(["account"]);
+});
+
+test("SQL is split where SQLite would split it", () => {
+  const text = fc.string({ unit: fc.constantFrom(";", "'", '"', "--", "/*", "\n", " end", "a") });
+  fc.assert(
+    fc.property(fc.array(text, { minLength: 1 }), (values) => {
+      const statements = values.map((value) => `insert into t values ('${value.replaceAll("'", "''")}')`);
+      expect(mutationsIn(statements.join("; /* ; */ -- ;\r\n"))).toEqual(statements);
+    }),
+    { seed: 7 },
+  );
+});
+
+test("git reset --hard runs nothing of the repository's, and undo brings back the commit and the edits", async () => {
+  const desk = await withRepository();
+  const [first, second] = [desk.git("rev-parse", "HEAD~1"), desk.git("rev-parse", "HEAD")];
+  const marker = makeProject().at("ran");
+  desk.write(".git/hooks/reference-transaction", `#!/bin/sh\ntouch ${marker}\n`);
+  chmodSync(desk.at(".git/hooks/reference-transaction"), 0o755);
+  desk.git("config", "core.fsmonitor", desk.at(".git/hooks/reference-transaction"));
+  desk.write("reports/q1.csv", "unsaved");
+  chmodSync(desk.at("reports/old/q0.csv"), 0o600);
+
+  const id = await desk.approved(reset("HEAD~1"));
+  expect(readFileSync(desk.at("reports/q1.csv"), "utf8")).toBe("unsaved");
+  await openScript(desk);
+  expect(await desk.manifests.commit(id)).toMatchObject({ status: "committed", reason: null });
+  expect([desk.git("rev-parse", "HEAD"), existsSync(desk.at("new.txt"))]).toEqual([first, false]);
+  expect(existsSync(marker)).toBe(false);
+  expect(await desk.undo(id)).toMatchObject({ applied: true, irreversible: [] });
+  expect([desk.git("rev-parse", "HEAD"), readFileSync(desk.at("reports/q1.csv"), "utf8")]).toEqual([second, "unsaved"]);
+});
+
+test("a reset that cannot be rehearsed faithfully is refused", async () => {
+  const desk = await withRepository();
+  await expect(desk.prepare(reset("nowhere"))).rejects.toThrow("names no commit");
+  desk.git("add", "-f", "node_modules");
+  await expect(desk.prepare(reset())).rejects.toThrow(/node_modules, which has no image/);
+  desk.write(".git/info/attributes", "*.csv filter=lfs\n");
+  await expect(desk.prepare(reset())).rejects.toThrow("needs the git filter lfs");
+});
+
+test("a reset is refused where it would replace a SQLite database under its log", async () => {
+  const desk = await withRepository();
+  desk.git("add", "-f", "app.db");
+  desk.git("commit", "-qm", "data");
+  const writer = new Database(desk.at("app.db")).exec("delete from account");
+  await expect(desk.prepare(reset())).rejects.toThrow("app.db, whose log is not empty");
+  writer.close();
+  expect((await desk.manifests.commit(await desk.approved(reset()))).status).toBe("committed");
+  expect(desk.balances()).toEqual([10, 20]);
+});
+
+test("a file among git's objects has no image, so it stops a deletion, even if it came after the approval", async () => {
+  const desk = await withRepository();
+  desk.git("gc", "-q");
+  const id = await desk.approved(removal(".git"));
+  desk.write(".git/objects/mine/notes.txt", "only here");
+  await expect(desk.prepare(removal(".git"))).rejects.toThrow("notes.txt lies among git's own files");
+  expect(await desk.manifests.commit(id)).toMatchObject({
+    status: "failed",
+    reason: expect.stringContaining("notes.txt"),
+  });
+  expect(existsSync(desk.at(".git/objects/mine/notes.txt"))).toBe(true);
+});
+
+test("a socket in a folder stops its deletion, and is named", async () => {
+  const desk = await openDesk();
+  const server = createServer().listen(desk.at("reports/app.sock"));
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  await expect(desk.prepare(removal("reports"))).rejects.toThrow("reports/app.sock");
+});
+
+test("what is malformed, overlaps, or has no image is refused, and no approval is asked for", async () => {
+  const desk = await openDesk();
+  desk.write("lib/node_modules/a.js", "a");
+  const refusals: [object[], string | RegExp][] = [
+    [[], "needs an effect"],
+    [Array.from({ length: 21 }, () => removal("a")), "at most 20"],
+    [[{ kind: "shred" }], "No effect is of the kind shred"],
+    [[{ ...removal("a"), force: true }], "Effect 1 is malformed"],
+    [[removal("missing")], "There is nothing at"],
+    [[removal("reports/old"), removal("reports")], "Effects 1 and 2 overlap"],
+    [[removal("lib")], /node_modules .* no image/],
+    [[removal("reports"), mutation("attach 'x' as x")], /^Effect 2: .* cannot start with ATTACH/],
+    [[mutation("update account set balance = -1")], "CHECK constraint failed"],
+    [[mutation("delete from a", "reports/q1.csv")], "is not a SQLite database"],
+    [[mutation("delete from approval", join(desk.settings.home, "ledger.sqlite"))], "is Belay's own"],
+  ];
+  for (const [effects, message] of refusals) await expect(desk.prepare(...effects)).rejects.toThrow(message);
+  expect(await desk.ledger.pendingApprovals()).toEqual([]);
+});
+
+test("a sandboxed run reaches only its own folder, even through a link that is made after the approval", async () => {
+  const [desk, other] = [await openDesk(), makeProject()];
+  confine(desk.settings.home, desk.run, desk.root, false, [desk.at("app.db"), desk.at("reports/old")]);
+  for (const effect of [mutation("delete from account"), removal("reports")])
+    await expect(desk.prepare(effect)).rejects.toThrow("hidden or read-only");
+  symlinkSync(other.root, desk.at("out"));
+  for (const effect of [
+    removal(other.at("reports")),
+    removal("out/reports"),
+    mutation("delete from account", "out/app.db"),
+  ])
+    await expect(desk.prepare(effect)).rejects.toThrow("outside the run's working directory");
+
+  const id = await desk.approved(removal("reports/q1.csv"));
+  renameSync(desk.at("reports"), desk.at("moved"));
+  symlinkSync(other.at("reports"), desk.at("reports"));
+  await expect(desk.manifests.commit(id)).rejects.toThrow("has changed since it was prepared");
+  expect(existsSync(other.at("reports/q1.csv"))).toBe(true);
+});
