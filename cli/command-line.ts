@@ -2,9 +2,8 @@ import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { Failure, messageOf } from "../base/errors.ts";
 import { printable } from "../base/text.ts";
-import { addExamples } from "./examples.ts";
 import { printJson } from "./output.ts";
-import { program } from "./program.ts";
+import { loadCommands, program } from "./program.ts";
 
 // On a large machine V8 lets the heap grow fourfold between collections, and a long run's records are all garbage.
 setFlagsFromString("--heap-growing-percent=30");
@@ -14,9 +13,8 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
 });
 
-addExamples(program);
-
 try {
+  await loadCommands(process.argv.slice(2));
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {

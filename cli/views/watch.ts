@@ -1,12 +1,23 @@
 import { printable, tally } from "../../base/text.ts";
-import type { ActionLine, RunBranch } from "../../control/console/activity.ts";
-import type { Picture } from "../commands/runs/watch.ts";
+import { type ActionLine, actionPage, type RunBranch, runPage, standing } from "../../control/console/activity.ts";
+import { approvalPage } from "../../control/console/decisions.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { graded, paint, table } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { rating } from "./action.ts";
 import { shorten } from "./rows.ts";
 
 const MOST_APPROVALS = 3;
+const MOST_ACTIONS = 40;
+
+export type Picture = Awaited<ReturnType<typeof pictureOf>>;
+
+export const pictureOf = async (ledger: Ledger) => ({
+  ...(await standing(ledger)),
+  runs: (await runPage(ledger)).items,
+  approvals: (await approvalPage(ledger)).items.map(({ id, run, next }) => ({ id, run, next })),
+  actions: (await actionPage(ledger, ledger.consoleQueries.actions, { limit: MOST_ACTIONS })).items,
+});
 
 function alarms({ fence, freeze, countdowns, totals }: Picture, belay: string): string[] {
   return [

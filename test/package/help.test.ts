@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import { expect, test } from "vitest";
-import { addExamples } from "../../cli/examples.ts";
-import { program } from "../../cli/program.ts";
+import { loadCommands, program } from "../../cli/program.ts";
 import manifest from "../../package.json" with { type: "json" };
 
 const visible = (command: Command) =>
@@ -9,7 +8,7 @@ const visible = (command: Command) =>
 const withDescendants = (command: Command): Command[] => [command, ...visible(command).flatMap(withDescendants)];
 
 test("every command's help ends with examples that its parser takes, and --version is the package's", async () => {
-  addExamples(program);
+  await loadCommands(["--help"]);
   let [output, ran] = ["", 0];
   const commands = withDescendants(program);
   for (const command of commands) {

@@ -7,6 +7,7 @@ const ROOT = fileURLToPath(new URL("../../", import.meta.url));
 const SIGNER = "authority/signer.ts";
 const SIGNING_COMMANDS = [
   "approvals/approve",
+  "approvals/keygen",
   "approvals/keys",
   "approvals/thaw",
   "capabilities/grant",
@@ -21,9 +22,9 @@ const sources: string[] = JSON.parse(read("tsconfig.json"))
   )
   .filter((file) => file.endsWith(".ts"));
 
-/** Static, dynamic and type imports alike, less the commands that `lazily` loads only when a person runs them. */
+/** Static, dynamic and type imports alike, less the commands that cli/program.ts loads by name. */
 function importsOf(file) {
-  const text = read(file).replaceAll(/lazily\(\s*\(\) => import\("[^"]+"\)/g, "");
+  const text = read(file).replaceAll(/\(\) => import\("\.\/commands\/[^"]+"\)/g, "");
   return [...text.matchAll(/"(\.\.?\/[^"]+\.ts)"/g)].map(([, path]) =>
     relative(ROOT, join(ROOT, dirname(file), path ?? "")),
   );
@@ -49,7 +50,7 @@ test("neither the hook, nor the gate that it asks, nor the sandbox can reach the
 });
 
 test("no tool that an agent is given can reach the signer", () => {
-  const reached = reachedFrom("cli/commands/setup/mcp-serve.ts", "control/agent-tools.ts");
+  const reached = reachedFrom("cli/commands/hosts/mcp.ts", "control/agent-tools.ts");
   expect(reached).toEqual(expect.arrayContaining(["cli/agent-tools/local.ts", "gateway/manifests/manifests.ts"]));
   expect(reached).not.toContain(SIGNER);
   const signing = /signApproval|addSignature|saveGrant|endFreeze/;

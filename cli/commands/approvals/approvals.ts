@@ -1,12 +1,13 @@
-import { denyApproval, signersOf } from "../../../authority/approvals.ts";
+import { signersOf } from "../../../authority/approvals.ts";
 import { openRequests } from "../../../authority/grant-requests.ts";
-import { report } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { report } from "../../output.ts";
 import { approvalSummary, type SignedApproval } from "../../views/approval.ts";
 import { requestLines } from "../../views/grant-requests.ts";
 import { Workspace } from "../../workspace.ts";
 
-export async function approvals(options: GlobalOptions & { all?: boolean }): Promise<void> {
+async function approvals(options: GlobalOptions & { all?: boolean }): Promise<void> {
   await using workspace = new Workspace(options);
   const ledger = await workspace.ledger();
   const listed: SignedApproval[] = [];
@@ -23,8 +24,8 @@ export async function approvals(options: GlobalOptions & { all?: boolean }): Pro
   ]);
 }
 
-export async function deny(options: GlobalOptions, id: string): Promise<void> {
-  await using workspace = new Workspace(options);
-  await denyApproval(await workspace.ledger(), id);
-  report(options, { id, status: "denied" }, () => [`Denied ${id}.`]);
-}
+export const command = new BelayCommand("approvals")
+  .description("list the actions that are held for approval")
+  .option("--all", "also those that are approved, and wait for the agent's retry")
+  .examples("approvals", "approvals --all")
+  .runs(approvals);

@@ -1,9 +1,12 @@
+import { InvalidArgumentError } from "commander";
 import { pendingApproval, signApproval, signersOf } from "../../../authority/approvals.ts";
 import { openSigner } from "../../../authority/signer.ts";
 import { Refused, UsageError } from "../../../base/errors.ts";
+import { parseDuration } from "../../../base/quantities.ts";
 import { counted } from "../../../base/text.ts";
-import { print, report } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { print, report } from "../../output.ts";
 import { ask, canAsk } from "../../prompt.ts";
 import { formatTime } from "../../time.ts";
 import { approvalScreen, PREFIX_LENGTH } from "../../views/approval.ts";
@@ -20,7 +23,7 @@ async function confirmDigest(digest: string, given: string | undefined): Promise
     throw new Refused(`Those are not the digest's first ${PREFIX_LENGTH} characters. Nothing was signed.`);
 }
 
-export async function approve(options: GlobalOptions & { proof?: string; for?: number }, id: string): Promise<void> {
+async function approve(options: GlobalOptions & { proof?: string; for?: number }, id: string): Promise<void> {
   await using workspace = new Workspace(options);
   const ledger = await workspace.ledger();
   const approval = await pendingApproval(ledger, id);
@@ -44,3 +47,19 @@ export async function approve(options: GlobalOptions & { proof?: string; for?: n
         : `Approved. ${next}, once, until ${formatTime(expiresAt)}.`,
   ]);
 }
+
+const LONGEST_LIFETIME_MS = 86_400_000;
+
+function parseLifetime(text: string): number {
+  const milliseconds = parseDuration(text);
+  if (milliseconds && milliseconds <= LONGEST_LIFETIME_MS) return milliseconds;
+  throw new InvalidArgumentError("Give a duration of up to a day, such as 90s, 5m or 1h.");
+}
+
+export const command = new BelayCommand("approve")
+  .arguments("<id>")
+  .description("show a held action, and sign for it; this executes nothing")
+  .option("--proof <prefix>", "the first 12 characters of its digest, instead of being asked")
+  .option("--for <duration>", "how long the signature is good (default: 5m)", parseLifetime)
+  .examples("approve APPROVAL", "approve APPROVAL --proof 3f9a1c0b7e42 --for 30m")
+  .runs(approve);

@@ -1,41 +1,16 @@
 import { existsSync, renameSync } from "node:fs";
-import { enrol, enrolledKeys, hasApprovers, removeKey, requireApprover } from "../../../authority/approvers.ts";
-import { askNewPassphrase } from "../../../authority/passphrase.ts";
+import { enrol, enrolledKeys, removeKey, requireApprover } from "../../../authority/approvers.ts";
 import { keyIdOf } from "../../../authority/public-key.ts";
 import { createKey, keyFileOf, openSigner, publicKeyIn } from "../../../authority/signer.ts";
-import { Refused } from "../../../base/errors.ts";
 import { printable } from "../../../base/text.ts";
-import { report, table } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { report, table } from "../../output.ts";
 import { formatTime } from "../../time.ts";
 import { Workspace } from "../../workspace.ts";
+import { type KeyOptions, newPassphrase, ownName } from "./keygen.ts";
 
-type KeyOptions = GlobalOptions & { name?: string; passphrase?: boolean };
-
-const ownName = ({ name }: KeyOptions): string => name ?? process.env.USER ?? process.env.USERNAME ?? "";
-
-const newPassphrase = async (options: KeyOptions) => (options.passphrase ? askNewPassphrase() : undefined);
-
-export async function keygen(options: KeyOptions): Promise<void> {
-  await using workspace = new Workspace(options);
-  const ledger = await workspace.ledger();
-  const file = keyFileOf({ config: options.config });
-  if (existsSync(file))
-    throw new Refused(`${file} exists. "belay keys add" enrols it in a new home, and "belay keys rotate" replaces it.`);
-  const signer = createKey(file, await newPassphrase(options));
-  const { keyId, publicKey } = signer;
-  const enrolled = !(await hasApprovers(ledger));
-  if (enrolled) await enrol(ledger, signer, publicKey, ownName(options));
-  report(options, { id: keyId, publicKey, file, enrolled }, () => [
-    `Made key ${keyId} in ${file}.`,
-    enrolled
-      ? `It is the first in ${workspace.settings.home}, so it is enrolled there.`
-      : `To enrol it, an approver runs: belay keys add ${publicKey} --name NAME`,
-    ...(options.passphrase ? [] : ["It has no passphrase: whoever can read that file can approve."]),
-  ]);
-}
-
-export async function list(options: GlobalOptions): Promise<void> {
+async function list(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const keys = [...(await enrolledKeys(await workspace.ledger())).values()].map(({ keyId: id, ...key }) => ({
     id,
@@ -54,7 +29,7 @@ export async function list(options: GlobalOptions): Promise<void> {
   );
 }
 
-export async function add(options: KeyOptions, key?: string): Promise<void> {
+async function add(options: KeyOptions, key?: string): Promise<void> {
   await using workspace = new Workspace(options);
   const given = key !== undefined && existsSync(key) ? publicKeyIn(key) : key;
   const signer = await openSigner({ config: options.config });
@@ -63,14 +38,14 @@ export async function add(options: KeyOptions, key?: string): Promise<void> {
   report(options, { id: keyIdOf(publicKey), publicKey }, () => [`Enrolled ${keyIdOf(publicKey)}.`]);
 }
 
-export async function remove(options: GlobalOptions, id: string): Promise<void> {
+async function remove(options: GlobalOptions, id: string): Promise<void> {
   await using workspace = new Workspace(options);
   await removeKey(await workspace.ledger(), await openSigner({ config: options.config }), id);
   report(options, { id }, () => [`Removed ${id}. What it signed no longer releases anything.`]);
 }
 
 /** At every point one of the files on disk holds an enrolled key. The old one is kept, for other homes that know it. */
-export async function rotate(options: KeyOptions): Promise<void> {
+async function rotate(options: KeyOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const ledger = await workspace.ledger();
   const old = await openSigner({ config: options.config });
@@ -87,3 +62,23 @@ export async function rotate(options: KeyOptions): Promise<void> {
     `The old key is now ${retired}. Delete it unless another home has it enrolled.`,
   ]);
 }
+
+export const command = new BelayCommand("keys").description("list, enrol, remove or rotate approvers' keys");
+command.command("list").description("list the enrolled keys").examples("keys list").runs(list);
+command
+  .command("add [key]")
+  .description("sign for another's public key, given as text or by its key file; without one, enrol your own first")
+  .option("--name <name>", "whose it is")
+  .examples("keys add PUBLIC_KEY --name bruno")
+  .runs(add);
+command
+  .command("remove <id>")
+  .description("remove a key, which also ends what it has signed")
+  .examples("keys remove KEY")
+  .runs(remove);
+command
+  .command("rotate")
+  .description("replace your key with a new one")
+  .option("--no-passphrase", "store the new key unencrypted")
+  .examples("keys rotate")
+  .runs(rotate);

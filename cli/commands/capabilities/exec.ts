@@ -1,27 +1,22 @@
 import { once } from "node:events";
 import { Failure } from "../../../base/errors.ts";
 import { Variables } from "../../../base/variables.ts";
-import { ask, converse } from "../../../client/gateway.ts";
-import { printJson, report, warn } from "../../output.ts";
+import { converse } from "../../../client/gateway.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { printJson, warn } from "../../output.ts";
 
 type Message =
   | { waiting: { action: string; delayMs: number } }
   | { stream: "stdout" | "stderr"; data: string }
   | { action: string; exitStatus: number };
 
-/** These commands are the agent's. They open no ledger, so they work where the home is out of reach. */
-const variablesOf = ({ config }: GlobalOptions) => new Variables(process.env, config);
-
-export async function token(options: GlobalOptions, name: string, context: string[]): Promise<void> {
-  const gateway = variablesOf(options).setting("GATEWAY_URL")?.value;
-  const issued = await ask<{ token: string }>("token", { name, context }, gateway);
-  report(options, issued, () => [issued.token]);
-}
-
-/** Gives the command's exit status. Under --json its output goes to standard error, and ours stays parseable. */
-export async function exec(options: GlobalOptions, name: string, command: string[]): Promise<number> {
-  const variables = variablesOf(options);
+/**
+ * The agent's command. It opens no ledger, so it works where the home is out of reach.
+ * Gives the exit status of what it ran, whose output goes to standard error under --json, so that ours stays parseable.
+ */
+async function exec(options: GlobalOptions, name: string, command: string[]): Promise<number> {
+  const variables = new Variables(process.env, options.config);
   const request = { name, command, cwd: process.cwd(), token: variables.setting("CAPABILITY_TOKEN")?.value };
   for await (const message of converse<Message>("exec", request, variables.setting("GATEWAY_URL")?.value)) {
     if ("exitStatus" in message) {
@@ -38,3 +33,10 @@ export async function exec(options: GlobalOptions, name: string, command: string
   }
   throw new Failure("The gateway left before the command ended. It may have run: check before trying again.");
 }
+
+export const command = new BelayCommand("exec")
+  .arguments("<name> <command...>")
+  .description("as a run: have the gateway run a command under a capability, with its secret")
+  .usage("<name> -- <command...>")
+  .examples("exec git.push.protected -- git push origin main")
+  .runs(exec);

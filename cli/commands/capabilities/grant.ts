@@ -9,11 +9,12 @@ import type { Grant } from "../../../ledger/approvals/grants.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
 import { unknownRun } from "../../../ledger/runs/runs.ts";
 import { isTablePattern } from "../../../policy/table-pattern.ts";
-import { report } from "../../output.ts";
+import { refuseIfFenced } from "../../../recovery/fence/guard.ts";
+import { BelayCommand, collect } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { report } from "../../output.ts";
 import { grantTable } from "../../views/grants.ts";
 import { Workspace } from "../../workspace.ts";
-import { refuseIfFenced } from "../../../recovery/fence/guard.ts";
 
 interface GrantOptions extends GlobalOptions {
   run?: string;
@@ -43,7 +44,7 @@ async function assertLive(ledger: Ledger, id: string): Promise<void> {
   if (run.revokedAt) throw new UsageError(`Run ${id} is revoked, so it could not use a grant.`);
 }
 
-export async function grant(options: GrantOptions, name: string): Promise<void> {
+async function grant(options: GrantOptions, name: string): Promise<void> {
   await using workspace = new Workspace(options);
   const names = [SQL_MIGRATE, ...loadCatalog(workspace.settings.capabilitiesFile).keys()];
   if (!names.includes(name))
@@ -63,3 +64,14 @@ export async function grant(options: GrantOptions, name: string): Promise<void> 
   await ledger.saveGrant(granted, signed, signer.keyId);
   report(options, granted, () => grantTable([{ ...granted, used: 0 }]));
 }
+
+export const command = new BelayCommand("grant")
+  .arguments("<name>")
+  .description("sign a standing grant of a capability")
+  .option("--run <id>", "the run that gets it")
+  .option("--role <role>", "every run that was started with this role")
+  .option("--scope <glob>", "what it may be used on; can be repeated", collect)
+  .option("--uses <count>", "how often each run may use it")
+  .option("--for <duration>", "how long it lasts", "5m")
+  .examples("grant git.push.protected --run RUN --scope origin:main --uses 1 --for 10m")
+  .runs(grant);

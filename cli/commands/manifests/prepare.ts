@@ -1,9 +1,11 @@
+import { InvalidArgumentError } from "commander";
 import { UsageError } from "../../../base/errors.ts";
 import { enclosingRepository } from "../../../capture/files/git/layout.ts";
+import { BelayCommand, collect } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { readManifest } from "../../manifest-file.ts";
 import { openDesk } from "../../manifests.ts";
 import { report } from "../../output.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { manifestLines } from "../../views/manifest.ts";
 
 interface Options extends GlobalOptions {
@@ -36,7 +38,7 @@ function flaggedEffects({ sql, sqlite, gitReset, dropDatabase, ...options }: Opt
   return groups[0] ?? [];
 }
 
-export async function prepare(options: Options, file?: string): Promise<void> {
+async function prepare(options: Options, file?: string): Promise<void> {
   const effects = flaggedEffects(options);
   if (effects.length > 0 === (file !== undefined))
     throw new UsageError(
@@ -47,3 +49,21 @@ export async function prepare(options: Options, file?: string): Promise<void> {
   const prepared = await desk.prepare(manifest, options.run);
   report(options, prepared, () => manifestLines(prepared, desk));
 }
+
+function once(value: string, earlier?: string): string {
+  if (earlier === undefined) return value;
+  throw new InvalidArgumentError("It is given twice. List several effects in a manifest file.");
+}
+
+export const command = new BelayCommand("prepare")
+  .arguments("[file]")
+  .description("prove a destructive effect, or a JSON manifest of several, without executing it")
+  .option("--delete <path>", "delete a file or a folder; can be repeated", collect)
+  .option("--sql <sql>", "run this in the protected database, or in the one that --sqlite names", once)
+  .option("--sqlite <file>", "the SQLite database for --sql", once)
+  .option("--git-reset <commit>", "git reset --hard, in the working tree that holds this folder", once)
+  .option("--delete-object <url>", "delete s3://BUCKET/KEY; can be repeated", collect)
+  .option("--drop-database <name>", "drop a database, after a dump and a restore drill", once)
+  .option("--run <id>", "as an operator: the run to record it in, instead of a new one")
+  .examples('prepare --sql "drop table old_orders"', "prepare --delete uploads/2019", "prepare cleanup.json")
+  .runs(prepare);

@@ -5,9 +5,10 @@ import { unpack } from "../../../recovery/backup/archive.ts";
 import { planReconciliation, type Scene } from "../../../recovery/fence/plan.ts";
 import { reconcile as carryOut, signPlan } from "../../../recovery/fence/reconcile.ts";
 import { statusOf, survey } from "../../../recovery/fence/survey.ts";
+import { BelayCommand, collect } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { compareStores, keepersIn } from "../../keepers.ts";
 import { print, report } from "../../output.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { ask, canAsk } from "../../prompt.ts";
 import { PREFIX_LENGTH } from "../../views/approval.ts";
 import { planLines, statusLines } from "../../views/fence.ts";
@@ -25,7 +26,7 @@ async function sceneOf(workspace: Workspace): Promise<Scene> {
   return { home: workspace.settings.home, ledger: await workspace.ledger(), keepers: await keepersIn(workspace) };
 }
 
-export async function status(options: GlobalOptions): Promise<void> {
+async function status(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const { ledger, keepers } = await sceneOf(workspace);
   const found = await statusOf(ledger, await survey(ledger, keepers, "read"));
@@ -49,7 +50,7 @@ async function confirmFingerprint(fingerprint: string, given: string | undefined
     throw new Refused(`Those are not ${start}. If they were, the plan has changed since. Nothing was signed.`);
 }
 
-export async function reconcile(options: ReconcileOptions): Promise<number> {
+async function reconcile(options: ReconcileOptions): Promise<number> {
   const { defer = [], quarantine = [], rebuild = [] } = options;
   const outcomes = [...outcomesOf("applied", options.applied), ...outcomesOf("not-applied", options.notApplied)];
   await using workspace = new Workspace(options);
@@ -74,3 +75,25 @@ export async function reconcile(options: ReconcileOptions): Promise<number> {
   ]);
   return 0;
 }
+
+export const command = new BelayCommand("fence").description(
+  "see or clear the fence that stops writes after a restore",
+);
+command
+  .command("status")
+  .description("say whether there is a fence, and what is unsettled; this only reads")
+  .examples("fence status")
+  .runs(status);
+command
+  .command("reconcile")
+  .description("show the plan that clears the fence, then sign it and carry it out")
+  .option("--applied <id=evidence>", "a possibly-sent action took effect; can be repeated", collect)
+  .option("--not-applied <id=evidence>", "it did not; can be repeated", collect)
+  .option("--defer <id>", "leave it paused until a later reconcile; can be repeated", collect)
+  .option("--quarantine <store>", "go on without what that store has lost; can be repeated", collect)
+  .option("--rebuild <store>", "fill files, dumps or identity from --archive; can be repeated", collect)
+  .option("--archive <file>", "a backup of this installation")
+  .option("--dry-run", "show the plan and its fingerprint, and sign nothing")
+  .option("--proof <prefix>", "the first 12 characters of the fingerprint, instead of being asked")
+  .examples("fence reconcile --dry-run", 'fence reconcile --applied "ACTION=the object is in the bucket"')
+  .runs(reconcile);

@@ -4,12 +4,13 @@ import { join } from "node:path";
 import { Refused, UsageError } from "../../../base/errors.ts";
 import { otherGateway, writeGatewayRecord } from "../../../base/home.ts";
 import { printable } from "../../../base/text.ts";
+import type { Verification } from "../../../ledger/chain/verify.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
 import { moveLedger } from "../../../ledger/storage/move.ts";
 import { holdsLedger } from "../../../ledger/storage/postgres/open.ts";
-import type { Verification } from "../../../ledger/chain/verify.ts";
-import { indent, report } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { indent, report } from "../../output.ts";
 import { assertLedgerOutOfReach } from "../../protect/ledger.ts";
 import { Workspace } from "../../workspace.ts";
 
@@ -33,7 +34,7 @@ function verificationLines({ intact, entries, head, problems, problemCount }: Ve
 }
 
 /** Does not drain the database first, which could write over what was tampered with. */
-export async function verify(options: GlobalOptions & { head?: string }): Promise<number> {
+async function verify(options: GlobalOptions & { head?: string }): Promise<number> {
   const head = options.head?.trim().toLowerCase();
   if (head !== undefined && !/^[0-9a-f]{64}$/.test(head))
     throw new UsageError('--head takes the 64 characters that an earlier "belay ledger verify" printed.');
@@ -52,7 +53,7 @@ function parsed(evidence: string): unknown {
   }
 }
 
-export async function exportEntries(options: GlobalOptions): Promise<void> {
+async function exportEntries(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   await existingLedger(workspace);
   const hasBackend = workspace.usesSample || workspace.settings.backendUrl !== undefined;
@@ -68,7 +69,7 @@ export async function exportEntries(options: GlobalOptions): Promise<void> {
   }
 }
 
-export async function anchor(options: GlobalOptions): Promise<void> {
+async function anchor(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const ledger = await existingLedger(workspace);
   // Moving the anchor takes no signature, so it must not lift the fence that the anchor raised.
@@ -77,7 +78,7 @@ export async function anchor(options: GlobalOptions): Promise<void> {
   report(options, { anchored: true }, () => ["Anchored the ledger at its present end. An entry records that."]);
 }
 
-export async function migrate(options: GlobalOptions): Promise<number> {
+async function migrate(options: GlobalOptions): Promise<number> {
   await using workspace = new Workspace(options);
   const { settings, record, usesSample } = workspace;
   const { home, ledgerUrl } = settings;
@@ -99,3 +100,26 @@ export async function migrate(options: GlobalOptions): Promise<number> {
   ]);
   return verification.intact ? 0 : 3;
 }
+
+export const command = new BelayCommand("ledger").description("check or export the record of what happened");
+command
+  .command("verify")
+  .description("look for entries and actions that were edited or removed")
+  .option("--head <hash>", "a head that was printed earlier, which the chain must still hold")
+  .examples("ledger verify", "ledger verify --head HASH")
+  .runs(verify);
+command
+  .command("export")
+  .description("write every entry as JSON Lines")
+  .examples("ledger export > ledger.jsonl")
+  .runs(exportEntries);
+command
+  .command("anchor")
+  .description("accept the ledger's present end, after a restore or the loss of its anchor")
+  .examples("ledger anchor")
+  .runs(anchor);
+command
+  .command("migrate")
+  .description("move this home's ledger from SQLite to the Postgres database in BELAY_LEDGER_URL")
+  .examples("ledger migrate --config shared.env")
+  .runs(migrate);

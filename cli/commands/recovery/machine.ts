@@ -1,3 +1,4 @@
+import { Option } from "commander";
 import { Refused } from "../../../base/errors.ts";
 import { createLogger } from "../../../base/log.ts";
 import { printable } from "../../../base/text.ts";
@@ -5,14 +6,15 @@ import { Controller, operationOf, pinnedMachine, type Sending } from "../../../r
 import { InvalidMachine, readMachine } from "../../../recovery/machines/read.ts";
 import { Registry } from "../../../recovery/machines/registry.ts";
 import { operationView } from "../../../recovery/machines/view.ts";
+import { BelayCommand } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { compareStores } from "../../keepers.ts";
 import { print, printJson, report } from "../../output.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { operationLines, operationTable, validLines } from "../../views/machine.ts";
 import { Workspace } from "../../workspace.ts";
 
 /** Without a registry of the administrator's, a name that Belay lacks is no fault of the file's, and is only pointed out. */
-export async function validate(options: GlobalOptions, path: string): Promise<number> {
+async function validate(options: GlobalOptions, path: string): Promise<number> {
   await using workspace = new Workspace(options);
   const { machinesFile } = workspace.settings;
   const registry = new Registry(machinesFile);
@@ -45,14 +47,14 @@ async function show(options: GlobalOptions, workspace: Workspace, id: string): P
   report(options, view, () => operationLines(view, (words) => workspace.commandLine(words)));
 }
 
-export async function status(options: GlobalOptions, id?: string): Promise<void> {
+async function status(options: GlobalOptions, id?: string): Promise<void> {
   await using workspace = new Workspace(options);
   if (id !== undefined) return await show(options, workspace, id);
   const views = (await (await workspace.ledger()).machines.current()).map((operation) => operationView(operation));
   report(options, views, () => operationTable(views));
 }
 
-export async function send(
+async function send(
   options: GlobalOptions & { outcome?: Sending["outcome"]; eventId?: string },
   id: string,
   event: string,
@@ -71,3 +73,27 @@ export async function send(
   if (step && !step.to && !options.outcome) throw new Refused(`${event} changed nothing: ${step.notes.join("; ")}.`);
   await show(options, workspace, id);
 }
+
+export const command = new BelayCommand("machine").description("recovery machines, for outcomes that nobody knows");
+command
+  .command("validate <path>")
+  .description("check a RECOVERY.yaml; with BELAY_MACHINES_FILE set, against that registry too")
+  .examples("machine validate refund/RECOVERY.yaml")
+  .runs(validate);
+command
+  .command("status [id]")
+  .description("show the recovery of an action, or list the current ones")
+  .examples("machine status", "machine status ACTION")
+  .runs(status);
+command
+  .command("send <id> <event>")
+  .description("send an event to an action's machine")
+  .addOption(
+    new Option("--outcome <outcome>", "with HUMAN_RESOLUTION_RECORDED: what you found").choices([
+      "applied",
+      "not-applied",
+    ]),
+  )
+  .option("--event-id <id>", "a second event with this id does nothing")
+  .examples("machine send ACTION HUMAN_RESOLUTION_RECORDED --outcome not-applied")
+  .runs(send);

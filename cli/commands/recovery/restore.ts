@@ -3,13 +3,14 @@ import { otherGateway } from "../../../base/home.ts";
 import { printable } from "../../../base/text.ts";
 import { unpack } from "../../../recovery/backup/archive.ts";
 import { restore as putBack } from "../../../recovery/backup/restore.ts";
-import { report } from "../../output.ts";
+import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { report } from "../../output.ts";
 import { confirm, requireTerminal } from "../../prompt.ts";
 import { formatTime } from "../../time.ts";
 import { Workspace } from "../../workspace.ts";
 
-export async function restore(options: GlobalOptions & { yes?: boolean }, file: string): Promise<void> {
+async function restore(options: GlobalOptions & { yes?: boolean }, file: string): Promise<void> {
   if (!options.yes) requireTerminal("restore");
   await using workspace = new Workspace(options);
   const { home, ledgerUrl } = workspace.settings;
@@ -26,3 +27,10 @@ export async function restore(options: GlobalOptions & { yes?: boolean }, file: 
     'Writes are refused until "belay fence reconcile" clears the fence. "belay fence status" says what is unsettled.',
   ]);
 }
+
+export const command = new BelayCommand("restore")
+  .arguments("<file>")
+  .description("put an archive's ledger back, and raise the fence")
+  .addOption(yesOption())
+  .examples("restore monday.belay")
+  .runs(restore);

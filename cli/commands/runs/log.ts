@@ -1,8 +1,9 @@
 import type { ActionFilter } from "../../../capture/resource.ts";
 import type { Action } from "../../../ledger/actions/records.ts";
+import { BelayCommand, sinceOption } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { graded, print, printJsonList } from "../../output.ts";
 import { eachAction } from "../../paging.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { formatTime } from "../../time.ts";
 import { gist } from "../../views/action.ts";
 import { Workspace } from "../../workspace.ts";
@@ -24,7 +25,7 @@ async function search(workspace: Workspace, { table, key, since }: ActionFilter)
   })();
 }
 
-export async function log(options: GlobalOptions & ActionFilter): Promise<void> {
+async function log(options: GlobalOptions & ActionFilter): Promise<void> {
   await using workspace = new Workspace(options);
   const actions = await search(workspace, options);
   if (options.json) return await printJsonList("", actions, "");
@@ -36,3 +37,11 @@ export async function log(options: GlobalOptions & ActionFilter): Promise<void> 
   }
   if (!found) print(["No action matches."]);
 }
+
+export const command = new BelayCommand("log")
+  .description("find actions by table, row and time")
+  .option("--table <table>", "with or without its schema")
+  .option("--key <key>", "a row's key: 42, or order_id=42,line=1")
+  .addOption(sinceOption("only from this time on"))
+  .examples("log --table orders --since 10m", "log --table orders --key 42")
+  .runs(log);

@@ -1,13 +1,14 @@
 import { parseBackendUrl } from "../../../base/backend.ts";
 import { otherGateway } from "../../../base/home.ts";
 import { counted, shellWord } from "../../../base/text.ts";
+import { BelayCommand } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { SHOP } from "../../local/sample.ts";
 import { report, warn } from "../../output.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { RIVAL_AWS_NAMES, runEnvironment } from "../../run-environment.ts";
 import { Workspace } from "../../workspace.ts";
 
-export async function start(options: GlobalOptions & { name?: string; parent?: string; role?: string }): Promise<void> {
+async function start(options: GlobalOptions & { name?: string; parent?: string; role?: string }): Promise<void> {
   await using workspace = new Workspace(options);
   const { settings, record, usesSample } = workspace;
   if (!workspace.hasDatabase && !workspace.hasStore) throw workspace.noBackend();
@@ -35,7 +36,7 @@ export async function start(options: GlobalOptions & { name?: string; parent?: s
 const whom = (id: string, runs: string[]) =>
   runs.length > 1 ? `${id} and ${counted(runs.length - 1, "run")} under it` : id;
 
-export async function stop(options: GlobalOptions, id: string): Promise<void> {
+async function stop(options: GlobalOptions, id: string): Promise<void> {
   await using workspace = new Workspace(options);
   const runs = await (await workspace.ledger()).stopRun(id);
   report(options, { id, runs }, () => [
@@ -43,8 +44,28 @@ export async function stop(options: GlobalOptions, id: string): Promise<void> {
   ]);
 }
 
-export async function revoke(options: GlobalOptions, id: string): Promise<void> {
+async function revoke(options: GlobalOptions, id: string): Promise<void> {
   await using workspace = new Workspace(options);
   const runs = await (await workspace.ledger()).revokeRun(id);
   report(options, { id, runs }, () => [`Revoked ${whom(id, runs)}. The work stays, and can still be undone.`]);
 }
+
+export const command = new BelayCommand("run").description("start, stop or revoke a run");
+command
+  .command("start")
+  .description("print the variables that connect an agent as a new run")
+  .option("--name <name>", "a name to know it by")
+  .option("--role <role>", "gives it the grants that are made out to this role")
+  .option("--parent <id>", "the run of the agent that started this one")
+  .examples("run start --name nightly-cleanup", "run start --parent RUN --json")
+  .runs(start);
+command
+  .command("stop <id>")
+  .description("close the connections of a run and its descendants")
+  .examples("run stop RUN")
+  .runs(stop);
+command
+  .command("revoke <id>")
+  .description("withdraw the credentials of a run and its descendants")
+  .examples("run revoke RUN")
+  .runs(revoke);

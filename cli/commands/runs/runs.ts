@@ -2,8 +2,9 @@ import { messageOf } from "../../../base/errors.ts";
 import { printable } from "../../../base/text.ts";
 import { type OpenTransactions, openTransactions } from "../../../capture/postgres/sessions/open-transactions.ts";
 import type { RunSummary } from "../../../ledger/runs/summaries.ts";
-import { graded, report, table, warn } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { graded, report, table, warn } from "../../output.ts";
 import { formatTime } from "../../time.ts";
 import { rating } from "../../views/action.ts";
 import { idleFinding, preparedFinding } from "../../views/open-transactions.ts";
@@ -32,7 +33,7 @@ async function leftOpen(workspace: Workspace): Promise<OpenTransactions> {
   return { idle: [], prepared: [] };
 }
 
-export async function runs(options: GlobalOptions): Promise<void> {
+async function runs(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const all = await (await workspace.freshLedger()).runs();
   const { idle, prepared } = await leftOpen(workspace);
@@ -46,3 +47,5 @@ export async function runs(options: GlobalOptions): Promise<void> {
     ...(notes.length > 0 ? ["", ...notes] : []),
   ]);
 }
+
+export const command = new BelayCommand("runs").description("list the runs").examples("runs", "runs --json").runs(runs);

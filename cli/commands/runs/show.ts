@@ -5,14 +5,15 @@ import type { RowChange } from "../../../capture/undo-plan.ts";
 import type { Action } from "../../../ledger/actions/records.ts";
 import type { RunSummary } from "../../../ledger/runs/summaries.ts";
 import { isManifestId } from "../../../recovery/manifests.ts";
+import { BelayCommand } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { graded, indent, paint, print, printJsonList, report } from "../../output.ts";
 import { eachAction } from "../../paging.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { formatTime } from "../../time.ts";
 import { actionLines, rating } from "../../views/action.ts";
 import { changeLine } from "../../views/rows.ts";
 import { Workspace } from "../../workspace.ts";
-import { manifests } from "../manifests/commit.ts";
+import { manifests } from "../manifests/manifests.ts";
 
 const MOST_ROWS = 1000;
 const USUAL_STATUSES = new Set(["committed", "undone", "held", "blocked"]);
@@ -47,7 +48,7 @@ function runLines(run: RunSummary & { expiresAt: string | null }): string[] {
   ];
 }
 
-export async function show(options: GlobalOptions & { rows?: boolean }, id: string): Promise<void> {
+async function show(options: GlobalOptions & { rows?: boolean }, id: string): Promise<void> {
   if (isManifestId(id)) return manifests(options, id);
   await using workspace = new Workspace(options);
   const ledger = await workspace.freshLedger();
@@ -71,3 +72,10 @@ export async function show(options: GlobalOptions & { rows?: boolean }, id: stri
   print(runLines(run));
   for await (const action of actions()) print(["", ...shownLines(action)]);
 }
+
+export const command = new BelayCommand("show")
+  .arguments("<id>")
+  .description("show a run or one action, with its proof")
+  .option("--rows", "also show the rows that changed")
+  .examples("show RUN", "show ACTION --rows")
+  .runs(show);

@@ -1,26 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { printable } from "../../../base/text.ts";
-import { actionPage, runPage, standing } from "../../../control/console/activity.ts";
-import { approvalPage } from "../../../control/console/decisions.ts";
-import type { Ledger } from "../../../ledger/ledger.ts";
-import { print, report } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { watchLines } from "../../views/watch.ts";
+import { print, report } from "../../output.ts";
+import { type Picture, pictureOf, watchLines } from "../../views/watch.ts";
 import { Workspace } from "../../workspace.ts";
 
 const REFRESH_MS = 1000;
-const MOST_ACTIONS = 40;
 /** The alternate screen, with no cursor and no wrapping: the terminal cuts long lines, as it alone knows their width. */
 const [ENTER, LEAVE] = ["\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"];
-
-export type Picture = Awaited<ReturnType<typeof pictureOf>>;
-
-const pictureOf = async (ledger: Ledger) => ({
-  ...(await standing(ledger)),
-  runs: (await runPage(ledger)).items,
-  approvals: (await approvalPage(ledger)).items.map(({ id, run, next }) => ({ id, run, next })),
-  actions: (await actionPage(ledger, ledger.consoleQueries.actions, { limit: MOST_ACTIONS })).items,
-});
 
 /** From then on a gateway keeps the ledger current, so the database is not kept open. */
 async function catchUp(options: GlobalOptions): Promise<void> {
@@ -29,7 +17,7 @@ async function catchUp(options: GlobalOptions): Promise<void> {
   await workspace.freshLedger();
 }
 
-export async function watch(options: GlobalOptions & { once?: boolean }): Promise<void> {
+async function watch(options: GlobalOptions & { once?: boolean }): Promise<void> {
   await using workspace = new Workspace(options);
   await catchUp(options);
   const ledger = await workspace.ledger();
@@ -57,3 +45,9 @@ export async function watch(options: GlobalOptions & { once?: boolean }): Promis
     await sleep(REFRESH_MS, undefined, { signal: stop.signal }).catch(() => {});
   }
 }
+
+export const command = new BelayCommand("watch")
+  .description("show runs, approvals and actions as they happen")
+  .option("--once", "print the picture once, and end")
+  .examples("watch")
+  .runs(watch);

@@ -1,14 +1,15 @@
 import { Failure } from "../../../base/errors.ts";
-import { homeOf } from "../../../base/settings.ts";
 import { otherGateway, readGatewayRecord } from "../../../base/home.ts";
 import { operatorToken } from "../../../base/operator-token.ts";
+import { homeOf } from "../../../base/settings.ts";
 import { Variables } from "../../../base/variables.ts";
 import { consolePass, PASS_HOURS } from "../../../control/console/access.ts";
-import { paint, report } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { paint, report } from "../../output.ts";
 import { hostAndPort, reachableHost } from "../../run-environment.ts";
 
-export async function link(options: GlobalOptions): Promise<void> {
+async function link(options: GlobalOptions): Promise<void> {
   const variables = new Variables(process.env, options.config);
   const home = homeOf(variables);
   const gateway = otherGateway(home);
@@ -26,3 +27,8 @@ export async function link(options: GlobalOptions): Promise<void> {
     ),
   ]);
 }
+
+export const command = new BelayCommand("console")
+  .description("print a link that opens the running gateway's console")
+  .examples("console")
+  .runs(link);

@@ -1,11 +1,12 @@
 import { Cleanup } from "../../cleanup.ts";
+import { BelayCommand } from "../../command.ts";
 import { startDemoSample } from "../../demo/sample.ts";
 import { Screen } from "../../demo/screen.ts";
 import { play } from "../../demo/story.ts";
-import { commandLine, print, report, warn } from "../../output.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { commandLine, print, report, warn } from "../../output.ts";
 
-export async function demo(options: GlobalOptions & { fast?: boolean }): Promise<number> {
+async function demo(options: GlobalOptions & { fast?: boolean }): Promise<number> {
   const interruption = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => interruption.abort());
   const stream = options.json ? process.stderr : process.stdout;
@@ -23,3 +24,9 @@ export async function demo(options: GlobalOptions & { fast?: boolean }): Promise
     return 1;
   }
 }
+
+export const command = new BelayCommand("demo")
+  .description("watch a careless agent, and its undo, on a sample shop; it takes a minute")
+  .option("--fast", "leave out the pauses, as happens off a terminal")
+  .examples("demo", "demo --fast")
+  .runs(demo);

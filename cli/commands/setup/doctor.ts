@@ -1,3 +1,4 @@
+import { loadCatalog, secretNames } from "../../../authority/capabilities/catalog.ts";
 import { messageOf } from "../../../base/errors.ts";
 import { otherGateway } from "../../../base/home.ts";
 import { unknownSettings } from "../../../base/setting-names.ts";
@@ -11,10 +12,11 @@ import { missingTables } from "../../../policy/missing-tables.ts";
 import { readRules } from "../../../policy/policy.ts";
 import { survey } from "../../../recovery/fence/survey.ts";
 import { pluginReport } from "../../agent-tools/registration.ts";
+import { BelayCommand } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { hookFinding } from "../../hook/install.ts";
 import { keepersIn } from "../../keepers.ts";
 import { columns, paint, report } from "../../output.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { hostAndPort } from "../../run-environment.ts";
 import { idleFinding, preparedFinding } from "../../views/open-transactions.ts";
 import { retentionFinding } from "../../views/retention.ts";
@@ -54,6 +56,15 @@ async function transactionFindings(database: ProtectedDatabase): Promise<Finding
   }
 }
 
+/** As for `protect`, the variable that holds a capability's secret may have any name. */
+function settingFaults({ capabilitiesFile }: Settings, config: string | undefined): string[] {
+  try {
+    return unknownSettings(new Variables(process.env, config), secretNames(loadCatalog(capabilitiesFile)));
+  } catch (error) {
+    return [messageOf(error)];
+  }
+}
+
 const faults = (check: string, messages: string[]): Finding[] =>
   messages.map((message) => ({ check, ok: false, message }));
 
@@ -63,12 +74,12 @@ const findingRows = ({ check, ok, message, mend }: Finding) => [
 ];
 
 /** It fails only when it cannot examine the database. A gap that it finds is a result. */
-export async function doctor(options: GlobalOptions): Promise<number> {
+async function doctor(options: GlobalOptions): Promise<number> {
   await using workspace = new Workspace(options);
   const findings = [gatewayFinding, modeFinding, policyFinding, homeFinding].map((find): Finding =>
     find(workspace.settings),
   );
-  findings.push(...faults("settings", unknownSettings(new Variables(process.env, options.config))));
+  findings.push(...faults("settings", settingFaults(workspace.settings, options.config)));
   const plugins = pluginReport();
   findings.push(hookFinding(plugins.hooked), plugins.finding, ...(await ledgerFindings(workspace)));
   let status = 0;
@@ -96,3 +107,8 @@ export async function doctor(options: GlobalOptions): Promise<number> {
   report(options, findings, () => columns(findings.flatMap(findingRows)));
   return status;
 }
+
+export const command = new BelayCommand("doctor")
+  .description("say what is and is not protected, and how to mend it")
+  .examples("doctor")
+  .runs(doctor);

@@ -2,6 +2,7 @@ import { UsageError } from "../../../base/errors.ts";
 import { createLogger } from "../../../base/log.ts";
 import { printable } from "../../../base/text.ts";
 import { Cleanup } from "../../cleanup.ts";
+import { BelayCommand, collect } from "../../command.ts";
 import { commandLine, print, report } from "../../output.ts";
 import { protectSettings, type ProtectOptions } from "../../protect/settings.ts";
 import { startStack } from "../../protect/stack.ts";
@@ -24,7 +25,7 @@ function stopRequested(): Promise<void> {
   });
 }
 
-export async function protect(options: ProtectOptions & SandboxOptions, command: string[]): Promise<number> {
+async function protect(options: ProtectOptions & SandboxOptions, command: string[]): Promise<number> {
   const wraps = command.length > 0;
   if (options.role && !wraps) throw new UsageError('--role needs a command. For other runs, use "run start --role".');
   const confinement = sandboxSettings(options, wraps);
@@ -64,3 +65,23 @@ export async function protect(options: ProtectOptions & SandboxOptions, command:
   log.info("Shutting down.");
   return 0;
 }
+
+export const command = new BelayCommand("protect")
+  .description("start the gateway; with a command, run that as a new run")
+  .usage("[options] [-- command...]")
+  .argument("[command...]")
+  .option("--backend-ref <variable>", "the name of the variable that holds the backend URL")
+  .option("--role <role>", "the role of the command's run, for grants")
+  .option("--guarantee", "commit only what has been proved undoable")
+  .option("--local", "if no backend is set, start a private Postgres with a sample shop")
+  .option("--sandbox", "confine the command to its working directory and the gateway")
+  .option("--allow-host <host>", "a host that the sandbox may reach; can be repeated", collect)
+  .option("--writable <path>", "a further path that the sandbox may write to; can be repeated", collect)
+  .option("--hide <path>", "a further path that the sandbox must not see; can be repeated", collect)
+  .examples(
+    "protect --local",
+    "protect --backend-ref DATABASE_URL --guarantee -- node agent.js",
+    "protect --sandbox --allow-host api.anthropic.com -- claude",
+    "protect --config staging.env",
+  )
+  .runs(protect);

@@ -1,14 +1,15 @@
 import { counted, printable } from "../../../base/text.ts";
 import { eraseSetAside } from "../../../recovery/backup/set-aside.ts";
 import { forgetRun } from "../../../recovery/retention.ts";
-import { manifestsIn } from "../../manifests.ts";
-import { compareStores } from "../../keepers.ts";
-import { report } from "../../output.ts";
+import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { compareStores } from "../../keepers.ts";
+import { manifestsIn } from "../../manifests.ts";
+import { report } from "../../output.ts";
 import { canAsk, confirm } from "../../prompt.ts";
 import { Workspace } from "../../workspace.ts";
 
-export async function forget(options: GlobalOptions & { yes?: boolean }, id: string): Promise<void> {
+async function forget(options: GlobalOptions & { yes?: boolean }, id: string): Promise<void> {
   await using workspace = new Workspace(options);
   const resources = await workspace.resources();
   await compareStores(workspace);
@@ -22,3 +23,10 @@ export async function forget(options: GlobalOptions & { yes?: boolean }, id: str
     `Erased the images of ${counted(actions, "action")}. ${id} can no longer be undone.`,
   ]);
 }
+
+export const command = new BelayCommand("forget")
+  .arguments("<run>")
+  .description("erase a run's images and statements, after which it cannot be undone")
+  .addOption(yesOption())
+  .examples("forget RUN")
+  .runs(forget);

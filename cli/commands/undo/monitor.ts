@@ -2,11 +2,12 @@ import { createLogger } from "../../../base/log.ts";
 import { printable } from "../../../base/text.ts";
 import { alertOnWorsening } from "../../../recovery/alerts.ts";
 import { checkRuns } from "../../../recovery/monitor.ts";
-import { graded, report, table } from "../../output.ts";
+import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
+import { graded, report, table } from "../../output.ts";
 import { Workspace } from "../../workspace.ts";
 
-export async function monitor(options: GlobalOptions): Promise<void> {
+async function monitor(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
   const checks = await checkRuns(ledger, resources);
@@ -21,3 +22,9 @@ export async function monitor(options: GlobalOptions): Promise<void> {
     return table(["RUN", "STATE", "WAS", "NOW", "WHY"], rows);
   });
 }
+
+export const command = new BelayCommand("monitor")
+  .description("check whether each run can still be undone")
+  .requiredOption("--once", "check once; `protect` keeps checking")
+  .examples("monitor --once")
+  .runs(monitor);

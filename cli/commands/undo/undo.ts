@@ -1,9 +1,11 @@
+import { Option } from "commander";
 import { counted, printable } from "../../../base/text.ts";
 import type { ConflictKind, OnConflict } from "../../../capture/undo-plan.ts";
 import { applyUndo, planUndo } from "../../../recovery/undo.ts";
+import { BelayCommand, sinceOption, yesOption } from "../../command.ts";
+import type { GlobalOptions } from "../../global-options.ts";
 import { compareStores } from "../../keepers.ts";
 import { print, report, warn } from "../../output.ts";
-import type { GlobalOptions } from "../../global-options.ts";
 import { confirm, progressBar, requireTerminal } from "../../prompt.ts";
 import { extent, planLines, type Plan } from "../../views/undo.ts";
 import { Workspace } from "../../workspace.ts";
@@ -96,5 +98,20 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
   return outcome.blocked ? 3 : 0;
 }
 
-export const undo = (options: Options, id: string): Promise<number> => reverse("undo", options, id);
-export const redo = (options: Options, id: string): Promise<number> => reverse("redo", options, id);
+/** `redo` takes the same flags. */
+export const undoOrRedo = (direction: Direction): BelayCommand =>
+  new BelayCommand(direction)
+    .arguments("<id>")
+    .addOption(sinceOption("only the actions from this time on"))
+    .option("--dry-run", "show the plan and change nothing")
+    .addOption(yesOption())
+    .addOption(
+      new Option("--on-conflict <choice>", "what to do with rows that were changed since")
+        .choices(["abort", "skip", "overwrite"])
+        .default("abort"),
+    )
+    .runs((options: Options, id: string) => reverse(direction, options, id));
+
+export const command = undoOrRedo("undo")
+  .description("take back a run, a manifest or one action")
+  .examples("undo RUN --dry-run", "undo RUN --since 30m", "undo ACTION --yes --on-conflict skip");
