@@ -144,8 +144,7 @@ export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS
   const guardDefaults = variables.choice("GUARD_DEFAULTS", ["on", "off"]);
   const port = (name: string) => variables.parsed(name, "a port up to 65535, or 0 for any free one", parsePort);
   const host = variables.setting("HOST")?.value ?? defaults.host;
-  // A record from before the object gateway has no such port.
-  const s3Port = port("S3_PORT") ?? defaults.s3Port ?? DEFAULTS.s3Port;
+  const s3Port = port("S3_PORT") ?? defaults.s3Port;
   return {
     home: homeOf(variables),
     ...loginsFrom(variables, defaults),

@@ -1,19 +1,19 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { type Migrations, readMigrations } from "../../base/migrations.ts";
 
-/**
- * A migration is two files under one number: `sql/NNNN-name.sql` for SQLite and `postgres/sql/NNNN-name.sql`.
- * A ledger's version is the number of the last one that it has had.
- */
-export function migrationsIn(folder: URL) {
-  const names = readdirSync(folder).toSorted();
-  const latest = Math.max(...names.map((name) => parseInt(name)));
+/** A migration is two files under one number: `sql/NNNN-name.sql` for SQLite and `postgres/sql/NNNN-name.sql`. */
+export function migrationsIn(folder: URL): Migrations {
+  const migrations = readMigrations(folder);
+  const { baseline, latest } = migrations;
   return {
-    latest,
-    after(version: number): string[] {
+    ...migrations,
+    after(version) {
       if (version > latest) throw new Error("a newer Belay wrote it. Upgrade this one");
-      return names
-        .filter((name) => parseInt(name) > version)
-        .map((name) => readFileSync(new URL(name, folder), "utf8"));
+      if (version > 0 && version < baseline)
+        throw new Error(
+          `a build from before the first release wrote it, at version ${version}, and this Belay upgrades from ` +
+            `${baseline}. Open it once with the first release, or move it aside to start a new ledger`,
+        );
+      return migrations.after(version);
     },
   };
 }

@@ -128,7 +128,7 @@ describe.each(bothStores())("in $store", ({ place }) => {
     expect(await ledger.actions(run.id)).toHaveLength(2);
   });
 
-  test("the monitor's state outlives the process, and a newer ledger is refused", async () => {
+  test("the monitor's state outlives the process, and a newer or pre-release ledger is refused", async () => {
     const { open, url, direct, ledger, run } = await freshLedger();
     expect(await ledger.monitorState(run.id)).toBe("stable");
     await ledger.setMonitorState(run.id, "degraded");
@@ -137,6 +137,8 @@ describe.each(bothStores())("in $store", ({ place }) => {
 
     await direct(url ? "update version set number = 999" : "pragma user_version = 999");
     await expect(open()).rejects.toThrow("newer Belay");
+    await direct(url ? "update version set number = 9" : "pragma user_version = 9");
+    await expect(open()).rejects.toThrow("before the first release wrote it, at version 9");
   });
 
   test("a ledger of version 10 opens whole, and its images wait for an expiry", async () => {

@@ -3,33 +3,29 @@ import { readdirSync, readFileSync } from "node:fs";
 import { basename } from "node:path";
 import pg from "pg";
 import { Failure, Refused } from "../../../base/errors.ts";
+import { readMigrations } from "../../../base/migrations.ts";
 import { type Diagnosis, sentenceOf } from "./diagnosis.ts";
 import { objector } from "./event-triggers.ts";
 import { LOCK_TIMEOUT, SHORT_MS, whenUnused } from "../lock-queue.ts";
 import { attempt, call, inTransaction, queryText, rowOf, rowsOf, run, runGenerated, setLocal } from "../query.ts";
 
-const HERE = new URL("./", import.meta.url);
 const POSTGRES = new URL("../", import.meta.url);
+const MIGRATIONS = readMigrations(new URL("migrations/", import.meta.url));
 
-/** The `.sql` files that match, in the order of the numbers that their names begin with. */
-const readInOrder = (folder: URL, pattern: RegExp): string[] =>
-  readdirSync(folder, { recursive: true, encoding: "utf8" })
-    .filter((path) => pattern.test(path))
+export const SCHEMA_VERSION = MIGRATIONS.latest;
+
+/**
+ * Tables change by numbered migrations. Routines hold no data, so they are replaced whole whenever they differ.
+ * They lie in each folder's `routines/`, and run in the order of the numbers that their names begin with.
+ */
+function routineSources(): { definitions: string; routines: string; digest: string } {
+  const definitions = readdirSync(POSTGRES, { recursive: true, encoding: "utf8" })
+    .filter((path) => /routines.\d+-.+\.sql$/.test(path))
     .toSorted((a, b) => (basename(a) < basename(b) ? -1 : 1))
-    .map((path) => readFileSync(new URL(path, folder), "utf8"));
-
-const MIGRATIONS = readInOrder(HERE, /^migrations.+\.sql$/);
-
-export const SCHEMA_VERSION = MIGRATIONS.length;
-
-/** Tables change by numbered migrations. Routines hold no data, so they are replaced whole whenever they differ. */
-function sources(): { migrations: string[]; routines: string; digest: string } {
-  const routines = [...readInOrder(POSTGRES, /routines.\d+-.+\.sql$/), queryText("install/finish-routines")].join("\n");
-  return {
-    migrations: MIGRATIONS,
-    routines,
-    digest: createHash("sha256").update(routines).digest("hex"),
-  };
+    .map((path) => readFileSync(new URL(path, POSTGRES), "utf8"))
+    .join("\n");
+  const routines = `${definitions}\n${queryText("install/finish-routines")}`;
+  return { definitions, routines, digest: createHash("sha256").update(routines).digest("hex") };
 }
 
 interface Installed {
@@ -37,8 +33,8 @@ interface Installed {
   sourceDigest: string | null;
 }
 
-/** Undefined when Belay is not installed. Refuses a schema that this code does not understand. */
-export async function installedSchema(client: pg.Client): Promise<Installed | undefined> {
+/** Undefined when Belay is not installed. Refuses a schema that is newer than this code. */
+async function findSchema(client: pg.Client): Promise<Installed | undefined> {
   const { hasSchema, installed } = await rowOf<{ hasSchema: boolean; installed: boolean }>(
     client,
     "install/is-installed",
@@ -57,11 +53,23 @@ export async function installedSchema(client: pg.Client): Promise<Installed | un
   return found;
 }
 
+/** Undefined when Belay is not installed. Refuses a schema that this code can neither use nor upgrade. */
+export async function installedSchema(client: pg.Client): Promise<Installed | undefined> {
+  const found = await findSchema(client);
+  if (found && found.version < MIGRATIONS.baseline) {
+    throw new Failure(
+      `schema belay is at version ${found.version}, from a build before the first release, and this Belay upgrades ` +
+        `from ${MIGRATIONS.baseline}; run the first release's "belay install", or discard its images with "belay uninstall"`,
+    );
+  }
+  return found;
+}
+
 const isDenied = (error: unknown): error is pg.DatabaseError =>
   error instanceof pg.DatabaseError && error.code === "42501";
 
 export const isCurrent = (found: Installed | undefined): boolean =>
-  found?.version === SCHEMA_VERSION && found.sourceDigest === sources().digest;
+  found?.version === SCHEMA_VERSION && found.sourceDigest === routineSources().digest;
 
 async function needsWriting(client: pg.Client): Promise<boolean> {
   const holds = (check: string): Promise<boolean> => call(client, check);
@@ -69,16 +77,24 @@ async function needsWriting(client: pg.Client): Promise<boolean> {
   return !isCurrent(found) || !(await holds("is_intact")) || !(await holds("capture_is_as_installed"));
 }
 
+async function dropObsoleteRoutines(client: pg.Client, definitions: string): Promise<void> {
+  // A definition starts a line. One that a routine builds at run time is indented.
+  const each = definitions.split(/^(?=create or replace \w+ belay\.)/m);
+  await setLocal(client, { "belay_install.definitions": JSON.stringify(each) });
+  await run(client, "install/drop-obsolete-routines");
+}
+
 /** Inside a transaction. */
 async function writeSchema(client: pg.Client, backendRole: string): Promise<void> {
   await run(client, "install/take-install-turn");
   await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
   if (await needsWriting(client)) {
-    const { migrations, routines, digest } = sources();
+    const { definitions, routines, digest } = routineSources();
     const found = await installedSchema(client);
-    for (const migration of migrations.slice(found?.version ?? 0)) await client.query(migration);
+    for (const migration of MIGRATIONS.after(found?.version ?? 0)) await client.query(migration);
+    if (found) await dropObsoleteRoutines(client, definitions);
     await client.query(routines);
-    await run(client, "install/mark-installed", migrations.length, digest);
+    await run(client, "install/mark-installed", SCHEMA_VERSION, digest);
   }
   await runGenerated(client, "install/share-with-dumpers", backendRole);
 }
@@ -113,10 +129,10 @@ export async function rehearseInstall(client: pg.Client, backendRole: string): P
 
 /** The whole installation as one script, for a DBA to read or to run with psql. */
 export function installationSql(allowedPublications: string[] = []): string {
-  const { migrations, routines, digest } = sources();
+  const { routines, digest } = routineSources();
   const marked = queryText("install/mark-installed")
     .trim()
-    .replace("$1", `${migrations.length}`)
+    .replace("$1", `${SCHEMA_VERSION}`)
     .replace("$2", `'${digest}'`);
   return [
     "begin;",
@@ -124,7 +140,7 @@ export function installationSql(allowedPublications: string[] = []): string {
     "set local search_path = pg_catalog, pg_temp;",
     `set local belay_script.allowed = ${pg.escapeLiteral(JSON.stringify(allowedPublications))};`,
     queryText("install/script-preflight").replace("{publications}", () => `\n${queryText("install/publications")}`),
-    ...migrations,
+    ...MIGRATIONS.after(0),
     routines,
     `${marked};`,
     "commit;",
@@ -135,7 +151,7 @@ export function installationSql(allowedPublications: string[] = []): string {
 }
 
 export async function uninstallSchema(client: pg.Client): Promise<void> {
-  if (!(await installedSchema(client))) return;
+  if (!(await findSchema(client))) return;
   const dependents = await rowsOf<{ name: string }>(client, "install/outside-dependents");
   if (dependents.length > 0) {
     throw new Refused(

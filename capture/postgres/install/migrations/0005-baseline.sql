@@ -1,3 +1,4 @@
+-- Schema belay as the first release made it. Each later migration has a higher number.
 create schema belay;
 comment on schema belay is 'Before-images and records kept by the Belay gateway';
 
@@ -89,3 +90,58 @@ create unlogged table belay.seal (
 -- A FOR ALL TABLES publication includes these, and would refuse deletes from a table without an identity.
 alter table belay.image replica identity full;
 alter table belay.layout replica identity full;
+
+-- One row for each statement that changed the lasting schema. It commits with its action.
+create table belay.schema_change (
+  tx      bigint  not null,
+  step    integer not null,
+  lineage text    not null,
+  summary jsonb   not null, -- what the proof needs: failures, bytes, and digests of the catalogs afterwards
+  inverse jsonb,            -- the script, and the objects before and after. Null when there is none.
+  primary key (tx, step)
+);
+
+-- The values that a schema change destroyed, and those that it left in their place.
+create table belay.saved_row (
+  tx        bigint  not null,
+  step      integer not null,
+  table_oid oid     not null,
+  phase     text    not null check (phase in ('before', 'after')),
+  position  bigint  not null, -- pairs a row's two phases
+  cells     text[]  not null
+);
+create index saved_row_by_table on belay.saved_row (tx, step, table_oid, phase);
+alter table belay.saved_row replica identity full;
+
+-- An undo brings a column back under a new number, or in a new table. Older images know it by its first.
+create table belay.returned_column (
+  lineage   text     not null,
+  table_oid oid      not null,
+  number    smallint not null,
+  origin    text     not null,
+  primary key (lineage, table_oid, number)
+);
+
+-- Where each ledger stood when it last met this database. If either is put back from a backup, the two disagree.
+create table belay.checkpoint (
+  installation text primary key,
+  mark         jsonb not null
+);
+
+-- One row for each combination of writes that often makes up a transaction. It is a cache: any row may be lost.
+create table belay.compiled_proof (
+  slot        integer     primary key, -- its routine is belay.compiled_SLOT
+  kinds       bigint[]    not null unique, -- belay.kind_of_write(), ascending
+  routine     oid         not null,    -- offered only while it is the very row that was written with this one
+  offer       jsonb       not null,    -- what a gateway needs to call it, and to read its answer
+  compiled_at timestamptz not null default now()
+);
+
+-- Most records are just large enough to be compressed, which takes the default method several times as long.
+do $$
+begin
+  alter table belay.action alter changes set compression lz4, alter record set compression lz4;
+exception when feature_not_supported then
+  null;
+end
+$$;

@@ -1,4 +1,4 @@
--- The tables that ../../sql/0001 to 0008 make in SQLite, where their columns are explained.
+-- The tables that ../../sql/0010-baseline.sql makes in SQLite, where their columns are explained.
 -- Each later migration has one file in either folder, under the same number.
 create table run (
   id             text primary key,
@@ -266,3 +266,26 @@ begin
 end $$;
 
 create trigger announce_interruption after update of stopped_at, revoked_at on run execute function announce();
+
+create table residence (
+  subject text primary key,
+  home    text not null,
+  place   text not null
+);
+
+create table installation (
+  id    text primary key,
+  epoch bigint not null
+);
+
+create table checkpoint (
+  store_id text primary key,
+  place    text,
+  seq      bigint not null
+);
+
+create table fence_exception (
+  kind text not null,
+  name text not null,
+  primary key (kind, name)
+);
