@@ -1,7 +1,16 @@
 import { UsageError } from "./errors.ts";
 import { MODES } from "./gate-settings.ts";
 import { nearest } from "./nearest.ts";
-import type { Variables } from "./variables.ts";
+
+export interface GivenVariable {
+  name: string;
+  /** The name and where it was set: "GMONK_GATE in staging.env". */
+  label: string;
+  value: string;
+  isInFile: boolean;
+}
+
+type Variables = { given(): GivenVariable[] };
 
 export const SETTING_NAMES: readonly string[] = `
   ADMIN_PASSWORD_COMMAND ADMIN_URL AUTHORITY_KEY BACKEND_PASSWORD_COMMAND BACKEND_URL BLOCKING_TRANSACTION_TIMEOUT

@@ -2,7 +2,6 @@ import { parse } from "dotenv";
 import { UsageError } from "./errors.ts";
 import { meantBy } from "./setting-names.ts";
 import { readTextFile } from "./text-file.ts";
-import type { Environment } from "./variables.ts";
 
 const QUOTED = String.raw`"(?:[^"\\]|\\[^])*"|'[^']*'`;
 /** An assignment, whose quotes may span lines, or else any other line. */
@@ -49,7 +48,10 @@ function valueOf(quoted: string | undefined, rest: string, expanded: (text: stri
  * A dotenv file, with variables expanded as a shell would. It also gives the names that were expanded.
  * A line that cannot be read is an error, since passing over it could leave the gate weaker than was meant.
  */
-export function readSettingsFile(file: string, env: Environment): { values: Environment; expanded: Set<string> } {
+export function readSettingsFile(
+  file: string,
+  env: NodeJS.Dict<string>,
+): { values: Record<string, string>; expanded: Set<string> } {
   const text = readTextFile("the settings file", file).replaceAll(/\r\n?/g, "\n");
   const [values, expanded] = [new Map<string, string>(), new Set<string>()];
   const lookup: Lookup = (name) => (

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { UsageError } from "./errors.ts";
+import type { GivenVariable } from "./setting-names.ts";
 import { readSettingsFile } from "./settings-file.ts";
 
 export type Environment = Record<string, string | undefined>;
@@ -37,7 +38,7 @@ export class Variables {
   }
 
   /** Every variable that is set, but for those that only fill in another's value. */
-  given(): { name: string; label: string; value: string; isInFile: boolean }[] {
+  given(): GivenVariable[] {
     return this.#layers.flatMap(({ values, where }) =>
       Object.entries(values).flatMap(([name, value = ""]) =>
         value.trim() && !this.#expanded.has(name)

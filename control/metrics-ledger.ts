@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Counter, Gauge, type Registry } from "prom-client";
+import { Counter, type Registry } from "prom-client";
 import { signersOf } from "../authority/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { REVERSAL_OUTCOMES } from "../ledger/actions/reversals.ts";
+import { gaugesIn } from "./metrics-gauge.ts";
 
 /** A scrape is needed most when the ledger is silent, so it does not wait long for it. */
 const PATIENCE_MS = 2000;
@@ -30,7 +31,7 @@ export async function addLedgerMetrics(registry: Registry, ledger: Ledger): Prom
     up.set(Number(await Promise.race([reading, sleep(PATIENCE_MS, false, { ref: false })])));
   }
 
-  const gauge = (name: string, help: string) => new Gauge({ name, help, registers: [registry], collect });
+  const gauge = gaugesIn(registry, { collect });
   const up = gauge("belay_ledger_up", "1 if the ledger answered this scrape.");
   const pending = gauge("belay_approvals_pending", "Held actions that wait for a signature.");
   const oldest = gauge("belay_oldest_approval_age_seconds", "How long the oldest of them has waited.");

@@ -52,7 +52,7 @@ export function bandOf(score: number): Band {
 
 export const isAtOrBelow = (band: Band, floor: Band): boolean => BANDS.indexOf(band) >= BANDS.indexOf(floor);
 
-function proofFindings(proof: Proof): Weakness[] {
+function proofWeaknesses(proof: Proof): Weakness[] {
   return failedObligations(proof)
     .filter((name) => name !== "invertible" || proof.drilled)
     .map((name) => ({ score: FAILED_OBLIGATION_SCORES[name], reason: proof.evidence[name] }));
@@ -69,12 +69,12 @@ function bestCase({ changesData, proof }: Evidence): Weakness {
 
 /** An action is as recoverable as its least recoverable part. */
 export function assess(evidence: Evidence): Assessment {
-  const findings = [
+  const weaknesses = [
     ...evidence.hazards.map(({ kind, reason }) => ({ score: HAZARD_SCORES[kind], reason })),
-    ...(evidence.proof ? proofFindings(evidence.proof) : []),
+    ...(evidence.proof ? proofWeaknesses(evidence.proof) : []),
   ].toSorted((a, b) => a.score - b.score);
-  const worst = findings[0] ?? bestCase(evidence);
-  const reasons = new Set([worst, ...findings].map(({ reason }) => reason));
+  const worst = weaknesses[0] ?? bestCase(evidence);
+  const reasons = new Set([worst, ...weaknesses].map(({ reason }) => reason));
   return { band: bandOf(worst.score), score: worst.score, reasons: [...reasons] };
 }
 

@@ -21,18 +21,19 @@ export function outcomeOf({ obligations, drilled }: Proof, name: Obligation): "o
   return name === "invertible" && !drilled ? "not run" : "failed";
 }
 
-export type Finding = [holds: boolean, evidence: string];
+export type ObligationCheck = [holds: boolean, evidence: string];
+export type Finding = ObligationCheck;
 
-export const unless = (objection: string | null | undefined, evidence: string): Finding =>
+export const unless = (objection: string | null | undefined, evidence: string): ObligationCheck =>
   objection ? [false, objection] : [true, evidence];
 
-export function proofFrom(findings: Record<Obligation, Finding>, drilled: boolean): Proof {
-  const pick = <Part extends 0 | 1>(part: Part): Record<Obligation, Finding[Part]> => ({
-    capture: findings.capture[part],
-    invertible: findings.invertible[part],
-    retention: findings.retention[part],
-    compensation: findings.compensation[part],
-    executor: findings.executor[part],
+export function proofFrom(checks: Record<Obligation, ObligationCheck>, drilled: boolean): Proof {
+  const pick = <Part extends 0 | 1>(part: Part): Record<Obligation, ObligationCheck[Part]> => ({
+    capture: checks.capture[part],
+    invertible: checks.invertible[part],
+    retention: checks.retention[part],
+    compensation: checks.compensation[part],
+    executor: checks.executor[part],
   });
   return { obligations: pick(0), evidence: pick(1), drilled };
 }

@@ -1,7 +1,6 @@
 import type { Effect } from "../oracle/effect.ts";
-import type { Rule } from "./rule.ts";
 import { compileTablePatterns } from "./table-pattern.ts";
-import type { Verdict } from "./verdict.ts";
+import type { Verdict, Rule } from "./verdict.ts";
 
 export const BUILTIN_IDS = ["builtin-drop", "builtin-truncate", "builtin-no-where", "builtin-exposure"] as const;
 export type BuiltinId = (typeof BUILTIN_IDS)[number];

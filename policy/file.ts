@@ -19,7 +19,7 @@ function placeName(root: Node, path: Path): string {
   if (typeof index !== "number") return path.length > 0 ? `key "${path.join(".")}"` : "the file";
   const id: unknown = findNodeAtLocation(root, ["rules", index, "id"])?.value;
   const rule = typeof id === "string" && id ? `rule "${id}"` : `rule ${index + 1}`;
-  const keys = inside.filter((step) => typeof step === "string");
+  const keys = inside.filter((key) => typeof key === "string");
   return keys.length > 0 ? `${rule}: key "${keys.join(".")}"` : rule;
 }
 
@@ -46,6 +46,6 @@ export function parseRules(file: string, text: string): RuleDefinition[] {
   // A misspelt key also shows as a missing one, and the misspelling is the better clue.
   const { issues } = parsed.error;
   const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];
-  const path = (issue?.path ?? []).filter((step) => typeof step !== "symbol");
+  const path = (issue?.path ?? []).filter((key) => typeof key !== "symbol");
   throw fault(nearestNode(root, path).offset, `${placeName(root, path)} ${issue?.message}`);
 }

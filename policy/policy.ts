@@ -3,11 +3,14 @@ import type { Settings } from "../base/settings.ts";
 import { readTextFile } from "../base/text-file.ts";
 import { BUILTIN_IDS, builtinRule } from "./builtins.ts";
 import { parseRules } from "./file.ts";
-import { compileRule, type Rule } from "./rule.ts";
+import { compileRule } from "./rule.ts";
 import type { RuleDefinition } from "./schema.ts";
+import type { Rule } from "./verdict.ts";
 
 export interface Policy {
   rules: readonly Rule[];
+  /** The rules as the file has them. */
+  definitions: readonly RuleDefinition[];
   /** Whether some rule uses `minRunRows`. If none does, nobody has to count a run's rows. */
   needsRunRows: boolean;
   /** An approval is bound to it. */
@@ -39,6 +42,7 @@ export function compilePolicy(definitions: RuleDefinition[], guardDefaults: bool
   );
   return {
     rules: [...builtins, ...own],
+    definitions,
     needsRunRows: definitions.some(({ match }) => match?.minRunRows !== undefined),
     digest: hash("sha256", JSON.stringify([definitions, guardDefaults])),
   };

@@ -3,12 +3,7 @@ import type { Effect } from "../oracle/effect.ts";
 import { compileGlobs, expandBraces, splitList } from "./glob.ts";
 import type { Matchers } from "./schema.ts";
 import { compileTablePatterns } from "./table-pattern.ts";
-import type { RuleMatch, Verdict } from "./verdict.ts";
-
-export interface Rule {
-  /** What the rule says of an action, if anything. `runRows` is what its run committed before it. */
-  judge(effects: readonly Effect[], runRows: number): RuleMatch | undefined;
-}
+import type { Rule, Verdict } from "./verdict.ts";
 
 type EffectTest = (effect: Effect) => boolean;
 

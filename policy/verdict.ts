@@ -1,4 +1,5 @@
 import type { Assessment } from "../oracle/assess.ts";
+import type { Effect } from "../oracle/effect.ts";
 
 export { MODES, type GateSettings, type Mode } from "../base/gate-settings.ts";
 
@@ -34,4 +35,9 @@ export function withHolds(decision: Decision, holds: readonly Decision[]): Decis
     .flatMap((one) => one.rules)
     .map((rule) => [`${rule.id} ${rule.verdict} ${rule.approvers}`, rule] as const);
   return { ...decision, verdict: "hold", grounds: [...new Set(grounds)], rules: [...new Map(rules).values()] };
+}
+
+export interface Rule {
+  /** What the rule says of an action, if anything. `runRows` is what its run committed before it. */
+  judge(effects: readonly Effect[], runRows: number): RuleMatch | undefined;
 }

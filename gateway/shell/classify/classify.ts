@@ -10,18 +10,18 @@ import { Walker } from "./walker.ts";
 export type * from "./types.ts";
 
 function survey(text: string, name: string, context: CommandContext, follow: (call: Call) => void): Reading {
-  const findings = new Survey(context);
-  const refuse = (reason: string) => findings.addPause({ kind: "unresolved", reason });
+  const survey = new Survey(context);
+  const refuse = (reason: string) => survey.addPause({ kind: "unresolved", reason });
   try {
     checkLimit("length", text.length);
     const state = initialState((context.cwdIsCertain ? "" : GUESS) + context.cwd, context.env);
     if (hasMarks(text) || text.includes("\0")) refuse("the command holds a NUL or a Unicode noncharacter");
-    else follow(Object.assign(new Call(new Walker(findings), [], state, undefined), { name }));
+    else follow(Object.assign(new Call(new Walker(survey), [], state, undefined), { name }));
   } catch (error) {
     // A hook that fails lets the command run, so no text may make this throw.
     refuse(error instanceof PastLimit ? error.message : `the command could not be followed: ${String(error)}`);
   }
-  return findings.reading();
+  return survey.reading();
 }
 
 /** What a command line would do. Nothing of it is run. */

@@ -91,27 +91,27 @@ export class Disk {
   /** Every place that an absolute path or pattern may name, walked as the kernel does: `..` applies after a link. */
   resolve(path: string, followLast = true): string[] {
     const found = new Set<string>();
-    const walk = (from: string, steps: string[], hops: number): void => {
+    const walk = (from: string, segments: string[], hops: number): void => {
       let at = from;
-      for (const [index, step] of steps.entries()) {
-        if (hasWildcard(step)) {
-          const visible = (name: string) => step.startsWith(".") || !name.startsWith(".");
-          const names = this.names(at).filter((name) => visible(name) && matches(step, name));
-          for (const name of names) walk(at, [name, ...steps.slice(index + 1)], hops);
+      for (const [index, segment] of segments.entries()) {
+        if (hasWildcard(segment)) {
+          const visible = (name: string) => segment.startsWith(".") || !name.startsWith(".");
+          const names = this.names(at).filter((name) => visible(name) && matches(segment, name));
+          for (const name of names) walk(at, [name, ...segments.slice(index + 1)], hops);
           if (names.length > 0) return;
         }
-        at = join(at, step);
-        const target = followLast || index < steps.length - 1 ? this.linkAt(at) : undefined;
+        at = join(at, segment);
+        const target = followLast || index < segments.length - 1 ? this.linkAt(at) : undefined;
         if (target === undefined) continue;
         if (isUnknown(target) || hops >= MOST_LINKS) return void found.add(unknown(`the target of the link ${at}`));
-        const rest = [...target.split("/"), ...steps.slice(index + 1)];
+        const rest = [...target.split("/"), ...segments.slice(index + 1)];
         return walk(target.startsWith("/") ? "/" : dirname(at), rest, hops + 1);
       }
       checkLimit("words", found.add(at).size);
     };
-    const steps = path.split("/");
-    checkLimit("words", steps.length * 10);
-    walk("/", steps, 0);
+    const segments = path.split("/");
+    checkLimit("words", segments.length * 10);
+    walk("/", segments, 0);
     return [...found];
   }
 

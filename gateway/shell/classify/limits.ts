@@ -6,10 +6,10 @@ export const LIMITS = {
   /** Compound commands, substitutions, wrappers and function calls inside one another. */
   nesting: 64,
   /** Commands followed, counting each pass through a loop. */
-  steps: 10_000,
+  commands: 10_000,
   /** Words from one brace expansion, and paths from one pattern. */
   words: 10_000,
-  /** Steps along paths. */
+  /** Segments of paths. */
   lookups: 400_000,
 };
 
@@ -17,7 +17,7 @@ const UNITS = {
   length: "characters",
   code: "characters of inline code",
   nesting: "levels of nesting",
-  steps: "commands",
+  commands: "commands",
   words: "words from one pattern",
   lookups: "file look-ups",
 };

@@ -1,11 +1,10 @@
-import { pauseForSecret, placesOf } from "./access.ts";
-import type { Call } from "./call.ts";
+import { type Actor, pauseForSecret, placesOf } from "./access.ts";
 
 const LONGEST_PATH = 1000;
 const MOST_WORDS = 200;
 
 /** A program whose reads are not known is taken to read each secret that its arguments, or its code, spell out. */
-export function checkMentions(call: Call, texts: readonly string[]): void {
+export function checkMentions(call: Actor & { env(name: string): string | undefined }, texts: readonly string[]): void {
   const home = call.env("HOME") ?? "~";
   const pieces = texts.flatMap((text) => [
     text,

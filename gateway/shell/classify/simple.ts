@@ -1,18 +1,24 @@
-import type { Assignment, Command, Redirection } from "unbash";
-import { Call, type Streams } from "./call.ts";
+import type { Assignment, Command, CompoundList, Redirection, Statement } from "unbash";
+import { Call, type Follower, type Streams } from "./call.ts";
 import { checkLimit } from "./limits.ts";
 import { LOCALS, type Outcome, restore, type State } from "./state.ts";
 import { DOWNLOAD, shown, unknown } from "./text.ts";
-import type { Walker } from "./walker.ts";
 import type { Words } from "./words.ts";
 
+export type Node = Statement["command"] | CompoundList | Statement;
+
+/** A call of a shell function has that function's body followed. */
+export interface NodeFollower extends Follower {
+  follow(node: Node, state: State, streams: Streams): Outcome[];
+}
+
 /** Stands for the shell itself, which opens files and sets variables whatever the allow list says. */
-function shellAs(name: string, walker: Walker, state: State): Call {
+function shellAs(name: string, walker: NodeFollower, state: State): Call {
   return Object.assign(new Call(walker, [], state, undefined), { name });
 }
 
 export function withRedirects(
-  walker: Walker,
+  walker: NodeFollower,
   redirects: readonly Redirection[],
   words: Words,
   outer: Streams,
@@ -57,7 +63,12 @@ export function withRedirects(
   return printsTo.length > 0 ? outcomes.map((outcome) => ({ ...outcome, ok: outcome.ok && undefined })) : outcomes;
 }
 
-function applyAssignment(walker: Walker, { name, value, append, index }: Assignment, words: Words, exports: boolean) {
+function applyAssignment(
+  walker: NodeFollower,
+  { name, value, append, index }: Assignment,
+  words: Words,
+  exports: boolean,
+) {
   const given = value.type === "Word" ? [words.text(value)] : value.elements.flatMap((word) => words.fields(word));
   const old = words.state.variables.get(name)?.values ?? (value.type === "Word" ? [unknown(`$${name}`)] : []);
   const extended = value.type === "Word" ? [(old[0] ?? "") + given[0]] : [...old, ...given];
@@ -69,7 +80,7 @@ function applyAssignment(walker: Walker, { name, value, append, index }: Assignm
   words.state = shell.state;
 }
 
-function callFunction(walker: Walker, argv: string[], state: State, streams: Streams): Outcome[] | undefined {
+function callFunction(walker: NodeFollower, argv: string[], state: State, streams: Streams): Outcome[] | undefined {
   const body = state.functions.get(argv[0] ?? "");
   if (!body) return undefined;
   const variables = new Map(state.variables).set(LOCALS, { values: [], exported: false });
@@ -82,7 +93,7 @@ function callFunction(walker: Walker, argv: string[], state: State, streams: Str
   }));
 }
 
-export function followSimple(walker: Walker, node: Command, words: Words, outer: Streams): Outcome[] {
+export function followSimple(walker: NodeFollower, node: Command, words: Words, outer: Streams): Outcome[] {
   const arrays: Assignment[] = [];
   const argv = [...(node.name ? [node.name] : []), ...node.args].flatMap((arg) => {
     if (arg.type === "Word") return words.fields(arg);

@@ -31,15 +31,15 @@ export class Survey {
     readonly context: CommandContext,
     /** Given when the command runs on another machine, as part of the parent's. */
     parent?: Survey,
-    private readonly spent: { steps: number; depth: number } = parent?.spent ?? { steps: 0, depth: 0 },
+    private readonly spent: { commands: number; depth: number } = parent?.spent ?? { commands: 0, depth: 0 },
   ) {
     this.disk = new Disk(!parent);
     this.zones = new Zones(context, this.disk);
   }
 
   /** Follows one construct, within the limits. */
-  step<T>(follow: () => T): T {
-    checkLimit("steps", ++this.spent.steps);
+  countCommand<T>(follow: () => T): T {
+    checkLimit("commands", ++this.spent.commands);
     checkLimit("nesting", ++this.spent.depth);
     const result = follow();
     this.spent.depth--;

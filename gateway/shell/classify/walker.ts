@@ -1,25 +1,24 @@
-import { type CompoundList, parse, type ParsedScript, type Statement } from "unbash";
+import { parse, type ParsedScript, type Statement } from "unbash";
 import type { Follower, Streams } from "./call.ts";
 import { checkLimit } from "./limits.ts";
 import { followProgram } from "./program.ts";
-import { followSimple, withRedirects } from "./simple.ts";
+import { followSimple, type Node, type NodeFollower, withRedirects } from "./simple.ts";
 import { assign, distinct, isSame, merge, type Outcome, type State } from "./state.ts";
 import { Survey } from "./survey.ts";
 import { hasMarks, unknown } from "./text.ts";
 import { Words } from "./words.ts";
 
-type Node = Statement["command"] | CompoundList | Statement;
 type Transition = (state: State) => Outcome[];
 
 /** Passes through a loop of unknown length before what still changes is given up as unknown. */
 const EXACT_PASSES = 2;
 
-/** Takes a step from each outcome that reaches it. With `when`, only from those that may have ended so. */
-function after(outcomes: Outcome[], step: Transition, when?: boolean): Outcome[] {
+/** Goes on from each outcome that reaches it. With `when`, only from those that may have ended so. */
+function after(outcomes: Outcome[], transition: Transition, when?: boolean): Outcome[] {
   const next = outcomes.flatMap((outcome) => {
     if (outcome.jump || (when !== undefined && outcome.ok === !when)) return [outcome];
     const skipped = when !== undefined && outcome.ok === undefined ? [{ state: outcome.state, ok: !when }] : [];
-    return [...skipped, ...step(outcome.state)];
+    return [...skipped, ...transition(outcome.state)];
   });
   return distinct(next);
 }
@@ -42,7 +41,7 @@ function repeat(start: State, pass: Transition): Outcome[] {
 }
 
 /** Follows every path through a script. */
-export class Walker implements Follower {
+export class Walker implements NodeFollower {
   constructor(readonly survey: Survey) {}
 
   elsewhere(root: string): Follower {
@@ -56,7 +55,7 @@ export class Walker implements Follower {
   }
 
   command(words: string[], state: State, streams: Streams, allowed = false): Outcome[] {
-    return this.survey.step(() => followProgram(this, words, state, streams, allowed));
+    return this.survey.countCommand(() => followProgram(this, words, state, streams, allowed));
   }
 
   words(state: State, { input }: Streams): Words {
@@ -82,7 +81,7 @@ export class Walker implements Follower {
 
   follow(node: Node, state: State, streams: Streams): Outcome[] {
     if (node.type === "CompoundList") return this.sequence(node.commands, state, streams);
-    if (node.type !== "Statement") return this.survey.step(() => this.construct(node, state, streams));
+    if (node.type !== "Statement") return this.survey.countCommand(() => this.construct(node, state, streams));
     const outcomes = this.follow(node.command, state, streams);
     return node.background ? [{ state }] : outcomes;
   }

@@ -1,8 +1,6 @@
 import type { TableName } from "../../../oracle/effect.ts";
-import type { ObjectName } from "./ddl/change.ts";
-import type { Opening } from "./ddl/rights.ts";
 import type { Code } from "./plpgsql/compile.ts";
-import type { Call, Name, RowOperation, Write } from "./syntax/facts.ts";
+import type { Call, Name, RowOperation, Write, ObjectName, Opening } from "./syntax/facts.ts";
 import type { Describe } from "./types.ts";
 
 /**
@@ -78,6 +76,8 @@ export interface Family {
   routines: Record<number, Routine>;
 }
 
+export const matchesOf = ({ matches, relations }: Family): Relation[] => matches.flatMap((oid) => relations[oid] ?? []);
+
 export interface FoundObject {
   schema: string | null;
   temporary: boolean;
@@ -123,29 +123,29 @@ function staysTrue(topic: Topic, question: object, answer: unknown): boolean {
 }
 
 /** The answers that one connection has had. */
-export class Memory {
+export class AnswerCache {
   readonly names = new Map<string, unknown>();
   readonly cursors = new Map<string, unknown>();
 }
 
 /** One classification's view of the catalog. It notes the questions that it cannot answer, to ask them together. */
 export class Catalog {
-  readonly #memory: Memory;
+  readonly #cache: AnswerCache;
   readonly #answers = new Map<string, unknown>();
   readonly #open = new Map<string, { topic: Topic; question: object }>();
 
-  constructor(memory: Memory) {
-    this.#memory = memory;
+  constructor(cache: AnswerCache) {
+    this.#cache = cache;
   }
 
-  #shelf(topic: Topic): Map<string, unknown> {
-    return topic === "cursor" ? this.#memory.cursors : this.#memory.names;
+  #cacheFor(topic: Topic): Map<string, unknown> {
+    return topic === "cursor" ? this.#cache.cursors : this.#cache.names;
   }
 
   /** Undefined until `fetch` has asked; null if the server could not tell. */
   ask<T extends Topic>(topic: T, question: Question<T>): Answer<T> | null | undefined {
     const key = topic + JSON.stringify(question);
-    const answer = this.#answers.has(key) ? this.#answers.get(key) : this.#shelf(topic).get(key);
+    const answer = this.#answers.has(key) ? this.#answers.get(key) : this.#cacheFor(topic).get(key);
     if (answer === undefined) this.#open.set(key, { topic, question });
     return answer as Answer<T> | null | undefined;
   }
@@ -161,7 +161,7 @@ export class Catalog {
     open.forEach(([key, { topic, question }], index) => {
       const answer: unknown = (Array.isArray(answers) ? answers[index] : null) ?? null;
       this.#answers.set(key, answer);
-      if (staysTrue(topic, question, answer)) this.#shelf(topic).set(key, answer);
+      if (staysTrue(topic, question, answer)) this.#cacheFor(topic).set(key, answer);
     });
   }
 }

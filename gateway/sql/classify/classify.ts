@@ -1,7 +1,7 @@
 import type { Hazard } from "../../../oracle/effect.ts";
-import { Catalog, Memory } from "./catalog.ts";
+import { Catalog, AnswerCache } from "./catalog.ts";
 import type { Statement } from "./parse.ts";
-import { followFacts } from "./reach/facts.ts";
+import { followFact } from "./reach/facts.ts";
 import { followRoutineById } from "./reach/routines.ts";
 import { TOP, Walk } from "./reach/walk.ts";
 import { Scratch } from "./scratch.ts";
@@ -13,9 +13,9 @@ const MOST_ROUND_TRIPS = 100;
 /** Works out what the statements of one connection will do. */
 export class Classifier {
   readonly #describe: Describe;
-  #memory = new Memory();
+  #cache = new AnswerCache();
   #standardStrings = true;
-  #unsettledInTransaction = false;
+  #invalidatedInTransaction = false;
 
   constructor(
     describe: Describe,
@@ -27,17 +27,17 @@ export class Classifier {
 
   async classify(statement: Statement): Promise<Classification> {
     this.#standardStrings = statement.standardStrings;
-    const classification = this.scratch.narrow(await this.#explore((walk) => followFacts(statement.facts, TOP, walk)));
+    const classification = this.scratch.narrow(await this.#explore((walk) => walk.follow(statement.facts, TOP)));
     // Anything but a read may close a cursor, or give its name to another.
     const fetches = statement.facts.some((fact) => fact.is === "run" && fact.source === "cursor");
-    if (classification.kind !== "read" && !fetches) this.#memory.cursors.clear();
+    if (classification.kind !== "read" && !fetches) this.#cache.cursors.clear();
 
     // The end of a transaction takes back its SET LOCAL, and a rollback its DDL too.
     const control = statement.control?.kind;
     if (control && !["begin", "savepoint", "release"].includes(control)) {
-      classification.invalidatesCache = this.#unsettledInTransaction;
-      this.#unsettledInTransaction &&= control === "rollback-to";
-    } else this.#unsettledInTransaction ||= classification.invalidatesCache;
+      classification.invalidatesCache = this.#invalidatedInTransaction;
+      this.#invalidatedInTransaction &&= control === "rollback-to";
+    } else this.#invalidatedInTransaction ||= classification.invalidatesCache;
     return classification;
   }
 
@@ -51,21 +51,21 @@ export class Classifier {
   }
 
   forget(): void {
-    this.#memory = new Memory();
+    this.#cache = new AnswerCache();
   }
 
   /** Walks as far as the answers in hand allow, asks for all that was missing, and starts again. */
   async #explore(start: (walk: Walk) => void): Promise<Classification> {
-    const catalog = new Catalog(this.#memory);
+    const catalog = new Catalog(this.#cache);
     const addedSchemas = new Set<string>();
     for (let trips = 0; ; trips++) {
       const schemasKnown = addedSchemas.size;
-      const walk = new Walk(catalog, addedSchemas, this.#standardStrings, this.scratch, this.ownRoles);
+      const walk = new Walk(catalog, addedSchemas, this.#standardStrings, this.scratch, this.ownRoles, followFact);
       start(walk);
-      if (catalog.isComplete && addedSchemas.size === schemasKnown) return walk.findings.conclude();
+      if (catalog.isComplete && addedSchemas.size === schemasKnown) return walk.result.conclude();
       if (trips === MOST_ROUND_TRIPS) {
-        walk.findings.hazard("unknown", "its views and functions are nested too deeply to follow");
-        return walk.findings.conclude();
+        walk.result.hazard("unknown", "its views and functions are nested too deeply to follow");
+        return walk.result.conclude();
       }
       if (!catalog.isComplete) await catalog.fetch(this.#describe);
     }

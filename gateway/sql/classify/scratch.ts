@@ -1,8 +1,7 @@
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
 import { compileGlobs } from "../../../policy/glob.ts";
-import type { SchemaChange } from "./ddl/change.ts";
 import { MOVES_SEQUENCE } from "./reach/builtins.ts";
-import { hasHole } from "./syntax/facts.ts";
+import { hasHole, type SchemaChange } from "./syntax/facts.ts";
 import type { Classification } from "./types.ts";
 
 /** Where createdb and test runners connect in order to make a database. */

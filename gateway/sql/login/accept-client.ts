@@ -30,7 +30,7 @@ export type Arrival =
   | { kind: "login"; socket: Socket; user: string; parameters: Map<string, Buffer> }
   | { kind: "closed"; reason: string };
 
-class Reception {
+class ClientLogin {
   #inbox: Inbox;
   #inTlsHandshake = false;
   readonly #options: AcceptOptions;
@@ -115,7 +115,7 @@ class Reception {
 
 /** Takes a new connection through encryption and SCRAM. Whatever the client does, it does not throw. */
 export async function acceptClient(socket: Socket, options: AcceptOptions): Promise<Arrival> {
-  const reception = new Reception(socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS), options);
+  const login = new ClientLogin(socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS), options);
   const limitMs = options.timeLimitMs ?? LIMITS.loginMs;
   let timer: NodeJS.Timeout | undefined;
   const cutShort = new Promise<never>((_, reject) => {
@@ -125,9 +125,9 @@ export async function acceptClient(socket: Socket, options: AcceptOptions): Prom
     );
   });
   try {
-    return await Promise.race([reception.receive(), cutShort]);
+    return await Promise.race([login.receive(), cutShort]);
   } catch (error) {
-    return reception.close(error);
+    return login.close(error);
   } finally {
     clearTimeout(timer);
   }

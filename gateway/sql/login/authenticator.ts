@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
+import { serialize } from "pg-protocol";
 import type { Backend } from "../../../base/backend.ts";
 import { bindingMissing, passwordMissing, ConnectError } from "../../../base/connect-attempts.ts";
 import { passwordOf, type PasswordSource } from "../../../base/password-command.ts";
 import { SCRAM, SCRAM_PLUS } from "../../../base/scram.ts";
-import { cstring, HEADER_BYTES, int32, message } from "../wire/encode.ts";
-import { Authentication } from "./authentication-request.ts";
 import { BOUND_HEADER } from "./channel-binding.ts";
+import { type AuthenticationReply, decodeAuthentication } from "./login-reply.ts";
 import { ScramClient } from "./scram-client.ts";
 
 type Credentials = Pick<Backend, "user" | "channelBinding"> & PasswordSource;
@@ -33,28 +33,26 @@ export class Authenticator {
 
   /** The message to send back, if one is due. */
   async answer(frame: Buffer): Promise<Buffer | undefined> {
-    if (frame.length < HEADER_BYTES + 4) throw new ConnectError("the server's authentication request is malformed");
-    const code = frame.readInt32BE(HEADER_BYTES);
-    const data = frame.subarray(HEADER_BYTES + 4);
-    if (code === Authentication.ok) {
+    const reply = decodeAuthentication(frame);
+    if (reply.name === "authenticationOk") {
       if (this.#scram && !this.#serverProved) throw unproven();
       this.#checkBinding();
       this.done = true;
       return undefined;
     }
-    return this.#scram ? this.#continueScram(this.#scram, code, data.toString()) : this.#begin(code, data);
+    return this.#scram ? this.#continueScram(this.#scram, reply) : this.#begin(reply);
   }
 
-  async #begin(code: number, data: Buffer): Promise<Buffer> {
-    switch (code) {
-      case Authentication.cleartextPassword:
-        return message("p", cstring(await this.#password()));
-      case Authentication.md5Password:
-        return message("p", cstring(`md5${md5(md5((await this.#password()) + this.#credentials.user), data)}`));
-      case Authentication.sasl:
-        return this.#beginScram(data.toString().split("\0"));
+  async #begin(reply: AuthenticationReply): Promise<Buffer> {
+    switch (reply.name) {
+      case "authenticationCleartextPassword":
+        return serialize.password(await this.#password());
+      case "authenticationMD5Password":
+        return serialize.password(`md5${md5(md5((await this.#password()) + this.#credentials.user), reply.salt)}`);
+      case "authenticationSASL":
+        return this.#beginScram(reply.mechanisms);
       default:
-        throw new ConnectError(`the server asks for authentication method ${code}; Belay has SCRAM, MD5 and password`);
+        throw new ConnectError("the server went on with a SCRAM exchange that had not begun");
     }
   }
 
@@ -65,14 +63,13 @@ export class Authenticator {
     // "y" lets the server notice that its offer to bind was removed on the way.
     const unboundHeader = this.#binding ? "y,," : "n,,";
     this.#scram = new ScramClient(this.#bound ? BOUND_HEADER : unboundHeader, this.#binding);
-    const first = Buffer.from(this.#scram.first());
-    return message("p", cstring(mechanism), int32(first.length), first);
+    return serialize.sendSASLInitialResponseMessage(mechanism, this.#scram.first());
   }
 
-  async #continueScram(scram: ScramClient, code: number, text: string): Promise<Buffer | undefined> {
-    if (code === Authentication.saslContinue)
-      return message("p", Buffer.from(await scram.final(text, await this.#password())));
-    if (code !== Authentication.saslFinal || !scram.accepts(text)) throw unproven();
+  async #continueScram(scram: ScramClient, reply: AuthenticationReply): Promise<Buffer | undefined> {
+    if (reply.name === "authenticationSASLContinue")
+      return serialize.sendSCRAMClientFinalMessage(await scram.final(reply.data, await this.#password()));
+    if (reply.name !== "authenticationSASLFinal" || !scram.accepts(reply.data)) throw unproven();
     this.#serverProved = true;
     return undefined;
   }

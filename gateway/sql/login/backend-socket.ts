@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
+import { serialize } from "pg-protocol";
 import { type Backend, isSocketFolder } from "../../../base/backend.ts";
 import { bySslMode, ConnectError, socketError, timedOut, TlsNotOffered } from "../../../base/connect-attempts.ts";
 import { Failure } from "../../../base/errors.ts";
 import { withIntake } from "../wire/sockets.ts";
 import { Inbox } from "./inbox.ts";
-import { sslRequest } from "./startup-packet.ts";
 
 const KEEP_ALIVE_MS = 60_000;
 
@@ -18,7 +18,7 @@ function dial({ host, port }: Backend): Socket {
 }
 
 async function serverAgreesToTls(inbox: Inbox, backend: Backend): Promise<boolean> {
-  inbox.socket.write(sslRequest());
+  inbox.socket.write(serialize.requestSsl());
   const answer = (await inbox.take(1)).toString("latin1");
   // The text of an error is not shown: before TLS, anyone could have written it.
   if (answer === "E") throw new ConnectError("the server answered the request for TLS with an error");

@@ -4,11 +4,13 @@ import type { Backend } from "../../../base/backend.ts";
 import { checkServerVersion, ConnectError } from "../../../base/connect-attempts.ts";
 import { messageOf } from "../../../base/errors.ts";
 import { HEADER_BYTES } from "../wire/encode.ts";
+import { typeOf } from "../wire/frames.ts";
 import { Authenticator } from "./authenticator.ts";
 import { withBackendSocket } from "./backend-socket.ts";
 import { endPointHash } from "./channel-binding.ts";
 import type { Inbox } from "./inbox.ts";
 import { failureFromServer, LoginFailure } from "./login-failure.ts";
+import { decodeStatus } from "./login-reply.ts";
 import { startupMessage } from "./startup-packet.ts";
 
 const MAX_FRAME_BYTES = 1024 * 1024;
@@ -38,12 +40,9 @@ function bodyLength(header: Buffer): number {
   return length - 4;
 }
 
-const typeOf = (frame: Buffer): string => frame.toString("latin1", 0, 1);
-
 function serverVersion(greeting: Buffer[]): string | undefined {
-  const statuses = greeting.filter((frame) => typeOf(frame) === "S");
-  const pairs = statuses.map((frame) => frame.toString("latin1", HEADER_BYTES).split("\0"));
-  return pairs.find(([name]) => name === "server_version")?.[1];
+  const statuses = greeting.filter((frame) => typeOf(frame) === "S").map(decodeStatus);
+  return statuses.find(({ parameterName }) => parameterName === "server_version")?.parameterValue;
 }
 
 async function logIn(inbox: Inbox, backend: Backend, startup: Buffer): Promise<BackendSession> {

@@ -1,7 +1,8 @@
 import { type Backend, describeBackend } from "../../../base/backend.ts";
 import { isLoginRejection, ConnectError } from "../../../base/connect-attempts.ts";
 import { Failure } from "../../../base/errors.ts";
-import { type Report, reportFields } from "../wire/report.ts";
+import type { Report } from "../wire/report.ts";
+import { decodeError } from "./login-reply.ts";
 
 /** The gateway could not log in to Postgres. `message` is for the operator; `report` is for the agent. */
 export class LoginFailure extends Failure {
@@ -25,10 +26,7 @@ export function failureFromServer(
   frame: Buffer,
   authenticated: boolean,
 ): LoginFailure | ConnectError {
-  const fields = reportFields(frame);
-  const [code = "XX000", message = "", detail, hint, routine] = ["C", "M", "D", "H", "R"].map((tag) =>
-    fields.get(tag)?.toString(),
-  );
+  const { code = "XX000", message, detail, hint, routine } = decodeError(frame);
   // Too many connections, out of memory, starting up or shutting down.
   const aboutCapacity = code.startsWith("53") || code.startsWith("57");
   // A missing CONNECT privilege has the code of a forbidden setting; only the routine tells them apart.

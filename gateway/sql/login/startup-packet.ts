@@ -90,10 +90,10 @@ export function decodeOpeningPacket(body: Buffer): OpeningPacket {
   throw major < 3 ? new OldProtocolRejection("0A000", reason) : new Rejection("0A000", reason);
 }
 
-export const sslRequest = (): Buffer => message("", int32(SSL_CODE));
-
+/** The key is passed on as it came: a proxy's, or protocol 3.2's, is not the two integers that pg-protocol takes. */
 export const cancelRequest = (key: Buffer): Buffer => message("", int32(CANCEL_CODE), key);
 
+/** pg-protocol's would replace the client's `client_encoding` with UTF8. */
 export function startupMessage(parameters: Iterable<[string, Buffer]>): Buffer {
   const pairs = [...parameters].flatMap(([name, value]) => [nameBytes(name), value, END]);
   return message("", int32(PROTOCOL_3_0), ...pairs, END);

@@ -1,4 +1,4 @@
-/** The building blocks of protocol messages, in either direction. */
+/** For the messages that pg-protocol cannot write: a server's, and those with text that must stay in the client's encoding. */
 
 export const HEADER_BYTES = 5;
 
@@ -19,12 +19,5 @@ export function int32(value: number): Buffer {
 /** A type letter, a length, and the parts. Start-up packets have no letter: pass "". */
 export function message(type: string, ...parts: Buffer[]): Buffer {
   const length = parts.reduce((sum, part) => sum + part.length, 4);
-  const frame = Buffer.allocUnsafe(type.length + length);
-  if (type) frame[0] = type.charCodeAt(0);
-  let at = frame.writeInt32BE(length, type.length);
-  for (const part of parts) {
-    frame.set(part, at);
-    at += part.length;
-  }
-  return frame;
+  return Buffer.concat([Buffer.from(type), int32(length), ...parts]);
 }

@@ -1,3 +1,4 @@
+// pg-protocol cannot frame for the relay: it parses no client messages, and it decodes every row.
 import { LIMITS } from "../../../base/limits.ts";
 import { HEADER_BYTES } from "./encode.ts";
 

@@ -1,24 +1,29 @@
+import { serialize } from "pg-protocol";
 import { cstring, HEADER_BYTES, int16, int32, message } from "./encode.ts";
 import { FramingError } from "./frames.ts";
 
-export const SYNC = message("S");
-export const FLUSH = message("H");
-export const TERMINATE = message("X");
+export const SYNC = serialize.sync();
+export const FLUSH = serialize.flush();
+export const TERMINATE = serialize.end();
 
-export const query = (text: Buffer): Buffer => message("Q", text, Buffer.of(0));
-export const parse = (name: string, text: Buffer): Buffer => message("P", cstring(name), text, Buffer.of(0), int16(0));
-export const execute = (portal: string): Buffer => message("E", cstring(portal), int32(0));
-export const close = (kind: "S" | "P", name: string): Buffer => message("C", Buffer.from(kind), cstring(name));
-export const copyFail = (reason: string): Buffer => message("f", cstring(reason));
-export const COPY_IN = message("G", Buffer.of(0), int16(0));
-export const readyForQuery = (status: string): Buffer => message("Z", Buffer.from(status));
+export const execute = (portal: string): Buffer => serialize.execute({ portal });
+export const close = (type: "S" | "P", name: string): Buffer => serialize.close({ type, name });
+export const copyFail = serialize.copyFail;
 
 /** Parameters and results are binary, so the connection's encoding does not touch them. */
-export function bindBinary(name: string, values: Buffer[]): Buffer {
-  const binary = [int16(1), int16(1)];
-  const parameters = values.flatMap((value) => [int32(value.length), value]);
-  return message("B", cstring(name), cstring(name), ...binary, int16(values.length), ...parameters, ...binary);
-}
+export const bindBinary = (name: string, values: Buffer[]): Buffer =>
+  serialize.bind({ portal: name, statement: name, values, binary: true });
+
+/** A string is Belay's own SQL. Bytes are the agent's, in the client's encoding, and pass unchanged. */
+export const query = (text: string | Buffer): Buffer =>
+  typeof text === "string" ? serialize.query(text) : message("Q", text, Buffer.of(0));
+export const parse = (name: string, text: string | Buffer): Buffer =>
+  typeof text === "string"
+    ? serialize.parse({ name, text })
+    : message("P", cstring(name), text, Buffer.of(0), int16(0));
+
+export const COPY_IN = message("G", Buffer.of(0), int16(0));
+export const readyForQuery = (status: string): Buffer => message("Z", Buffer.from(status));
 
 const BINARY = int16(1);
 const ONE_BINARY_VALUE = Buffer.concat([int16(1), BINARY, int16(1)]);

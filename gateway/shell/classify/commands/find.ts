@@ -24,7 +24,7 @@ function found(call: Call, starts: string[], tests: string[]): string[] {
   );
   const mayBeSecret = (path: string) =>
     wanted.length === 0 ||
-    wanted.some((name) => path.split("/").some((step) => matches(name.toLowerCase(), step.toLowerCase())));
+    wanted.some((name) => path.split("/").some((segment) => matches(name.toLowerCase(), segment.toLowerCase())));
   const { disk, zones } = call.survey;
   return starts.flatMap((start) => {
     const places = placesOf(call, start);

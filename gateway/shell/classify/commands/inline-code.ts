@@ -86,7 +86,7 @@ class Code {
         ?.replace(/[()]/g, "");
       const args = (list[1] ?? list[2] ?? "").split(",");
       const isMethod = this.value(receiver) !== undefined || found[0].startsWith("write_");
-      this.call.survey.step(() => undefined);
+      this.call.survey.countCommand(() => undefined);
       yield { found, args: isMethod ? [receiver ?? "", ...args] : args };
     }
   }

@@ -43,18 +43,18 @@ const beneath = (call: Call, folders: string[]) =>
 
 /** Whether a search gets to a file, from the folder `top`. */
 function isSearched({ name, survey }: Call, options: Options, top: string, path: string): boolean {
-  const steps = relative(top, path).split("/");
-  const fits = (names: string[]) => (glob: string) => names.some((step) => matches(withWildcards(glob), step));
+  const segments = relative(top, path).split("/");
+  const fits = (names: string[]) => (glob: string) => names.some((segment) => matches(withWildcards(glob), segment));
   const globs = options.values("g glob");
   const skipped = [
     ...options.values("exclude-dir exclude"),
     ...globs.flatMap((glob) => /^!([^/]+)\/?$/.exec(glob)?.[1] ?? []),
   ];
   const wanted = [...options.values("include"), ...globs.filter((glob) => !glob.startsWith("!"))];
-  if (skipped.some(fits(steps))) return false;
-  if (wanted.length > 0 && !wanted.some((glob) => /[/{]/.test(glob) || fits(steps.slice(-1))(glob))) return false;
+  if (skipped.some(fits(segments))) return false;
+  if (wanted.length > 0 && !wanted.some((glob) => /[/{]/.test(glob) || fits(segments.slice(-1))(glob))) return false;
   if (!/^(rg|ag)$/.test(name) || wanted.length > 0 || options.has("u unrestricted")) return true;
-  if (!options.has("hidden .") && steps.some((step) => step.startsWith("."))) return false;
+  if (!options.has("hidden .") && segments.some((segment) => segment.startsWith("."))) return false;
   return options.has("no-ignore no-ignore-vcs") || !survey.disk.stat(`${top}/.git`) || !isIgnored(top, path);
 }
 

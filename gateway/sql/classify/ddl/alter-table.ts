@@ -1,8 +1,8 @@
 import type { AlterTableCmd, AlterTableStmt, Node } from "libpg-query";
 import type { Hazard } from "../../../../oracle/effect.ts";
-import { STANDALONE, type Fact } from "../syntax/facts.ts";
+import { STANDALONE, type Fact, type ObjectName } from "../syntax/facts.ts";
 import { option, unwrap, unwrapAll } from "../syntax/tree.ts";
-import { change, relationObject, typeWord, type ObjectName } from "./change.ts";
+import { change, relationObject, typeWord } from "./change.ts";
 
 const REWRITE: Hazard = { kind: "uncaptured", reason: "changes type, and no image is kept of its old values" };
 const RESTART: Hazard = { kind: "uncaptured", reason: "is restarted, and no image is kept of its position" };

@@ -1,9 +1,9 @@
 import type { GrantStmt, Node, ObjectType, RangeVar, RenameStmt } from "libpg-query";
-import { forbidden, OWN_SCHEMA, STANDALONE, type Fact } from "../syntax/facts.ts";
+import { forbidden, OWN_SCHEMA, STANDALONE, type Fact, type ObjectName } from "../syntax/facts.ts";
 import { option, tableName, type Handlers } from "../syntax/tree.ts";
 import { readAlterTable, sequenceRisk } from "./alter-table.ts";
 import { change, MEMBER_TYPES, memberObject, namedObject, objectOf, OUTSIDE, relationObject } from "./change.ts";
-import { roleObjects, typeWord, type ObjectName } from "./change.ts";
+import { roleObjects, typeWord } from "./change.ts";
 import { isOwnObject } from "./own.ts";
 
 const alter = (object: ObjectName): Fact[] => [change("alter", object)];

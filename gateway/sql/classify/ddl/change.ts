@@ -1,40 +1,7 @@
 import type { Node, ObjectType, RangeVar, TypeName } from "libpg-query";
 import type { Hazard } from "../../../../oracle/effect.ts";
-import type { Name } from "../syntax/facts.ts";
+import type { ObjectName, SchemaChange } from "../syntax/facts.ts";
 import { dispatch, nameOf, quoteName, tableName, unwrap, unwrapAll, words, type Handlers } from "../syntax/tree.ts";
-
-/** An object as a statement names it. */
-export interface ObjectName extends Name {
-  /** In the words of `pg_get_object_address` where it has one: "table", "foreign table", "function". */
-  type: string;
-  /** A routine's or an operator's argument types, a cast's target, an operator class's access method. */
-  signature?: string[];
-  /** The part of it that is meant: a column, a constraint, a trigger, an enum's label. */
-  member?: { type: string; name: string };
-}
-
-export interface SchemaChange {
-  is: "change";
-  op: "create" | "alter" | "drop";
-  object: ObjectName;
-  temporary?: boolean;
-  /** An alteration whose member is new. */
-  adds?: boolean;
-  ifNotExists?: boolean;
-  /** OR REPLACE: a creation that alters the object if it exists. */
-  replaces?: boolean;
-  cascade?: boolean;
-  /** Changes something that the catalog is not asked about, so it is taken to exist and to last. */
-  unlisted?: boolean;
-  /** A drop that takes data with it, whatever the catalog says depends on the object. */
-  dropsData?: boolean;
-  /** What a renamed object is called afterwards. */
-  newName?: string;
-  /** The database that a new one copies. */
-  template?: string;
-  /** What it risks beyond a change of schema. The reason follows the object's name. */
-  risk?: Hazard;
-}
 
 export const change = (op: SchemaChange["op"], object: ObjectName, more: Partial<SchemaChange> = {}): SchemaChange => ({
   is: "change",

@@ -1,7 +1,7 @@
 import type { CreateStmt, IntoClause, ObjectType, RangeVar } from "libpg-query";
-import { STANDALONE, type Fact } from "../syntax/facts.ts";
+import { STANDALONE, type Fact, type ObjectName } from "../syntax/facts.ts";
 import { option, unwrap, type Handlers } from "../syntax/tree.ts";
-import { change, memberObject, namedObject, OUTSIDE, relationObject, typeWord, type ObjectName } from "./change.ts";
+import { change, memberObject, namedObject, OUTSIDE, relationObject, typeWord } from "./change.ts";
 
 const create = (object: ObjectName, ifNotExists?: boolean): Fact[] => [change("create", object, { ifNotExists })];
 

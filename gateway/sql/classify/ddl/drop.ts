@@ -1,6 +1,6 @@
-import { STANDALONE, type Fact } from "../syntax/facts.ts";
+import { STANDALONE, type Fact, type SchemaChange } from "../syntax/facts.ts";
 import type { Handlers } from "../syntax/tree.ts";
-import { change, objectOf, OUTSIDE, roleObjects, type SchemaChange } from "./change.ts";
+import { change, objectOf, OUTSIDE, roleObjects } from "./change.ts";
 
 const dropOutside = (type: string, name = "", more?: Partial<SchemaChange>): Fact[] => [
   change("drop", { type, name }, { risk: OUTSIDE, ...more }),

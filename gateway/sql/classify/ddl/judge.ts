@@ -1,11 +1,9 @@
 import type { Effect } from "../../../../oracle/effect.ts";
-import type { FoundObject, ObjectReport, Question } from "../catalog.ts";
-import { onName, onTable, subjectOf } from "../reach/findings.ts";
-import { matchesOf } from "../reach/reads.ts";
+import { type FoundObject, type ObjectReport, type Question, matchesOf } from "../catalog.ts";
+import { onName, onTable, subjectOf } from "../reach/result.ts";
 import { followRoutineById } from "../reach/routines.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
-import { display, hasHole, HOLE, OWN_SCHEMA, type Name } from "../syntax/facts.ts";
-import type { ObjectName, SchemaChange } from "./change.ts";
+import { display, hasHole, HOLE, OWN_SCHEMA, type Name, type ObjectName, type SchemaChange } from "../syntax/facts.ts";
 import { judgeLosses, mayHoldData } from "./losses.ts";
 import { isOwnObject } from "./own.ts";
 
@@ -25,26 +23,26 @@ function about(object: ObjectName, found?: Pick<FoundObject, "schema" | "table">
   return { ...whole, subject: `${member} of ${whole.subject}` };
 }
 
-function report({ op, risk }: SchemaChange, what: About, isLasting: boolean, { findings }: Walk): void {
-  findings.effect({ op, ...what, exempt: !isLasting });
+function report({ op, risk }: SchemaChange, what: About, isLasting: boolean, { result }: Walk): void {
+  result.effect({ op, ...what, exempt: !isLasting });
   if (!isLasting) return;
-  if (risk) findings.schemaHazard(risk.kind, `${what.subject} ${risk.reason}`);
-  else findings.schemaHazard("schema", `${VERBS[op]} ${what.subject} changes the schema`);
+  if (risk) result.schemaHazard(risk.kind, `${what.subject} ${risk.reason}`);
+  else result.schemaHazard("schema", `${VERBS[op]} ${what.subject} changes the schema`);
 }
 
 /** For an object that the catalog cannot be asked about: it is taken to exist, to last, and to hold what it can. */
 function assumeTheWorst(change: SchemaChange, walk: Walk): void {
   const what = about(change.object);
-  if (change.replaces && !change.temporary) walk.findings.effect({ op: "alter", ...what });
+  if (change.replaces && !change.temporary) walk.result.effect({ op: "alter", ...what });
   if (!mayHoldData(change)) return report(change, what, !change.temporary, walk);
-  walk.findings.effect({ op: "drop", ...what, dropsData: true });
-  walk.findings.schemaHazard("uncaptured", `dropping ${what.subject} may destroy data of which no image is kept`);
+  walk.result.effect({ op: "drop", ...what, dropsData: true });
+  walk.result.schemaHazard("uncaptured", `dropping ${what.subject} may destroy data of which no image is kept`);
 }
 
 function judgeCreation(change: SchemaChange, { found, homes }: ObjectReport, walk: Walk): void {
   const { object, temporary, ifNotExists } = change;
   if (temporary) return report(change, about(object, { schema: "pg_temp", table: null }), false, walk);
-  if (homes.includes(OWN_SCHEMA)) walk.findings.hazard("forbidden", `schema ${OWN_SCHEMA} belongs to Belay`);
+  if (homes.includes(OWN_SCHEMA)) walk.result.hazard("forbidden", `schema ${OWN_SCHEMA} belongs to Belay`);
   const [home = null] = homes.length === 1 ? homes : [];
   const isPresent = ifNotExists && homes.length <= 1 && found.some(({ schema }) => home === null || schema === home);
   report(change, about(object, { schema: home, table: null }), !isPresent && home !== "pg_temp", walk);
@@ -53,7 +51,7 @@ function judgeCreation(change: SchemaChange, { found, homes }: ObjectReport, wal
 function judgeExisting(change: SchemaChange, answer: ObjectReport, walk: Walk): void {
   const { op, object, adds, ifNotExists } = change;
   if (answer.reachesBelay || answer.found.some(({ schema }) => schema === OWN_SCHEMA)) {
-    walk.findings.hazard("forbidden", `${VERBS[op]} ${about(object).subject} reaches objects that belong to Belay`);
+    walk.result.hazard("forbidden", `${VERBS[op]} ${about(object).subject} reaches objects that belong to Belay`);
   }
   // If it is missing, the server does nothing or reports its own error.
   if (answer.found.length === 0) report(change, about(object), false, walk);
@@ -74,7 +72,7 @@ function judgeExisting(change: SchemaChange, answer: ObjectReport, walk: Walk): 
 function judgeReplacement({ object, temporary }: SchemaChange, { found, homes }: ObjectReport, walk: Walk): void {
   for (const existing of found) {
     const isInPlace = object.member ? existing.hasMember : !temporary && homes.includes(existing.schema ?? "");
-    if (isInPlace && !existing.temporary) walk.findings.effect({ op: "alter", ...about(object, existing) });
+    if (isInPlace && !existing.temporary) walk.result.effect({ op: "alter", ...about(object, existing) });
   }
 }
 
@@ -92,16 +90,16 @@ function intentOf({ op, object, cascade, ifNotExists, replaces }: SchemaChange):
 
 export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): void {
   const { op, object } = change;
-  walk.findings.flags.add("invalidates-cache");
+  walk.result.flags.add("invalidates-cache");
   if (walk.scratch.excuses(change)) {
-    walk.findings.flags.add("writes-scratch");
-    return walk.findings.atLeast("session");
+    walk.result.flags.add("writes-scratch");
+    return walk.result.atLeast("session");
   }
   if (walk.scratch.isRenamedInto(change)) {
-    walk.findings.hazard("forbidden", `database ${object.name} may not be given the name of a scratch database`);
+    walk.result.hazard("forbidden", `database ${object.name} may not be given the name of a scratch database`);
   }
-  walk.findings.atLeast("write");
-  if (isOwnObject(object)) walk.findings.hazard("forbidden", `${about(object).subject} belongs to Belay`);
+  walk.result.atLeast("write");
+  if (isOwnObject(object)) walk.result.hazard("forbidden", `${about(object).subject} belongs to Belay`);
   if (change.risk?.kind !== "outside") followEventTriggers(change, scope, walk);
 
   const isRenamed = [...walk.redefined].some(
@@ -124,6 +122,6 @@ export function judgeMention(table: Name, scope: Scope, walk: Walk): void {
       ? undefined
       : walk.ask("relation", { ...walk.locate(table, scope), use: "name" });
   for (const relation of family ? matchesOf(family) : []) {
-    if (relation.schema === OWN_SCHEMA) walk.findings.hazard("forbidden", `${subjectOf(relation)} belongs to Belay`);
+    if (relation.schema === OWN_SCHEMA) walk.result.hazard("forbidden", `${subjectOf(relation)} belongs to Belay`);
   }
 }

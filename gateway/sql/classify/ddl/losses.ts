@@ -1,7 +1,7 @@
 import type { ObjectReport } from "../catalog.ts";
-import { onTable } from "../reach/findings.ts";
+import { onTable } from "../reach/result.ts";
 import type { Walk } from "../reach/walk.ts";
-import type { SchemaChange } from "./change.ts";
+import type { SchemaChange } from "../syntax/facts.ts";
 
 /** Only views, constraints and the like can depend on these. A column can be of a view's row type. */
 const CARRIES_NO_DATA = /^(index|constraint|trigger|policy|rule|role|event trigger|publication|statistics object)$/;
@@ -14,16 +14,16 @@ export function mayHoldData({ op, object, cascade, dropsData }: SchemaChange): b
 }
 
 /** Reports each table and column that a drop takes with it, and returns their subjects. */
-export function judgeLosses({ op }: SchemaChange, { losses }: ObjectReport, { findings }: Walk): Set<string> {
+export function judgeLosses({ op }: SchemaChange, { losses }: ObjectReport, { result }: Walk): Set<string> {
   const subjects = new Set<string>();
   for (const { table, column, empty } of losses) {
     const whole = table ? onTable(table) : { subject: "a large object" };
     const subject = column === null ? whole.subject : `column ${column} of ${whole.subject}`;
     subjects.add(subject);
-    findings.effect({ op, ...whole, subject, dropsData: true, exempt: empty || table?.temporary });
+    result.effect({ op, ...whole, subject, dropsData: true, exempt: empty || table?.temporary });
     if (table?.temporary) continue;
-    if (empty) findings.schemaHazard("schema", `dropping ${subject} changes the schema`);
-    else findings.schemaHazard("uncaptured", `dropping ${subject} destroys data of which no image is kept`);
+    if (empty) result.schemaHazard("schema", `dropping ${subject} changes the schema`);
+    else result.schemaHazard("uncaptured", `dropping ${subject} destroys data of which no image is kept`);
   }
   return subjects;
 }

@@ -1,7 +1,6 @@
-import { forbidden, OWN_SCHEMA, type Fact } from "../syntax/facts.ts";
+import { forbidden, OWN_SCHEMA, type Fact, type ObjectName } from "../syntax/facts.ts";
 import { guardSetting } from "../syntax/settings.ts";
 import { descendants, findAll, option, unwrap, words } from "../syntax/tree.ts";
-import type { ObjectName } from "./change.ts";
 
 const hasOwnPrefix = (name: string): boolean => name.startsWith(`${OWN_SCHEMA}_`);
 

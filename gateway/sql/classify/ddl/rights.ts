@@ -1,43 +1,19 @@
 /** Changes of rights that no undo makes good: to Belay's own logins, and to who may read what is there. */
 import { parseSync } from "libpg-query";
 import type { CreatePolicyStmt, GrantStmt, Node, RoleSpec, TypeCast, VariableSetStmt } from "libpg-query";
-import { onName, onTable } from "../reach/findings.ts";
+import { onName, onTable } from "../reach/result.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
-import { type Fact, hasHole, HOLE, type Name } from "../syntax/facts.ts";
+import { type Fact, hasHole, HOLE, type DatabaseAccessChange, type Opening, type RoleChange } from "../syntax/facts.ts";
 import { dispatch, type Handlers, option, tableName, unwrap, unwrapAll } from "../syntax/tree.ts";
 import { objectOf } from "./change.ts";
 
-const OPENINGS = {
+const OPENINGS: Record<Opening["by"], string> = {
   grant: "a grant to PUBLIC",
   disable: "switching row security off",
   "no-force": "no longer forcing row security",
   policy: "a policy",
   "dropped-policy": "dropping a restrictive policy",
 };
-
-export interface Opening {
-  is: "opens";
-  by: keyof typeof OPENINGS;
-  table: Name;
-  /** Every table of the schema. */
-  all?: true;
-  policy?: string;
-  /** What a new policy lets through, in a form that can be compared. */
-  terms?: string;
-  privileges?: string[];
-}
-
-/** Null for whichever role the session has, which may be the one that it logged in as. */
-export interface RoleChange {
-  is: "changes-role";
-  role: string | null;
-}
-
-/** Whether anyone can log in to this database and work there. */
-export interface DatabaseAccessChange {
-  is: "changes-access";
-  database: string;
-}
 
 /** As a default, each of these can keep a login from connecting or from writing. */
 const BARRING_SETTINGS =
@@ -135,16 +111,16 @@ const READERS: Handlers<Fact[]> = {
 
 export const readRights = (node: Node): Fact[] => dispatch(node, READERS, undefined) ?? [];
 
-export function judgeRoleChange({ role }: RoleChange, { findings, ownRoles }: Walk): void {
+export function judgeRoleChange({ role }: RoleChange, { result, ownRoles }: Walk): void {
   if (role !== null && !role.includes(HOLE) && !ownRoles.includes(role)) return;
   if (ownRoles.length === 0) return;
   const which = role !== null && ownRoles.includes(role) ? `role ${role}, which is` : "a role that may be";
-  findings.hazard("forbidden", `it changes the password, login or rights of ${which} Belay's own login`);
+  result.hazard("forbidden", `it changes the password, login or rights of ${which} Belay's own login`);
 }
 
-export function judgeAccessChange({ database }: DatabaseAccessChange, { findings, scratch }: Walk): void {
+export function judgeAccessChange({ database }: DatabaseAccessChange, { result, scratch }: Walk): void {
   if (database === scratch.protectedName || database.includes(HOLE))
-    findings.hazard("forbidden", "it could keep Belay's own login out of the protected database");
+    result.hazard("forbidden", "it could keep Belay's own login out of the protected database");
 }
 
 export function judgeOpening({ by, table, all, policy, terms, privileges }: Opening, scope: Scope, walk: Walk): void {
@@ -156,5 +132,5 @@ export function judgeOpening({ by, table, all, policy, terms, privileges }: Open
   // A restore or an idempotent migration drops a policy and puts it back. Held, it would leave the table without.
   const widened = exposed?.filter(({ dropped }) => !dropped.some((sql) => termsIn(sql) === terms));
   for (const about of widened?.map((one) => onTable(one)) ?? [onName(table)])
-    walk.findings.effect({ op: "alter", ...about, opens });
+    walk.result.effect({ op: "alter", ...about, opens });
 }

@@ -1,12 +1,11 @@
 import { hazard, STANDALONE, WRITE, type Context, type Fact, type NestedStatement } from "../syntax/facts.ts";
-import { readStatement } from "../syntax/statement.ts";
 import { isObject, parseStatements } from "../syntax/tree.ts";
 import { compile, type Code, type Expression } from "./compile.ts";
-import { readDynamic } from "./dynamic.ts";
+import { readDynamic, type StatementReader } from "./dynamic.ts";
 import { columnsSet, isExpression, readVariables, splitAssignment } from "./variables.ts";
 
 export interface Body {
-  steps: NestedStatement[];
+  statements: NestedStatement[];
   /** For a trigger function, the columns that it can set. */
   sets: string[] | "all";
 }
@@ -30,35 +29,35 @@ function flowInside(key: string, value: unknown, outer: NestedStatement["flow"])
 }
 
 /** Every statement and expression of a PL/pgSQL body, whichever branches run. Throws on a syntax error. */
-export function readPlpgsql(code: Code, outer: Context): Body {
+export function readPlpgsql(code: Code, outer: Context, readStatement: StatementReader): Body {
   const compiled = compile(code, outer.standardStrings);
   const variables = readVariables(compiled, code.parameters?.length ?? 0);
   const context = { standardStrings: true, variables: new Set(variables.keys()) };
-  const steps: NestedStatement[] = [];
+  const statements: NestedStatement[] = [];
   const seen = new Set<string>();
 
   function read(expression: Expression, isDynamic: boolean): Fact[][] {
-    const statements = parseStatements(asStatement(expression), context);
-    const facts = statements.map((statement) => readStatement(statement, context));
+    const facts = parseStatements(asStatement(expression), context).map((node) => readStatement(node, context));
     if (!isDynamic) return facts;
     const { standardStrings } = outer;
-    return [...facts, ...readDynamic(expression.PLpgSQL_expr.query, variables, { standardStrings })];
+    return [...facts, ...readDynamic(expression.PLpgSQL_expr.query, variables, { standardStrings }, readStatement)];
   }
 
   function visit(node: unknown, parentKey: string, flow: NestedStatement["flow"]): void {
     for (const [key, value] of isObject(node) ? Object.entries(node) : []) {
       seen.add(key);
-      if (ENDS_TRANSACTION.test(key)) steps.push({ flow, facts: COMMITS });
+      if (ENDS_TRANSACTION.test(key)) statements.push({ flow, facts: COMMITS });
       else if (!isExpression(value)) visit(value, key, flowInside(key, value, flow));
-      else steps.push(...read(value, DYNAMIC.test(`${parentKey} ${key}`)).map((facts) => ({ flow, facts })));
+      else statements.push(...read(value, DYNAMIC.test(`${parentKey} ${key}`)).map((facts) => ({ flow, facts })));
     }
   }
 
   visit([compiled.datums, compiled.action], "", "always");
   // A cursor that was opened elsewhere was judged there, but fetching from it may be what makes it write.
-  if (seen.has("PLpgSQL_stmt_fetch") && !seen.has("PLpgSQL_stmt_open")) steps.push({ flow: "maybe", facts: [WRITE] });
+  if (seen.has("PLpgSQL_stmt_fetch") && !seen.has("PLpgSQL_stmt_open"))
+    statements.push({ flow: "maybe", facts: [WRITE] });
   return {
-    steps: steps.filter(({ facts }) => facts.length > 0),
+    statements: statements.filter(({ facts }) => facts.length > 0),
     sets: code.returns === "trigger" ? columnsSet(compiled, variables) : "all",
   };
 }

@@ -2,10 +2,12 @@ import type { Node } from "libpg-query";
 import { hazard, type Context, type Fact } from "../syntax/facts.ts";
 import { guessFacts } from "../syntax/fallback.ts";
 import { quotedParts } from "../../../../base/sql-lexer.ts";
-import { readStatement } from "../syntax/statement.ts";
 import { descendants, findAll, parseStatements } from "../syntax/tree.ts";
 import { fold, QUOTED_NAME, QUOTED_TEXT, RAW } from "./fold.ts";
 import { parseExpression, type Variable } from "./variables.ts";
+
+/** Handed in, because a statement can hold a block of code, which holds statements. */
+export type StatementReader = (node: Node, context: Context) => Fact[];
 
 const UNFOLLOWED = "it runs SQL that is put together at run time";
 
@@ -38,7 +40,12 @@ function tryParse(sql: string, context: Context): Node[] | undefined {
 }
 
 /** The facts of each statement that `EXECUTE expression` runs. */
-export function readDynamic(expression: string, variables: Map<string, Variable>, context: Context): Fact[][] {
+export function readDynamic(
+  expression: string,
+  variables: Map<string, Variable>,
+  context: Context,
+  readStatement: StatementReader,
+): Fact[][] {
   const sql = fold(parseExpression(expression), variables);
   const statements = tryParse(sql, context);
   if (!statements) return [guessFacts(sql, UNFOLLOWED)];

@@ -28,7 +28,7 @@ function remember(key: unknown[], source: string, what: string, read: () => Body
 }
 
 const asBody = (statements: Fact[][]): Body => ({
-  steps: statements.map((facts) => ({ flow: "always", facts })),
+  statements: statements.map((facts) => ({ flow: "always", facts })),
   sets: "all",
 });
 
@@ -42,7 +42,7 @@ export function readCode(
   const body = remember([form, context.standardStrings], sql, form, () =>
     asBody([read(parseStatements(sql, context))]),
   );
-  return body.steps[0]?.facts ?? [];
+  return body.statements[0]?.facts ?? [];
 }
 
 export const readRule = (definition: string, context: Context): Fact[] =>
@@ -73,7 +73,7 @@ export function readRoutine(routine: Routine, sessionContext: Context): Body {
   const context = ownSetting ? { standardStrings: /^(on|t|y|1)/i.test(ownSetting) } : sessionContext;
   const what = `function ${display(routine)}`;
   return remember([what, language, parameters, returns, context.standardStrings], atomic ?? source, what, () => {
-    if (language === "plpgsql") return readPlpgsql(routine, context);
+    if (language === "plpgsql") return readPlpgsql(routine, context, readStatement);
     const statements = atomic ? atomicStatements(atomic, context) : parseStatements(source, context);
     return asBody(statements.map((statement) => readStatement(statement, context)));
   });

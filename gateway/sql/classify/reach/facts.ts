@@ -7,15 +7,16 @@ import { followStored } from "./stored.ts";
 import type { Scope, Walk } from "./walk.ts";
 import { followWrite } from "./writes.ts";
 
-export function followSteps(steps: NestedStatement[], outer: Scope, walk: Walk): void {
+function followBlock(statements: NestedStatement[], outer: Scope, walk: Walk): void {
   const temporaries = new Set<string>();
   const scope = { ...outer, nested: true, temporaries };
-  const repeated = steps.flatMap(({ flow, facts }) => (flow === "loop" ? facts : []));
+  const repeated = statements.flatMap(({ flow, facts }) => (flow === "loop" ? facts : []));
 
-  for (const { flow, facts } of steps) {
-    // On its second time round, a loop's first step comes after its last.
-    if (flow === "loop") for (const fact of repeated.splice(0)) if (fact.is === "redefine") follow(fact, scope, walk);
-    followFacts(facts, scope, walk);
+  for (const { flow, facts } of statements) {
+    // On its second time round, a loop's first statement comes after its last.
+    if (flow === "loop")
+      for (const fact of repeated.splice(0)) if (fact.is === "redefine") followFact(fact, scope, walk);
+    walk.follow(facts, scope);
     for (const fact of facts) {
       if (fact.is !== "change" || fact.object.member) continue;
       if (fact.op === "drop") temporaries.delete(fact.object.name);
@@ -24,7 +25,7 @@ export function followSteps(steps: NestedStatement[], outer: Scope, walk: Walk):
   }
 }
 
-function follow(fact: Fact, scope: Scope, walk: Walk): unknown {
+export function followFact(fact: Fact, scope: Scope, walk: Walk): unknown {
   switch (fact.is) {
     case "read":
       return followRead(fact.table, fact.refreshes ? "refresh" : "read", scope, walk);
@@ -41,28 +42,24 @@ function follow(fact: Fact, scope: Scope, walk: Walk): unknown {
     case "changes-access":
       return judgeAccessChange(fact, walk);
     case "sets-sequence":
-      return walk.findings.setsSequences.add(fact.name);
+      return walk.result.setsSequences.add(fact.name);
     case "mention":
       return judgeMention(fact.table, scope, walk);
     case "run":
       return followStored(fact.source, fact.name, scope, walk);
     case "block":
-      return followSteps(fact.steps, scope, walk);
+      return followBlock(fact.statements, scope, walk);
     case "redefine":
       return walk.redefined.set(fact.name, fact.by);
     case "path":
       return walk.addSchemas(fact.schemas);
     case "hazard":
-      return walk.findings.hazard(fact.kind, fact.reason);
+      return walk.result.hazard(fact.kind, fact.reason);
     case "effect":
-      return walk.findings.effect(fact.effect);
+      return walk.result.effect(fact.effect);
     case "kind":
-      return walk.findings.atLeast(fact.kind);
+      return walk.result.atLeast(fact.kind);
     case "flag":
-      return walk.findings.flags.add(fact.flag);
+      return walk.result.flags.add(fact.flag);
   }
-}
-
-export function followFacts(facts: readonly Fact[], scope: Scope, walk: Walk): void {
-  for (const fact of facts) follow(fact, scope, walk);
 }

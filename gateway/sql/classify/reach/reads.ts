@@ -1,13 +1,10 @@
 import type { TableName } from "../../../../oracle/effect.ts";
-import type { Family, Relation } from "../catalog.ts";
+import { type Relation, matchesOf } from "../catalog.ts";
 import { hasHole, OWN_SCHEMA, PRIVATE_TABLES, type Name } from "../syntax/facts.ts";
 import { readCode } from "./code.ts";
-import { followFacts } from "./facts.ts";
-import { nameOfTable, onName, onTable, subjectOf } from "./findings.ts";
+import { nameOfTable, onName, onTable, subjectOf } from "./result.ts";
 import { followRoutineById } from "./routines.ts";
 import type { Scope, Walk } from "./walk.ts";
-
-export const matchesOf = ({ matches, relations }: Family): Relation[] => matches.flatMap((oid) => relations[oid] ?? []);
 
 /** Views and security definers are held to their owners' policies, so only the agent's own exemption is trusted. */
 export function followPolicies(relation: Relation, commands: string, scope: Scope, walk: Walk): void {
@@ -15,7 +12,7 @@ export function followPolicies(relation: Relation, commands: string, scope: Scop
   const inner: Scope = { ...scope, printed: true, mode: scope.mode === "trigger" ? "trigger" : "policy" };
   for (const { command, expression } of relation.policies) {
     if (command !== "*" && !commands.includes(command)) continue;
-    followFacts(readCode("a policy", `select ${expression}`, walk), inner, walk);
+    walk.follow(readCode("a policy", `select ${expression}`, walk), inner);
   }
 }
 
@@ -23,7 +20,7 @@ export function followViewQuery(view: Relation, scope: Scope, walk: Walk, throug
   const inner = { ...scope, printed: true };
   for (const fact of view.query === null ? [] : readCode("a view", view.query, walk)) {
     if (fact.is === "read") followRead(fact.table, "read", inner, walk, [...through, nameOfTable(view)]);
-    else followFacts([fact], inner, walk);
+    else walk.follow([fact], inner);
   }
 }
 
@@ -35,20 +32,20 @@ export function followRead(
   through: TableName[] = [],
 ): void {
   // It may be a view, with anything behind it.
-  if (hasHole(name)) return walk.findings.mayWriteAnywhere();
+  if (hasHole(name)) return walk.result.mayWriteAnywhere();
   walk.use(name);
   const family = walk.ask("relation", { ...walk.locate(name, scope), use });
   if (!family) return;
   const isReported = scope.mode === "statement";
   if (family.matches.length === 0) {
-    walk.findings.flags.add("names-nothing");
-    if (isReported) walk.findings.effect({ op: "select", ...onName(name), exempt: true });
+    walk.result.flags.add("names-nothing");
+    if (isReported) walk.result.effect({ op: "select", ...onName(name), exempt: true });
   }
   for (const relation of matchesOf(family)) {
     if (!walk.isFirstVisit(`${use} ${relation.oid} ${scope.printed}`, scope)) continue;
     if (relation.schema === OWN_SCHEMA && PRIVATE_TABLES.includes(relation.name))
-      walk.findings.hazard("forbidden", `${subjectOf(relation)} holds Belay's records, which no run may read`);
-    if (isReported) walk.findings.effect({ op: "select", ...onTable(relation, through), exempt: relation.temporary });
+      walk.result.hazard("forbidden", `${subjectOf(relation)} holds Belay's records, which no run may read`);
+    if (isReported) walk.result.effect({ op: "select", ...onTable(relation, through), exempt: relation.temporary });
     followViewQuery(relation, scope, walk, through);
     // A locking read is also held to the policies for UPDATE.
     followPolicies(relation, "rw", scope, walk);

@@ -1,10 +1,8 @@
-import type { Family, Routine } from "../catalog.ts";
+import { type Family, type Routine, matchesOf } from "../catalog.ts";
 import { display, hasHole, OWN_SCHEMA, WRITE, type Call, type Fact } from "../syntax/facts.ts";
 import { guardSetting, splitPath } from "../syntax/settings.ts";
 import { isHarmlessExtension, judgeCompiled, queryArguments } from "./builtins.ts";
 import { readCode, readRoutine } from "./code.ts";
-import { followFacts, followSteps } from "./facts.ts";
-import { matchesOf } from "./reads.ts";
 import type { Scope, Walk } from "./walk.ts";
 
 type Texts = Call["texts"];
@@ -29,34 +27,33 @@ function queriesPassed(routine: Routine, texts: Texts, walk: Walk): Fact[] | und
 }
 
 function followRoutine(routine: Routine, scope: Scope, walk: Walk, texts?: Texts): void {
-  const { findings } = walk;
+  const { result } = walk;
   const { oid, language, volatile, settings } = routine;
   const name = `function ${display(routine)}`;
   if (scope.planned && volatile) return;
   if (routine.schema === OWN_SCHEMA && !walk.scratch.isHere)
-    return findings.hazard("forbidden", `${name} belongs to Belay`);
+    return result.hazard("forbidden", `${name} belongs to Belay`);
   if (!walk.isFirstVisit(`routine ${oid} ${JSON.stringify(texts)}`, scope)) return;
   for (const used of routine.uses) followRoutineById(used, scope, walk);
-  followFacts(Object.keys(settings).flatMap(guardSetting), scope, walk);
+  walk.follow(Object.keys(settings).flatMap(guardSetting), scope);
 
   if (routine.builtin || language === "c" || language === "internal") {
     const facts = queriesPassed(routine, texts, walk) ?? judgeCompiled(routine, texts);
-    return followFacts(facts, { ...scope, printed: false }, walk);
+    return walk.follow(facts, { ...scope, printed: false });
   }
   if (language !== "sql" && language !== "plpgsql") {
-    if (routine.trusted)
-      return findings.hazard("unknown", `${name} is written in ${language}, which Belay cannot read`);
-    return findings.hazard("outside", `${name} is written in ${language}, which can reach outside the database`);
+    if (routine.trusted) return result.hazard("unknown", `${name} is written in ${language}, which Belay cannot read`);
+    return result.hazard("outside", `${name} is written in ${language}, which can reach outside the database`);
   }
   if (!volatile && isHarmlessExtension(routine)) return;
-  findings.routines.set(oid, routine.atomic ?? routine.source);
-  followSteps(readRoutine(routine, walk).steps, scopeInside(routine, scope), walk);
+  result.routines.set(oid, routine.atomic ?? routine.source);
+  walk.follow([{ is: "block", statements: readRoutine(routine, walk).statements }], scopeInside(routine, scope));
 }
 
 export function followRoutineById(oid: number, scope: Scope, walk: Walk, family?: Family): void {
   const sentAlong = family?.routines[oid];
   const routines = sentAlong ? [sentAlong] : walk.ask("routine", { oid });
-  if (routines?.length === 0) walk.findings.hazard("unknown", `the function with OID ${oid} could not be found`);
+  if (routines?.length === 0) walk.result.hazard("unknown", `the function with OID ${oid} could not be found`);
   for (const routine of routines ?? []) followRoutine(routine, scope, walk);
 }
 
@@ -71,18 +68,18 @@ function endsScratchSessions({ view, database }: NonNullable<Call["sessionsOf"]>
 export function followCall({ via, target, texts, planned, sessionsOf }: Call, outer: Scope, walk: Walk): void {
   const scope = planned ? { ...outer, planned } : outer;
   if (hasHole(target)) {
-    if (via === "function") walk.findings.hazard("unknown", "it calls a function that is named only at run time");
+    if (via === "function") walk.result.hazard("unknown", "it calls a function that is named only at run time");
     return;
   }
   if (via !== "field" && via !== "row-field") walk.use(target);
   if (via === "function" && target.schema === OWN_SCHEMA && !planned && !walk.scratch.isHere) {
-    return walk.findings.hazard("forbidden", `function ${display(target)} belongs to Belay`);
+    return walk.result.hazard("forbidden", `function ${display(target)} belongs to Belay`);
   }
   const answer = walk.ask("call", { ...walk.locate(target, scope), via });
-  if (via === "function" && answer?.exists === false) walk.findings.flags.add("names-nothing");
+  if (via === "function" && answer?.exists === false) walk.result.flags.add("names-nothing");
   const isExcused = sessionsOf !== undefined && endsScratchSessions(sessionsOf, scope, walk);
   for (const routine of answer?.routines ?? []) {
-    if (isExcused && routine.builtin) walk.findings.atLeast("session");
+    if (isExcused && routine.builtin) walk.result.atLeast("session");
     else followRoutine(routine, scope, walk, texts);
   }
 }

@@ -2,8 +2,7 @@ import type { Family, Relation, Trigger } from "../catalog.ts";
 import { OWN_SCHEMA, type Write } from "../syntax/facts.ts";
 import { columnsSetByCompiled } from "./builtins.ts";
 import { readRoutine, readRule } from "./code.ts";
-import { followFacts } from "./facts.ts";
-import { onTable, subjectOf } from "./findings.ts";
+import { onTable, subjectOf } from "./result.ts";
 import { followPolicies } from "./reads.ts";
 import { followRoutineById } from "./routines.ts";
 import type { Scope, Walk } from "./walk.ts";
@@ -19,19 +18,18 @@ const SYSTEM_SCHEMAS = new Set(["pg_catalog", "information_schema"]);
 const POLICY_COMMANDS = { insert: "ra", update: "rw", delete: "rd", truncate: "" };
 const NO_ACTION = new Set(["a", "r"]);
 
-function judgeTable({ relation, walk: { findings } }: Place, { restartsSequences }: Write): void {
+function judgeTable({ relation, walk: { result } }: Place, { restartsSequences }: Write): void {
   const subject = subjectOf(relation);
-  if (relation.schema === OWN_SCHEMA) return findings.hazard("forbidden", `${subject} belongs to Belay`);
+  if (relation.schema === OWN_SCHEMA) return result.hazard("forbidden", `${subject} belongs to Belay`);
   if (relation.schema === "pg_catalog" && relation.name.startsWith("pg_auth"))
-    return findings.hazard("forbidden", `${subject} holds the password and rights of Belay's own login`);
+    return result.hazard("forbidden", `${subject} holds the password and rights of Belay's own login`);
   if (SYSTEM_SCHEMAS.has(relation.schema))
-    return findings.hazard("uncaptured", `no image is kept of the system ${subject}`);
-  if (relation.kind === "f")
-    return findings.hazard("outside", `the rows of ${subject} are stored outside this database`);
+    return result.hazard("uncaptured", `no image is kept of the system ${subject}`);
+  if (relation.kind === "f") return result.hazard("outside", `the rows of ${subject} are stored outside this database`);
   if (relation.temporary) return;
-  if (relation.kind === "r" && !relation.writing?.armed) findings.unarmed.add(relation.oid);
+  if (relation.kind === "r" && !relation.writing?.armed) result.unarmed.add(relation.oid);
   if (restartsSequences)
-    findings.schemaHazard("uncaptured", `RESTART IDENTITY keeps no image of the sequences of ${subject}`);
+    result.schemaHazard("uncaptured", `RESTART IDENTITY keeps no image of the sequences of ${subject}`);
 }
 
 function columnsSetBy(trigger: Trigger, { family, walk }: Place): string[] | "all" {
@@ -63,7 +61,7 @@ export function followRules(relation: Relation, { op }: Pick<Write, "op">, scope
   const rules = relation.writing?.rules.filter(({ event }) => event === op) ?? [];
   if (walk.isFirstVisit(`rules ${relation.oid} ${op}`, scope)) {
     const inner: Scope = { ...scope, printed: true, mode: scope.mode === "trigger" ? "trigger" : "rule" };
-    for (const { definition } of rules) followFacts(readRule(definition, walk), inner, walk);
+    for (const { definition } of rules) walk.follow(readRule(definition, walk), inner);
   }
   return rules.some(({ replaces }) => replaces);
 }
@@ -91,7 +89,7 @@ function followForeignKeys(place: Place, write: Write, changed: string[] | "all"
 /** Truncation empties each table that it reaches, so each has an effect of its own. */
 function spreadTo(place: Place, write: Write): void {
   const { relation, walk } = place;
-  if (write.op === "truncate") walk.findings.effect({ op: write.op, ...onTable(relation), exempt: relation.temporary });
+  if (write.op === "truncate") walk.result.effect({ op: write.op, ...onTable(relation), exempt: relation.temporary });
   spread(place, write);
 }
 
@@ -115,8 +113,8 @@ export function spread(place: Place, write: Write): void {
   if (relation.kind === "r" && !relation.temporary && scope.mode !== "trigger") {
     // In a rule, NEW.x stands for an expression that may well read the column.
     const asWritten = scope.mode === "rule" ? sets?.map(({ column }) => ({ column, delta: false })) : sets;
-    walk.findings.assignments.add(relation.oid, { op, sets: asWritten, besideUpdate });
-    if (op === "update") walk.findings.assignments.overwrite(relation.oid, overwritten);
+    walk.result.assignments.add(relation.oid, { op, sets: asWritten, besideUpdate });
+    if (op === "update") walk.result.assignments.overwrite(relation.oid, overwritten);
   }
 
   const changed = sets && overwritten !== "all" ? [...sets.map(({ column }) => column), ...overwritten] : "all";

@@ -3,7 +3,6 @@ import { hazard, HOLE, type Context, type Fact } from "../syntax/facts.ts";
 import { readStatement } from "../syntax/statement.ts";
 import { parseStatements, unwrapAll } from "../syntax/tree.ts";
 import { readCode } from "./code.ts";
-import { followFacts } from "./facts.ts";
 import type { Scope, Walk } from "./walk.ts";
 
 type Source = "prepared" | "cursor";
@@ -49,13 +48,13 @@ function readStored(source: Source, name: string, sql: string): Fact[] {
 
 /** Follows EXECUTE and FETCH to the query that they run. */
 export function followStored(source: Source, name: string, scope: Scope, walk: Walk): void {
-  if (name.includes(HOLE)) return walk.findings.hazard("unknown", `it runs a ${NOUNS[source]} named at run time`);
+  if (name.includes(HOLE)) return walk.result.hazard("unknown", `it runs a ${NOUNS[source]} named at run time`);
   walk.use({ name });
   if (!walk.isFirstVisit(`${source} ${name}`, scope)) return;
   const texts = walk.ask(source, { name });
-  if (texts?.length === 0) walk.findings.flags.add("names-nothing");
+  if (texts?.length === 0) walk.result.flags.add("names-nothing");
   for (const sql of texts ?? []) {
-    walk.findings.stored.add(sql);
-    followFacts(readStored(source, name, sql), scope, walk);
+    walk.result.stored.add(sql);
+    walk.follow(readStored(source, name, sql), scope);
   }
 }

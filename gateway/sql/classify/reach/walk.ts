@@ -1,7 +1,7 @@
 import type { Answer, Catalog, Path, Question, Topic } from "../catalog.ts";
 import type { Scratch } from "../scratch.ts";
-import { display, type Name } from "../syntax/facts.ts";
-import { Findings } from "./findings.ts";
+import { display, type Fact, type Name } from "../syntax/facts.ts";
+import { WalkResult } from "./result.ts";
 
 /** Where a piece of code runs. */
 export interface Scope {
@@ -24,7 +24,7 @@ const PRINTED_PATH = ["pg_catalog"];
 
 /** One pass over everything that a statement reaches. */
 export class Walk {
-  readonly findings = new Findings();
+  readonly result = new WalkResult();
   /** Names that code already passed has put new code behind, or moved. */
   readonly redefined = new Map<string, "code" | "renaming">();
   readonly standardStrings: boolean;
@@ -39,10 +39,16 @@ export class Walk {
     readonly scratch: Scratch,
     /** The roles that Belay logs in as. */
     readonly ownRoles: readonly string[],
+    /** Handed in, because each kind of fact leads to code that has facts of every kind. */
+    private readonly followFact: (fact: Fact, scope: Scope, walk: Walk) => unknown,
   ) {
     this.#catalog = catalog;
     this.#addedSchemas = addedSchemas;
     this.standardStrings = standardStrings;
+  }
+
+  follow(facts: readonly Fact[], scope: Scope): void {
+    for (const fact of facts) this.followFact(fact, scope, this);
   }
 
   /** Undefined when there is no answer to go on: one is on its way, or the hazard has been noted. */
@@ -50,7 +56,7 @@ export class Walk {
     const answer = this.#catalog.ask(topic, question);
     if (answer === null) {
       const { schema, name = "its code" } = question;
-      this.findings.hazard("unknown", `the catalog could not be read for ${display({ schema, name })}`);
+      this.result.hazard("unknown", `the catalog could not be read for ${display({ schema, name })}`);
     }
     return answer ?? undefined;
   }
@@ -75,6 +81,6 @@ export class Walk {
   /** The catalog describes a name as it was before the statement began. */
   use(name: Name): void {
     if (!this.redefined.has(name.name) && this.redefined.get(name.schema ?? "") !== "renaming") return;
-    this.findings.hazard("unknown", `it uses ${display(name)} after redefining it in the same block`);
+    this.result.hazard("unknown", `it uses ${display(name)} after redefining it in the same block`);
   }
 }

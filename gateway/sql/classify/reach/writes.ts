@@ -1,9 +1,9 @@
 import type { TableName } from "../../../../oracle/effect.ts";
-import type { Family, Relation } from "../catalog.ts";
+import { type Family, type Relation, matchesOf } from "../catalog.ts";
 import { display, hasHole, OWN_SCHEMA, type Write } from "../syntax/facts.ts";
 import { readViewBase } from "./code.ts";
-import { nameOfTable, onName, onTable } from "./findings.ts";
-import { followViewQuery, matchesOf } from "./reads.ts";
+import { nameOfTable, onName, onTable } from "./result.ts";
+import { followViewQuery } from "./reads.ts";
 import { followRules, spread } from "./spread.ts";
 import type { Scope, Walk } from "./walk.ts";
 
@@ -34,7 +34,7 @@ function writeTo(
 ): void {
   // Updating pg_settings is another way to spell SET, and custom settings such as Belay's are not listed in it.
   if (display(relation) === "pg_catalog.pg_settings") {
-    walk.findings.flags.add("invalidates-cache");
+    walk.result.flags.add("invalidates-cache");
     return walk.addSchemas(["*"]);
   }
   const isReplaced = followRules(relation, write, scope, walk);
@@ -46,19 +46,19 @@ function writeTo(
   if (!isReported(write, scope)) return;
   const isShadowed = write.table.schema === undefined && scope.temporaries?.has(write.table.name);
   const exempt = relation.temporary || isShadowed;
-  walk.findings.effect({ op: write.op, ...onTable(relation, through), noWhere: write.noWhere, exempt });
+  walk.result.effect({ op: write.op, ...onTable(relation, through), noWhere: write.noWhere, exempt });
 }
 
 export function followWrite(write: Write, scope: Scope, walk: Walk, through: TableName[] = []): void {
   const { op, table, noWhere } = write;
-  const { findings } = walk;
-  findings.atLeast("write");
-  if (table.schema === OWN_SCHEMA) findings.hazard("forbidden", `table ${display(table)} belongs to Belay`);
+  const { result } = walk;
+  result.atLeast("write");
+  if (table.schema === OWN_SCHEMA) result.hazard("forbidden", `table ${display(table)} belongs to Belay`);
   if (hasHole(table)) {
-    findings.mayWriteAnywhere();
+    result.mayWriteAnywhere();
     if (write.restartsSequences)
-      findings.schemaHazard("uncaptured", "RESTART IDENTITY keeps no image of a sequence's position");
-    if (isReported(write, scope)) findings.effect({ op, ...onName(table), noWhere });
+      result.schemaHazard("uncaptured", "RESTART IDENTITY keeps no image of a sequence's position");
+    if (isReported(write, scope)) result.effect({ op, ...onName(table), noWhere });
     return;
   }
 
@@ -68,9 +68,9 @@ export function followWrite(write: Write, scope: Scope, walk: Walk, through: Tab
     if (family) writeTo(relation, family, write, scope, walk, through);
   }
   if (family?.matches.length) return;
-  findings.flags.add("names-nothing");
-  if (!scope.temporaries?.has(table.name)) findings.flags.add("needs-arming");
+  result.flags.add("names-nothing");
+  if (!scope.temporaries?.has(table.name)) result.flags.add("needs-arming");
   // A name that is missing now may be a real table by then.
   const isMissing = family !== undefined && walk.redefined.get(table.name) !== "renaming";
-  if (isReported(write, scope)) findings.effect({ op, ...onName(table), noWhere, exempt: isMissing });
+  if (isReported(write, scope)) result.effect({ op, ...onName(table), noWhere, exempt: isMissing });
 }

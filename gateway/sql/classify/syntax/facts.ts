@@ -1,6 +1,4 @@
-import type { Effect, HazardKind } from "../../../../oracle/effect.ts";
-import type { SchemaChange } from "../ddl/change.ts";
-import type { DatabaseAccessChange, Opening, RoleChange } from "../ddl/rights.ts";
+import type { Effect, Hazard, HazardKind } from "../../../../oracle/effect.ts";
 import type { Classification } from "../types.ts";
 
 export interface Name {
@@ -39,7 +37,64 @@ export interface Call {
   sessionsOf?: { view: Name; database: string | null };
 }
 
-/** One statement of a block of code. `always` steps run once each, in order, unless the block fails or returns. */
+/** An object as a statement names it. */
+export interface ObjectName extends Name {
+  /** In the words of `pg_get_object_address` where it has one: "table", "foreign table", "function". */
+  type: string;
+  /** A routine's or an operator's argument types, a cast's target, an operator class's access method. */
+  signature?: string[];
+  /** The part of it that is meant: a column, a constraint, a trigger, an enum's label. */
+  member?: { type: string; name: string };
+}
+
+export interface SchemaChange {
+  is: "change";
+  op: "create" | "alter" | "drop";
+  object: ObjectName;
+  temporary?: boolean;
+  /** An alteration whose member is new. */
+  adds?: boolean;
+  ifNotExists?: boolean;
+  /** OR REPLACE: a creation that alters the object if it exists. */
+  replaces?: boolean;
+  cascade?: boolean;
+  /** Changes something that the catalog is not asked about, so it is taken to exist and to last. */
+  unlisted?: boolean;
+  /** A drop that takes data with it, whatever the catalog says depends on the object. */
+  dropsData?: boolean;
+  /** What a renamed object is called afterwards. */
+  newName?: string;
+  /** The database that a new one copies. */
+  template?: string;
+  /** What it risks beyond a change of schema. The reason follows the object's name. */
+  risk?: Hazard;
+}
+
+export interface Opening {
+  is: "opens";
+  by: "grant" | "disable" | "no-force" | "policy" | "dropped-policy";
+  table: Name;
+  /** Every table of the schema. */
+  all?: true;
+  policy?: string;
+  /** What a new policy lets through, in a form that can be compared. */
+  terms?: string;
+  privileges?: string[];
+}
+
+/** Null for whichever role the session has, which may be the one that it logged in as. */
+export interface RoleChange {
+  is: "changes-role";
+  role: string | null;
+}
+
+/** Whether anyone can log in to this database and work there. */
+export interface DatabaseAccessChange {
+  is: "changes-access";
+  database: string;
+}
+
+/** One statement of a block of code. `always` statements run once each, in order, unless the block fails or returns. */
 export interface NestedStatement {
   flow: "always" | "maybe" | "loop";
   facts: Fact[];
@@ -58,7 +113,7 @@ export type Fact =
   /** A table that a schema change involves besides its subject: a parent, a partition, a foreign key's target. */
   | { is: "mention"; table: Name }
   | { is: "run"; source: "prepared" | "cursor"; name: string }
-  | { is: "block"; steps: NestedStatement[] }
+  | { is: "block"; statements: NestedStatement[] }
   /** From here on the catalog is out of date about this name: it has new code behind it, or names another object. */
   | { is: "redefine"; name: string; by: "code" | "renaming" }
   /** Puts schemas on the search path. `*` when they are not known. */

@@ -50,7 +50,7 @@ function doBlock({ args }: DoStmt, context: Context): Fact[] {
   }
   if (source.includes(HOLE)) return guessFacts(source, "a DO block is put together at run time");
   try {
-    return [WRITE, { is: "block", steps: readPlpgsql({ source }, context).steps }];
+    return [WRITE, { is: "block", statements: readPlpgsql({ source }, context, readStatement).statements }];
   } catch (error) {
     return guessFacts(source, `a DO block could not be parsed (${messageOf(error)})`);
   }

@@ -75,6 +75,16 @@ test.each([
   await expect(forAgent(backendAt(server.port))).rejects.toThrow("could not prove that it knows the password");
 });
 
+test.each([
+  ["an error that is cut short", message("E", Buffer.from("Mno room")), "no room"],
+  ["an MD5 request without its salt", authenticationRequest(Authentication.md5Password), "malformed"],
+  ["a request without its code", message("R", Buffer.alloc(2)), "malformed"],
+  ["a request for GSSAPI", authenticationRequest(7), "authentication method 7"],
+])("%s ends the login with its cause", async (_, reply, cause) => {
+  await using server = await scripted(() => reply);
+  await expect(forAgent(backendAt(server.port))).rejects.toThrow(cause);
+});
+
 test("plain bytes that follow the server's yes to TLS are not believed", async () => {
   await using server = await scripted(() => Buffer.concat([Buffer.from("S"), welcome("18.0")]));
   await expect(forAgent(backendAt(server.port, "sslmode=require"))).rejects.toThrow("stray bytes");

@@ -35,7 +35,7 @@ export const onName = (name: Name): Pick<Effect, "subject" | "table"> => ({
 });
 
 /** What a walk has found so far. */
-export class Findings {
+export class WalkResult {
   readonly assignments = new Assignments();
   /** Each one's definition, by OID. */
   readonly routines = new Map<number, string>();
