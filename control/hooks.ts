@@ -21,7 +21,7 @@ const pause = z.object({
   reason: z.string(),
   words: z.array(z.string()).optional(),
 });
-const doubts = z.object({ pauses: z.array(pause), opaque: z.array(z.string()) });
+const cautions = z.object({ pauses: z.array(pause), opaque: z.array(z.string()) });
 
 /** There is no way to say "I am sandboxed": the gateway knows that by itself. */
 const hookRequest: z.ZodType<HookRequest> = z.discriminatedUnion("event", [
@@ -33,7 +33,7 @@ const hookRequest: z.ZodType<HookRequest> = z.discriminatedUnion("event", [
     cwd: word,
     root: word,
     rootIdentity: name,
-    reading: doubts.extend({
+    reading: cautions.extend({
       readOnly: z.boolean(),
       effects: z.array(effect),
       touches: z.array(word),
@@ -41,7 +41,7 @@ const hookRequest: z.ZodType<HookRequest> = z.discriminatedUnion("event", [
       git: z.enum(["only", "also"]).optional(),
       lasting: z.array(z.string()).default([]),
     }),
-    waived: doubts,
+    waived: cautions,
     narrow: z.boolean(),
     background: z.boolean(),
     shellGate: z.enum(SHELL_GATES),

@@ -38,7 +38,7 @@ export async function localGateClient(
   const run = () => (started ??= runFor({ home: settings.home, ledger }, given, speaker));
   return {
     terms: async (origin) => gate.terms(origin),
-    admit: (call) => gate.admit(call, { run, isPassing: given === undefined }),
+    admit: (call) => gate.admit(call, { run, isTemporary: given === undefined }),
     end: async (action, ending) => gate.end(action, ending, await run()),
   };
 }

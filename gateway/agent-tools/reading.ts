@@ -2,7 +2,6 @@ import { messageOf } from "../../base/errors.ts";
 import { unknownRun } from "../../ledger/runs/runs.ts";
 import { approvalState, missingStep } from "../../recovery/graph-steps.ts";
 import { consequenceGraph, factsOf, type GraphOptions, pageOf } from "../../recovery/graph.ts";
-import { underBlockers } from "../path/write-blockers.ts";
 import { type Call, own } from "./tool.ts";
 
 /** A resource that is down must not hide what the ledger has, nor pass for one in which nothing happened. */
@@ -50,12 +49,8 @@ export async function approvalStatus(call: Call, { id }: { id: string }) {
 export async function explainSql(call: Call, { sql }: { sql: string }) {
   const { ledger, settings, policy } = call;
   const { explain } = await import("../sql/explain.ts");
-  const statements = [];
-  for (const explained of await explain({ sql, settings, database: await call.database(), policy: policy.current })) {
-    const { statement, decision, effects } = explained;
-    const isRead = decision.score === 100;
-    const now = isRead ? decision : await underBlockers(ledger, call.origin.run, decision);
-    statements.push({ statement, ...now, effects });
-  }
+  const run = { id: call.origin.run, ledger };
+  const explained = await explain({ sql, settings, database: await call.database(), policy: policy.current, run });
+  const statements = explained.map(({ statement, decision, effects }) => ({ statement, ...decision, effects }));
   return { statements, note: "Nothing was executed. A write is judged again on the rows that it really changes." };
 }

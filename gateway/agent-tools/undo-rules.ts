@@ -1,7 +1,7 @@
 import type { ActionScope } from "../../ledger/actions/records.ts";
 import type { Effect } from "../../oracle/effect.ts";
-import { decide } from "../../policy/gate.ts";
 import { refuses } from "../../policy/verdict.ts";
+import { preview } from "../path/preview.ts";
 import type { Call } from "./tool.ts";
 
 const PAGE = 500;
@@ -26,13 +26,13 @@ function inverseOf({ noWhere: _noWhere, dropsData: _dropsData, ...effect }: Effe
 
 /** Why the rules would not let the run itself make the changes that an undo makes. Undo must be no way round them. */
 export async function ruleObjections({ ledger, policy, settings }: Call, scope: ActionScope): Promise<string[]> {
-  const question = { settings: settings.gate, policy: policy.current, evidence: { changesData: true, hazards: [] } };
   let before: string | undefined;
   do {
     const page = await ledger.latestActions(scope, { limit: PAGE, before });
     for (const { status, images, effects } of page) {
       if (images !== "kept" || status === "undone" || status === "failed") continue;
-      const { verdict, grounds } = decide({ ...question, effects: effects.flatMap(inverseOf), runRows: 0 });
+      const inverse = { changesData: true, hazards: [], effects: effects.flatMap(inverseOf) };
+      const { verdict, grounds } = await preview({ settings, policy }, inverse);
       if (refuses(verdict)) return grounds;
     }
     before = page[PAGE - 1]?.id;

@@ -1,10 +1,9 @@
 import { Refused } from "../../base/errors.ts";
 import type { UndoPlan } from "../../capture/undo-plan.ts";
 import type { ActionScope } from "../../ledger/actions/records.ts";
-import { containedFor } from "../../recovery/graph-steps.ts";
 import { isManifestId } from "../../recovery/manifests.ts";
 import { applyUndo, type Leftovers, planUndo } from "../../recovery/undo.ts";
-import { FENCED } from "../../ledger/recovery/fence.ts";
+import { writeBlocker } from "../path/write-blockers.ts";
 import { type Call, own } from "./tool.ts";
 import { ruleObjections } from "./undo-rules.ts";
 
@@ -46,19 +45,6 @@ function summaryOf(plan: UndoPlan & Leftovers) {
   };
 }
 
-/** What stops the run's writes stops its undo. */
-async function standstills({ ledger }: Call, scopes: ActionScope[]): Promise<string[]> {
-  const doubt = await containedFor(
-    ledger,
-    scopes.flatMap(({ runs }) => runs),
-  );
-  return [
-    ...((await ledger.fence.current()) ? [FENCED] : []),
-    ...((await ledger.currentFreeze()) ? ["a person has frozen all writes"] : []),
-    ...(doubt ? [`the run is contained until a person decides on action ${doubt}`] : []),
-  ];
-}
-
 async function survey(call: Call, { id = call.origin.run, onConflict }: Choices) {
   const resources = await call.resources();
   await resources.sync(call.ledger);
@@ -67,8 +53,10 @@ async function survey(call: Call, { id = call.origin.run, onConflict }: Choices)
   const plan = await planUndo(call.ledger, resources, options);
   const objections: string[] = [];
   for (const scope of scopes) objections.push(...(await ruleObjections(call, scope)));
-  // Last, since the rest can take long.
-  objections.unshift(...(await standstills(call, scopes)));
+  // What stops the run's writes stops its undo. It is asked last, since the rest can take long.
+  const runs = scopes.flatMap((scope) => scope.runs);
+  const blocker = await writeBlocker(call.ledger, runs, "fresh");
+  if (blocker) objections.unshift(blocker);
   return { resources, options, plan, objections: [...new Set(objections)] };
 }
 
@@ -89,9 +77,9 @@ export async function undo(call: Call, choices: Choices) {
   const result = goesAhead ? await applyUndo(ledger, resources, options) : { ...plan, applied: false, partial: false };
   const { applied, partial = false } = result;
   if (applied || partial) await ledger.append({ kind: "reversal.by-run", run: origin.run, subject: id, evidence: {} });
-  const standing = partial ? "only part of it was undone" : "nothing was undone";
+  const notDone = partial ? "only part of it was undone" : "nothing was undone";
   return {
-    ...(result.blocked && { failure: `blocked: ${standing}, because of the conflicts listed. ${leave}` }),
+    ...(result.blocked && { failure: `blocked: ${notDone}, because of the conflicts listed. ${leave}` }),
     id,
     applied,
     partial,

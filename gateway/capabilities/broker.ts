@@ -5,20 +5,19 @@ import type { Capability, CommandLine } from "../../authority/capabilities/capab
 import { secretNames, type Catalog } from "../../authority/capabilities/catalog.ts";
 import { assertGrantHolds, coveringGrants, issueToken, redeemToken, type IssuedToken } from "../../authority/tokens.ts";
 import { Refused, UsageError } from "../../base/errors.ts";
-import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
 import type { Environment } from "../../base/variables.ts";
+import type { GateParts } from "../path/gatekeeper.ts";
 import { assertOwnCommand, sandboxOf } from "../shell/confinement.ts";
-import { Attempt, type AttemptParts } from "./attempt.ts";
+import { Attempt } from "./attempt.ts";
 import { countDown } from "./countdown.ts";
 import { launch, type Output } from "./launch.ts";
 import { stage } from "./stage.ts";
 
-export interface BrokerParts extends AttemptParts {
+export interface BrokerParts extends GateParts {
   catalog: Catalog;
   /** The gateway's own variables, which hold the secrets. */
   variables: Environment;
-  log: Logger;
 }
 
 export interface ExecRequest {
@@ -54,22 +53,19 @@ export class Broker {
 
   issue(run: string, name: string, context: string[]): Promise<IssuedToken> {
     const { ttlMs } = this.#capability(name);
-    const attempt = new Attempt(this.parts, run, name, ["belay", "token", name, ...context]);
-    return attempt.guard("no token was issued", async () => {
-      await attempt.assertAllowed();
-      return issueToken(this.parts.ledger, { run, name, context }, ttlMs);
-    });
+    const attempt = new Attempt(this.parts, run, name, ["belay", "token", name, ...context], "no token was issued");
+    return attempt.guard(() => issueToken(this.parts.ledger, { run, name, context }, ttlMs));
   }
 
   /** For an agent framework that runs the command itself, and so gets no secret. */
   async redeem(run: string, name: string, command: CommandLine, token: string): Promise<{ action: string }> {
     const capability = this.#capability(name);
-    const attempt = new Attempt(this.parts, run, name, command);
-    const grant = await attempt.guard("the command must not run", async () => {
-      await attempt.assertAllowed();
-      return redeemToken(this.parts.ledger, token, { run, name, context: fit(capability, command).context });
+    const attempt = new Attempt(this.parts, run, name, command, "the command must not run");
+    const allowed = await attempt.guard(async () => {
+      const claim = { run, name, context: fit(capability, command).context };
+      return attempt.admitUnder(await redeemToken(this.parts.ledger, token, claim));
     });
-    await attempt.commit(grant, "agent");
+    await attempt.record(allowed, "agent");
     return { action: attempt.id };
   }
 
@@ -90,9 +86,8 @@ export class Broker {
   async #execute(run: string, { name, command, cwd, token }: ExecRequest, caller: Caller, scratch: string) {
     const { ledger, variables } = this.parts;
     const capability = this.#capability(name);
-    const attempt = new Attempt(this.parts, run, name, command);
-    const { grant, staged } = await attempt.guard("the command did not run", async () => {
-      await attempt.assertAllowed();
+    const attempt = new Attempt(this.parts, run, name, command, "the command did not run");
+    const { allowed, staged } = await attempt.guard(async () => {
       const match = fit(capability, command);
       const claim = { run, name, context: match.context };
       // A run without a grant learns nothing of the gateway's files, and one whose command cannot start loses no use.
@@ -102,11 +97,11 @@ export class Broker {
       const ready = await stage({ capability, match, command, cwd, scratch, variables });
       const id = await redeemToken(ledger, token ?? (await issueToken(ledger, claim, capability.ttlMs)).token, claim);
       await this.#pause(attempt, ready.destination, caller);
-      await attempt.assertAllowed();
+      const admitted = await attempt.admitUnder(id);
       await assertGrantHolds(ledger, id, claim);
-      return { grant: id, staged: ready };
+      return { allowed: admitted, staged: ready };
     });
-    await attempt.commit(grant, "gateway");
+    await attempt.record(allowed, "gateway");
     const exitStatus = await launch(staged, this.secrets, caller.onOutput, caller.left);
     await attempt.note("exit", { exitStatus });
     return { action: attempt.id, exitStatus };

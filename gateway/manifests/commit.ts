@@ -4,6 +4,7 @@ import type { Part } from "../../ledger/actions/manifests.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { applyUndo } from "../../recovery/undo.ts";
 import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
+import { writeBlocker } from "../path/write-blockers.ts";
 import type { EffectKind, Outcome, Prepared, Spec } from "./kind.ts";
 import { type Plan, recordOf } from "./plan.ts";
 import { definitionOf } from "./specs.ts";
@@ -86,8 +87,8 @@ export class Commit {
   async #send(position: Position, record: ActionRecord): Promise<string | undefined> {
     const [{ part, step }, { ledger }] = [position, this.parts];
     const kind = await this.parts.kindOf(step.spec);
-    const standstill = await ledger.standstill();
-    if (standstill) return standstill;
+    const blocker = await writeBlocker(ledger, [step.run], "fresh");
+    if (blocker) return blocker;
     if ((await ledger.run(step.run))?.revokedAt) return `run ${step.run} has been revoked`;
     if ((await kind.witness(step)) !== step.before) return "what it acts on changed during the commit";
     part.state = "sent";

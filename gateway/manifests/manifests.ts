@@ -2,14 +2,14 @@ import { signersOf } from "../../authority/approvals.ts";
 import { Failure, messageOf, Refused, UsageError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import type { Manifest } from "../../ledger/actions/manifests.ts";
-import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { unknownRun } from "../../ledger/runs/runs.ts";
+import type { Admission } from "../path/admission.ts";
 import { Gatekeeper } from "../path/gatekeeper.ts";
 import { proofDigestOf } from "../path/hold.ts";
 import { refuseIfFenced } from "../../recovery/fence/guard.ts";
 import { Commit, type CommitParts, discard } from "./commit.ts";
 import type { EffectKind, KindParts, Prepared, Spec, PendingEffect } from "./kind.ts";
-import { assertSeparate, type Detail, foreseenBlock, judge, bindingOf, type Plan } from "./plan.ts";
+import { assertSeparate, type Detail, bindingOf, foreseenAction, type Plan, rehearsedAction } from "./plan.ts";
 import { refused } from "./refused.ts";
 import { assertOwnReach, assertOwnRole, definitionOf, locate, type Origin, readSpecs } from "./specs.ts";
 import { type ManifestView, viewOf } from "./view.ts";
@@ -24,6 +24,7 @@ export interface Caller {
 type Stored = Manifest<Detail>;
 
 const MOST_LISTED = 200;
+const NOT_PREPARED = "nothing was prepared";
 const ENDED = { denied: "a person denied it", void: "its approval is void", spent: "its approval has been used" };
 
 const hasDetail = (manifest: Stored): manifest is Plan => manifest.detail !== null;
@@ -108,9 +109,8 @@ export class Manifests {
     const specs = readSpecs(manifest).map((spec) => locate(spec, settings, origin));
     await this.#assertLive(run);
     for (const spec of specs) assertOwnRole(spec, settings, origin);
-    const gatekeeper = this.#gatekeeper(run, specs[0]);
-    const block = await foreseenBlock(gatekeeper, specs);
-    if (block) throw refused(await gatekeeper.refuse(block, "nothing was prepared"), block);
+    const foreseen = await this.#gatekeeper(run, specs[0]).admit(foreseenAction(specs, NOT_PREPARED));
+    if (foreseen.is === "blocked") throw refused(await foreseen.record(), foreseen.action);
     const begun: PendingEffect[] = [];
     const steps: Prepared[] = [];
     try {
@@ -135,10 +135,13 @@ export class Manifests {
 
   async #ask(run: string, steps: Prepared[]): Promise<Plan> {
     const { ledger } = this.#parts;
-    const gatekeeper = this.#gatekeeper(run, steps[0]?.spec);
-    const record = await judge(gatekeeper, steps);
-    const refusal = await gatekeeper.refuse(record, "nothing was prepared", bindingOf(steps));
-    if (!refusal.hold) throw refused(refusal, record);
+    const admission = await this.#gatekeeper(run, steps[0]?.spec).admit({
+      ...rehearsedAction(steps, NOT_PREPARED),
+      whenHeld: () => ({ ...bindingOf(steps), onlyAsks: true }),
+    });
+    if (admission.is === "allowed") throw new Error("a manifest was allowed without an approval");
+    const refusal = await admission.record();
+    if (!refusal.hold) throw refused(refusal, admission.action);
     const twin = await ledger.manifests.find(refusal.hold.id);
     const plan: Plan = {
       id: newId("man"),
@@ -168,7 +171,7 @@ export class Manifests {
     const place = await this.#parts.ledger.manifests.placeElsewhere(manifest.id);
     if (place) throw new Refused(`The images of manifest ${manifest.id} are in the home ${place}. Commit it there.`);
     const { steps } = manifest.detail;
-    await this.#authorised(manifest);
+    await this.#admit(manifest, "check");
     for (const [at, step] of steps.entries()) {
       const kind = await this.#kindOf(step.spec);
       const fault = await kind.imageFault(step);
@@ -177,28 +180,37 @@ export class Manifests {
         throw await giveUp(`what effect ${at + 1} acts on has changed since it was prepared`);
     }
     // Those checks can take long.
-    const record = await this.#authorised(manifest);
-    // Never the SQL entry, whose holds a grant can lift.
-    if (!(await new Gatekeeper(this.#parts, "shell", manifest.run).release(record, bindingOf(steps))))
+    const admission = await this.#admit(manifest, "spend");
+    if (admission.is !== "allowed")
       throw new Refused(`Approval ${manifest.approval} ended before it could be used. Nothing was done.`);
-    await new Commit(this.#parts, manifest).run(record);
+    await new Commit(this.#parts, manifest).run(admission.action);
   }
 
-  /** Judges it afresh, and throws unless the approval covers exactly that. It spends nothing. */
-  async #authorised({ id, run, approval: approvalId, detail: { steps } }: Plan): Promise<ActionRecord> {
-    const { ledger, settings } = this.#parts;
-    await this.#assertLive(run);
-    const gatekeeper = this.#gatekeeper(run, steps[0]?.spec);
-    const record = await judge(gatekeeper, steps);
-    if (record.verdict === "block")
-      throw refused(await gatekeeper.refuse(record, `manifest ${id} was not committed`), record);
+  /** Judges it afresh, and throws unless its approval covers exactly that. */
+  async #admit(plan: Plan, approval: "check" | "spend"): Promise<Admission> {
+    const { steps } = plan.detail;
+    await this.#assertLive(plan.run);
+    const gatekeeper = this.#gatekeeper(plan.run, steps[0]?.spec);
+    const admission = await gatekeeper.admit({
+      ...rehearsedAction(steps, `manifest ${plan.id} was not committed`),
+      whenHeld: async (record) => {
+        const binding = bindingOf(steps);
+        await this.#assertSigned(plan, proofDigestOf(gatekeeper, record, binding));
+        return approval === "spend" ? binding : undefined;
+      },
+    });
+    if (admission.is === "blocked") throw refused(await admission.record(), admission.action);
+    return admission;
+  }
+
+  async #assertSigned({ id, approval: approvalId }: Plan, proofDigest: string): Promise<void> {
+    const { ledger } = this.#parts;
     const approval = await ledger.approval(approvalId);
-    const terms = { run, policy: gatekeeper.policy, gate: settings.gate };
-    if (approval?.proofDigest !== proofDigestOf(terms, record, bindingOf(steps)))
+    if (approval?.proofDigest !== proofDigest)
       throw new Refused(
         `The policy or the gate's settings are not those that ${id} was prepared under. Prepare it again.`,
       );
-    if ((await signersOf(ledger, approval)).length >= approval.needed) return record;
+    if ((await signersOf(ledger, approval)).length >= approval.needed) return;
     const who = approval.needed > 1 ? `${approval.needed} people` : "a person";
     throw new Refused(
       `held for approval ${approvalId}: manifest ${id} was not committed. Ask ${who} to run "belay approve ${approvalId}", then commit it again.`,

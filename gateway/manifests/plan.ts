@@ -5,8 +5,9 @@ import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { assess, type Evidence } from "../../oracle/assess.ts";
 import type { Hazard } from "../../oracle/effect.ts";
 import { failedObligations, type Finding, type Obligation, proofFrom } from "../../oracle/proof.ts";
-import type { Gatekeeper } from "../path/gatekeeper.ts";
 import type { ApprovalBinding } from "../path/hold.ts";
+import type { Submission } from "../path/proposal.ts";
+import { blockedFor } from "../path/write-blockers.ts";
 import type { Prepared, Scope, Spec } from "./kind.ts";
 import { definitionOf } from "./specs.ts";
 
@@ -63,43 +64,48 @@ function jointEvidence(steps: readonly Prepared[]): Evidence {
   return { changesData: true, hazards, proof: proofFrom(findings, isDrilled) };
 }
 
-/** The record of a block that needs no rehearsal to be known: a freeze, or a rule on what the specs themselves say. */
-export async function foreseenBlock(gatekeeper: Gatekeeper, specs: readonly Spec[]): Promise<ActionRecord | undefined> {
-  const effects = specs.flatMap((spec) => definitionOf(spec).foresee?.(spec) ?? []);
-  const decision = await gatekeeper.underFreeze(await gatekeeper.judge({ changesData: false, hazards: [] }, effects));
-  if (decision.verdict !== "block") return undefined;
-  const statements = numbered(specs.map((spec) => ({ spec }))).map((text) => text.slice(0, LONGEST_TEXT));
+const statementsOf = (steps: readonly Pick<Prepared, "spec">[]) =>
+  numbered(steps).map((text) => text.slice(0, LONGEST_TEXT));
+
+/** Before the rehearsal, when only a freeze or a rule on what the specs themselves say can block it. */
+export function foreseenAction(specs: readonly Spec[], notDone: string): Submission {
   const hazards: Hazard[] = [{ kind: "uncaptured", reason: "it was not rehearsed, so it has no image" }];
   return {
-    ...decision,
-    ...assess({ changesData: true, hazards }),
-    statements,
-    effects,
-    hazards,
-    proof: null,
-    approval: null,
+    statements: statementsOf(specs.map((spec) => ({ spec }))),
+    effects: specs.flatMap((spec) => definitionOf(spec).foresee?.(spec) ?? []),
+    hazards: [],
+    changesData: false,
+    writes: true,
+    notDone,
+    amend: (record) => ({ ...record, ...assess({ changesData: true, hazards }), hazards }),
   };
 }
 
-/** Always held, and blocked if a rule, a freeze or a gap in the proof says so. */
-export async function judge(gatekeeper: Gatekeeper, steps: readonly Prepared[]): Promise<ActionRecord> {
-  const evidence = jointEvidence(steps);
-  const { hazards, proof = null } = evidence;
-  const effects = steps.flatMap((step) => step.effects);
-  const reached = steps.flatMap(({ reaches = [] }) =>
-    reaches.map((one) => ({ ...one, tool: "shell", subject: one.path })),
-  );
-  const decision = await gatekeeper.judge(evidence, [...effects, ...reached]);
-  const statements = numbered(steps).map((text) => text.slice(0, LONGEST_TEXT));
-  const record = { ...decision, statements, effects, hazards: [...hazards], proof, approval: null };
-  if (decision.verdict === "block") return record;
+/** A manifest is always held, and blocked if its proof has a gap. */
+function heldOrBlocked(record: ActionRecord): ActionRecord {
+  const { verdict, grounds, hazards, proof } = record;
+  if (verdict === "block") return record;
   const gaps = new Set([
     ...hazards.filter(({ kind }) => kind !== "unproven").map(({ reason }) => reason),
     ...(proof ? failedObligations(proof).map((name) => proof.evidence[name]) : []),
   ]);
-  if (gaps.size > 0)
-    return { ...record, verdict: "block", grounds: [`its undo cannot be proved: ${[...gaps].join("; ")}`] };
-  return { ...record, verdict: "hold", grounds: [NEEDS_APPROVAL, ...decision.grounds] };
+  if (gaps.size > 0) return blockedFor(`its undo cannot be proved: ${[...gaps].join("; ")}`, record);
+  return { ...record, verdict: "hold", grounds: [NEEDS_APPROVAL, ...grounds] };
+}
+
+/** Rules see every file that it reaches, and its record names only the effects. */
+export function rehearsedAction(steps: readonly Prepared[], notDone: string): Submission {
+  const effects = steps.flatMap((step) => step.effects);
+  const reached = steps.flatMap(({ reaches = [] }) =>
+    reaches.map((one) => ({ ...one, tool: "shell", subject: one.path })),
+  );
+  return {
+    ...jointEvidence(steps),
+    statements: statementsOf(steps),
+    effects: [...effects, ...reached],
+    notDone,
+    amend: (record) => heldOrBlocked({ ...record, effects }),
+  };
 }
 
 /** The ids are left out, so that preparing the same again meets the same approval, or the same denial. */

@@ -41,13 +41,13 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
   const approval = await ledger.approval(manifest.approval);
   if (!approval) throw new Error(`the approval of manifest ${id} is missing from the ledger`);
   const steps: StepView[] = [];
-  let standing = 0;
+  let inEffect = 0;
   let lowest: Rating = approval.action;
   for (const [at, part] of parts.entries()) {
     const [step, action] = [detail?.steps[at], await ledger.action(part.action)];
     const isUndone = mayStand(part) && action?.status === "undone";
     const outstanding = manifest.status === "outstanding" && mayStand(part) && !isUndone;
-    if (mayStand(part) && !isUndone && action?.images !== "none") standing++;
+    if (mayStand(part) && !isUndone && action?.images !== "none") inEffect++;
     if (mayStand(part) && action && action.score < lowest.score) lowest = action;
     steps.push({
       ...part,
@@ -60,7 +60,7 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
       obstacles: (outstanding && detail?.obstacles?.[at]) || [],
     });
   }
-  const isTakenBack = standing === 0 && steps.some(({ state }) => state === "undone");
+  const isTakenBack = inEffect === 0 && steps.some(({ state }) => state === "undone");
   const { status, needed, proofDigest, action } = approval;
   return {
     id,

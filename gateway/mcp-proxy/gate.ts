@@ -1,5 +1,4 @@
 import { LRUCache } from "lru-cache";
-import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import type { Environment } from "../../base/variables.ts";
 import { Checkpoints } from "../../capture/files/project/checkpoints.ts";
@@ -8,17 +7,19 @@ import { loadServers, unlistedServer } from "../../capture/tool/declarations.ts"
 import type { Server } from "../../capture/tool/schema.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import type { Evidence } from "../../oracle/assess.ts";
-import { refuses } from "../../policy/verdict.ts";
-import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
-import { earlierCall } from "./earlier-call.ts";
+import type { Blocked, Held } from "../path/admission.ts";
+import { admitPlainRead, Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
+import type { Submission } from "../path/proposal.ts";
+import { inOneLine } from "../path/refusals.ts";
 import { ownPaths } from "../manifests/own-paths.ts";
 import { confinementOf } from "../shell/confinement.ts";
 import type { Confinement } from "../shell/notes.ts";
-import { classifyCall, type Reading } from "./classify.ts";
+import { classifyCall } from "./classify.ts";
 import { exposureOf, matching, mismatchOf, variablesOf } from "./identify.ts";
 import { OpenCalls } from "./open-calls.ts";
-import { intentOf, bindingOf, textOf } from "./record.ts";
-import type { Admission, CallRequest, Ending, Origin, Terms } from "./request.ts";
+import { bindingOf, intentOf, requestOf, textOf } from "./record.ts";
+import { giveUpOnUnanswered } from "./repeats.ts";
+import type { CallAnswer, CallRequest, Ending, Origin, Terms } from "./request.ts";
 import { stage, type Staged } from "./stage.ts";
 
 const LONGEST_TEXT = 4000;
@@ -29,9 +30,14 @@ export interface Caller {
   /** Known for a run that logged in. Only such a run can be in a sandbox. */
   login?: string;
   /** Its run lasts only as long as the proxy. */
-  isPassing?: boolean;
+  isTemporary?: boolean;
   run(): Promise<string>;
 }
+
+const refuse = async (admission: Held | Blocked): Promise<CallAnswer> => ({
+  verdict: "refuse",
+  message: inOneLine(await admission.record()),
+});
 
 /** The MCP proxy's side of the gate. It runs in the gateway, or in a proxy that has opened the ledger itself. */
 export class ToolGate {
@@ -62,7 +68,7 @@ export class ToolGate {
     return { variables: servers.flatMap(variablesOf), serial };
   }
 
-  async admit(call: CallRequest, caller: Caller): Promise<Admission> {
+  async admit(call: CallRequest, caller: Caller): Promise<CallAnswer> {
     const { settings, ledger } = this.parts;
     const { origin } = call;
     const confinement = caller.login ? this.#confinementOf(caller.login) : undefined;
@@ -74,73 +80,63 @@ export class ToolGate {
       ownPaths: this.#ownPaths,
       vault: settings.s3?.vault,
     });
-    if (await this.#isPlainRead(reading)) return { verdict: "pass" };
+    const { writes, hazards, effects } = reading;
+    if (!writes && hazards.length === 0 && (await admitPlainRead(this.parts, "mcp", effects)))
+      return { verdict: "pass" };
 
     const run = await caller.run();
-    if ((await ledger.run(run))?.revokedAt) throw new Refused(`run ${run} has been revoked`);
-    const gatekeeper = new Gatekeeper(this.parts, "mcp", run);
+    const gatekeeper = await Gatekeeper.ofLiveRun(this.parts, "mcp", run);
     const action = newId("act");
     const intent = intentOf(call, reading, server, !unreachable);
     const text = textOf(call, reading);
-    const judge = async ({ hazards: more, proof }: Evidence): Promise<ActionRecord> => {
-      const [hazards, { effects }] = [[...reading.hazards, ...more], reading];
-      const decision = await gatekeeper.judge({ changesData: reading.writes, hazards, proof }, effects);
-      return {
-        ...decision,
-        statements: [text.slice(0, LONGEST_TEXT)],
-        effects,
-        hazards,
-        proof: proof ?? null,
-        approval: null,
-      };
-    };
+    const actionWith = ({ hazards: more, proof }: Evidence): Submission => ({
+      statements: [text.slice(0, LONGEST_TEXT)],
+      effects,
+      hazards: [...hazards, ...more],
+      proof,
+      changesData: writes,
+      notDone: `${call.tool} was not called`,
+    });
 
-    const earlier = reading.writes
-      ? await earlierCall(this.parts.ledger, run, intent.digest, caller.isPassing)
-      : undefined;
-    const repeat =
-      earlier && (await gatekeeper.holdBack(earlier, await judge(NOTHING.evidence), `${call.tool} was not called`));
-    if (repeat) return { verdict: "refuse", message: `${repeat.message}. ${repeat.detail} ${repeat.hint}` };
-
-    // Nothing is read or rehearsed for a call that is blocked whatever its proof.
-    const isStaged =
-      reading.writes && (!reading.declared?.capture || (await judge(NOTHING.evidence)).verdict !== "block");
+    if (writes) {
+      const retriesAnyRun = caller.isTemporary;
+      await giveUpOnUnanswered(ledger, run, intent.digest, retriesAnyRun);
+      const digest = () => intent.digest;
+      const foreseen = await gatekeeper.admit({ ...actionWith(NOTHING.evidence), digest, retriesAnyRun });
+      // Nothing is read or rehearsed for a call that is blocked whatever its proof.
+      if (foreseen.is === "blocked" && (foreseen.retry ?? reading.declared?.capture)) return refuse(foreseen);
+    }
     const limits = { drill: settings.gate.mode === "guarantee", maxImageBytes: settings.maxImageBytes };
     const means = { connections: this.#connections, checkpoints: this.#checkpoints, ...limits };
-    const staged = isStaged
+    const staged = writes
       ? await stage({ action, call, reading, intent, server, unreachable, sandbox, ...means })
       : NOTHING;
     if (Array.isArray(staged)) return { verdict: "look", calls: staged };
 
-    const record = await judge(staged.evidence);
-    // A rule or a freeze may have been lifted between the two verdicts.
-    if (reading.writes && !isStaged && record.verdict !== "block") return this.admit(call, caller);
-    const binding = record.verdict === "hold" ? bindingOf(call, text, intent, staged) : undefined;
-    if (binding) {
-      const carried = this.#paused.get(run + binding.request);
-      this.#paused.delete(run + binding.request);
-      record.approval = carried ?? (await gatekeeper.release(record, binding)) ?? null;
-    }
-    if (refuses(record.verdict) && !record.approval) {
+    const admission = await gatekeeper.admit({
+      ...actionWith(staged.evidence),
+      amend: (record) => this.#resumed(run, call, record),
+      whenHeld: () => bindingOf(call, text, intent, staged),
+    });
+    if (admission.is !== "allowed") {
       if (staged.checkpoint) await this.#checkpoints.discard(action);
-      const { message, detail, hint } = await gatekeeper.refuse(record, `${call.tool} was not called`, binding);
-      return { verdict: "refuse", message: `${message}. ${detail} ${hint}` };
+      return refuse(admission);
     }
 
-    const warning = record.verdict === "warn" ? `belay: ${record.grounds.join("; ")}.` : undefined;
-    if (!reading.writes) {
-      if (record.approval) await gatekeeper.recordIntent(record);
-      else gatekeeper.count(record);
+    const { verdict, grounds, approval } = admission.action;
+    const warning = verdict === "warn" ? `belay: ${grounds.join("; ")}.` : undefined;
+    if (!writes) {
+      await admission.recordRead();
       return { verdict: "pass", warning };
     }
     const { changes, captured, checkpoint } = staged;
     const kept = { ...intent, captured, ...(changes.length === 0 && { compensate: undefined }) };
-    const signs = { digest: intent.digest, tool: intent.tool, idempotencyKey: intent.idempotencyKey };
-    const pending = await gatekeeper.begin(
-      record,
-      checkpoint ? { ...checkpoint, intent: signs } : { action, kind: "tool", intent: kept, changes },
+    const outcomeKeys = { digest: intent.digest, tool: intent.tool, idempotencyKey: intent.idempotencyKey };
+    const pending = await admission.record(
+      checkpoint ? { ...checkpoint, intent: outcomeKeys } : { action, kind: "tool", intent: kept, changes },
     );
-    this.#open.add({ pending, intent: kept, server, request: binding?.request, hasCheckpoint: !!checkpoint });
+    const request = approval ? requestOf(call) : undefined;
+    this.#open.add({ pending, intent: kept, server, request, hasCheckpoint: !!checkpoint });
     return { verdict: "pass", action, warning };
   }
 
@@ -181,12 +177,11 @@ export class ToolGate {
     return { server, unreachable: mismatch(server) ?? (sandbox && exposureOf(server, sandbox)) };
   }
 
-  /** A read that no rule objects to is counted, and leaves no record. */
-  async #isPlainRead({ writes, hazards, effects }: Reading): Promise<boolean> {
-    if (writes || hazards.length > 0) return false;
-    const gatekeeper = new Gatekeeper(this.parts, "mcp", "");
-    const decision = await gatekeeper.judge(NOTHING.evidence, effects);
-    if (decision.verdict === "allow") gatekeeper.count(decision);
-    return decision.verdict === "allow";
+  #resumed(run: string, call: CallRequest, record: ActionRecord): ActionRecord {
+    if (record.verdict !== "hold") return record;
+    const key = run + requestOf(call);
+    const approval = this.#paused.get(key) ?? null;
+    this.#paused.delete(key);
+    return { ...record, approval };
   }
 }

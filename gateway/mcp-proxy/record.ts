@@ -25,7 +25,7 @@ export function textOf({ tool, arguments: sent }: CallRequest, reading: Reading)
 }
 
 /** What an approval binds: the call exactly as it was written. */
-const requestOf = ({ origin, tool, arguments: given }: CallRequest): string =>
+export const requestOf = ({ origin, tool, arguments: given }: CallRequest): string =>
   digestOf(JSON.stringify([origin.command, origin.url, tool, given]));
 
 export function intentOf(call: CallRequest, reading: Reading, server: Server, isReachable: boolean): ToolIntent {

@@ -8,7 +8,7 @@ import { type Listener, type Message, parsed, type Upstream } from "../../captur
 import { Hints, ownParams } from "./hints.ts";
 import { variableDigest } from "./identify.ts";
 import { spelling } from "./repeats.ts";
-import { type Admission, type GateClient, type Ending, endingOf, type Origin, SIDE_BY_SIDE_MS } from "./request.ts";
+import { type CallAnswer, type GateClient, type Ending, endingOf, type Origin, SIDE_BY_SIDE_MS } from "./request.ts";
 import { Tasks } from "./tasks.ts";
 import { errorReply, type Incoming, readIncoming, refusalReply } from "./wire.ts";
 
@@ -133,7 +133,7 @@ export class Relay {
     );
   }
 
-  async #admission({ tool, message, arguments: given }: Flight): Promise<Admission> {
+  async #admission({ tool, message, arguments: given }: Flight): Promise<CallAnswer> {
     const call = {
       origin: (await this.ready).origin,
       tool,
@@ -151,7 +151,7 @@ export class Relay {
   /** Whether the call went to the server. A gate that fails lets nothing through. */
   async #send(flight: Flight): Promise<boolean> {
     const { message, tool } = flight;
-    const refusal = (why: unknown): Admission => ({
+    const refusal = (why: unknown): CallAnswer => ({
       verdict: "refuse",
       message: `belay: blocked: ${tool} was not called: ${messageOf(why)}`,
     });
@@ -215,9 +215,9 @@ export class Relay {
   #failed(id: unknown, reason: string, mayHaveRun: boolean): void {
     if (this.#requests.take(id, reason)) return;
     const flight = this.#flights.get(id);
-    const doubt =
+    const unknownOutcome =
       flight?.action && mayHaveRun ? `. It is not known whether ${flight.tool} took effect (${flight.action})` : "";
-    const reply = errorReply(flight?.id ?? JSON.stringify(id), -32000, `belay: ${reason}${doubt}`);
+    const reply = errorReply(flight?.id ?? JSON.stringify(id), -32000, `belay: ${reason}${unknownOutcome}`);
     if (flight) this.#land(flight, () => this.#report(flight, { how: mayHaveRun ? "lost" : "unsent" }), reply);
     else this.parts.toHost(reply);
   }

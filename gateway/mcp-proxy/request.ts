@@ -32,7 +32,7 @@ export interface CallRequest {
   seen?: unknown[];
 }
 
-export type Admission =
+export type CallAnswer =
   /** With an `action`, the gate has to be told how it ended. */
   | { verdict: "pass"; action?: string; warning?: string }
   | { verdict: "refuse"; message: string }
@@ -60,6 +60,6 @@ export function endingOf({ result, error }: Message): Ending {
 /** The gate as one proxy sees it. */
 export interface GateClient {
   terms(origin: Origin): Promise<Terms>;
-  admit(call: CallRequest): Promise<Admission>;
+  admit(call: CallRequest): Promise<CallAnswer>;
   end(action: string, ending: Ending): Promise<unknown>;
 }

@@ -4,7 +4,7 @@ import { TLSSocket } from "node:tls";
 import { printable } from "../../base/text.ts";
 import { pathOf } from "./address.ts";
 import { S3Error } from "./exchange.ts";
-import type { Passage } from "./passage.ts";
+import type { ProxiedRequest } from "./proxied-request.ts";
 import { pour } from "./pump.ts";
 import type { Reply } from "./store-call.ts";
 import type { Upstream } from "./upstream.ts";
@@ -67,7 +67,7 @@ function ownLocation({ headers, socket, url = "" }: IncomingMessage): string {
   return `${socket instanceof TLSSocket ? "https" : "http"}://${headers.host}${url.split("?")[0]}`;
 }
 
-async function checkRelayable({ request }: Passage, reply: Reply, upstream: Upstream): Promise<void> {
+async function checkRelayable({ request }: ProxiedRequest, reply: Reply, upstream: Upstream): Promise<void> {
   const { status } = reply;
   const redirected = status >= 300 && status < 400 && status !== 304;
   const refusal = status === 400 || status === 403 ? OWN_KEYS_REFUSED.exec(await reply.text())?.[1] : undefined;
@@ -79,8 +79,8 @@ async function checkRelayable({ request }: Passage, reply: Reply, upstream: Upst
 }
 
 /** Undefined for an answer that streams. A write's is short, and is worth having even if the run has been stopped. */
-async function wholeBody(passage: Passage, reply: Reply, outgoing: ServerResponse): Promise<Buffer | undefined> {
-  const { request, replacement } = passage;
+async function wholeBody(proxied: ProxiedRequest, reply: Reply, outgoing: ServerResponse): Promise<Buffer | undefined> {
+  const { request, replacement } = proxied;
   if (request.method === "POST" && request.query.has("uploadId")) {
     const location = `<Location>${xmlText(ownLocation(outgoing.req))}</Location>`;
     return Buffer.from((replacement ?? (await reply.text())).replace(/<Location>[^<]*<\/Location>/, () => location));
@@ -90,11 +90,11 @@ async function wholeBody(passage: Passage, reply: Reply, outgoing: ServerRespons
 }
 
 /** Gives the client the store's answer, byte for byte but for the store's address. */
-export async function relay(passage: Passage, outgoing: ServerResponse, upstream: Upstream): Promise<void> {
-  const { request, signal, warnings } = passage;
-  const reply = await passage.reply();
-  await checkRelayable(passage, reply, upstream);
-  const whole = await wholeBody(passage, reply, outgoing);
+export async function relay(proxied: ProxiedRequest, outgoing: ServerResponse, upstream: Upstream): Promise<void> {
+  const { request, signal, warnings } = proxied;
+  const reply = await proxied.reply();
+  await checkRelayable(proxied, reply, upstream);
+  const whole = await wholeBody(proxied, reply, outgoing);
   if (!whole) signal.throwIfAborted();
 
   const headers = reply.rawHeaders.filter((_, at, all) => !NOT_RELAYED.test(all[at - (at % 2)] ?? ""));

@@ -15,7 +15,7 @@ import { claimOf, verifyClaim } from "./claim.ts";
 import { type Guard, S3Error } from "./exchange.ts";
 import { type Head, parseHead } from "./head.ts";
 import { legacyKeyOf, verifyLegacyUrl } from "./legacy-url.ts";
-import { clientLeft, Passage } from "./passage.ts";
+import { clientLeft, ProxiedRequest } from "./proxied-request.ts";
 import { Payload, payloadTermsOf } from "./payload.ts";
 import { objectRequestOf } from "./request.ts";
 import { ownerOfKey } from "./run-keys.ts";
@@ -71,7 +71,7 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
     return { run, head, payloadHash: claim.payloadHash, chain };
   }
 
-  async function admit(outgoing: http.ServerResponse, flight: InFlight): Promise<Passage> {
+  async function admit(outgoing: http.ServerResponse, flight: InFlight): Promise<ProxiedRequest> {
     const incoming = outgoing.req;
     if (!server.listening) throw shuttingDown();
     if (incoming.headers.via?.includes(upstream.via))
@@ -83,27 +83,33 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
     const terms = payloadTermsOf(head, payloadHash);
     const request = objectRequestOf(head, run, terms.size, naming);
     const payload = new Payload(request, terms, chain);
-    return new Passage({ request, payload, client: { incoming, outgoing }, upstream, signal: flight.abort.signal });
+    return new ProxiedRequest({
+      request,
+      payload,
+      client: { incoming, outgoing },
+      upstream,
+      signal: flight.abort.signal,
+    });
   }
 
   async function serve(outgoing: http.ServerResponse, flight: InFlight): Promise<void> {
     const { socket } = outgoing.req;
     const onClose = () => flight.abort.abort(clientLeft());
     socket.on("close", onClose);
-    let passage: Passage | undefined;
+    let proxied: ProxiedRequest | undefined;
     try {
-      passage = await admit(outgoing, flight);
-      await guard(passage);
-      await relay(passage, outgoing, upstream);
+      proxied = await admit(outgoing, flight);
+      await guard(proxied);
+      await relay(proxied, outgoing, upstream);
     } catch (thrown) {
       // A guard that was interrupted in a wait of its own throws whatever that wait did.
       const error: unknown = thrown instanceof S3Error ? thrown : (flight.abort.signal.reason ?? thrown);
       if (!(error instanceof S3Error)) log.error({ err: error }, `A request failed: ${messageOf(error)}`);
       const unexpected = new S3Error(500, "InternalError", "belay: the request failed; the gateway's log says why");
-      answerError(outgoing, error instanceof S3Error ? error : unexpected, passage?.warnings);
+      answerError(outgoing, error instanceof S3Error ? error : unexpected, proxied?.warnings);
     } finally {
       socket.off("close", onClose);
-      passage?.close();
+      proxied?.close();
     }
   }
 

@@ -1,20 +1,32 @@
+import { Refused } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
-import type { Evidence } from "../../oracle/assess.ts";
-import type { Effect } from "../../oracle/effect.ts";
-import { decide } from "../../policy/gate.ts";
+import type { Effect, Entry } from "../../oracle/effect.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { Decision } from "../../policy/verdict.ts";
-import { type Earlier, earlierAttempt } from "./unknown-outcomes.ts";
-import { decisionOn, type Hold, type ApprovalBinding } from "./hold.ts";
-import { Recorder } from "./recorder.ts";
-import { holdBack, type Refusal, refuse, release } from "./refusals.ts";
-import { blockedFor, mayWrite, OUT_OF_TOUCH, underBlockers, whileInTouch } from "./write-blockers.ts";
+import { type Admission, Allowed, Blocked, Held } from "./admission.ts";
+import { liftHold } from "./lift-hold.ts";
+import { preview, type PreviewContext } from "./preview.ts";
+import type { Proposal, Submission } from "./proposal.ts";
+import { type GateParts, Recorder } from "./recorder.ts";
+import { retryOf } from "./unknown-outcomes.ts";
+import { mayWrite } from "./write-blockers.ts";
 
 export type { GateParts } from "./recorder.ts";
 
-/** The path that one run's actions take, whichever entry they come through: verdicts, refusals and the record. */
+/** The path that one run's actions take, whichever entry they come through. */
 export class Gatekeeper extends Recorder {
+  readonly #context: PreviewContext = {
+    settings: this.parts.settings,
+    policy: this.parts.policy,
+    run: { id: this.run, ledger: this.parts.ledger, sync: () => this.sync() },
+  };
+
+  static async ofLiveRun(parts: GateParts, entry: Entry, run: string): Promise<Gatekeeper> {
+    if ((await parts.ledger.run(run))?.revokedAt) throw new Refused(`run ${run} has been revoked`);
+    return new Gatekeeper(parts, entry, run);
+  }
+
   get settings(): Settings {
     return this.parts.settings;
   }
@@ -23,49 +35,39 @@ export class Gatekeeper extends Recorder {
     return this.parts.policy.current;
   }
 
-  async judge(evidence: Evidence, effects: readonly Effect[]): Promise<Decision> {
-    const { policy } = this;
-    const measured = policy.needsRunRows && effects.some(({ rows }) => rows !== undefined);
-    const total = async () => (await this.currentLedger()).committedRows(this.run);
-    const runRows = measured ? await whileInTouch(this.parts.ledger, total) : 0;
-    const decision = decide({ settings: this.settings.gate, policy, evidence, effects, runRows: runRows ?? 0 });
-    if (runRows === undefined) return blockedFor(OUT_OF_TOUCH, decision);
-    return evidence.changesData || evidence.hazards.length > 0 ? this.underFreeze(decision) : decision;
-  }
-
-  /** A fence, the run's containment and a ledger that is full or gone all act as a freeze does. */
-  underFreeze(decision: Decision): Decision | Promise<Decision> {
-    return underBlockers(this.parts.ledger, this.run, decision);
-  }
-
+  /** Whether it is known without waiting that a write whose verdict is cached would still be allowed. */
   get mayWrite(): boolean {
     return mayWrite(this.parts.ledger, this.run);
   }
 
-  earlierAttempt(request: () => string): Promise<Earlier | undefined> {
-    return earlierAttempt(this.parts.ledger, this.run, request);
+  preview(action: Proposal): Promise<Decision> {
+    return preview(this.#context, action);
   }
 
-  /** A request that was lost before has gone through, so its losses no longer count against the run. */
-  noteSuccess(request: string): Promise<void> {
-    return this.parts.ledger.machines
-      .noteSuccess(this.run, request)
-      .catch((error: unknown) => this.warn("note that a retry succeeded", error));
-  }
+  /**
+   * Judges the action, holds back a retry, and spends the approval that lifts a hold. Nothing is on record until the
+   * entry calls `record()`, so that it can first roll back what a refused action has begun.
+   */
+  async admit(action: Submission): Promise<Admission> {
+    const { statements, effects, hazards, proof = null, amend, digest } = action;
+    const decision = await this.preview(action);
+    const judged: ActionRecord = { statements, effects, hazards: [...hazards], proof, approval: null, ...decision };
+    const record = amend ? await amend(judged) : judged;
 
-  holdBack(earlier: Earlier, record: ActionRecord, outcome: string): Promise<Refusal | undefined> {
-    return holdBack(this, earlier, record, outcome);
-  }
+    const retry = digest && (await retryOf(this.parts.ledger, action.retriesAnyRun ? undefined : this.run, digest));
+    if (retry?.objection || record.verdict === "block") return new Blocked(this, action, record, retry?.objection);
+    if (record.verdict !== "hold" || record.approval) return new Allowed(this, action, record, retry?.digest);
 
-  refuse(record: ActionRecord, outcome: string, binding?: ApprovalBinding): Promise<Refusal> {
-    return refuse(this, record, outcome, binding);
+    const terms = await action.whenHeld?.(record);
+    const held = terms ? await liftHold(this, terms.record ?? record, terms) : record;
+    return held.approval ? new Allowed(this, action, held, retry?.digest) : new Held(this, action, held, terms);
   }
+}
 
-  release(record: ActionRecord, binding: ApprovalBinding): Promise<string | undefined> {
-    return release(this, record, binding);
-  }
-
-  decisionOn(hold: Hold, signal: AbortSignal): ReturnType<typeof decisionOn> {
-    return decisionOn(this.parts.ledger, hold, signal);
-  }
+/** A read that no rule objects to is counted, and needs neither a run nor a record. False for any other. */
+export async function admitPlainRead(parts: GateParts, entry: Entry, effects: Effect[]): Promise<boolean> {
+  const { settings, policy } = parts;
+  const { verdict, band } = await preview({ settings, policy }, { changesData: false, hazards: [], effects });
+  if (verdict === "allow") parts.onAction({ entry, verdict, band });
+  return verdict === "allow";
 }

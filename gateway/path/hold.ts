@@ -1,11 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { type Signable, signersOf } from "../../authority/approvals.ts";
+import type { Signable } from "../../authority/approvals.ts";
 import type { Preview } from "../../ledger/approvals/approvals.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
-import type { Policy } from "../../policy/policy.ts";
-import type { Decision, GateSettings } from "../../policy/verdict.ts";
+import type { Decision } from "../../policy/verdict.ts";
+import type { Recorder } from "./recorder.ts";
 
 /** What an entry knows of a held action beyond its record. Neither digest may cover a generated value. */
 export interface ApprovalBinding {
@@ -14,20 +12,28 @@ export interface ApprovalBinding {
   /** A digest of what the action would change, as it stands now. */
   state: string;
   preview: Preview;
+}
+
+/** What an approval would bind, and what may lift the hold. */
+export interface HoldTerms extends ApprovalBinding {
+  /** Given where the approval covers more than the action that was judged, such as the rest of its transaction. */
+  record?: ActionRecord;
   /** Given where one action can be held at several points. */
-  passage?: Passage;
+  progress?: HoldProgress;
+  /** A grant of sql.migrate stands in for the approval. */
+  takesSqlGrant?: boolean;
+  /** An approval is asked for, and one that is signed already is left for later. */
+  onlyAsks?: boolean;
 }
 
 /** How far an action has got through its holds. An approval for a later one covers those before it, so each needs one signature. */
-export class Passage {
+export class HoldProgress {
   /** The terms of the holds that were lifted: each one's digest, and how many had to sign. */
   readonly passed: string[] = [];
   grounds: string[] = [];
   /** The approval that was spent last, with all the holds that it covers. */
   spent: { id: string; parts: string[] } | undefined;
 }
-
-export const partOf = (proofDigest: string, needed: number): string => `${proofDigest}/${needed}`;
 
 /** What has to be signed for these holds together. */
 export function termsOfParts(parts: readonly string[]): Pick<Hold, "proofDigest" | "needed"> {
@@ -44,7 +50,6 @@ export interface Hold extends Signable {
 }
 
 const DIGEST_VERSION = 1;
-const POLL_MS = 100;
 
 export const approversNeeded = ({ rules }: Decision): number =>
   Math.max(1, ...rules.map(({ approvers = 1 }) => approvers));
@@ -54,7 +59,7 @@ const lasting = (text: string): string => text.replaceAll(/\bpg_temp_\d+/g, "pg_
 
 /** All that a signature binds. The proof's evidence is left out, since its byte counts vary with generated values. */
 export function proofDigestOf(
-  { run, policy, gate }: { run: string; policy: Policy; gate: GateSettings },
+  { run, parts: { policy, settings } }: Recorder,
   { effects, hazards, proof }: ActionRecord,
   { request, state }: ApprovalBinding,
 ): string {
@@ -67,22 +72,12 @@ export function proofDigestOf(
       effects.map(({ tool, op, subject, rows }) => JSON.stringify([tool, op, lasting(subject), rows])).toSorted(),
       hazards.map(({ kind, reason }) => (kind === "outside" ? lasting(reason) : kind)).toSorted(),
       proof?.obligations,
-      [policy.digest, gate.mode, gate.floor, gate.unprovable],
+      [policy.current.digest, settings.gate.mode, settings.gate.floor, settings.gate.unprovable],
     ]),
   );
 }
 
-/** `retry`: it is signed, or it has been spent or replaced. Undefined if the signal ended the wait first. */
-export async function decisionOn(
-  ledger: Ledger,
-  hold: Hold,
-  signal: AbortSignal,
-): Promise<"retry" | "denied" | undefined> {
-  for (;;) {
-    await sleep(POLL_MS, undefined, { signal }).catch(() => {});
-    if (signal.aborted) return undefined;
-    const status = await ledger.approvalStatus(hold.id);
-    if (status === "denied") return status;
-    if (status !== "pending" || (await signersOf(ledger, hold)).length >= hold.needed) return "retry";
-  }
+/** The holds that the action has passed, and then this one. */
+export function partsOf(recorder: Recorder, record: ActionRecord, terms: HoldTerms): string[] {
+  return [...(terms.progress?.passed ?? []), `${proofDigestOf(recorder, record, terms)}/${approversNeeded(record)}`];
 }

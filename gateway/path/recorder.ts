@@ -3,7 +3,6 @@ import { newId } from "../../base/ids.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Settings } from "../../base/settings.ts";
 import { PendingAction } from "../../capture/journal/pending.ts";
-import type { Resource } from "../../capture/resource.ts";
 import { expiryOf } from "../../ledger/actions/expiry.ts";
 import type { Intent } from "../../ledger/actions/journal-intents.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -19,11 +18,14 @@ export interface GateParts {
   settings: Settings;
   ledger: Ledger;
   /** The database, whose records reach the ledger late. */
-  resource?: Resource;
+  resource?: { sync(ledger: Ledger): Promise<unknown> };
   policy: { readonly current: Policy };
   log: Logger;
   onAction: (action: { entry: Entry; verdict: Verdict; band: Band; proof?: Proof | null }) => void;
 }
+
+/** `action` is the id that its images already bear. */
+export type NamedIntent = Intent & { action: string };
 
 /** Puts one run's actions in the ledger and the metrics. */
 export class Recorder {
@@ -44,17 +46,17 @@ export class Recorder {
   }
 
   /** For an action that no resource will record: written before it is sent, so that a crash cannot hide it. */
-  async recordIntent(record: ActionRecord): Promise<void> {
-    await this.parts.ledger.recordAction(this.action(record, "committed"));
+  async recordAhead(record: ActionRecord, id?: string): Promise<void> {
+    await this.parts.ledger.recordAction(this.action(record, "committed", id));
     this.count(record);
   }
 
-  /** For an action on a resource without transactions. `action` is its id, which its images already bear. */
-  async begin(record: ActionRecord, { action: id, ...intent }: Intent & { action: string }): Promise<PendingAction> {
+  /** For an action on a resource without transactions. */
+  async begin(record: ActionRecord, { action: id, ...intent }: NamedIntent): Promise<PendingAction> {
     const images = intent.changes.length > 0 || intent.detached ? "kept" : "none";
     const pending = await PendingAction.begin(
       this.parts.ledger,
-      { ...this.action(record, "pending"), id, images },
+      { ...this.action(record, "pending", id), images },
       intent,
     );
     this.count(record);
@@ -62,18 +64,25 @@ export class Recorder {
   }
 
   /** Hands an action that no journal holds, and whose answer was lost, to a recovery machine. */
-  doubt(id: string, record: ActionRecord, request: string, signs: OutcomeKeys): Promise<void> {
+  recordUnknownOutcome(id: string, record: ActionRecord, request: string, keys: OutcomeKeys): Promise<void> {
     return this.parts.ledger.machines
-      .open({ ...this.action(record, "unknown"), id }, request, signs)
+      .open(this.action(record, "unknown", id), request, keys)
       .catch((error: unknown) => this.warn(`hold back the retry of action ${id}`, error));
   }
 
-  async recordBlock(record: ActionRecord): Promise<void> {
+  /** A request that was lost before has gone through, so its losses no longer count against the run. */
+  noteRetrySucceeded(request: string): Promise<void> {
+    return this.parts.ledger.machines
+      .noteSuccess(this.run, request)
+      .catch((error: unknown) => this.warn("note that a retry succeeded", error));
+  }
+
+  async recordBlock(record: ActionRecord, id?: string): Promise<void> {
     const blocked = { ...record, verdict: "block" } as const;
     this.count(blocked);
     // Nothing was done, so the agent gets its refusal even if the ledger cannot take it.
     await this.parts.ledger
-      .recordAction(this.action(blocked, "blocked"))
+      .recordAction(this.action(blocked, "blocked", id))
       .catch((error: unknown) => this.warn("record a refusal", error));
   }
 
@@ -81,16 +90,15 @@ export class Recorder {
     this.parts.log.warn(`Could not ${what}: ${messageOf(error)}`);
   }
 
-  async currentLedger(): Promise<Ledger> {
+  async sync(): Promise<void> {
     await this.parts.resource?.sync(this.parts.ledger);
-    return this.parts.ledger;
   }
 
-  action(record: ActionRecord, status: ActionStatus): Action {
+  action(record: ActionRecord, status: ActionStatus, id = newId("act")): Action {
     const at = new Date().toISOString();
     return {
       ...record,
-      id: newId("act"),
+      id,
       run: this.run,
       entry: this.entry,
       at,

@@ -1,41 +1,45 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { type Operation, RETRY_WINDOW_MS } from "../../ledger/recovery/machines.ts";
-import { writeBlockersOf } from "./write-blockers.ts";
+import { OUT_OF_TOUCH, OUT_OF_TOUCH_HINT, writeBlockersOf } from "./write-blockers.ts";
 
-/** Most doubts are settled at once, so a retry that comes this soon waits for the answer. */
+/** Most unknown outcomes are found out at once, so a retry that comes this soon waits for the answer. */
 const FRESH_MS = 2000;
 const POLL_MS = 50;
 
-/** Without the ledger, any request may be a retry. */
-const UNKNOWABLE = { retry: "unknowable" } as const;
-export type Earlier = Operation | typeof UNKNOWABLE;
+/** Why a retry must not go ahead, and what to do instead. */
+export interface Objection {
+  ground: string;
+  hint: string;
+}
 
-/** The latest action in doubt that this request repeats. Its digest is worked out only if the run has any. */
-export async function earlierAttempt(
+/** Undefined unless the request repeats an action whose answer was lost. Its digest is worked out only if the run has one. */
+export async function retryOf(
   ledger: Ledger,
   run: string | undefined,
-  request: () => string,
-): Promise<Earlier | undefined> {
+  digestOf: () => string,
+): Promise<{ digest?: string; objection?: Objection } | undefined> {
   for (let digest: string | undefined; ; await sleep(POLL_MS)) {
     const asked = writeBlockersOf(ledger);
     const blockers = asked instanceof Promise ? await asked : asked;
-    if (!blockers) return UNKNOWABLE;
-    const earlier = blockers.operations.findLast(
-      (one) => one.run === (run ?? one.run) && one.request === (digest ??= request()),
+    // Without the ledger, any request may be a retry.
+    if (!blockers) return { objection: { ground: OUT_OF_TOUCH, hint: OUT_OF_TOUCH_HINT } };
+    const earlier = blockers.unknownOutcomes.findLast(
+      (one) => one.run === (run ?? one.run) && one.request === (digest ??= digestOf()),
     );
-    const isBeingSettled = earlier?.retry === "held" && earlier.dueAt !== null;
-    if (!isBeingSettled || Date.now() - Date.parse(earlier.openedAt) > FRESH_MS) return earlier;
+    if (!earlier) return undefined;
+    const isBeingSettled = earlier.retry === "held" && earlier.dueAt !== null;
+    if (!isBeingSettled || Date.now() - Date.parse(earlier.openedAt) > FRESH_MS)
+      return { digest, objection: await objectionTo(ledger, earlier) };
   }
 }
 
-/** Whether any run's action with this id is in doubt, or lately was. */
-export async function isInDoubt(ledger: Ledger, action: string): Promise<boolean> {
-  return (await writeBlockersOf(ledger))?.operations.some(({ id }) => id === action) ?? false;
+/** Whether the outcome of any run's action with this id is unknown, or lately was. */
+export async function hasUnknownOutcome(ledger: Ledger, action: string): Promise<boolean> {
+  return (await writeBlockersOf(ledger))?.unknownOutcomes.some(({ id }) => id === action) ?? false;
 }
 
-/** Why the retry must not go ahead, and what to do instead. */
-export async function objectionToRetry(ledger: Ledger, { id, retry, closedAt, memory }: Operation) {
+async function objectionTo(ledger: Ledger, { id, retry, closedAt, memory }: Operation): Promise<Objection | undefined> {
   if (retry === "held") {
     return {
       ground: `it repeats action ${id}, whose outcome is not known yet`,

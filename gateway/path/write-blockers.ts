@@ -11,24 +11,25 @@ const TRUST_MS = { facts: 250, probe: 1000 };
 const PATIENCE_MS = 5000;
 
 export const OUT_OF_TOUCH = "the gateway cannot reach its ledger, so it takes no writes until that is back";
+export const OUT_OF_TOUCH_HINT = "Reads go on. Send it again later.";
 
 /** What every write needs to know from the ledger. */
 export interface WriteBlockers {
-  /** A fence or a freeze. */
-  standstill: string | undefined;
-  /** The actions in doubt. */
-  operations: Operation[];
+  /** As the ground for a refusal. */
+  fenceOrFreeze: string | undefined;
+  /** The actions whose answer was lost. */
+  unknownOutcomes: Operation[];
   /** By run, the action for which it or an ancestor is contained. */
   contained: Map<string, string>;
   writeFault: string | undefined;
 }
 
 async function readFacts(ledger: Ledger) {
-  const [standstill, operations] = [await ledger.standstill(), await ledger.machines.current()];
+  const [fenceOrFreeze, unknownOutcomes] = [await ledger.standstill(), await ledger.machines.current()];
   const contained = new Map<string, string>();
-  for (const { id, run } of operations.filter((operation) => operation.contained))
+  for (const { id, run } of unknownOutcomes.filter((operation) => operation.contained))
     for (const member of await ledger.family(run)) contained.set(member, id);
-  return { standstill, operations, contained };
+  return { fenceOrFreeze, unknownOutcomes, contained };
 }
 
 /** Only a write shows a quota or a read-only mount as well as a full disk. */
@@ -80,7 +81,7 @@ export function writeBlockersOf(ledger: Ledger): WriteBlockers | Promise<WriteBl
 export function mayWrite(ledger: Ledger, run: string): boolean {
   const [facts, writeFault] = recall(ledger);
   if (facts instanceof Promise || writeFault !== undefined || overdueLooks(ledger).length > 0) return false;
-  return !facts.standstill && !facts.contained.has(run) && !facts.operations.some((one) => one.run === run);
+  return !facts.fenceOrFreeze && !facts.contained.has(run) && !facts.unknownOutcomes.some((one) => one.run === run);
 }
 
 export const blockedFor = <Judged extends Decision>(ground: string, decision: Judged): Judged => ({
@@ -89,22 +90,40 @@ export const blockedFor = <Judged extends Decision>(ground: string, decision: Ju
   grounds: [ground],
 });
 
+const faultGround = (fault: string) => `the ledger cannot be written, and its disk may be full (${fault})`;
+
+function groundIn(blockers: WriteBlockers | undefined, runs: readonly string[]): string | undefined {
+  if (!blockers) return OUT_OF_TOUCH;
+  const { fenceOrFreeze, contained } = blockers;
+  const action = contained.size > 0 ? runs.map((run) => contained.get(run)).find(Boolean) : undefined;
+  const containment =
+    action && `the run is contained until a person decides on action ${action} ("belay machine status ${action}")`;
+  return fenceOrFreeze ?? containment;
+}
+
+const freshBlockersOf = (ledger: Ledger): Promise<WriteBlockers | undefined> =>
+  whileInTouch(ledger, async () => ({ ...(await readFacts(ledger)), writeFault: await recall(ledger)[1] }));
+
+/** What stops the writes of any of these runs, for a last look before an action that has been admitted takes hold. */
+export async function writeBlocker(ledger: Ledger, runs: string[], age?: "fresh"): Promise<string | undefined> {
+  const blockers = await (age ? freshBlockersOf(ledger) : writeBlockersOf(ledger));
+  return groundIn(blockers, runs) ?? (blockers?.writeFault && faultGround(blockers.writeFault));
+}
+
 function under(blockers: WriteBlockers | undefined, run: string, decision: Decision): Decision {
-  if (!blockers) return blockedFor(OUT_OF_TOUCH, decision);
-  const { standstill, contained, writeFault } = blockers;
-  if (standstill) return blockedFor(standstill, decision);
-  const action = contained.get(run);
-  if (action) {
-    const ground = `the run is contained until a person decides on action ${action} ("belay machine status ${action}")`;
-    return blockedFor(ground, decision);
-  }
-  if (writeFault === undefined || decision.verdict === "block") return decision;
-  return blockedFor(`the ledger cannot be written, and its disk may be full (${writeFault})`, decision);
+  const fault = decision.verdict === "block" ? undefined : blockers?.writeFault;
+  const ground = groundIn(blockers, [run]) ?? (fault === undefined ? undefined : faultGround(fault));
+  return ground === undefined ? decision : blockedFor(ground, decision);
 }
 
 /** What stops a run's writes stops them in every mode, and no approval or grant gets past it. */
-export function underBlockers(ledger: Ledger, run: string, decision: Decision): Decision | Promise<Decision> {
-  const blockers = writeBlockersOf(ledger);
+export function underBlockers(
+  ledger: Ledger,
+  run: string,
+  decision: Decision,
+  fresh = false,
+): Decision | Promise<Decision> {
+  const blockers = fresh ? freshBlockersOf(ledger) : writeBlockersOf(ledger);
   return blockers instanceof Promise
     ? blockers.then((known) => under(known, run, decision))
     : under(blockers, run, decision);

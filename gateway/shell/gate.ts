@@ -1,19 +1,20 @@
 import type { Catalog } from "../../authority/capabilities/catalog.ts";
-import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import { Checkpoints } from "../../capture/files/project/checkpoints.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { refuses } from "../../policy/verdict.ts";
-import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
+import { admitPlainRead, Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
 import { approversNeeded, type ApprovalBinding } from "../path/hold.ts";
+import { inOneLine } from "../path/refusals.ts";
+import { writeBlocker } from "../path/write-blockers.ts";
 import { assertOwnScope, confinementOf } from "./confinement.ts";
 import { detourFor } from "./detour.ts";
 import { type Confinement, Notes, type OpenCall } from "./notes.ts";
 import { type Answer, type Before, type HookRequest, PASS } from "./request.ts";
 import { runFor } from "./runs.ts";
 import { type Snapshot, snapshotFor } from "./snapshot.ts";
-import { judgeCall, unjudged } from "./verdict.ts";
+import { actionOf, unjudged } from "./verdict.ts";
 
 export interface ShellGateParts extends GateParts {
   catalog: Catalog;
@@ -63,7 +64,7 @@ export class HookGate {
     if (request.event === "missed") {
       const run = await runFor({ home, ledger: this.parts.ledger }, caller.run, request);
       const hazards = [{ kind: "uncaptured", reason: `it ran with nothing saved: ${request.cause}` } as const];
-      await new Gatekeeper(this.parts, "shell", run).recordIntent(
+      await new Gatekeeper(this.parts, "shell", run).recordAhead(
         unjudged(request.text, { changesData: true, hazards }),
       );
     } else if (request.event === "subagent") {
@@ -116,67 +117,47 @@ export class HookGate {
     const { ledger, settings } = this.parts;
     const sandbox = caller.loggedIn && caller.run ? confinementOf(settings.home, caller.run) : undefined;
     if (caller.loggedIn) assertOwnScope(request, sandbox?.root);
-    if (request.reading.readOnly && (await this.#isPlainRead(request))) return PASS;
+    const { readOnly, effects } = request.reading;
+    if (readOnly && (await admitPlainRead(this.parts, "shell", effects))) return PASS;
 
     const run = await runFor({ home: settings.home, ledger }, caller.run, request);
-    if ((await ledger.run(run))?.revokedAt) throw new Refused(`run ${run} has been revoked`);
+    const gatekeeper = await Gatekeeper.ofLiveRun(this.parts, "shell", run);
     // Some hosts name a call only by its text, so this may be a repeat of one that never reported back.
     const earlier = notes.read("call", request.call);
     if (earlier) await this.#abandon(earlier);
     notes.remove("call", request.call);
 
-    const gatekeeper = new Gatekeeper(this.parts, "shell", run);
     const snapshot = await snapshotFor(this.#checkpoints, request, settings.gate.mode === "guarantee");
     const { intent } = snapshot;
-    const record = await judgeCall(gatekeeper, request, snapshot.evidence, sandbox);
-    if (snapshot.failure && request.shellGate === "deny" && !refuses(record.verdict))
-      Object.assign(record, { verdict: "block", grounds: [snapshot.failure] });
-    const binding = record.verdict === "hold" ? bindingOf(request, snapshot) : undefined;
-    if (binding) record.approval = (await gatekeeper.release(record, binding)) ?? null;
+    const whenHeld = () => bindingOf(request, snapshot);
+    const admission = await gatekeeper.admit({ ...actionOf(request, snapshot, sandbox), whenHeld });
+    const record = admission.action;
 
     const open = { run, agent: request.agent?.id, background: request.background };
-    if (!refuses(record.verdict) || record.approval) {
-      await this.#admit(gatekeeper, record, intent, request.reading.readOnly);
+    if (admission.is === "allowed") {
+      await (intent ? admission.record(intent) : readOnly ? admission.recordRead() : admission.record());
       if (intent) notes.write("call", { ...open, action: intent.action }, request.call);
       return { verdict: "pass", message: warningOf(record, request, snapshot) };
     }
 
     const detour = await this.#detour(request, caller, record);
     const canAsk = request.prompts && request.shellGate !== "deny" && approversNeeded(record) === 1;
-    if (!detour && record.verdict === "hold" && canAsk) {
+    if (!detour && admission.is === "held" && canAsk) {
       const action = intent?.action ?? newId("act");
-      await ledger.recordAction({ ...gatekeeper.action(record, "held"), id: action });
-      gatekeeper.count(record);
+      await admission.recordAsPrompted(action);
       notes.write("call", { ...open, action, asked: { intent } }, request.call);
       return { verdict: "ask", message: `belay: ${record.grounds.join("; ")}. Recovery would be ${record.band}.` };
     }
 
     if (intent) await this.#checkpoints.discard(intent.action);
-    if (detour) return { verdict: "deny", message: detour };
-    const outcome = request.narrow ? "the tool did not run" : "the command did not run";
-    const { message, detail, hint } = await gatekeeper.refuse(record, outcome, binding);
-    return { verdict: "deny", message: `${message}. ${detail} ${hint}` };
-  }
-
-  /** A read that no rule objects to is counted, and leaves no record. */
-  async #isPlainRead({ reading }: Before): Promise<boolean> {
-    const gatekeeper = new Gatekeeper(this.parts, "shell", "");
-    const decision = await gatekeeper.judge({ changesData: false, hazards: [] }, reading.effects);
-    if (decision.verdict === "allow") gatekeeper.count(decision);
-    return decision.verdict === "allow";
-  }
-
-  async #admit(gatekeeper: Gatekeeper, record: ActionRecord, intent: Snapshot["intent"], isRead: boolean) {
-    if (intent) await gatekeeper.begin(record, intent);
-    else if (isRead && !record.approval) gatekeeper.count(record);
-    else await gatekeeper.recordIntent(record);
+    return { verdict: "deny", message: detour ?? inOneLine(await admission.record()) };
   }
 
   /** A grant lifts a pause, but no rule and no freeze. */
   async #detour({ reading }: Before, { run, loggedIn }: Caller, { rules }: ActionRecord) {
     const { ledger, catalog } = this.parts;
     if (!loggedIn || !run || rules.some(({ verdict }) => refuses(verdict))) return undefined;
-    return (await ledger.standstill()) ? undefined : detourFor(ledger, catalog, run, reading.pauses);
+    return (await writeBlocker(ledger, [run], "fresh")) ? undefined : detourFor(ledger, catalog, run, reading.pauses);
   }
 
   async #ran({ action, run, asked }: OpenCall, startedAt?: number): Promise<void> {

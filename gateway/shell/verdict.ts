@@ -2,11 +2,13 @@ import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { assess, type Evidence } from "../../oracle/assess.ts";
 import type { Hazard, HazardKind } from "../../oracle/effect.ts";
 import type { Obligation, Proof } from "../../oracle/proof.ts";
-import { type Decision, stricter } from "../../policy/verdict.ts";
-import type { Gatekeeper } from "../path/gatekeeper.ts";
+import { type Decision, refuses, stricter } from "../../policy/verdict.ts";
+import type { Submission } from "../path/proposal.ts";
+import { blockedFor } from "../path/write-blockers.ts";
 import type { PauseKind, Reading } from "./classify/types.ts";
 import type { Confinement } from "./notes.ts";
 import { type Before, LONGEST_TEXT, pauseReasons } from "./request.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 const HAZARD_KINDS: Record<PauseKind, HazardKind> = {
   outside: "outside",
@@ -70,12 +72,11 @@ function withPauses(decision: Decision, { reading, shellGate }: Before): Decisio
 }
 
 /** The allow list, BELAY_SHELL_GATE=off and a sandbox with openings spare a call the gate. They never improve its band. */
-export async function judgeCall(
-  gatekeeper: Gatekeeper,
+export function actionOf(
   request: Before,
-  captured: Evidence,
+  { evidence: captured, failure }: Snapshot,
   sandbox: Confinement | undefined,
-): Promise<ActionRecord> {
+): Submission {
   const { reading, waived, shellGate, text } = request;
   const gated = { ...captured, hazards: [...hazardsOf(reading, sandbox !== undefined), ...captured.hazards] };
   const isSealed = sandbox !== undefined && !sandbox.hasOpenings;
@@ -83,18 +84,21 @@ export async function judgeCall(
   const hazards = [...hazardsOf(reading, isSealed), ...captured.hazards, ...hazardsOf(waived, isSealed), ...lasting];
   const changesData = !reading.readOnly;
   const evidence = shellGate === "off" ? { changesData, hazards: [] } : { ...gated, changesData };
+  const beyond = hazards.filter((hazard) => !captured.hazards.includes(hazard));
   return {
-    ...withPauses(await gatekeeper.judge(evidence, reading.effects), request),
-    ...assess({ ...captured, changesData, hazards }),
+    ...evidence,
     statements: [text.slice(0, LONGEST_TEXT)],
     effects: reading.effects,
-    hazards,
-    proof: captured.proof
-      ? heldTo(
-          captured.proof,
-          hazards.filter((hazard) => !captured.hazards.includes(hazard)),
-        )
-      : null,
-    approval: null,
+    notDone: request.narrow ? "the tool did not run" : "the command did not run",
+    amend(judged) {
+      const record = {
+        ...judged,
+        ...withPauses(judged, request),
+        ...assess({ ...captured, changesData, hazards }),
+        hazards,
+        proof: captured.proof ? heldTo(captured.proof, beyond) : null,
+      };
+      return failure && shellGate === "deny" && !refuses(record.verdict) ? blockedFor(failure, record) : record;
+    },
   };
 }

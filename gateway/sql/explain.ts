@@ -2,9 +2,9 @@ import { UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Effect, Hazard } from "../../oracle/effect.ts";
-import { decide } from "../../policy/gate.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { Decision } from "../../policy/verdict.ts";
+import { preview, type PreviewContext } from "../path/preview.ts";
 import { loadParser, parseQuery } from "./classify/parse.ts";
 import type { Fact } from "./classify/syntax/facts.ts";
 import { connectBackend } from "./login/connect-backend.ts";
@@ -18,6 +18,8 @@ interface Question {
   settings: Settings;
   database: ProtectedDatabase;
   policy: Policy;
+  /** Given where what blocks this run's writes is to count. */
+  run?: PreviewContext["run"];
 }
 
 export interface Explanation {
@@ -38,7 +40,7 @@ function withoutInverse(fact: Fact): Hazard[] {
 }
 
 /** The verdict that each statement's text would get. It reads the catalog as the agent's role, and runs nothing. */
-export async function explain({ sql, settings, database, policy }: Question): Promise<Explanation[]> {
+export async function explain({ sql, settings, database, policy, run }: Question): Promise<Explanation[]> {
   await loadParser();
   const parameters = new Map([["client_encoding", Buffer.from("UTF8")]]);
   const { socket, greeting } = await connectBackend(database.backend, parameters);
@@ -55,12 +57,9 @@ export async function explain({ sql, settings, database, policy }: Question): Pr
     for (const statement of statements) {
       const { kind, effects, hazards } = await classifications.classify(statement);
       const gaps = effects.some(({ exempt }) => !exempt) ? statement.facts.flatMap(withoutInverse) : [];
-      const evidence = { changesData: kind === "write", hazards: [...hazards, ...gaps] };
-      explanations.push({
-        statement: statement.text,
-        effects,
-        decision: decide({ settings: settings.gate, policy, evidence, effects, runRows: 0 }),
-      });
+      const action = { changesData: kind === "write", hazards: [...hazards, ...gaps], effects };
+      const decision = await preview({ settings, policy: { current: policy }, run }, action);
+      explanations.push({ statement: statement.text, effects, decision });
     }
     await internal.abandonTransaction();
     return explanations;

@@ -55,18 +55,18 @@ function effectOn(place: Place, op: string, counts = false): Effect {
   return { tool: "s3", op, subject, bucket, key, ...(counts && { rows: 1 }) };
 }
 
-function reaches(request: ObjectRequest, { kind, doubts }: Route, places: Place[], text: string, vault: string) {
+function reaches(request: ObjectRequest, { kind, unknownParts }: Route, places: Place[], text: string, vault: string) {
   const reasons = places.flatMap((place) => reachOf(place, vault, request.literal) ?? []);
   if (mentionsBucket(text, vault)) reasons.push(`it names the bucket ${vault}, Belay's vault, which no run may touch`);
   // At the service, MinIO hands out credentials and streams every bucket's events. A batch has to be read to be judged.
-  if (doubts.length > 0 && (request.bucket === null || (kind === "other" && request.query.has("delete"))))
-    reasons.push(`Belay does not know ${doubts[0]}, which might reach its vault`);
+  if (unknownParts.length > 0 && (request.bucket === null || (kind === "other" && request.query.has("delete"))))
+    reasons.push(`Belay does not know ${unknownParts[0]}, which might reach its vault`);
   return reasons;
 }
 
 /** `body` is needed for every request but an upload. */
 export function classify(request: ObjectRequest, route: Route, body: Buffer | undefined, vault: string): Operation {
-  const { kind, subresource, doubts } = route;
+  const { kind, subresource, unknownParts } = route;
   const { key, query, headers } = request;
   const bucket = request.bucket ?? "";
   const text = body?.toString() ?? "";
@@ -82,7 +82,7 @@ export function classify(request: ObjectRequest, route: Route, body: Buffer | un
 
   const hazards: Hazard[] = [
     ...forbidden.map((reason): Hazard => ({ kind: "forbidden", reason })),
-    ...doubts.map((doubt): Hazard => ({ kind: "unknown", reason: `Belay does not know what ${doubt} does` })),
+    ...unknownParts.map((part): Hazard => ({ kind: "unknown", reason: `Belay does not know what ${part} does` })),
   ];
   if (!isRead(request)) hazards.push(...headerHazards(request, subject));
   if (kind === "acl") hazards.push(...aclHazards(text, subject));

@@ -10,8 +10,10 @@ import { identityOf, placeOf, sameUpload, type State, urlOf } from "../../../cap
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import type { Effect } from "../../../oracle/effect.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
+import { writeBlocker } from "../../path/write-blockers.ts";
 import { type Exchange, S3Error, type StoreReply } from "../exchange.ts";
 import type { Operation } from "./classify.ts";
+import { NOT_SENT } from "./denied.ts";
 import { answerIn } from "./outcome-keys.ts";
 import type { Survey } from "./survey.ts";
 
@@ -66,9 +68,8 @@ export class Dispatch {
   async #lastLook(): Promise<void> {
     const { store, gatekeeper, exchange, operation, survey, pending } = this.parts;
     const { action } = pending;
-    const frozen = await gatekeeper.underFreeze({ ...action, verdict: "allow" });
-    if (frozen.verdict === "block")
-      throw new S3Error(403, "AccessDenied", `belay: blocked: the request was not sent: ${frozen.grounds.join("; ")}`);
+    const blocker = await writeBlocker(gatekeeper.parts.ledger, [gatekeeper.run]);
+    if (blocker) throw new S3Error(403, "AccessDenied", `belay: blocked: ${NOT_SENT}: ${blocker}`);
     await pLimit(SIDE_BY_SIDE).map(survey.changes, async ({ target, before }) => {
       if (identityOf(await store.access.observe(target, before)) !== identityOf(before))
         throw overtaken(urlOf(placeOf(target)));

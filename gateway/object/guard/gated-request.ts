@@ -2,14 +2,15 @@ import { newId } from "../../../base/ids.ts";
 import { timed } from "../../../base/measurements.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import { rootOf, textOf } from "../../../capture/s3/xml.ts";
-import type { ActionRecord } from "../../../ledger/actions/records.ts";
 import type { Evidence } from "../../../oracle/assess.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
+import type { Allowed, Held } from "../../path/admission.ts";
 import type { Gatekeeper, GateParts } from "../../path/gatekeeper.ts";
+import type { Submission } from "../../path/proposal.ts";
 import type { Exchange, StoreReply } from "../exchange.ts";
 import { isUpload } from "../request.ts";
 import type { Operation } from "./classify.ts";
-import { clear, refuse } from "./clearance.ts";
+import { Denied, NOT_SENT } from "./denied.ts";
 import { Dispatch } from "./dispatch.ts";
 import type { Locks } from "./locks.ts";
 import { headersDigest, bindingOf, statementOf } from "./approval-binding.ts";
@@ -44,7 +45,7 @@ export class GatedRequest {
     const { exchange, operation } = this;
     const { kind, hazards, objects } = operation;
     if (hazards.some((hazard) => hazard.kind === "forbidden"))
-      return refuse(this.gatekeeper, await this.#judge({ changesData: false, hazards }));
+      await this.#unlessBlocked({ changesData: false, hazards });
     if (isRead(exchange.request) || kind === "read") return this.#read();
     const [ref] = objects;
     const id = exchange.request.query.get("uploadId");
@@ -70,25 +71,34 @@ export class GatedRequest {
     return reply;
   }
 
-  async #judge(evidence: Evidence): Promise<ActionRecord> {
-    const { exchange, operation } = this;
-    const decision = await this.gatekeeper.judge(evidence, operation.effects);
-    const [hazards, proof] = [[...evidence.hazards], evidence.proof ?? null];
+  /** A hold is the caller's to deal with. */
+  async #unlessBlocked(found: Evidence & Pick<Submission, "writes" | "whenHeld">): Promise<Allowed | Held> {
+    const { gatekeeper, exchange, operation } = this;
     const statements = [statementOf(exchange.request, operation)];
-    return { ...decision, statements, effects: operation.effects, hazards, proof, approval: null };
+    const admission = await gatekeeper.admit({ statements, effects: operation.effects, notDone: NOT_SENT, ...found });
+    if (admission.is === "blocked") throw new Denied(await admission.record());
+    return admission;
   }
 
-  #clear(record: ActionRecord, survey?: Survey, upload?: Upload): Promise<ActionRecord> {
-    const { gatekeeper, exchange, operation } = this;
-    return clear(gatekeeper, exchange, record, () =>
-      bindingOf({ exchange, operation, survey, upload }, this.parts.store.driver),
-    );
+  /** A signed approval is spent here. */
+  async #admit(evidence: Evidence, survey?: Survey, upload?: Upload): Promise<Allowed> {
+    const { exchange, operation } = this;
+    const whenHeld = async () => {
+      const binding = await bindingOf({ exchange, operation, survey, upload }, this.parts.store.driver);
+      // An approval must not be spent for a client that has given up.
+      exchange.signal.throwIfAborted();
+      return binding;
+    };
+    const admission = await this.#unlessBlocked({ whenHeld, ...evidence });
+    if (admission.is === "held") throw new Denied(await admission.record());
+    if (admission.action.verdict === "warn") exchange.warn(`belay: ${admission.action.grounds.join("; ")}`);
+    return admission;
   }
 
   async #read(): Promise<StoreReply> {
     const { exchange, operation } = this;
-    const record = await this.#clear(await this.#judge({ changesData: false, hazards: operation.hazards }));
-    if (record.approval ?? record.hazards.length > 0) await this.gatekeeper.recordIntent(record);
+    const allowed = await this.#admit({ changesData: false, hazards: operation.hazards });
+    if (allowed.action.approval ?? operation.hazards.length > 0) await allowed.record();
     const reply = await exchange.send();
     if (operation.kind === "list-buckets" && reply.status === 200 && exchange.request.method === "GET")
       exchange.replaceBody(withoutBucket(await reply.text(), this.parts.store.access.vault.bucket));
@@ -100,12 +110,8 @@ export class GatedRequest {
   /** The start and the parts of an upload change nothing yet. A hold on the write waits for the upload's end. */
   async #prepare(): Promise<StoreReply> {
     const { gatekeeper, exchange, operation } = this;
-    const judged = await this.#judge({
-      changesData: false,
-      hazards: operation.kind === "part" ? [] : operation.hazards,
-    });
-    const record = { ...judged, ...(await gatekeeper.underFreeze(judged)) };
-    if (record.verdict === "block") return refuse(gatekeeper, record);
+    const hazards = operation.kind === "part" ? [] : operation.hazards;
+    await this.#unlessBlocked({ changesData: false, writes: true, hazards });
     // The end of the upload will not say what its parts were copied from.
     const effects = operation.effects.filter(({ op }) => op === "select");
     if (effects.length === 0) return exchange.send();
@@ -116,12 +122,9 @@ export class GatedRequest {
     const { parts, gatekeeper, exchange, operation } = this;
     const { store, settings, locks, log } = parts;
     const { signal, request } = exchange;
-    const foreseen = await this.#judge({ changesData: true, hazards: stated });
-    if (foreseen.verdict === "block") return refuse(gatekeeper, foreseen);
+    const foreseen = await this.#unlessBlocked({ changesData: true, hazards: stated });
     const streams = isUpload(request) && (request.size ?? 0) > SHORT_UPLOAD;
-    const digest = streams
-      ? undefined
-      : await unlessRetry(gatekeeper, exchange, foreseen, await exchange.body(LONGEST_BODY));
+    const digest = streams ? undefined : await unlessRetry(foreseen, exchange, await exchange.body(LONGEST_BODY));
 
     return locks.with(locksOf(operation), signal, async () => {
       const action = newId("act");
@@ -129,12 +132,12 @@ export class GatedRequest {
       const staging = new Staging({ store, settings, action, operation, survey, signal });
       const intent = { ...outcomeKeysOf(exchange, operation, survey), digest, released: !streams };
       const begin = async (evidence: Evidence) => {
-        const record = await this.#clear(await this.#judge(evidence), survey, upload);
+        const allowed = await this.#admit(evidence, survey, upload);
         const known = survey.hazards.length;
         await staging.save();
         const [unforeseen] = survey.hazards.slice(known);
         if (unforeseen) throw new Error(unforeseen.reason);
-        return gatekeeper.begin(record, { action, kind: "s3", intent, changes: survey.changes });
+        return allowed.record({ action, kind: "s3", intent, changes: survey.changes });
       };
       // Requests that are sent side by side must each count the rows of those before.
       const turn = gatekeeper.policy.needsRunRows ? [gatekeeper.run] : [];
@@ -145,7 +148,7 @@ export class GatedRequest {
           throw error;
         });
       const given = { store, log, gatekeeper, exchange, operation, survey, pending, intent };
-      return new Dispatch({ ...given, unlessRetry: () => unlessRetry(gatekeeper, exchange, foreseen) }).run();
+      return new Dispatch({ ...given, unlessRetry: () => unlessRetry(foreseen, exchange) }).run();
     });
   }
 }

@@ -26,7 +26,7 @@ export interface Route {
   /** The subresource that selects it. */
   subresource?: string;
   /** What Belay does not understand about the request. */
-  doubts: string[];
+  unknownParts: string[];
 }
 
 type Level = "service" | "bucket" | "object";
@@ -101,22 +101,22 @@ export function routeOf(request: ObjectRequest): Route {
   const level = bucket === null ? "service" : key === null ? "bucket" : "object";
   const named = [...query.keys()].filter((name) => SUBRESOURCES.has(name));
   const [subresource] = named;
-  const doubts = Object.keys(headers).flatMap((name) => (isKnownHeader(name) ? [] : [`the header ${name}`]));
+  const unknownParts = Object.keys(headers).flatMap((name) => (isKnownHeader(name) ? [] : [`the header ${name}`]));
   const found = named.length > 1 ? undefined : ROUTES.get(`${level} ${method} ${subresource ?? ""}`);
   const isCopy = headers["x-amz-copy-source"] !== undefined;
   // Without a part's number, MinIO stores the body as the whole object.
   const isPartless = found?.kind === "part" && !/^\d+$/.test(query.get("partNumber") ?? "");
   if (!found || isPartless || (isCopy && found.kind !== "put" && found.kind !== "part")) {
     const what = `${method} of the ${level}${named.length > 0 ? ` with ?${named.join("&")}` : ""}${isCopy ? " and a copy source" : ""}`;
-    return { kind: "other", subresource, doubts: [what, ...doubts] };
+    return { kind: "other", subresource, unknownParts: [what, ...unknownParts] };
   }
   for (const name of query.keys())
-    if (name !== subresource && !found.parameters.includes(name)) doubts.push(`the parameter ${name}`);
+    if (name !== subresource && !found.parameters.includes(name)) unknownParts.push(`the parameter ${name}`);
   const kind = isCopy && found.kind === "put" ? "copy" : found.kind;
   // A batch keeps its kind, so that its keys are still read, judged and captured.
   return {
-    kind: doubts.length > 0 && kind !== "delete-many" && kind !== "list-buckets" ? "other" : kind,
+    kind: unknownParts.length > 0 && kind !== "delete-many" && kind !== "list-buckets" ? "other" : kind,
     subresource,
-    doubts,
+    unknownParts,
   };
 }

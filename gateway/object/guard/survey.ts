@@ -70,7 +70,7 @@ export class Survey {
     return survey;
   }
 
-  /** A lasting fault is a hazard for the gate to judge. A passing one fails the request, which can be sent again. */
+  /** A lasting fault is a hazard for the gate to judge. A temporary one fails the request, which can be sent again. */
   async attempt(place: Place, what: string, work: () => Promise<void>): Promise<void> {
     await work().catch((error: unknown) => {
       if (!isLasting(error)) throw error;

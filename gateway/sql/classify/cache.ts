@@ -60,7 +60,7 @@ export class ClassificationCache {
     this.#trustedUntil = Date.now() + TRUST_MS;
   }
 
-  /** The key under which a query is remembered as familiar. */
+  /** The key under which a query's verdict is cached. */
   keyOf(text: Buffer): string | undefined {
     if (text.length > LONGEST_REMEMBERED) return undefined;
     return shapeOf(text) ?? `\0${JSON.stringify(this.connection.dialect)}${text.toString("latin1")}`;

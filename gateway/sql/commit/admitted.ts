@@ -15,18 +15,8 @@ export interface Admitted {
   released?: ActionRecord;
 }
 
-export function recordOf({
-  statement,
-  classification: { effects, hazards },
-  decision,
-  released,
-}: Admitted): ActionRecord {
-  return {
-    statements: [statement.text],
-    effects,
-    hazards,
-    proof: null,
-    approval: released?.approval ?? null,
-    ...decision,
-  };
+export function recordOf({ statement, classification, decision, released }: Admitted): ActionRecord {
+  const { effects, hazards } = classification;
+  const record = { statements: [statement.text], effects, hazards, proof: null, approval: null, ...decision };
+  return released ? { ...record, approval: released.approval } : record;
 }

@@ -50,19 +50,13 @@ export class Prover {
     this.#offered = new OfferedProofs(internal);
   }
 
-  /** The next transaction's first write has to wait for `begin`. */
+  /** The next transaction's first write has to wait until the catalog counters have been read. */
   get needsBaseline(): boolean {
     return this.#countersStale;
   }
 
   /** Before a transaction's first write. */
-  async begin(transaction: Transaction): Promise<void> {
-    if (this.#countersStale) transaction.baseline = await this.internal.call("catalog-counters");
-    this.beginAtOnce(transaction);
-  }
-
-  /** The same, where no baseline is needed. */
-  beginAtOnce(transaction: Transaction): void {
+  begin(transaction: Transaction): void {
     transaction.staleCounters = this.#rowCounters !== "clean";
     this.distrustCounters();
   }
@@ -86,7 +80,7 @@ export class Prover {
     noteCaptured("postgres", imageBytes(report));
     this.#countersStale = Object.keys(report.catalogs).length > 0;
     this.#rowCounters = "flushing";
-    transaction.signs = report.signs;
+    transaction.commitKeys = report.signs;
     const summaries = report.schemaChanges ?? [];
     const witnessed = [...summaries.flatMap((summary) => summary.hazards), ...found];
     const matters = report.changes.length > 0 || witnessed.length > 0 || summaries.some(({ changed }) => changed);

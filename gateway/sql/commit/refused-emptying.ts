@@ -1,8 +1,8 @@
 import { LRUCache } from "lru-cache";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import { call, inTransaction, setLocal } from "../../../capture/postgres/query.ts";
+import type { ActionRecord } from "../../../ledger/actions/records.ts";
 import type { Effect, TableName } from "../../../oracle/effect.ts";
-import type { Decision } from "../../../policy/verdict.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import { blockedFor } from "../../path/write-blockers.ts";
 import type { Statement } from "../classify/parse.ts";
@@ -78,21 +78,25 @@ export class RefusedEmptying {
     if (this.#tables) this.#forget(effects.filter(empties));
   }
 
-  async judge({ text }: Statement, { effects, setsSequences }: StatementPlan, decision: Decision): Promise<Decision> {
-    if (!this.#tables?.size || decision.verdict === "block") return decision;
+  async judge(
+    { text, awaitsData }: Statement,
+    { effects, setsSequences }: StatementPlan,
+    record: ActionRecord,
+  ): Promise<ActionRecord> {
+    if (!this.#tables?.size || record.verdict === "block") return record;
     // A narrower delete, an update or an upsert shows that the agent knows of the rows.
     this.#forget(effects.filter((effect) => effect.op === "update" || (effect.op === "delete" && !empties(effect))));
 
     const fed = await this.#tablesFedBy(setsSequences);
     const loaded = effects.filter(({ op }) => op === "insert").flatMap(namesOf);
-    const isBulk = fed.length > 0 || /^(?:\s|--.*\n)*copy\b/i.test(text);
+    const isBulk = fed.length > 0 || awaitsData === true;
     const mistaken = [...loaded, ...fed].find((table) => this.#isMistaken(table, text, isBulk));
-    if (!mistaken) return decision;
+    if (!mistaken) return record;
     if (fed.length > 0) await this.#keepSequencesAhead(fed.map(({ oid }) => oid));
     const name = `${mistaken.schema}.${mistaken.name}`;
     return blockedFor(
       `emptying or dropping table ${name} was refused just before, so it still has its rows. If you mean this all the same, send it again`,
-      decision,
+      record,
     );
   }
 

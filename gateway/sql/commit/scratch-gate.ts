@@ -2,7 +2,7 @@ import type { Admitted } from "./admitted.ts";
 import type { Attached } from "../login/attach.ts";
 import type { Scratch } from "../classify/scratch.ts";
 import { InternalQueries } from "../session/internal-queries.ts";
-import { type Occasion, TransactionGate } from "./transaction-gate.ts";
+import { type RunOptions, TransactionGate } from "./transaction-gate.ts";
 import type { Outcome } from "../wire/replies.ts";
 
 /** Asks with the plain queries in `calls/scratch/`, since schema belay is not there. They need no key. */
@@ -28,7 +28,7 @@ export class ScratchQueries extends InternalQueries {
 /** For a connection to a scratch database or to `postgres`: statements are judged, and nothing is captured or proved. */
 export class ScratchGate extends TransactionGate {
   /** No commit here writes a record, so each statement is recorded as one that runs alone. */
-  override run(admitted: Admitted, occasion: Occasion, send: () => Promise<Outcome>): Promise<Outcome> {
-    return super.run(admitted, { ...occasion, alone: true }, send);
+  override run(admitted: Admitted, options: RunOptions, send: () => Promise<Outcome>): Promise<Outcome> {
+    return super.run(admitted, { ...options, alone: true }, send);
   }
 }

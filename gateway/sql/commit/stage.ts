@@ -3,7 +3,7 @@ import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import { redactRecord } from "../../../ledger/actions/redact.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
-import { Halt } from "../session/halt.ts";
+import { Halt, settleOrHalt } from "../session/halt.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
@@ -68,31 +68,28 @@ export class Stage {
     );
   }
 
-  /** Does all that `beforeWrite` would for a plain write of rows. False, with nothing done, if that takes a call. */
-  beforeWriteAtOnce(transaction: Transaction, { assignments }: StatementPlan): boolean {
-    const { prover } = this.parts;
-    if ((!transaction.written && prover.needsBaseline) || transaction.steps.advancesFor(assignments)) return false;
-    if (!transaction.written) prover.beginAtOnce(transaction);
-    transaction.written = transaction.unproved = true;
-    transaction.steps.enter(assignments);
-    return true;
+  /** Whether a plain write of rows has to wait for `beforeWrite`. If not, `noteWrite` is all that it needs. */
+  needsQueries({ written, steps }: Transaction, { assignments }: StatementPlan): boolean {
+    return (!written && this.parts.prover.needsBaseline) || steps.advancesFor(assignments);
   }
 
-  async beforeWrite(
-    transaction: Transaction,
-    { assignments, invalidatesCache, capturesSchema }: StatementPlan,
-  ): Promise<void> {
-    const { internal, prover } = this.parts;
-    const isFirst = !transaction.written;
-    if (isFirst) await prover.begin(transaction);
+  /** Notes a write that is about to run. Returns a step's number if the server has to be told of a new one. */
+  noteWrite(transaction: Transaction, { assignments, capturesSchema }: StatementPlan): number | undefined {
+    if (!transaction.written) this.parts.prover.begin(transaction);
     transaction.written = true;
-    if (capturesSchema) return;
-    if (invalidatesCache && !isFirst) {
+    if (capturesSchema) return undefined;
+    transaction.unproved = true;
+    return transaction.steps.enter(assignments);
+  }
+
+  async beforeWrite(transaction: Transaction, plan: StatementPlan): Promise<void> {
+    const { internal, prover } = this.parts;
+    if (!transaction.written && prover.needsBaseline) transaction.baseline = await internal.call("catalog-counters");
+    if (transaction.written && plan.invalidatesCache && !plan.capturesSchema) {
       await internal.call("note-layouts", {});
       transaction.steps.cut();
     }
-    transaction.unproved = true;
-    const step = transaction.steps.enter(assignments);
+    const step = this.noteWrite(transaction, plan);
     if (step !== undefined) await internal.call("begin-step", { step });
   }
 
@@ -108,8 +105,7 @@ export class Stage {
     if (capturesSchema) return runSchemaStep({ internal, prover, transaction, sql: admitted.sent.sql() }, send);
     if (!concurrentIndex || !alone) return send();
 
-    await connection.settle();
-    if (connection.replies.skipping) throw new Halt();
+    await settleOrHalt(connection);
     const record = recordOf(admitted);
     const outcome = await database.aroundIndexChange(
       { ...concurrentIndex, run: gatekeeper.run, record: redactRecord("sql", record) },

@@ -4,7 +4,7 @@ import type { CatalogCounters } from "../../../capture/postgres/proof/proof.ts";
 import type { CommitKeys } from "../../../ledger/recovery/machines.ts";
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
 import { type Decision, withHolds } from "../../../policy/verdict.ts";
-import { Passage } from "../../path/hold.ts";
+import { HoldProgress } from "../../path/hold.ts";
 import type { ApprovedAhead } from "./approved-ahead.ts";
 import type { Classification, SavepointControl } from "../classify/types.ts";
 import { Steps } from "./steps.ts";
@@ -30,7 +30,7 @@ export class Transaction {
   /** A statement that may write has run, so the transaction is proved before it commits. */
   written = false;
   /** Its end may put settings or definitions back. */
-  unsettled = false;
+  endInvalidatesCache = false;
   /** It has captured a change of schema, and may have written since in ways that are not yet proved. */
   changedSchema = false;
   unproved = false;
@@ -49,10 +49,10 @@ export class Transaction {
   /** The verdicts on statements that were let run only to be held at the commit. */
   holds: Decision[] = [];
   signed: Signed | undefined;
-  readonly passage = new Passage();
+  readonly holdProgress = new HoldProgress();
   approvedAhead: ApprovedAhead | undefined;
   /** Known once it is proved. */
-  signs: CommitKeys | undefined;
+  commitKeys: CommitKeys | undefined;
   readonly transcript = new Transcript();
   /** For each change of schema, the objects as it found them. */
   readonly definitions: string[][] = [];

@@ -59,9 +59,7 @@ export class ClientSession {
     };
     client.on("end", leave).on("close", leave);
     server.on("close", () => this.end("08006", "the connection to Postgres was lost"));
-    readFrom(client, (chunk) => {
-      if (!this.#relayRead(chunk)) this.#pump(kept(chunk));
-    });
+    readFrom(client, (chunk) => this.#receive(chunk));
   }
 
   /** Acts on a cancel request. False if the server is at work, and has to be sent the request too. */
@@ -81,7 +79,9 @@ export class ClientSession {
     const { connection, gate } = this.parts;
     const saidGoodbye = connection.saidFarewell || this.#queue.some((frame) => typeOf(frame) === "X");
     const runsAlone = this.#busy && gate.changesAlone;
-    return !saidGoodbye && !runsAlone && !gate.lost.doubt && performance.now() - this.#clientGoneAt > ORPHAN_MS;
+    return (
+      !saidGoodbye && !runsAlone && !gate.lost.unknownOutcome && performance.now() - this.#clientGoneAt > ORPHAN_MS
+    );
   }
 
   /** Ends the connection if it is between transactions, and else lets it begin no other. */
@@ -115,7 +115,7 @@ export class ClientSession {
     this.#ended = true;
     const { client, connection, gate } = this.parts;
     gate.wait.abandon();
-    const message = `belay: ${reason}${gate.lost.doubt}`;
+    const message = `belay: ${reason}${gate.lost.unknownOutcome}`;
     if (!connection.saidFarewell) connection.tell(gate.report({ severity: "FATAL", code, message }));
     connection.flushToClient();
     // Closing with bytes unread would reset the connection, and the client might never see why.
@@ -133,21 +133,21 @@ export class ClientSession {
     );
   }
 
-  /** A familiar read that comes alone goes on as it came, without being cut up. False if the chunk is anything else. */
-  #relayRead(chunk: Buffer): boolean {
+  /** A read that comes alone, and whose verdict is cached, goes on as it came, without being cut up. */
+  #receive(chunk: Buffer): void {
     const { connection, gate } = this.parts;
     const isAtRest =
       this.#queue.length === 0 && !this.#busy && connection.replies.settled && !connection.replies.batchOpen;
-    if (!isAtRest || this.#draining || this.#ended || !this.#frames.startsWith(chunk)) return false;
+    if (!isAtRest || this.#draining || this.#ended || !this.#frames.startsWith(chunk)) return this.#pump(kept(chunk));
     gate.refresh();
-    if (!isLoneQuery(chunk)) return this.#extended.relayRead(chunk);
-    if (chunk.at(-1) !== 0) return false;
-    const isRead = gate.classifications.recall(gate.classifications.keyOf(queryText(chunk)))?.is === "read";
-    if (isRead) connection.relay(chunk);
-    return isRead;
+    if (!isLoneQuery(chunk)) return this.#extended.relayRead(chunk) ? undefined : this.#pump(kept(chunk));
+    const key = chunk.at(-1) === 0 ? gate.classifications.keyOf(queryText(chunk)) : undefined;
+    if (gate.classifications.recall(key)?.is === "read") connection.relay(chunk);
+    else this.#pump(kept(chunk), key);
   }
 
-  #pump(chunk?: Buffer): void {
+  /** `key` is given if the chunk is one Query, whose key in the cache has been worked out. */
+  #pump(chunk?: Buffer, key?: string): void {
     if (this.#ended) return;
     const { client, connection } = this.parts;
     try {
@@ -157,7 +157,7 @@ export class ClientSession {
         if (this.#ended) return;
         if (connection.replies.copyingIn) this.#copy(frame);
         else if (this.#busy) break;
-        else this.#take(frame);
+        else this.#take(frame, key);
       }
       connection.flush();
     } catch (error) {
@@ -189,9 +189,9 @@ export class ClientSession {
     if (!connection.replies.copyingIn && connection.replies.batchOpen) connection.send(FLUSH);
   }
 
-  #take(frame: Buffer): void {
+  #take(frame: Buffer, key?: string): void {
     this.#next++;
-    const turn = this.#dispatch(frame);
+    const turn = this.#dispatch(frame, key);
     if (!turn) return;
     this.#busy = true;
     turn.then(
@@ -203,7 +203,7 @@ export class ClientSession {
     );
   }
 
-  #dispatch(frame: Buffer): Turn {
+  #dispatch(frame: Buffer, key?: string): Turn {
     const { connection, gate } = this.parts;
     const type = typeOf(frame);
     if (type === "X") return this.#terminate();
@@ -212,7 +212,7 @@ export class ClientSession {
     gate.refresh();
     switch (type) {
       case "Q":
-        return this.#query(frame);
+        return this.#query(frame, key);
       case "F":
         return this.#simple().functionCall(frame);
       case "P":
@@ -238,9 +238,8 @@ export class ClientSession {
     this.#next = this.#queue.length;
   }
 
-  #query(frame: Buffer): Turn {
+  #query(frame: Buffer, key = this.parts.gate.classifications.keyOf(queryText(frame))): Turn {
     const { connection, gate } = this.parts;
-    const key = gate.classifications.keyOf(queryText(frame));
     const cached = connection.replies.batchOpen ? undefined : gate.classifications.recall(key);
     if (cached?.is === "read") return connection.send(frame);
     const simple = this.#simple();

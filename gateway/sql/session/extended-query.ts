@@ -29,7 +29,7 @@ function statusAfter(control: TransactionControl, before: TransactionStatus): Tr
   return control.kind === "prepare" ? "I" : before;
 }
 
-/** Parse, Bind, Execute, Close and Sync. Familiar statements flow without waiting; anything else goes one step at a time. */
+/** Parse, Bind, Execute, Close and Sync. A statement with a cached verdict flows without waiting; any other goes step by step. */
 export class ExtendedQuery {
   readonly #statements = new Named<Prepared>();
   readonly #portals = new Named<Portal>();
@@ -132,10 +132,10 @@ export class ExtendedQuery {
 
   sync(): Turn {
     const { connection, gate } = this;
-    const { written, unsettled } = gate.transaction;
+    const { written, endInvalidatesCache } = gate.transaction;
     this.endBatch();
     const staysOpen = connection.replies.status === "T" && connection.replies.readiesOwed === 0;
-    if ((!written || staysOpen) && !unsettled && !this.#dialectStale) return connection.send(SYNC);
+    if ((!written || staysOpen) && !endInvalidatesCache && !this.#dialectStale) return connection.send(SYNC);
 
     return (async () => {
       if (this.#unanswered.any) await connection.settle();
@@ -143,7 +143,7 @@ export class ExtendedQuery {
       if (commits) await connection.settle();
       try {
         await (commits && !connection.replies.skipping
-          ? gate.commit(() => connection.ask(SYNC), connection.replies.batchAtWork)
+          ? gate.commits.commit(() => connection.ask(SYNC), connection.replies.batchAtWork)
           : connection.ask(SYNC));
       } catch (error) {
         this.#halt(error);
@@ -207,7 +207,7 @@ export class ExtendedQuery {
       }
       await this.#run(statement, frame, portal);
       // Otherwise it is too late to run it again, and after COPY FROM the Sync that was seen is gone.
-      if (connection.toClient?.withholding && !connection.replies.skipping) await gate.proveAhead();
+      if (connection.toClient?.withholding && !connection.replies.skipping) await gate.commits.proveAhead();
     });
   }
 
@@ -226,7 +226,8 @@ export class ExtendedQuery {
     if (kind === "read" && !uncacheable && admitted?.decision.verdict === "allow") return connection.send(frame);
 
     const alone = standalone && connection.replies.status === "I" && !gate.transaction.written;
-    this.#dialectStale ||= invalidatesCache === true || (statement.control !== undefined && gate.transaction.unsettled);
+    this.#dialectStale ||=
+      invalidatesCache === true || (statement.control !== undefined && gate.transaction.endInvalidatesCache);
     if ((await (admitted ? gate.run(admitted, { alone }, send) : send())) !== "done") return;
     if (statement.control) connection.replies.status = statusAfter(statement.control, connection.replies.status);
     this.noteRun(statement);

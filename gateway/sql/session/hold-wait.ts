@@ -1,6 +1,7 @@
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
-import { deniedRefusal } from "../../path/refusals.ts";
-import { Halt, Held } from "./halt.ts";
+import type { Refusal } from "../../path/refusals.ts";
+import { SignatureWait } from "../../path/signature-wait.ts";
+import { Halt, RefusalHalt } from "./halt.ts";
 import type { InternalQueries } from "./internal-queries.ts";
 import type { BackendConnection } from "./backend-connection.ts";
 import { CANCELLED } from "./pending-cancel.ts";
@@ -13,7 +14,7 @@ interface WaitParts {
   report: (report: Report) => Buffer;
 }
 
-/** BELAY_HOLD_WAIT: keeps a held autocommit statement pending, with no transaction open, and then runs it again. */
+/** Keeps a held autocommit statement pending during the wait for a signature, with no transaction open, and runs it again. */
 export class HoldWait {
   #waiting: AbortController | undefined;
   #clientGone = false;
@@ -26,7 +27,7 @@ export class HoldWait {
 
   /** False if nothing is waiting. */
   cancel(): boolean {
-    this.#waiting?.abort(CANCELLED);
+    this.#waiting?.abort();
     return this.#waiting !== undefined;
   }
 
@@ -39,37 +40,30 @@ export class HoldWait {
   /** `attempt` runs the statement as far as its proof. The client sees the replies to the last attempt alone. */
   async around(attempt: (again: boolean) => Promise<void>): Promise<void> {
     const { connection, internal, gatekeeper } = this.parts;
-    let deadline: number | undefined;
-    for (;;) {
+    const wait = new SignatureWait(gatekeeper.parts);
+    for (let again = false; ; again = true) {
       connection.toClient?.withhold();
       try {
-        return await attempt(deadline !== undefined);
+        return await attempt(again);
       } catch (error) {
-        if (!(error instanceof Held) || this.#clientGone || !connection.toClient?.takeBack()) throw error;
+        const refusal = error instanceof RefusalHalt ? error.refusal : undefined;
+        if (!refusal?.hold || this.#clientGone || !connection.toClient?.takeBack()) throw error;
         await internal.abandonTransaction();
-        deadline ??= performance.now() + gatekeeper.settings.holdWaitMs;
-        await this.#decision(error, deadline - performance.now());
+        await this.#haltUnlessSigned(wait, refusal);
       } finally {
         connection.toClient?.release();
       }
     }
   }
 
-  /** Halts unless the statement is to be tried again. */
-  async #decision(held: Held, milliseconds: number): Promise<void> {
-    const { gatekeeper, report } = this.parts;
-    const waiting = (this.#waiting = new AbortController());
-    // A longer delay would overflow, and fire at once.
-    const timer = setTimeout(() => waiting.abort(), Math.min(Math.max(milliseconds, 1), 2 ** 31 - 1));
+  async #haltUnlessSigned(wait: SignatureWait, held: Refusal): Promise<void> {
+    const { report } = this.parts;
+    const { signal } = (this.#waiting = new AbortController());
     try {
-      if (this.#clientGone) throw held;
-      const decision = await gatekeeper.decisionOn(held.hold, waiting.signal);
-      if (waiting.signal.reason === CANCELLED) throw new Halt(report(CANCELLED));
-      if (!decision) throw held;
-      if (decision === "denied")
-        throw new Halt(report({ severity: "ERROR", code: "42501", ...deniedRefusal(held.hold.id, held.detail) }));
+      const refusal = this.#clientGone ? held : await wait.after(held, signal);
+      if (signal.aborted) throw new Halt(report(CANCELLED));
+      if (refusal) throw new RefusalHalt(refusal, report);
     } finally {
-      clearTimeout(timer);
       this.#waiting = undefined;
     }
   }

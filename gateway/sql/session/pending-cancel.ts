@@ -1,4 +1,4 @@
-import { Halt } from "./halt.ts";
+import { Halt, settleOrHalt } from "./halt.ts";
 import type { InternalQueries } from "./internal-queries.ts";
 import type { BackendConnection } from "./backend-connection.ts";
 import { encodeReport, type Report } from "../wire/report.ts";
@@ -34,8 +34,7 @@ export class PendingCancel {
   /** Fails the statement and its transaction, as the server would have. */
   async deliver(): Promise<never> {
     this.forget();
-    await this.connection.settle();
-    if (this.connection.replies.skipping) throw new Halt();
+    await settleOrHalt(this.connection);
     await this.internal.provokeError();
     throw new Halt(encodeReport(CANCELLED));
   }

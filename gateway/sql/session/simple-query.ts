@@ -67,7 +67,7 @@ export class SimpleQuery {
     }
   }
 
-  /** For when the server has answered everything. Within a block, a familiar write costs no more waiting than a read. */
+  /** For when the server has answered everything. Within a block, a write with a cached verdict costs no more waiting than a read. */
   cached(cached: CachedVerdict, frame: Buffer, key: string | undefined): Promise<void> | void {
     const { connection, gate } = this;
     const { status } = connection.replies;
@@ -105,14 +105,14 @@ export class SimpleQuery {
 
   async #answer(work: () => Promise<void>): Promise<void> {
     const { connection, gate } = this;
-    if (!connection.replies.settled) await connection.settle();
+    await connection.settle();
     if (connection.replies.skipping) return;
     connection.holdNews();
     try {
       // The client's unfinished batch would otherwise commit with this query, unproved.
       if (connection.replies.batchOpen && connection.replies.status === "I") this.#wrap();
       else if (connection.replies.batchOpen) await gate.internal.sync();
-      if (!connection.replies.settled) await connection.settle();
+      await connection.settle();
       await work();
       if (this.#wrapped) await this.#commitWrapper();
       this.#release();
@@ -183,7 +183,7 @@ export class SimpleQuery {
   async #commitWrapper(): Promise<void> {
     if (!this.#wrapped) return;
     const { gate } = this;
-    const outcome = await gate.commit(() => gate.internal.command("commit").then(() => "done"), true);
+    const outcome = await gate.commits.commit(() => gate.internal.command("commit").then(() => "done"), true);
     this.#wrapped = false;
     if (outcome !== "done") throw new Halt();
   }

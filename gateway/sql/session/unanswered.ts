@@ -7,7 +7,7 @@ import type { Watcher } from "../wire/replies.ts";
 /** A write's Bind is kept until the transaction's digest is wanted. */
 const LONGEST_BIND = 16 * 1024;
 
-/** The familiar BEGINs and writes of an extended-protocol batch that went out without being waited for. */
+/** The BEGINs and writes of an extended-protocol batch that went out on a cached verdict, without being waited for. */
 export class Unanswered {
   #count = 0;
 

@@ -150,8 +150,8 @@ test("a contained run can undo nothing", async () => {
   const { call, sql, run } = await newAgent();
   await sql("update notes set body = 'agent' where id = 7");
   const { id } = (await call("list_run")).actions[0];
-  const doubt = { id: "act_lost", run, contained: true } as Operation;
-  using _contained = vi.spyOn(stack.ledger.machines, "current").mockResolvedValue([doubt]);
+  const lost = { id: "act_lost", run, contained: true } as Operation;
+  using _contained = vi.spyOn(stack.ledger.machines, "current").mockResolvedValue([lost]);
   expect((await call("undo", { id })).refusal).toContain("contained until a person decides on action act_lost");
   expect(await note(7)).toBe("agent");
 });

@@ -33,7 +33,7 @@ async function openScript({ parts, ledger, settings, root }) {
   const { intent, evidence } = await checkpoints.take({ action: "act_script", root, opaque: true });
   const gatekeeper = new Gatekeeper(parts, "shell", (await ledger.startRun()).run.id);
   const record = { statements: [], effects: [], hazards: [], proof: null, approval: null };
-  await gatekeeper.begin({ ...(await gatekeeper.judge(evidence, [])), ...record }, intent);
+  await gatekeeper.begin({ ...(await gatekeeper.preview({ ...evidence, effects: [] })), ...record }, intent);
   await checkpoints.close();
 }
 

@@ -126,7 +126,7 @@ test("what the SDK signs is accepted and names the same key, and no part of it c
   );
 });
 
-test("a key is doubted exactly when tidying it as a path would change it", () =>
+test("a key counts as untidy exactly when tidying it as a path would change it", () =>
   fc.assert(
     fc.property(fc.string({ unit: fc.constantFrom("a", ".", "/"), minLength: 1 }), (key) => {
       const tidied = posix.normalize(`/data/${key}`);

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Recent } from "../../../base/recent.ts";
-import { standingOf } from "../../../gateway/path/write-blockers.ts";
+import { writeBlockersOf } from "../../../gateway/path/write-blockers.ts";
 import { anAction, startHome } from "../../recovery/fence/scene.ts";
 
 function stoppedClock() {
@@ -37,19 +37,19 @@ test("an answer is renewed ahead, and is not given once it is old, failed or for
   expect(recent.get()).toBeInstanceOf(Promise);
 });
 
-test("while writes flow none waits for the ledger, and each still learns of a freeze and of a doubt", async () => {
+test("while writes flow none waits for the ledger, and each still learns of a freeze and of an unknown outcome", async () => {
   const [{ ledger, run }, setClock] = [await startHome(), stoppedClock()];
   const probe = vi.spyOn(ledger, "withLease");
-  await standingOf(ledger);
+  await writeBlockersOf(ledger);
   for (let now = 200; now <= 2000; now += 200) {
     setClock(now);
-    expect(standingOf(ledger)).toMatchObject({ standstill: undefined, operations: [] });
+    expect(writeBlockersOf(ledger)).toMatchObject({ fenceOrFreeze: undefined, unknownOutcomes: [] });
     await new Promise(setImmediate);
   }
   expect(probe).toHaveBeenCalledTimes(3);
   await ledger.machines.open(anAction(run, { status: "unknown" }), "digest", {} as never);
-  expect((await standingOf(ledger))?.operations).toHaveLength(1);
+  expect((await writeBlockersOf(ledger))?.unknownOutcomes).toHaveLength(1);
   await ledger.freeze();
   setClock(2251);
-  expect((await standingOf(ledger))?.standstill).toContain("frozen");
+  expect((await writeBlockersOf(ledger))?.fenceOrFreeze).toContain("frozen");
 });

@@ -122,7 +122,7 @@ export class Trial {
     if (standalone) throw refuse("it cannot run inside a transaction");
     // Rules on writes judge the measured effect. What a read shows, in an error or a sample row, cannot be taken back.
     const reads = effects.filter(({ op }) => op === "select");
-    const decision = await this.gatekeeper.judge({ changesData: false, hazards: [] }, reads);
+    const decision = await this.gatekeeper.preview({ changesData: false, hazards: [], effects: reads });
     if (decision.verdict === "block" || decision.verdict === "hold") throw refuse(decision.grounds.join("; "));
     return decision;
   }

@@ -150,7 +150,10 @@ test("a write that is still open, or has landed, stops the drop and leaves the d
 test("a database that a killed commit left closed is opened again", async () => {
   const other = await otherDatabase(SMALL);
   const [{ oid }] = await shop.direct.query("select oid::text from pg_database where datname = $1", [other.name]);
-  const record = { ...(await drops.gatekeeper.judge({ changesData: true, hazards: [] }, [])), approval: null };
+  const record = {
+    ...(await drops.gatekeeper.preview({ changesData: true, hazards: [], effects: [] })),
+    approval: null,
+  };
   const changes = [{ target: other.name, before: { database: null }, after: null }];
   const intent = { action: newId("act"), kind: "dump", intent: { oid }, changes };
   const pending = await drops.gatekeeper.begin(

@@ -29,7 +29,7 @@ export async function openKind<S extends Spec>(
 
   async function recordOf({ spec, effects, evidence }: Prepared<S>) {
     const { hazards, proof = null } = evidence;
-    const decision = await gatekeeper.judge(evidence, []);
+    const decision = await gatekeeper.preview({ ...evidence, effects: [] });
     return {
       ...decision,
       statements: [definition.describe(spec)],

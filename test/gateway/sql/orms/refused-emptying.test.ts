@@ -50,6 +50,14 @@ test("a seed script that was refused its TRUNCATE adds nothing, and an agent tha
   expect((await script(scene, data)).stdout).toBe("COPY 1\n");
 });
 
+test("a COPY is known for one after a comment too", async () => {
+  await using scene = await startGateway(SETUP);
+  const data = "/* seed */ copy line (item) from stdin;\n2\n\\.\n";
+  await expect(scene.agent.query("delete from line")).rejects.toThrow("blocked");
+  expect((await script(scene, data)).stderr).toContain("still has its rows");
+  expect(await count(scene, "line")).toBe(1);
+});
+
 test("a driver's insert, or one after a narrower delete, is not stopped", async () => {
   await using scene = await startGateway(SETUP);
   await expect(scene.agent.query("delete from line")).rejects.toThrow("blocked");

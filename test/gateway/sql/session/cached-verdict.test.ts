@@ -48,7 +48,7 @@ test("random messages that repeat their statements draw the replies that Postgre
   expect(passed()).toBeGreaterThan(10);
 });
 
-test("a familiar write is recorded with its own text, and undone as a delta", async () => {
+test("a write with a cached verdict is recorded with its own text, and undone as a delta", async () => {
   await using shop = await startGateway(
     "create table tally (id int primary key, n int); insert into tally values (1, 0)",
   );
@@ -64,7 +64,7 @@ test("a familiar write is recorded with its own text, and undone as a delta", as
   expect(await shop.direct.query("select n from tally")).toEqual([{ n: 100 }]);
 });
 
-test("an approval covers a transaction whether or not its writes were familiar", async () => {
+test("an approval covers a transaction whether or not its writes' verdicts were cached", async () => {
   await using shop = await startShop();
   const rename = (id) => ({ text: "update item set name = $1 where id = $2", values: ["renamed", id] });
   const attempt = async (agent, id) => {
@@ -79,7 +79,7 @@ test("an approval covers a transaction whether or not its writes were familiar",
   expect(await shop.direct.query("select id from item where name = 'renamed'")).toEqual([{ id: 9 }]);
 });
 
-test("a freeze stops a familiar write before it runs", async () => {
+test("a freeze stops a write with a cached verdict before it runs", async () => {
   await using shop = await startShop();
   const write = () => shop.agent.query("update item set name = 'x' where id = 0");
   await untilCached(write);
@@ -87,7 +87,7 @@ test("a freeze stops a familiar write before it runs", async () => {
   await expect.poll(() => write().then(() => "", String)).toMatch(/an incident/);
 });
 
-test("statements that Postgres rejected in a Parse are not familiar as a Query", async () => {
+test("statements that Postgres rejected in a Parse have no cached verdict as a Query", async () => {
   await using shop = await startGateway("create table item (id int); insert into item values (1)");
   using client = await WireClient.to(shop.url);
   const both = "select 1; delete from item";

@@ -1,12 +1,12 @@
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { ActionRecord } from "../../../ledger/actions/records.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
-import { Halt } from "../session/halt.ts";
+import { settleOrHalt } from "../session/halt.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
 import { leavesTransaction } from "./transaction.ts";
 
-interface IntentParts {
+interface Parts {
   connection: BackendConnection;
   gatekeeper: Gatekeeper;
   database: ProtectedDatabase;
@@ -14,14 +14,14 @@ interface IntentParts {
 }
 
 /** Prepares for statements that no proof will cover. */
-export class Intents {
+export class UnprovedStatements {
   /**
    * In guarantee mode the seal refuses what commits without a proof, which is just what an approved procedure has to
    * do. The waiver comes from another connection, since a call on the agent's would put the procedure in a pipeline.
    */
   sealWaived = false;
 
-  constructor(private readonly parts: IntentParts) {}
+  constructor(private readonly parts: Parts) {}
 
   async declare(
     record: ActionRecord,
@@ -39,9 +39,8 @@ export class Intents {
     const lasting = hazards.some((hazard) => (alone ? hazard.kind !== "unproven" : leavesTransaction(hazard)));
     const approvalUnrecorded = approved && !concurrentIndex && (alone || kind !== "write");
     if (!lasting && !approvalUnrecorded) return;
-    await connection.settle();
-    if (connection.replies.skipping) throw new Halt();
-    await gatekeeper.recordIntent(record);
+    await settleOrHalt(connection);
+    await gatekeeper.recordAhead(record);
   }
 
   /** Before each statement, so that a waiver ends with its transaction. */

@@ -32,7 +32,7 @@ const clientSilent = () => new S3Error(400, "RequestTimeout", "belay: no more of
 export const clientLeft = (): S3Error => new S3Error(400, "IncompleteBody", "belay: the client closed the connection");
 
 /** The proxy's side of an exchange: it reads the client's body, and sends the request on. */
-export class Passage implements Exchange {
+export class ProxiedRequest implements Exchange {
   readonly request: ObjectRequest;
   readonly signal: AbortSignal;
   readonly delivery: Delivery;
