@@ -55,8 +55,7 @@ export class LostCommits {
 
   async watch({ commitKeys, transcript }: Transaction, record: ActionRecord | undefined, send: () => Promise<Outcome>) {
     if (!record || !commitKeys) return send();
-    const { gatekeeper, connection } = this.parts;
-    const { client } = connection;
+    const { client } = this.parts.connection;
     const commit = (this.#inFlight = { commitKeys, record, transcript });
     try {
       const sent = send();
@@ -92,13 +91,8 @@ export class LostCommits {
 
   #recordLoss(commit: Commit): Promise<void> {
     const { commitKeys, record, transcript } = commit;
-    const { gatekeeper } = this.parts;
-    const kept = { commit: { server: this.parts.server, ...commitKeys } };
-    return (commit.recorded ??= gatekeeper.recordUnknownOutcome(
-      actionId(commitKeys.tx),
-      record,
-      transcript.digest,
-      kept,
-    ));
+    const { gatekeeper, server } = this.parts;
+    const [id, keys] = [actionId(commitKeys.tx), { commit: { server, ...commitKeys } }];
+    return (commit.recorded ??= gatekeeper.recordUnknownOutcome(id, record, transcript.digest, keys));
   }
 }

@@ -106,6 +106,7 @@ export async function openDesk({
     manifests,
     run: run.id,
     password,
+    signer,
     prepare,
     approve,
     async approved(...effects) {
