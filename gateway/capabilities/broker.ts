@@ -28,7 +28,7 @@ export interface ExecRequest {
   token?: string;
 }
 
-export interface Caller {
+export interface ExecCaller {
   onWaiting: (waiting: { action: string; delayMs: number }) => void;
   onOutput: Output;
   left: AbortSignal;
@@ -69,7 +69,11 @@ export class Broker {
     return { action: attempt.id };
   }
 
-  async execute(run: string, request: ExecRequest, caller: Caller): Promise<{ action: string; exitStatus: number }> {
+  async execute(
+    run: string,
+    request: ExecRequest,
+    caller: ExecCaller,
+  ): Promise<{ action: string; exitStatus: number }> {
     const scratch = await mkdtemp(join(tmpdir(), "belay-exec-"));
     const running = this.#execute(run, request, caller, scratch).finally(() =>
       rm(scratch, { recursive: true, force: true }),
@@ -83,7 +87,7 @@ export class Broker {
     await Promise.allSettled(this.#running);
   }
 
-  async #execute(run: string, { name, command, cwd, token }: ExecRequest, caller: Caller, scratch: string) {
+  async #execute(run: string, { name, command, cwd, token }: ExecRequest, caller: ExecCaller, scratch: string) {
     const { ledger, variables } = this.parts;
     const capability = this.#capability(name);
     const attempt = new Attempt(this.parts, run, name, command, "the command did not run");
@@ -107,7 +111,7 @@ export class Broker {
     return { action: attempt.id, exitStatus };
   }
 
-  async #pause({ id, run, name, text: command }: Attempt, destination: string | undefined, caller: Caller) {
+  async #pause({ id, run, name, text: command }: Attempt, destination: string | undefined, caller: ExecCaller) {
     const { ledger, log, settings } = this.parts;
     const delayMs = settings.execDelayMs;
     const announce = () => {

@@ -4,7 +4,7 @@ import type { Manifest } from "../../ledger/actions/manifests.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { assess, type Evidence } from "../../oracle/assess.ts";
 import type { Hazard } from "../../oracle/effect.ts";
-import { failedObligations, type Finding, type Obligation, proofFrom } from "../../oracle/proof.ts";
+import { failedObligations, type ObligationCheck, type Obligation, proofFrom } from "../../oracle/proof.ts";
 import type { ApprovalBinding } from "../path/hold.ts";
 import type { Submission } from "../path/proposal.ts";
 import { blockedFor } from "../path/write-blockers.ts";
@@ -47,21 +47,21 @@ export function assertSeparate(earlier: readonly Prepared[], step: Prepared): vo
 /** An obligation holds for the manifest if it holds for every effect. */
 function jointEvidence(steps: readonly Prepared[]): Evidence {
   const proofs = steps.map(({ evidence }) => evidence.proof);
-  const finding = (name: Obligation): Finding => {
+  const check = (name: Obligation): ObligationCheck => {
     const holds = proofs.every((proof) => proof?.obligations[name]);
     const telling = proofs.filter((proof) => holds || !proof?.obligations[name]);
     return [holds, [...new Set(telling.map((proof) => proof?.evidence[name] ?? "nothing was proved"))].join("; ")];
   };
-  const findings = {
-    capture: finding("capture"),
-    invertible: finding("invertible"),
-    retention: finding("retention"),
-    compensation: finding("compensation"),
-    executor: finding("executor"),
+  const checks = {
+    capture: check("capture"),
+    invertible: check("invertible"),
+    retention: check("retention"),
+    compensation: check("compensation"),
+    executor: check("executor"),
   };
   const isDrilled = proofs.every((proof) => proof?.drilled);
   const hazards = steps.flatMap(({ evidence }) => evidence.hazards);
-  return { changesData: true, hazards, proof: proofFrom(findings, isDrilled) };
+  return { changesData: true, hazards, proof: proofFrom(checks, isDrilled) };
 }
 
 const statementsOf = (steps: readonly Pick<Prepared, "spec">[]) =>

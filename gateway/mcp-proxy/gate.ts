@@ -23,10 +23,10 @@ import type { CallAnswer, CallRequest, Ending, Origin, Terms } from "./request.t
 import { stage, type Staged } from "./stage.ts";
 
 const LONGEST_TEXT = 4000;
-const NOTHING: Staged = { evidence: { changesData: false, hazards: [] }, witness: "", changes: [] };
+const NOTHING: Staged = { evidence: { changesData: false, hazards: [] }, stateDigest: "", changes: [] };
 
 /** The run of a call, which is asked for only if the call leaves a record. */
-export interface Caller {
+export interface ToolCaller {
   /** Known for a run that logged in. Only such a run can be in a sandbox. */
   login?: string;
   /** Its run lasts only as long as the proxy. */
@@ -68,7 +68,7 @@ export class ToolGate {
     return { variables: servers.flatMap(variablesOf), serial };
   }
 
-  async admit(call: CallRequest, caller: Caller): Promise<CallAnswer> {
+  async admit(call: CallRequest, caller: ToolCaller): Promise<CallAnswer> {
     const { settings, ledger } = this.parts;
     const { origin } = call;
     const confinement = caller.login ? this.#confinementOf(caller.login) : undefined;

@@ -52,7 +52,7 @@ export function bindingOf(
   call: CallRequest,
   text: string,
   { server, effect }: ToolIntent,
-  { witness, captured }: Staged,
+  { stateDigest, captured }: Staged,
 ): ApprovalBinding {
   const rows = Object.entries((effect === "delete" && captured?.before) || {})
     .slice(0, PREVIEWED)
@@ -62,7 +62,7 @@ export function bindingOf(
     });
   return {
     request: requestOf(call),
-    state: witness,
+    state: stateDigest,
     preview: { database: `mcp://${server}`, statements: [{ text, parameters: [] }], rows },
   };
 }

@@ -22,7 +22,7 @@ import type { CallRequest } from "./request.ts";
 export interface Staged {
   evidence: Evidence;
   /** A digest of the before-state, which an approval binds. */
-  witness: string;
+  stateDigest: string;
   changes: Change[];
   captured?: ToolIntent["captured"];
   checkpoint?: Taken["intent"];
@@ -45,7 +45,7 @@ export interface Staging {
 
 export const unsaved = (kind: HazardKind, reason: string): Staged => ({
   evidence: { changesData: true, hazards: [{ kind, reason }] },
-  witness: "",
+  stateDigest: "",
   changes: [],
 });
 
@@ -67,7 +67,7 @@ async function stageFiles({
     narrow: true,
     drill,
   });
-  return { evidence: taken.evidence, witness: taken.witness, changes: [], checkpoint: taken.intent };
+  return { evidence: taken.evidence, stateDigest: taken.witness, changes: [], checkpoint: taken.intent };
 }
 
 /** Belay reads the before-state itself, as its undo will. The agent's connection has to show the same. */
@@ -104,7 +104,7 @@ async function stageRecords(staging: Staging, capture: Exclude<Tool["capture"], 
   // A record whose key the server chooses has no name yet. Until it has, the call stands in for it.
   const changes = named.length > 0 ? named : [callChange(staging.intent, staging.action)];
   const evidence = { changesData: true, hazards: [], proof };
-  return { evidence, witness: digestOf(image), changes, captured: { patterns, before } };
+  return { evidence, stateDigest: digestOf(image), changes, captured: { patterns, before } };
 }
 
 /** Gives the reads that the proxy has to make first, if there are any. */

@@ -20,7 +20,7 @@ export interface ShellGateParts extends GateParts {
   catalog: Catalog;
 }
 
-export interface Caller {
+export interface HookCaller {
   /** The run that logged in, or else BELAY_RUN. */
   run?: string;
   /** It came through the gateway's port, where `belay exec` works too. */
@@ -56,7 +56,7 @@ export class HookGate {
     this.#checkpoints = new Checkpoints({ home: settings.home, ledger, settings });
   }
 
-  async answer(request: HookRequest, caller: Caller): Promise<Answer> {
+  async answer(request: HookRequest, caller: HookCaller): Promise<Answer> {
     const { home, retentionMs } = this.parts.settings;
     this.#hasHeard = true;
     const notes = Notes.ofConversation(home, caller.run, request);
@@ -113,7 +113,7 @@ export class HookGate {
     return this.#checkpoints.close();
   }
 
-  async #before(request: Before, caller: Caller, notes: Notes): Promise<Answer> {
+  async #before(request: Before, caller: HookCaller, notes: Notes): Promise<Answer> {
     const { ledger, settings } = this.parts;
     const sandbox = caller.loggedIn && caller.run ? confinementOf(settings.home, caller.run) : undefined;
     if (caller.loggedIn) assertOwnScope(request, sandbox?.root);
@@ -154,7 +154,7 @@ export class HookGate {
   }
 
   /** A grant lifts a pause, but no rule and no freeze. */
-  async #detour({ reading }: Before, { run, loggedIn }: Caller, { rules }: ActionRecord) {
+  async #detour({ reading }: Before, { run, loggedIn }: HookCaller, { rules }: ActionRecord) {
     const { ledger, catalog } = this.parts;
     if (!loggedIn || !run || rules.some(({ verdict }) => refuses(verdict))) return undefined;
     return (await writeBlocker(ledger, [run], "fresh")) ? undefined : detourFor(ledger, catalog, run, reading.pauses);

@@ -9,7 +9,7 @@ import { BOUND_CONFIGS, type OnRestored } from "../../../capture/s3/rehearse.ts"
 import { bucketOf, type Encryption, objectOf, type ObjectRef, placeOf, urlOf } from "../../../capture/s3/state.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import type { Hazard, HazardKind } from "../../../oracle/effect.ts";
-import { type Finding, type Proof, proofFrom, unless, UNREHEARSED } from "../../../oracle/proof.ts";
+import { type ObligationCheck, type Proof, proofFrom, unless, UNREHEARSED } from "../../../oracle/proof.ts";
 import type { Operation } from "./classify.ts";
 import type { Survey } from "./survey.ts";
 
@@ -76,17 +76,17 @@ export class Staging {
     const noInverse = gap ?? reasonFor("schema");
     const isDue = this.#drills && fits && !noInverse;
     const drill = isDue ? await this.#drill() : undefined;
-    const undrilled: Finding = isDue
+    const undrilled: ObligationCheck = isDue
       ? [true, this.#onlyRecorded ?? "there is nothing to put back"]
       : [false, noInverse ?? UNREHEARSED];
-    const findings = {
+    const checks = {
       capture: unless(gap, fits ? this.#captured() : "its images will be saved if it goes ahead"),
       invertible: drill ?? undrilled,
       retention,
       compensation: unless(reasonFor("outside", "unknown"), "nothing in the request acts beyond what is stored"),
       executor,
     };
-    const proof = proofFrom(findings, drill !== undefined);
+    const proof = proofFrom(checks, drill !== undefined);
     return { proof: this.#onlyRecorded ? { ...proof, recordedOnly: true } : proof, hazards };
   }
 
@@ -116,7 +116,7 @@ export class Staging {
     return clauses.filter(Boolean).join("; ") || "it replaces no bytes, and the present state is on record";
   }
 
-  async #retention(fits: boolean): Promise<Finding> {
+  async #retention(fits: boolean): Promise<ObligationCheck> {
     const { store, settings, survey } = this.parts;
     const taken = `its images take ${counted(this.#bytes, "byte")}`;
     if (!fits) return [false, `${taken}, over BELAY_MAX_IMAGE_BYTES (${settings.maxImageBytes})`];
@@ -130,7 +130,7 @@ export class Staging {
     );
   }
 
-  async #executor(): Promise<Finding> {
+  async #executor(): Promise<ObligationCheck> {
     const { store, operation, survey } = this.parts;
     const deletes = operation.kind.startsWith("delete");
     const needs = survey.changes.flatMap(({ target, before }): ["put" | "delete", ObjectRef, Encryption?][] => {
@@ -159,7 +159,7 @@ export class Staging {
   }
 
   /** Undefined where there is nothing to put back, or no place to try it unnoticed. */
-  async #drill(): Promise<Finding | undefined> {
+  async #drill(): Promise<ObligationCheck | undefined> {
     const { store, operation, survey } = this.parts;
     const { rehearsals } = store;
     const { kind, subresource = "" } = operation;
@@ -175,8 +175,8 @@ export class Staging {
       if (BOUND_CONFIGS.includes(subresource))
         return this.#recordOnly(subresource, "only the live bucket could take it");
       const trial = rehearsals.reconfigure(subresource, settings);
-      const finding = await run(trial, `the old ${subresource} was set on a scratch bucket and read back`);
-      return finding[0] && !(await trial) ? this.#recordOnly(subresource, "no scratch bucket could be made") : finding;
+      const check = await run(trial, `the old ${subresource} was set on a scratch bucket and read back`);
+      return check[0] && !(await trial) ? this.#recordOnly(subresource, "no scratch bucket could be made") : check;
     }
     if (kind === "create-bucket") return run(rehearsals.rebuild(null), "a scratch bucket was created and removed");
     if (kind === "delete-bucket" && settings)

@@ -16,7 +16,7 @@ const LINGER_MS = 1000;
  * A pooler would hand the backend to the application with belay.capture still defined. PgBouncer closes one that is left
  * in a transaction, and for a pooler that does not, the DISCARD ALL has untied it from its run.
  */
-const LAST_WORDS_TO_POOLER = ["discard all", "begin"].map((sql) => query(Buffer.from(sql)));
+const LAST_WORDS_TO_POOLER = ["discard all", "begin"].map((sql) => query(sql));
 
 export interface BackendEvents {
   /** The server can take more: it has drained its socket, or has asked for COPY data. */

@@ -81,7 +81,7 @@ export class InternalQueries {
       try {
         await this.abandonTransaction();
         const begun = new Listener();
-        this.connection.send(query(Buffer.from(callText("begin-login"))), begun);
+        this.connection.send(query(callText("begin-login")), begun);
         const answer = await this.call<Answer>(name, request).catch((error: unknown) => {
           throw begun.error ? new Halt(begun.error) : error;
         });
@@ -193,7 +193,7 @@ export class InternalQueries {
 
   #statement(sql: string, parameters: Buffer[]): Buffer[] {
     // Closed first too, since an error leaves them open.
-    return [...CLOSES, parse(NAME, Buffer.from(sql)), bindBinary(NAME, parameters), execute(NAME), ...CLOSES];
+    return [...CLOSES, parse(NAME, sql), bindBinary(NAME, parameters), execute(NAME), ...CLOSES];
   }
 
   async #exchange(frames: Buffer[], listener: Listener): Promise<Listener> {

@@ -11,8 +11,8 @@ export async function expectUndoneExactly(shop: TestGateway, work: (url: string)
   const run = await shop.newRun();
   await work(run.url);
   expect(await wholeDatabase(shop.direct)).not.toEqual(before);
-  const doubtful = (await run.actions()).filter(({ band, status }) => band !== "automatic" || status !== "committed");
-  expect(doubtful).toEqual([]);
+  const imperfect = (await run.actions()).filter(({ band, status }) => band !== "automatic" || status !== "committed");
+  expect(imperfect).toEqual([]);
   expect((await run.undo()).conflicts).toEqual([]);
   expect(await wholeDatabase(shop.direct)).toEqual(before);
 }
