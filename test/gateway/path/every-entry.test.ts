@@ -42,7 +42,11 @@ async function startEntries() {
   const entries = {
     sql: () => shop.agent.query(DELETE),
     s3: () => objects.agent.deleteObject({ Bucket: objects.Bucket, Key: "k" }),
-    mcp: () => tools.admit({ origin, tool: "send", arguments: "{}" }, { run: async () => run }).then(passes),
+    async mcp() {
+      const answer = await tools.admit({ origin, tool: "send", arguments: "{}" }, { run: async () => run });
+      await passes(answer);
+      await tools.end(answer.action, { how: "answered", failed: false, content: "sent" }, run);
+    },
     shell: () => hooks.answer(command, { run, loggedIn: false }).then(passes),
     manifest: () => desk.manifests.commit(manifest.id),
     async capability() {
