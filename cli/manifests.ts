@@ -9,7 +9,7 @@ import type { GlobalOptions } from "./global-options.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The same for an agent, which asks the gateway, and for an operator, who opens the ledger. */
-export interface Desk extends AsyncDisposable, Pick<Manifests, "commit" | "status" | "list"> {
+export interface ManifestClient extends AsyncDisposable, Pick<Manifests, "commit" | "status" | "list"> {
   prepare(manifest: unknown, run: string | undefined): Promise<ManifestView>;
   commandLine(words: string): string;
 }
@@ -19,6 +19,7 @@ export async function manifestsIn(workspace: Workspace, judges = true): Promise<
   const { Manifests } = await import("../gateway/manifests/manifests.ts");
   const { loadPolicy } = await import("../policy/policy.ts");
   const { settings } = workspace;
+  let resources: ReturnType<Workspace["resources"]> | undefined;
   return new Manifests({
     settings,
     ledger: await workspace.ledger(),
@@ -26,7 +27,7 @@ export async function manifestsIn(workspace: Workspace, judges = true): Promise<
     log: createLogger("warn"),
     onAction() {},
     database: () => workspace.installedDatabase(),
-    resources: memoized(() => workspace.resources()),
+    resources: () => (resources ??= workspace.resources()),
     async reachable(what) {
       if (what === "store") return workspace.settingsWithStore();
       await workspace.database();
@@ -35,12 +36,7 @@ export async function manifestsIn(workspace: Workspace, judges = true): Promise<
   });
 }
 
-function memoized<T>(open: () => Promise<T>): () => Promise<T> {
-  let opened: Promise<T> | undefined;
-  return () => (opened ??= open());
-}
-
-function agentsDesk(gateway: string): Desk {
+function throughGateway(gateway: string): ManifestClient {
   const call = <T extends object = ManifestView>(verb: string, body: object) =>
     ask<T>(`/v1/manifests/${verb}`, body, gateway);
   return {
@@ -57,10 +53,10 @@ function agentsDesk(gateway: string): Desk {
   };
 }
 
-export async function openDesk(options: GlobalOptions): Promise<Desk> {
+export async function openManifestClient(options: GlobalOptions): Promise<ManifestClient> {
   const variables = new Variables(process.env, options.config);
   const gateway = variables.setting("GATEWAY_URL")?.value;
-  if (gateway) return agentsDesk(gateway);
+  if (gateway) return throughGateway(gateway);
   const workspace = new (await import("./workspace.ts")).Workspace(options);
   const { readSpecs } = await import("../gateway/manifests/specs.ts");
   const manifests = await manifestsIn(workspace);
@@ -73,7 +69,7 @@ export async function openDesk(options: GlobalOptions): Promise<Desk> {
       return manifests.prepare(manifest, { run, cwd: process.cwd(), isOperator: true });
     },
     async commit(id) {
-      await (await import("./keepers.ts")).compareStores(workspace);
+      await workspace.compareStores();
       return manifests.commit(id);
     },
     status: (id) => manifests.status(id),

@@ -1,4 +1,4 @@
-import { isIPv6 } from "node:net";
+import { hostAndPort } from "../base/address.ts";
 import { parseBackendUrl } from "../base/backend.ts";
 import { fetchedPasswords } from "../base/password-command.ts";
 import { splitPasswordCommand } from "../base/postgres-url.ts";
@@ -21,8 +21,6 @@ export interface Endpoints {
 const EVERY_INTERFACE = new Map(Object.entries({ "0.0.0.0": "127.0.0.1", "::": "::1" }));
 
 export const reachableHost = (host: string): string => EVERY_INTERFACE.get(host) ?? host;
-
-export const hostAndPort = (host: string, port: number): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 
 function sqlVariables(run: string, password: string, database: string, { host, sqlPort, tls }: Endpoints) {
   const path = encodeURIComponent(database) + (tls ? "?sslmode=require" : "");

@@ -6,14 +6,15 @@ import { homeOf, settingsFrom, type Settings } from "../base/settings.ts";
 import { Variables } from "../base/variables.ts";
 import type { Resource } from "../capture/resource.ts";
 import { ProtectedDatabase } from "../capture/postgres/database.ts";
+import { postgres } from "../capture/postgres/resource.ts";
+import { openResources, type Resources, unreachable } from "../capture/registry.ts";
 import { ledgerFile, openLedger, type Ledger } from "../ledger/ledger.ts";
-import { heed } from "../recovery/fence/watch.ts";
+import { compareWithStores } from "../recovery/fence/watch.ts";
 import { Cleanup } from "./cleanup.ts";
 import { openSampleStore } from "./local/sample-store.ts";
 import { openSample } from "./local/sample.ts";
 import { commandLine, warn } from "./output.ts";
 import type { GlobalOptions } from "./global-options.ts";
-import { allResources, driversFor } from "./resources.ts";
 
 /** What a command other than `protect` works with. It needs no running gateway, and opens only what is asked for. */
 export class Workspace extends Cleanup {
@@ -24,6 +25,7 @@ export class Workspace extends Cleanup {
   readonly #variables: Variables;
   #ledger: Promise<Ledger> | undefined;
   #database: Promise<ProtectedDatabase> | undefined;
+  #registry: Promise<Resources> | undefined;
   #sampleStore: Promise<{ s3: S3Settings }> | undefined;
 
   constructor({ config }: GlobalOptions) {
@@ -81,15 +83,26 @@ export class Workspace extends Cleanup {
   }
 
   /** All that the runs in this home can have changed. */
-  async resources(): Promise<Resource> {
+  async resources(): Promise<Resources> {
     if (!this.hasDatabase && !this.hasLedger) throw this.noBackend();
     const database = this.hasDatabase ? await this.installedDatabase() : undefined;
-    await heed(await this.ledger(), database ? [database.keeper(this.usesSample)] : [], "leave");
-    return allResources(
-      await this.ledger(),
-      database,
-      driversFor(this, this.settings.home, () => this.settingsWithStore()),
-    );
+    await compareWithStores(await this.ledger(), database ? [database] : [], "leave");
+    return this.#resources();
+  }
+
+  /** The resources that keep images, also those that cannot be reached. */
+  async stores(): Promise<Resource[]> {
+    return (await this.#resources()).stores;
+  }
+
+  /**
+   * Raises the fence if a store shows that the ledger was put back. With no gateway up, nothing else would before a
+   * command spends an approval or undoes. A store that fails here is reported by the work that needs it.
+   */
+  async compareStores(): Promise<void> {
+    if (!this.hasLedger && !this.hasDatabase) return;
+    const ledger = await this.ledger();
+    for (const store of await this.stores()) await compareWithStores(ledger, [store], "leave").catch(() => {});
   }
 
   /** The ledger, caught up with the resources if they can be reached. */
@@ -102,11 +115,25 @@ export class Workspace extends Cleanup {
     return this.ledger();
   }
 
+  #resources(): Promise<Resources> {
+    const open = async () => {
+      const ledger = await this.ledger();
+      const database = this.hasDatabase
+        ? await this.database().catch((error: unknown) => unreachable(postgres, error))
+        : undefined;
+      const samples = this.hasStore && !this.settings.s3 ? { s3: () => this.settingsWithStore() } : {};
+      return this.closing(openResources({ ledger, settings: this.settings, database, samples }));
+    };
+    return (this.#registry ??= open());
+  }
+
   async #connect(): Promise<ProtectedDatabase> {
     if (this.usesSample)
       this.settings = { ...this.settings, ...this.closing(await openSample(this.settings.home, "borrow")).urls };
     const { backendUrl, adminUrl } = this.settings;
     if (!backendUrl) throw this.noBackend();
-    return this.closing(await ProtectedDatabase.open({ backendUrl, adminUrl: adminUrl ?? backendUrl }));
+    return this.closing(
+      await ProtectedDatabase.open({ backendUrl, adminUrl: adminUrl ?? backendUrl, isSample: this.usesSample }),
+    );
   }
 }

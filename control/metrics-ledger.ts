@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, type Registry } from "prom-client";
 import { signersOf } from "../authority/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { REVERSAL_OUTCOMES } from "../ledger/actions/reversals.ts";
+import { UNDO_OUTCOMES } from "../ledger/actions/undo-history.ts";
 import { gaugesIn } from "./metrics-gauge.ts";
 
 /** A scrape is needed most when the ledger is silent, so it does not wait long for it. */
@@ -20,7 +20,7 @@ async function waitingSince(ledger: Ledger): Promise<number[]> {
 
 /** Undos, signatures and freezes happen in other processes, so each scrape reads them from the ledger. */
 export async function addLedgerMetrics(registry: Registry, ledger: Ledger): Promise<void> {
-  const newReversals = await ledger.followReversals();
+  const newReversals = await ledger.followUndos();
   let reading: Promise<boolean> | undefined;
 
   async function collect(): Promise<void> {
@@ -44,8 +44,7 @@ export async function addLedgerMetrics(registry: Registry, ledger: Ledger): Prom
     registers: [registry],
     collect,
   });
-  for (const direction of ["undo", "redo"])
-    for (const outcome of REVERSAL_OUTCOMES) undos.inc({ direction, outcome }, 0);
+  for (const direction of ["undo", "redo"]) for (const outcome of UNDO_OUTCOMES) undos.inc({ direction, outcome }, 0);
 
   async function read(): Promise<true> {
     for (const reversal of await newReversals()) undos.inc({ ...reversal });

@@ -3,7 +3,7 @@ import { prepareHome } from "../base/home.ts";
 import { actionRecords } from "./actions/actions.ts";
 import { approvalRecords } from "./approvals/approvals.ts";
 import { audit } from "./chain/audit.ts";
-import { checkpointRecords } from "./recovery/checkpoints.ts";
+import { markRecords } from "./recovery/marks.ts";
 import { tableCopies } from "./storage/copy.ts";
 import { countdownRecords } from "./approvals/countdowns.ts";
 import { expiryRecords } from "./actions/expiry.ts";
@@ -22,7 +22,7 @@ import { openStorage } from "./storage/locate.ts";
 import { machineRecords } from "./recovery/machines.ts";
 import { manifestRecords } from "./actions/manifests.ts";
 import { reconciliation } from "./recovery/reconciliation.ts";
-import { reversalRecords } from "./actions/reversals.ts";
+import { undoHistory } from "./actions/undo-history.ts";
 import { runRecords } from "./runs/runs.ts";
 import { runSummaries } from "./runs/summaries.ts";
 import { tokenRecords } from "./approvals/tokens.ts";
@@ -53,7 +53,7 @@ export async function openLedger(home: string, url?: string) {
     ...tokenRecords(store),
     ...countdownRecords(store),
     ...intake(store),
-    ...reversalRecords(store),
+    ...undoHistory(store),
     ...turns,
     /** As this process knows it. */
     activity,
@@ -67,10 +67,10 @@ export async function openLedger(home: string, url?: string) {
     manifests: manifestRecords(store, storage.home),
     journal: { ...journalIntents(store, storage.home), ...journalChanges(store, storage.home) },
     fence,
-    checkpoints: checkpointRecords(store),
+    marks: markRecords(store),
     reconciliation: reconciliation(store, storage.home),
     /** Why no agent may write now, if that is so. After a rest, the fence's watch looks first. */
-    async standstill(): Promise<string | undefined> {
+    async fenceOrFreeze(): Promise<string | undefined> {
       await activity.wake();
       if (await fence.current()) return FENCED;
       const freeze = await freezes.currentFreeze();

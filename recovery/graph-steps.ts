@@ -42,12 +42,12 @@ export async function missingStep(ledger: Ledger, run: string, approval?: Approv
   if (await ledger.fence.current())
     return person("reconcile", "Belay is fenced after a restore.", "belay fence reconcile");
   if (await ledger.currentFreeze()) return person("thaw", "All writes are frozen.", "belay thaw");
-  const doubt = await containedFor(ledger, [run]);
-  if (doubt)
+  const containedBy = await containedFor(ledger, [run]);
+  if (containedBy)
     return person(
       "decide",
-      `The run is contained until a person decides on ${doubt}.`,
-      `belay machine status ${doubt}`,
+      `The run is contained until a person decides on ${containedBy}.`,
+      `belay machine status ${containedBy}`,
     );
   if (!approval) return person("prompt", "A person was asked at the host's prompt, and has not let it through.");
 

@@ -1,8 +1,8 @@
-import { Failure, messageOf } from "../base/errors.ts";
+import { Failure } from "../base/errors.ts";
+import { applyInTurn, joinPlans } from "../capture/join-plans.ts";
 import type { UndoPlan, UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { joinPlans } from "./resources.ts";
-import type { Leftovers, UndoOptions } from "./undo.ts";
+import type { Leftovers, UndoOptions } from "./undo-options.ts";
 
 type Plan = UndoPlan & Leftovers;
 type Each<T> = (options: UndoOptions) => Promise<T>;
@@ -43,15 +43,6 @@ export async function applyParts(
 ): Promise<UndoResult & Leftovers> {
   const planned = await planParts(parts, plan);
   if (planned.blocked) return { ...planned, applied: false };
-  const results: (UndoResult & Leftovers)[] = [];
-  const begun = () => results.some(({ applied, partial }) => applied || partial);
-  for (const part of parts) {
-    const result = await apply(part).catch((error: unknown) => {
-      if (!begun()) throw error;
-      throw new Failure(`The ${part.direction} stopped part of the way: ${messageOf(error)}. Repeat it to finish.`);
-    });
-    results.push(result);
-    if (result.blocked) return { ...joined(results), applied: false, ...(begun() && { partial: true }) };
-  }
-  return { ...joined(results), applied: begun() };
+  const inTurn = parts.map((part) => () => apply(part));
+  return applyInTurn(parts[0]?.direction ?? "undo", inTurn, joined);
 }

@@ -69,8 +69,8 @@ function withDescendants(runs: Map<string, { parent: string | null; health: RunH
 export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<RunHealth[]> {
   await resource.sync(ledger);
   const results = new Map<string, { parent: string | null; health: RunHealth }>();
-  for (const { id, parent, counts, ...standing } of await ledger.runs()) {
-    const baseline = standing.baseline.band;
+  for (const { id, parent, counts, ...summary } of await ledger.runs()) {
+    const baseline = summary.baseline.band;
     const idle = {
       run: id,
       state: "stable",

@@ -11,11 +11,11 @@ const A_YEAR_MS = 365 * 86_400e3;
  * they were saved under. Where that is not known they get a year, since too long costs space and too short costs data.
  */
 export async function scheduleExpiry(
-  stores: { scheduleExpiry(retentionMs: number): Promise<void> }[],
+  stores: Pick<Resource, "scheduleExpiry">[],
   retentionMs: number,
   lastMs = A_YEAR_MS,
 ): Promise<void> {
-  for (const store of stores) await store.scheduleExpiry(Math.max(retentionMs, lastMs));
+  for (const store of stores) await store.scheduleExpiry?.(Math.max(retentionMs, lastMs));
 }
 
 /** Returns how many actions lost their images. `retentionMs` applies only to what is no image and has no expiry. */
@@ -35,7 +35,11 @@ export async function pruneExpired(
 }
 
 /** Erases the images and statements of a run and its descendants. Returns how many actions lost theirs. */
-export async function forgetRun(ledger: Ledger, resource: Resource, id: string): Promise<number> {
+export async function forgetRun(
+  ledger: Ledger,
+  resource: Pick<Resource, "sync" | "forget">,
+  id: string,
+): Promise<number> {
   await refuseIfFenced(ledger, "Nothing was erased");
   await resource.sync(ledger);
   const runs = await ledger.family(id);

@@ -1,20 +1,17 @@
 import { UsageError } from "../base/errors.ts";
+import { typeOf } from "../capture/registry.ts";
 import type { Resource } from "../capture/resource.ts";
 import type { UndoPlan, UndoRequest, UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Action, ActionScope } from "../ledger/actions/records.ts";
 import { refuseIfDeferred, refuseIfFenced } from "./fence/guard.ts";
 import { applyParts, partsOf, planParts } from "./manifests.ts";
+import type { Leftovers, UndoOptions } from "./undo-options.ts";
 
-export interface UndoOptions extends Omit<UndoRequest, "runs" | "action" | "captured"> {
-  /** A run, a manifest or one action. */
-  id: string;
-}
+export type { Leftovers, UndoOptions };
 
-export interface Leftovers {
-  /** Effects that no resource holds images of, and that stay whatever the undo does. */
-  irreversible: { action: string; reasons: string[] }[];
-}
+/** One resource, or the registry of them all. */
+type Undoable = Pick<Resource, "sync" | "planUndo" | "applyUndo" | "disconnect">;
 
 const PAGE = 1000;
 
@@ -26,7 +23,7 @@ async function scopeOf(ledger: Ledger, id: string): Promise<ActionScope> {
   return { runs: [action.run], action: id };
 }
 
-async function requestFor(ledger: Ledger, resource: Resource, { id, ...options }: UndoOptions): Promise<UndoRequest> {
+async function requestFor(ledger: Ledger, resource: Undoable, { id, ...options }: UndoOptions): Promise<UndoRequest> {
   // The actions would count as committed again, and the next undo would subtract amounts that were never added back.
   if (options.direction === "redo" && options.onConflict === "skip")
     throw new UsageError("A redo cannot skip rows. Mend them first, or use --on-conflict overwrite.");
@@ -35,12 +32,12 @@ async function requestFor(ledger: Ledger, resource: Resource, { id, ...options }
   return { ...request, captured: await ledger.countCaptured(request) };
 }
 
-/** An action that has images may have acted outside the database as well, which is often on record by itself. */
-function lastingEffects({ entry, images, reasons, hazards }: Action, listed: ReadonlySet<string>): string[] {
+/** An action that has images may have acted outside its resource as well, which is often on record by itself. */
+function lastingEffects({ resource, images, reasons, hazards }: Action, listed: ReadonlySet<string>): string[] {
   if (images === "none") return reasons;
-  // The database reports its other gaps as conflicts.
+  const listsGaps = !typeOf(resource)?.reportsGaps;
   const outside = hazards.filter(
-    ({ kind }) => kind === "outside" || kind === "unknown" || (entry !== "sql" && kind !== "unproven"),
+    ({ kind }) => kind === "outside" || kind === "unknown" || (listsGaps && kind !== "unproven"),
   );
   return outside.map(({ reason }) => reason).filter((reason) => !listed.has(reason));
 }
@@ -62,7 +59,7 @@ async function leftovers(ledger: Ledger, request: UndoRequest): Promise<Leftover
   return { irreversible };
 }
 
-async function planFor(ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoPlan & Leftovers> {
+async function planFor(ledger: Ledger, resource: Undoable, options: UndoOptions): Promise<UndoPlan & Leftovers> {
   const parts = await partsOf(ledger, options);
   if (parts) return planParts(parts, (part) => planFor(ledger, resource, part));
   const request = await requestFor(ledger, resource, options);
@@ -75,13 +72,13 @@ function blockedIfAllLost<Plan extends UndoPlan>(plan: Plan): Plan {
   return plan.actions === 0 && isLost ? { ...plan, blocked: true } : plan;
 }
 
-export const planUndo = (ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoPlan & Leftovers> =>
+export const planUndo = (ledger: Ledger, resource: Undoable, options: UndoOptions): Promise<UndoPlan & Leftovers> =>
   planFor(ledger, resource, options).then(blockedIfAllLost);
 
 const noteUnapplied = (ledger: Ledger, reason: "conflict" | "failed", { id, direction, onConflict }: UndoOptions) =>
   ledger.append({ kind: `reversal.${reason}`, subject: id, evidence: { direction, onConflict } });
 
-async function reverse(ledger: Ledger, resource: Resource, options: UndoOptions): Promise<UndoResult & Leftovers> {
+async function reverse(ledger: Ledger, resource: Undoable, options: UndoOptions): Promise<UndoResult & Leftovers> {
   const outcome = `Nothing was ${options.direction}ne`;
   await refuseIfFenced(ledger, outcome);
   const parts = await partsOf(ledger, options);
@@ -109,7 +106,7 @@ async function reverse(ledger: Ledger, resource: Resource, options: UndoOptions)
 
 export async function applyUndo(
   ledger: Ledger,
-  resource: Resource,
+  resource: Undoable,
   options: UndoOptions,
 ): Promise<UndoResult & Leftovers> {
   const result = blockedIfAllLost(await ledger.whileWorking(() => reverse(ledger, resource, options)));

@@ -2,23 +2,19 @@ import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { type Loop, repeat } from "../base/repeat.ts";
 import type { Settings } from "../base/settings.ts";
-import type { Resource } from "../capture/resource.ts";
-import type { ProtectedDatabase } from "../capture/postgres/database.ts";
+import { joinPlans, sum } from "../capture/join-plans.ts";
+import type { Resources } from "../capture/registry.ts";
+import type { BackgroundWork, Resource } from "../capture/resource.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { MonitorState } from "../ledger/actions/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
 import { eraseSetAside } from "./backup/set-aside.ts";
-import { checkRuns } from "./monitor.ts";
-import type { Planner } from "./remembered-plans.ts";
-import { joinPlans } from "./resources.ts";
-import { RestingDatabase } from "./resting-database.ts";
+import { checkRuns, type RunHealth } from "./monitor.ts";
 import { pruneExpired } from "./retention.ts";
 
-interface UpkeepOptions {
+export interface UpkeepOptions {
   ledger: Ledger;
-  database: ProtectedDatabase | undefined;
-  /** Every other resource. */
-  journal: Resource;
+  resources: Resources;
   settings: Settings;
   log: Logger;
   onAlert: AlertChannels["onAlert"];
@@ -33,36 +29,44 @@ const SET_ASIDE_PAUSE_MS = 3600e3;
 function followLedger(ledger: Ledger): () => Promise<void> {
   let seen: number | undefined;
   return async () => {
-    const { seq } = await ledger.checkpoints.head();
+    const { seq } = await ledger.marks.head();
     if (seq !== seen || (await ledger.isAnyoneWorking())) await ledger.activity.wake();
     seen = seq;
   };
 }
 
+const alwaysAwake = (resource: Resource): BackgroundWork => ({
+  sync: (ledger) => resource.sync(ledger),
+  expire: (now, straysBefore) => resource.expire(now, straysBefore),
+  startRound: () => resource,
+});
+
 /** What a running gateway does besides serving agents. */
-export function startUpkeep({ ledger, database, journal, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
+export function startUpkeep({ ledger, resources, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
   const { retentionMs, monitorMs, notifyUrl } = settings;
   const monitor = ledger.isShared ? ledger.standFor("monitor") : undefined;
-  const resting = database && new RestingDatabase(database, ledger);
+  const tended = resources.all.map((resource) => resource.resting?.(ledger) ?? alwaysAwake(resource));
   async function sync(): Promise<void> {
-    await Promise.all([resting?.sync(), journal.sync(ledger)]);
+    await Promise.all(tended.map((resource) => resource.sync(ledger)));
   }
-  async function expire(now: Date, straysBefore?: Date): Promise<number> {
-    const [inDatabase = 0, elsewhere] = await Promise.all([resting?.expire(now), journal.expire(now, straysBefore)]);
-    return inDatabase + elsewhere;
-  }
+  const expire = async (now: Date, straysBefore?: Date) =>
+    sum(await Promise.all(tended.map((resource) => resource.expire(now, straysBefore))));
   const prune = () => pruneExpired(ledger, { sync, expire }, retentionMs);
-  const check = (...planners: Planner[]) =>
-    checkRuns(ledger, {
+
+  async function check(): Promise<RunHealth[]> {
+    const rounds = tended.map((resource) => resource.startRound());
+    const results = await checkRuns(ledger, {
       sync,
-      planUndo: async (request) =>
-        joinPlans(await Promise.all([...planners.map((plan) => plan(request)), journal.planUndo(request)])),
+      planUndo: async (request) => joinPlans(await Promise.all(rounds.map((round) => round.planUndo(request)))),
     });
+    for (const round of rounds) await round.end?.();
+    return results;
+  }
 
   /** The gateways that do not monitor report what the one that does has found. */
   async function states(): Promise<{ state: MonitorState }[]> {
     if (monitor && !(await monitor.isElected())) return ledger.runs();
-    const results = await (resting ? resting.plans.round(check) : check());
+    const results = await check();
     await alertOnWorsening(results, {
       ledger,
       log,
@@ -96,7 +100,7 @@ export function startUpkeep({ ledger, database, journal, settings, log, onAlert,
     async stop() {
       await Promise.all(loops.map((loop) => loop.stop()));
       // Otherwise the last actions would be in the database alone, and a restore of that would lose them unnoticed.
-      await Promise.all([database?.sync(ledger), journal.sync(ledger)]).catch((error: unknown) => {
+      await resources.sync(ledger).catch((error: unknown) => {
         log.warn(`Could not copy the last records to the ledger: ${messageOf(error)}`);
       });
       await monitor?.resign();

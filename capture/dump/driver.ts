@@ -119,7 +119,7 @@ export class DumpDriver implements Driver<State, Intent> {
     if (current.database)
       return { kind: "name-taken", reason: `another database is now called ${target}; rename it first` };
     const { image } = wanted.database;
-    const fault = image ? await this.dumps.images.fault(image, "glance") : "it has no dump";
+    const fault = image ? await this.dumps.images.fault(image, "presence") : "it has no dump";
     if (!image || fault) return { kind: "images-gone", reason: fault ?? "" };
     const { roles } = await this.dumps.images.describe(image);
     const [missing] = await this.dumps.server.outside((client) =>

@@ -89,7 +89,7 @@ export class Dumps {
   }
 
   async #withCopy<Result>(image: Image, work: (copy: Copy) => Promise<Result>): Promise<Result> {
-    const fault = await this.images.fault(image, "read");
+    const fault = await this.images.fault(image, "content");
     if (fault) throw new Failure(fault);
     const { major, hasPublic, fingerprint: original } = await this.images.describe(image);
     const name = newId("belay_copy");

@@ -4,6 +4,7 @@ import { mkdir, open, readdir, readFile, rm, stat, writeFile } from "node:fs/pro
 import { join } from "node:path";
 import { Failure } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
+import type { Depth } from "../resource.ts";
 import type { Fingerprint } from "./fingerprint.ts";
 
 const VERSION = 1;
@@ -63,14 +64,14 @@ export class Images {
     return description;
   }
 
-  /** A `glance` sees only whether it is there at its full length. */
-  async fault(image: Image, look: "glance" | "read"): Promise<string | undefined> {
+  /** `presence` asks only whether it is there at its full length. */
+  async fault(image: Image, depth: Depth): Promise<string | undefined> {
     const file = this.dumpFile(image);
     const [dump, description] = await Promise.all(
       [file, this.#descriptionFile(image)].map((path) => stat(path).catch(() => undefined)),
     );
     if (!dump || !description) return `the dump ${file} is gone`;
-    const isWhole = dump.size === image.bytes && (look === "glance" || (await this.#digest(image)) === image.sha256);
+    const isWhole = dump.size === image.bytes && (depth === "presence" || (await this.#digest(image)) === image.sha256);
     return isWhole ? undefined : `the dump ${file} is damaged`;
   }
 

@@ -5,15 +5,9 @@ import { isSidecar, logsOf, Pages, readDatabase, stampWith } from "./sqlite/read
 import { bytesOf, putFile, type Sink } from "./content.ts";
 import { isDenied, isMissing, isRealFolder, linkTarget, statOf } from "./paths.ts";
 import { clockSlackMs, type FileState, NONE, ownedAs, type State } from "./state.ts";
-import type { ImageStore } from "./store.ts";
+import type { Reader } from "./store.ts";
 
 export const UNREADABLE = "cannot be read";
-
-/** Where bytes go, and the store that lends a scratch folder. */
-export interface Reader {
-  sink: Sink;
-  store: ImageStore;
-}
 
 /** A file with its content not yet read. `logs` are those of a database. */
 export function unreadFile(stats: Stats, logs: readonly Stats[] = []): FileState {

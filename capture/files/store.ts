@@ -4,6 +4,7 @@ import Database from "better-sqlite3";
 import { Failure, messageOf } from "../../base/errors.ts";
 import { prepareHome } from "../../base/home.ts";
 import { noteCaptured } from "../../base/measurements.ts";
+import { readMigrations } from "../../base/migrations.ts";
 import { digestOf, type Form, type Sink } from "./content.ts";
 import { landing } from "./paths.ts";
 import { removeTree } from "./write.ts";
@@ -12,22 +13,28 @@ const MIGRATIONS = new URL("sql/", import.meta.url);
 const BUSY_MS = 30_000;
 const BATCH_BYTES = 16 * 2 ** 20;
 
+/** Where bytes go, and the store that lends a scratch folder. */
+export interface Reader {
+  sink: Sink;
+  store: ImageStore;
+}
+
 export class LostImage extends Failure {}
 
 function connect(file: string): Database.Database {
   if (!existsSync(file)) closeSync(openSync(file, "a", 0o600));
   const database = new Database(file, { timeout: BUSY_MS });
   try {
-    const migrations = readdirSync(MIGRATIONS).toSorted();
+    const migrations = readMigrations(MIGRATIONS);
     const version = () => Number(database.pragma("user_version", { simple: true }));
     // A rollback journal writes new pages once, where a WAL would write them twice and keep erased ones.
     database.exec("pragma synchronous = extra; pragma secure_delete = on");
-    if (version() === migrations.length) return database;
+    if (version() === migrations.latest) return database;
     if (version() === 0) database.pragma("auto_vacuum = incremental");
     const applyMissing = database.transaction(() => {
-      if (version() > migrations.length) throw new Error("a newer Belay wrote it. Upgrade this one");
-      for (const name of migrations.slice(version())) database.exec(readFileSync(new URL(name, MIGRATIONS), "utf8"));
-      database.pragma(`user_version = ${migrations.length}`);
+      if (version() > migrations.latest) throw new Error("a newer Belay wrote it. Upgrade this one");
+      for (const migration of migrations.after(version())) database.exec(migration);
+      database.pragma(`user_version = ${migrations.latest}`);
     });
     applyMissing.immediate();
     return database;

@@ -1,10 +1,9 @@
 import pLimit from "p-limit";
 import { messageOf } from "../../base/errors.ts";
 import type { Alias, Progress, StoredChange } from "../../ledger/actions/journal-changes.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
 import { chunks } from "../../ledger/storage/tables.ts";
 import type { Conflict, UndoRequest } from "../undo-plan.ts";
-import { Mismatch, Overtaken } from "./driver.ts";
+import { type Journal, Mismatch, Overtaken } from "./driver.ts";
 import { conflictAt, grouped, type JournalPlan, SIDE_BY_SIDE, type PlannedChange } from "./plan.ts";
 
 export interface Applied {
@@ -39,7 +38,11 @@ function failure(step: PlannedChange, error: unknown): Conflict {
  * Every image that the way back needs is saved before the first write. A change is marked `moving` before its target
  * is touched, so that a repeat after a kill knows to compare contents.
  */
-export async function applyPlan({ journal }: Ledger, plan: JournalPlan, request: UndoRequest): Promise<Applied> {
+export async function applyPlan(
+  { ledger: { journal }, kind }: Journal,
+  plan: JournalPlan,
+  request: UndoRequest,
+): Promise<Applied> {
   const undoing = request.direction === "undo";
   const limit = pLimit(SIDE_BY_SIDE);
   const result: Applied = { conflicts: [], finished: false, written: 0 };
@@ -79,7 +82,7 @@ export async function applyPlan({ journal }: Ledger, plan: JournalPlan, request:
       await journal.saveProgress(batch.flatMap(({ move }) => marked(move.changes, "moving")));
       const done: StoredChange[] = [];
       const aliases: Alias[] = [];
-      await attempt(batch, "restoring", async ({ kind, driver, move, arrived, standsFor }) => {
+      await attempt(batch, "restoring", async ({ driver, move, arrived, standsFor }) => {
         const identity = driver.identity(arrived ? move.current : await driver.restore(move).catch(noteWrite));
         if (identity !== standsFor) aliases.push({ kind, target: move.target, identity, standsFor });
         done.push(...marked(move.changes, undoing ? "reverted" : "applied"));

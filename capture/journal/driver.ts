@@ -1,9 +1,10 @@
 import type { Action } from "../../ledger/actions/records.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import type { Conflict, Values } from "../undo-plan.ts";
 
 /** What one action did to one target: an object, a file, a ref. States are plain JSON, and the ledger stores them. */
 export interface Change<State = unknown> {
-  /** Names the target among those of its kind. The driver chooses the spelling, and must never change it. */
+  /** Names the target within its resource. The driver chooses the spelling, and must never change it. */
   target: string;
   /** With its image. A target that does not exist has a state too, so this is never null. */
   before: State;
@@ -63,7 +64,7 @@ export class Overtaken extends Error {}
 export class Mismatch extends Error {}
 
 /** When an action's images were saved, and when they expire, in milliseconds since 1970. */
-export interface Keeping {
+export interface Retention {
   from: number;
   until: number;
 }
@@ -79,7 +80,7 @@ export interface Ongoing<State = unknown> {
   record(action: string, closes: boolean): Promise<void>;
 }
 
-/** What the journal needs of a kind of resource that has no transactions of its own. */
+/** What the journal needs of a resource that has no transactions of its own. */
 export interface Driver<State = unknown, Intent = unknown> {
   /** The target as it is now. Reads only, and saves no image. */
   observe(target: string): Promise<State>;
@@ -88,7 +89,7 @@ export interface Driver<State = unknown, Intent = unknown> {
   /** Whether `current` has the content of `wanted` although their identities differ. It may have to read both. */
   holds(move: Move<State>): Promise<boolean>;
   /**
-   * Reads only. Finds lost images, and what other targets stand in the way. It gets all the moves of its kind, and
+   * Reads only. Finds lost images, and what other targets stand in the way. It gets all the moves on its resource, and
    * every change in their scope, even those that have been reversed or that cancel out.
    */
   obstacles(moves: Move<State>[], recorded: readonly Change<State>[]): Promise<Obstacle[]>;
@@ -105,7 +106,7 @@ export interface Driver<State = unknown, Intent = unknown> {
   /** For a write that the resource took and did not show yet: whether `current` is what it left, or is still to. */
   settlesAs?(expected: State, current: State): boolean;
   /** Reads only. What will remove the images that these moves need before they expire, as clauses for a person. */
-  threats?(moves: Move<State>[], keepingOf: (move: Move<State>) => Keeping | undefined): Promise<string[]>;
+  threats?(moves: Move<State>[], retentionOf: (move: Move<State>) => Retention | undefined): Promise<string[]>;
   ongoing?: Ongoing<State>;
   /** Orders one target's changes, where actions can overlap. */
   sequence?(change: Change<State>): number;
@@ -116,4 +117,13 @@ export interface Driver<State = unknown, Intent = unknown> {
   label(target: string): Label;
   /** For a person. Null where the target does not exist. */
   values(state: State): Values | null;
+  close?(): Promise<void>;
+}
+
+/** One resource's part of the journal. */
+export interface Journal {
+  ledger: Ledger;
+  /** The resource's id. */
+  kind: string;
+  driver(): Promise<Driver>;
 }

@@ -1,21 +1,16 @@
 import type { StoredChange } from "../../ledger/actions/journal-changes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Driver, Ongoing } from "./driver.ts";
+import type { Journal, Ongoing } from "./driver.ts";
 
 export type OngoingAction = Awaited<ReturnType<Ledger["journal"]["unattended"]>>[number] & { driver: Ongoing };
 
 /** The detached actions that have not been closed, oldest first. Any of them may still be running. */
-export async function ongoingActions(
-  ledger: Ledger,
-  driverOf: (kind: string) => Promise<Driver>,
-): Promise<OngoingAction[]> {
-  const found: OngoingAction[] = [];
-  for (const action of await ledger.journal.unattended()) {
-    // Whoever needs a driver that cannot be opened says so.
-    const driver = await driverOf(action.kind).catch(() => undefined);
-    if (driver?.ongoing) found.push({ ...action, driver: driver.ongoing });
-  }
-  return found;
+export async function ongoingActions({ ledger, kind, driver }: Journal): Promise<OngoingAction[]> {
+  const unattended = await ledger.journal.unattended(kind);
+  if (unattended.length === 0) return [];
+  // Whoever needs a driver that cannot be opened says so.
+  const { ongoing } = (await driver().catch(() => undefined)) ?? {};
+  return ongoing ? unattended.map((action) => ({ ...action, driver: ongoing })) : [];
 }
 
 /** Their changes so far, as if those were on record. */

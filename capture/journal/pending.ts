@@ -2,6 +2,7 @@ import type { Ending, Intent, NewChange } from "../../ledger/actions/journal-int
 import { keepRenewing } from "../../ledger/storage/leases.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Action, ActionRecord } from "../../ledger/actions/records.ts";
+import { SHARED_RESOURCES } from "../registry.ts";
 
 /** An action whose intent is on disk. If this process dies before it says how that ended, the journal finds out. */
 export class PendingAction {
@@ -16,17 +17,18 @@ export class PendingAction {
   }
 
   static async begin(ledger: Ledger, action: Action, intent: Intent): Promise<PendingAction> {
-    await ledger.journal.begin(action, intent, intent.detached ? 0 : undefined);
-    return new PendingAction(ledger, action, intent.detached);
+    const isShared = SHARED_RESOURCES.includes(intent.kind);
+    await ledger.journal.begin(action, { ...intent, isShared }, intent.detached ? 0 : undefined);
+    return new PendingAction(ledger, { ...action, resource: intent.kind }, intent.detached);
   }
 
-  /** For signs of its effect that are known only once it is under way. */
+  /** For what identifies its effect, and is known only once it is under way. */
   amend(intent: unknown): Promise<void> {
     return this.ledger.journal.amendIntent(this.action.id, intent);
   }
 
   /** No answer came. Its retry is held back from now on, while the sender goes on to look. */
-  doubt(): Promise<void> {
+  holdBackRetry(): Promise<void> {
     return this.ledger.journal.handOver(this.action.id);
   }
 

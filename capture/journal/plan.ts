@@ -1,15 +1,13 @@
 import pLimit from "p-limit";
 import type { JournalAction, StoredChange } from "../../ledger/actions/journal-changes.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
 import type { Conflict, UndoRequest } from "../undo-plan.ts";
-import type { Driver, Keeping, Move, Obstacle } from "./driver.ts";
+import type { Driver, Journal, Retention, Move, Obstacle } from "./driver.ts";
 import { type OngoingAction, ongoingActions, peekAt } from "./ongoing.ts";
 
 export const SIDE_BY_SIDE = 16;
 
 /** What is to become of one target. */
 export interface PlannedChange {
-  kind: string;
   driver: Driver;
   move: Omit<Move, "changes"> & { changes: StoredChange[] };
   /** The identity that the target answers to once it has been moved. */
@@ -32,8 +30,6 @@ export interface JournalPlan {
   /** Actions with changes that are planned for, and not yet on record. */
   ongoing: OngoingAction[];
 }
-
-export type DriverOf = (kind: string) => Promise<Driver>;
 
 export function grouped<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
@@ -60,7 +56,6 @@ export function conflictAt({ driver, move }: PlannedChange, { kind, reason }: Om
 }
 
 interface Target {
-  kind: string;
   driver: Driver;
   target: string;
   changes: StoredChange[];
@@ -70,7 +65,7 @@ interface Target {
 
 /** Compares one target with what the run left. `step` is what may be done about it under `onConflict`. */
 async function examine(
-  { kind, driver, target, changes, known, aliases }: Target,
+  { driver, target, changes, known, aliases }: Target,
   { direction, onConflict }: UndoRequest,
 ): Promise<{ step?: PlannedChange; conflict?: Conflict }> {
   const identity = (state: unknown) => aliases.get(driver.identity(state)) ?? driver.identity(state);
@@ -91,7 +86,7 @@ async function examine(
     const untouched =
       wasUnseen || same(current, from) || (killed && from !== null && (await driver.holds({ ...move, wanted: from })));
     const arrived = !wasUnseen && (same(current, wanted) || (!untouched && (await driver.holds(move))));
-    return { kind, driver, move, standsFor: identity(wanted), arrived, untouched, overwrites: !untouched && !arrived };
+    return { driver, move, standsFor: identity(wanted), arrived, untouched, overwrites: !untouched && !arrived };
   }
 
   const whole = await stepOver(changes);
@@ -123,14 +118,8 @@ async function examine(
   return { conflict, step: rest?.overwrites ? undefined : rest };
 }
 
-async function planKind(
-  ledger: Ledger,
-  kind: string,
-  driver: Driver,
-  own: StoredChange[],
-  request: UndoRequest,
-  recorded: StoredChange[],
-) {
+async function planTargets(journal: Journal, own: StoredChange[], request: UndoRequest, recorded: StoredChange[]) {
+  const [{ ledger, kind }, driver] = [journal, await journal.driver()];
   const inOrder = own.toSorted((a, b) => (driver.sequence?.(a) ?? 0) - (driver.sequence?.(b) ?? 0));
   const byTarget = grouped(inOrder, ({ target }) => target);
   const history = await ledger.journal.historyOf(kind, [...byTarget.keys()]);
@@ -143,7 +132,7 @@ async function planKind(
       after === null ? [before] : [before, after],
     );
     const aliases = new Map(aliasesOf.get(target)?.map(({ identity, standsFor }) => [identity, standsFor]));
-    return examine({ kind, driver, target, changes, known, aliases }, request);
+    return examine({ driver, target, changes, known, aliases }, request);
   });
 
   const conflicts = examined.flatMap(({ conflict }) => conflict ?? []);
@@ -180,27 +169,26 @@ function distantConflict(action: JournalAction & { place: string | null }): Conf
 /** A move needs the image from before its first change. */
 function threatsTo(steps: PlannedChange[], actions: JournalAction[]): Promise<string[]> | undefined {
   const byId = new Map(actions.map((action) => [action.id, action]));
-  function keepingOf({ changes: [first] }: Move): Keeping | undefined {
+  function retentionOf({ changes: [first] }: Move): Retention | undefined {
     const { at = "", expiresAt } = byId.get(first?.action ?? "") ?? {};
     return expiresAt ? { from: Date.parse(at), until: Date.parse(expiresAt) } : undefined;
   }
   const moves = steps.flatMap(({ arrived, move }) => (arrived ? [] : [move]));
-  return steps[0]?.driver.threats?.(moves, keepingOf);
+  return steps[0]?.driver.threats?.(moves, retentionOf);
 }
 
 /** Reads only. The monitor does not peek, since a command that is still at work is no decay. */
-export async function planReversal(
-  ledger: Ledger,
-  driverOf: DriverOf,
+export async function planMoves(
+  journal: Journal,
   request: UndoRequest,
   peeks = request.direction === "undo" && !request.definitionsOnly,
 ): Promise<JournalPlan> {
-  const undoing = request.direction === "undo";
-  const inScope = await ledger.journal.actionsIn(request);
+  const [{ ledger, kind }, undoing] = [journal, request.direction === "undo"];
+  const inScope = await ledger.journal.actionsIn(kind, request);
   const ids = new Set(inScope.map(({ id }) => id));
-  const ongoing = peeks ? (await ongoingActions(ledger, driverOf)).filter(({ action }) => ids.has(action)) : [];
+  const ongoing = peeks ? (await ongoingActions(journal)).filter(({ action }) => ids.has(action)) : [];
   const peeked = await peekAt(ongoing);
-  const all = [...(await ledger.journal.changesIn(request)), ...peeked.changes];
+  const all = [...(await ledger.journal.changesIn(kind, request)), ...peeked.changes];
   const due = all.filter(({ progress }) => progress === "moving" || progress === (undoing ? "applied" : "reverted"));
   const started = new Set(due.map(({ action }) => action));
   const open = inScope.filter(({ id, status }) => started.has(id) || (status === "undone") !== undoing);
@@ -209,26 +197,19 @@ export async function planReversal(
     .filter(({ images }) => images !== "kept")
     .concat(inScope.filter(({ id }) => peeked.lost.has(id)))
     .map(lostConflict);
-  for (const action of await ledger.journal.actionsElsewhere(request))
+  for (const action of await ledger.journal.actionsElsewhere(request, kind))
     if ((action.status === "undone") !== undoing) conflicts.push(distantConflict(action));
-  let steps: PlannedChange[] = [];
-  const [threats, damaged] = [[] as string[], new Set<string>()];
-  for (const [kind, changes] of grouped(due, (change) => change.kind)) {
-    const recorded = all.filter((change) => change.kind === kind);
-    const planned = await planKind(ledger, kind, await driverOf(kind), changes, request, recorded);
-    steps = steps.concat(planned.steps);
-    for (const action of planned.damaged) damaged.add(action);
-    if (undoing) threats.push(...((await threatsTo(planned.steps, inScope)) ?? []));
-    for (const conflict of planned.conflicts) conflicts.push(conflict);
-  }
+  const planned = due.length > 0 ? await planTargets(journal, due, request, all) : undefined;
+  const steps = planned?.steps ?? [];
+  for (const conflict of planned?.conflicts ?? []) conflicts.push(conflict);
   const moved = new Set(steps.flatMap(({ move }) => move.changes));
   return {
     actions: open.filter(({ images }) => images === "kept"),
     steps,
     left: undoing ? due.filter((change) => !moved.has(change)) : all.filter(({ progress }) => progress === "skipped"),
     conflicts,
-    threats,
-    damaged: [...damaged],
+    threats: (undoing && (await threatsTo(steps, inScope))) || [],
+    damaged: [...new Set(planned?.damaged)],
     blocked: conflicts.length > 0 && request.onConflict !== "skip",
     ongoing,
   };

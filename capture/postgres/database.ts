@@ -6,21 +6,24 @@ import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { CommitKeys } from "../../ledger/recovery/machines.ts";
 import type { TableName } from "../../oracle/effect.ts";
-import type { ActionFilter, Drained, Resource } from "../resource.ts";
+import type { ActionFilter, BackgroundWork, Depth, Inventory, Marks, Resource } from "../resource.ts";
 import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../undo-plan.ts";
-import type { Keeper } from "../keeper.ts";
-import { databaseKeeper } from "./images/keeper.ts";
+import { RestingDatabase } from "./idle/resting-database.ts";
+import { everyRecord, inventoryOf, marksIn } from "./images/inventory.ts";
 import { Arming, armingFindings, type Obstacle } from "./install/arming.ts";
+import { awaitEnd } from "./sessions/await-end.ts";
 import { commitOutcome } from "./sessions/commit-outcome.ts";
 import { CompiledProofs } from "./proof/compiled-proofs.ts";
 import { Connections } from "./connections.ts";
 import { diagnose } from "./install/diagnose.ts";
 import { type Diagnosis, sentenceOf } from "./install/diagnosis.ts";
-import { drainActions } from "./images/drain.ts";
+import { transactionOf } from "./images/changes.ts";
+import { drainActions, type Drained } from "./images/drain.ts";
 import { eraseImages } from "./images/erase.ts";
 import { changedRows, findActions } from "./images/history.ts";
 import { preflight } from "./install/preflight.ts";
 import { call, rowOf, rowsOf, run } from "./query.ts";
+import { postgres } from "./resource.ts";
 import { installedSchema, installSchema, uninstallSchema } from "./install/install.ts";
 import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.ts";
 import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
@@ -32,7 +35,10 @@ export type CatalogDigests = Record<string, string | null>;
 
 /** The Postgres database that Belay protects, reached as the role that installs capture and undoes. */
 export class ProtectedDatabase implements Resource {
-  readonly name = "postgres";
+  readonly id = postgres.id;
+  readonly type = postgres;
+  readonly isConfigured = true;
+  readonly marks: Marks;
   /** Lets this process, and not the agent, call Belay's routines on an agent's connection. */
   readonly gatewayKey = randomBytes(24).toString("hex");
   readonly compiledProofs = new CompiledProofs((changes) =>
@@ -47,15 +53,20 @@ export class ProtectedDatabase implements Resource {
     /** Where the agents' statements run. */
     readonly backend: Backend,
     admin: Backend,
+    isSample: boolean,
     private readonly log?: Logger,
   ) {
     this.#arming = new Arming(log);
     this.admin = new Connections(admin);
+    this.marks = marksIn(
+      this.admin,
+      isSample ? null : `postgres://${backend.host}:${backend.port}/${backend.database}`,
+    );
     this.#undoers = new Connections(admin, (client) => openWorkspace(client, admin === backend ? undefined : backend));
   }
 
   static async open(
-    { backendUrl, adminUrl }: { backendUrl: string; adminUrl?: string },
+    { backendUrl, adminUrl, isSample = false }: { backendUrl: string; adminUrl?: string; isSample?: boolean },
     log?: Logger,
   ): Promise<ProtectedDatabase> {
     const backend = parseBackendUrl(backendUrl, "BELAY_BACKEND_URL");
@@ -65,7 +76,7 @@ export class ProtectedDatabase implements Resource {
         `BELAY_ADMIN_URL names database ${admin.database}, but BELAY_BACKEND_URL names ${backend.database}`,
       );
     }
-    const database = new ProtectedDatabase(backend, admin, log);
+    const database = new ProtectedDatabase(backend, admin, isSample, log);
     await database.isInstalled();
     return database;
   }
@@ -139,8 +150,16 @@ export class ProtectedDatabase implements Resource {
     return aroundIndexChange(this.#undoers, change, send);
   }
 
-  keeper(isSample = false): Keeper {
-    return databaseKeeper(this, this.admin, isSample);
+  async inventory(ledger: Ledger, depth: Depth): Promise<Inventory> {
+    return inventoryOf(this.admin, await ledger.reconciliation.keptIn(this.id), depth);
+  }
+
+  async importRecords(ledger: Ledger): Promise<void> {
+    for await (const drained of everyRecord(this.admin)) await ledger.absorb(this.id, drained);
+  }
+
+  resting(ledger: Ledger): BackgroundWork {
+    return new RestingDatabase(this, ledger);
   }
 
   async drain(cursor: string | null): Promise<Drained> {
@@ -151,12 +170,17 @@ export class ProtectedDatabase implements Resource {
   /** Copies the records that were committed together with their images. */
   async sync(ledger: Ledger): Promise<void> {
     for (let more = true; more;) {
-      const cursor = await ledger.cursor(this.name);
+      const cursor = await ledger.cursor(this.id);
       const drained = await this.drain(cursor);
       // Where nothing happened, nothing is written.
       if (drained.actions.length === 0 && !drained.more) return;
-      more = !(await ledger.absorb(this.name, drained, cursor)) || drained.more;
+      more = !(await ledger.absorb(this.id, drained, cursor)) || drained.more;
     }
+  }
+
+  /** The ledger cannot tell, since it gets these records late. */
+  async mayHaveChanged(): Promise<boolean> {
+    return true;
   }
 
   planUndo(request: UndoRequest): Promise<UndoPlan> {
@@ -180,8 +204,17 @@ export class ProtectedDatabase implements Resource {
     return ended;
   }
 
-  commitOutcome(signs: CommitKeys): ReturnType<typeof commitOutcome> {
-    return commitOutcome(this.admin, new Connections(this.backend), signs);
+  commitOutcome(keys: CommitKeys): ReturnType<typeof commitOutcome> {
+    return commitOutcome(this.admin, new Connections(this.backend), keys);
+  }
+
+  /** An action takes its transaction's name before the commit is sent, and its record commits with the rows. */
+  async outcomeOf(action: string, ledger: Ledger): Promise<"applied" | "not-applied"> {
+    const transaction = transactionOf(action);
+    if (transaction === undefined) return "not-applied";
+    await new Connections(this.backend).useOnce((client) => awaitEnd(client, action, transaction));
+    await this.sync(ledger);
+    return (await ledger.action(action)) ? "applied" : "not-applied";
   }
 
   rowsOf(action: string, limit: number): Promise<RowChange[]> {
@@ -196,7 +229,6 @@ export class ProtectedDatabase implements Resource {
     return this.admin.use((client) => findActions(client, filter));
   }
 
-  /** Gives the images that have no expiry one, so long after they were saved. */
   async scheduleExpiry(retentionMs: number): Promise<void> {
     await this.admin.use((client) => run(client, "images/erase-schedule", retentionMs));
   }

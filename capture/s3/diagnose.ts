@@ -32,7 +32,7 @@ function races(honoured: Honoured): Diagnosis {
   };
 }
 
-function keeping({ vault, retentionMs }: Access, { configs, withheld }: StoredBucket): Diagnosis {
+function retention({ vault, retentionMs }: Access, { configs, withheld }: StoredBucket): Diagnosis {
   const check = "vault lifecycle";
   if (withheld.includes("lifecycle")) {
     const mend = `Allow s3:GetLifecycleConfiguration on ${vault.bucket}.`;
@@ -96,7 +96,7 @@ export async function diagnose(access: Access): Promise<Diagnosis[]> {
     return [
       { ...saved, mend: shared },
       ...(await ownership(access)),
-      keeping(access, bucket),
+      retention(access, bucket),
       races(await access.honoured()),
     ];
   } catch (error) {

@@ -1,5 +1,5 @@
 import type { Action } from "../../ledger/actions/records.ts";
-import type { Change, Driver, Keeping, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
+import type { Change, Driver, Retention, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
 import type { Values } from "../undo-plan.ts";
 import type { Access } from "./access.ts";
 import type { Intent } from "./intent.ts";
@@ -55,8 +55,8 @@ export class ObjectDriver implements Driver<State, Intent> {
     return settlesAs(expected, current);
   }
 
-  threats(moves: Move<State>[], keepingOf: (move: Move<State>) => Keeping | undefined): Promise<string[]> {
-    return lifecycleThreats(this.access, moves, keepingOf);
+  threats(moves: Move<State>[], retentionOf: (move: Move<State>) => Retention | undefined): Promise<string[]> {
+    return lifecycleThreats(this.access, moves, retentionOf);
   }
 
   /** A bucket comes before its objects, unless it goes, or stops keeping the versions that their moves replace. */

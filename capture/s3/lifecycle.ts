@@ -39,10 +39,10 @@ const archives = (step: XmlElement): boolean => /^(GLACIER|DEEP_ARCHIVE)$/.test(
 export function lifeUnder(
   rules: XmlElement[],
   prefix: string,
-  standing: "current" | "noncurrent",
+  versions: "current" | "noncurrent",
   since = Date.now(),
 ): number {
-  const kind = standing === "current" ? "" : "NoncurrentVersion";
+  const kind = versions === "current" ? "" : "NoncurrentVersion";
   const waits = rules.flatMap((rule) => {
     const filter = textOf(rule, "Prefix") ?? "";
     if (!prefix.startsWith(filter) && !filter.startsWith(prefix)) return [];

@@ -41,10 +41,10 @@ export async function keepObject(
   const earlier = versionsIn(replaced ?? null).filter(({ image, versionId }) => image ?? versionId);
   if (sameUpload(object, objectOf(move.wanted))) return { object, earlier };
 
-  const keeping = new VersionKeeping(access, ref.bucket);
-  const hidden = await keeping.hiddenNullVersion(ref.key, object);
+  const retention = new VersionKeeping(access, ref.bucket);
+  const hidden = await retention.hiddenNullVersion(ref.key, object);
   if (hidden && !hidden.sealed) earlier.push(await saveImage(access, { ...ref, versionId: "null" }, hidden, action));
-  if (object && !object.sealed && (losesHistory || !(await keeping.outlasts(ref.key, object))))
+  if (object && !object.sealed && (losesHistory || !(await retention.outlasts(ref.key, object))))
     object = await saveImage(access, ref, object, action);
   return { object, earlier };
 }

@@ -1,4 +1,4 @@
-import type { Keeping, Move } from "../journal/driver.ts";
+import type { Retention, Move } from "../journal/driver.ts";
 import type { Access } from "./access.ts";
 import { onStatus } from "./faults.ts";
 import { enabledRules, lifeUnder } from "./lifecycle.ts";
@@ -9,20 +9,20 @@ import type { XmlElement } from "./xml.ts";
 export async function lifecycleThreats(
   { buckets, vault }: Access,
   moves: Move<State>[],
-  keepingOf: (move: Move<State>) => Keeping | undefined,
+  retentionOf: (move: Move<State>) => Retention | undefined,
 ): Promise<string[]> {
   const [rulesOf, threats] = [new Map<string, XmlElement[]>(), new Set<string>()];
   for (const move of moves) {
-    const [{ bucket, key }, wanted, keeping] = [placeOf(move.target), objectOf(move.wanted), keepingOf(move)];
-    if (key === undefined || !wanted || !keeping || sameUpload(objectOf(move.current), wanted)) continue;
+    const [{ bucket, key }, wanted, retention] = [placeOf(move.target), objectOf(move.wanted), retentionOf(move)];
+    if (key === undefined || !wanted || !retention || sameUpload(objectOf(move.current), wanted)) continue;
     const { image, versionId } = wanted;
     if (!image && !versionId) continue;
     const holder = image ? vault.bucket : bucket;
     const rules =
       rulesOf.get(holder) ?? enabledRules(await buckets.config(holder, "lifecycle").catch(onStatus([403], undefined)));
     rulesOf.set(holder, rules);
-    const life = lifeUnder(rules, image?.key ?? key, image ? "current" : "noncurrent", keeping.from);
-    if (life < keeping.until - keeping.from)
+    const life = lifeUnder(rules, image?.key ?? key, image ? "current" : "noncurrent", retention.from);
+    if (life < retention.until - retention.from)
       threats.add(`a lifecycle rule of s3://${holder} will remove images before their expiry`);
   }
   return [...threats];

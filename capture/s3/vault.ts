@@ -100,7 +100,7 @@ export class Vault {
     key: `${ACTIONS}${action}/${randomUUID()}.until-${Date.now() + keptMs}`,
   });
   recordKey = (action: string): string => `${ACTIONS}${action}/${RECORD}`;
-  checkpointKey = (installation: string): string => `${ROOT}checkpoints/${installation}.json`;
+  markKey = (installation: string): string => `${ROOT}checkpoints/${installation}.json`;
   uploadKey = ({ bucket, key }: ObjectRef, id: string): string =>
     `${ROOT}uploads/${digestOf(JSON.stringify([bucket, key, id]))}`;
 

@@ -107,6 +107,10 @@ export class ToolDriver implements Driver<ToolState, ToolIntent> {
     return stands ? { tool, recovery: `assisted: compensated by ${by}` } : null;
   }
 
+  close(): Promise<void> {
+    return this.connections.close();
+  }
+
   #locate(target: string) {
     const { server, pin, ...rest } = parseTarget(target);
     return { ...rest, server: this.connections.named(server, pin) };
@@ -129,7 +133,10 @@ export class ToolDriver implements Driver<ToolState, ToolIntent> {
     if (!compensation)
       return { kind: "rejected", reason: `the result of ${tool} lacked what its compensation needs` } as const;
     await this.connections.to(this.#locate(target).server);
-    if (compensation.repeatable || (await this.#recorded(target))?.progress !== "moving") return undefined;
+    const change = await this.#recorded(target);
+    if (compensation.repeatable || !change) return undefined;
+    // An undo may have sent it in the time that a restored ledger has forgotten.
+    if (change.progress !== "moving" && !(await this.ledger.fence.hasForgottenSince(change.action))) return undefined;
     const reason = `${compensation.tool} was sent and got no answer, and it is not declared repeatable`;
     return { kind: "outcome-unknown", reason } as const;
   }

@@ -1,12 +1,11 @@
 import { loadCatalog } from "../../authority/capabilities/catalog.ts";
 import { createLogger } from "../../base/log.ts";
-import type { Resource } from "../../capture/resource.ts";
+import type { Resources } from "../../capture/registry.ts";
 import { callTool } from "../../gateway/agent-tools/tools.ts";
 import type { Speaker } from "../../gateway/shell/request.ts";
 import { runFor } from "../../gateway/shell/runs.ts";
 import { loadPolicy } from "../../policy/policy.ts";
 import type { HookSettings } from "../hook/settings.ts";
-import { compareStores, keepersIn } from "../keepers.ts";
 import { manifestsIn } from "../manifests.ts";
 import { Workspace } from "../workspace.ts";
 
@@ -27,8 +26,8 @@ export async function inOwnLedger(call: LocalCall, { config, run: given }: HookS
   // The gateway has another home, and an empty run here would pass for the real one.
   if (call.unanswered && !(await ledger.run(given ?? ""))) throw call.unanswered;
   const run = await runFor({ home: settings.home, ledger }, given, call.speaker);
-  if (call.tool === "undo" || call.tool === "commit") await compareStores(workspace);
-  let resources: Promise<Resource> | undefined;
+  if (call.tool === "undo" || call.tool === "commit") await workspace.compareStores();
+  let resources: Promise<Resources> | undefined;
   const parts = {
     settings,
     ledger,
@@ -37,7 +36,7 @@ export async function inOwnLedger(call: LocalCall, { config, run: given }: HookS
     log: createLogger("warn"),
     database: () => workspace.installedDatabase(),
     resources: () => (resources ??= workspace.resources()),
-    keepers: () => keepersIn(workspace),
+    stores: () => workspace.stores(),
     manifests: async () => workspace.closing(await manifestsIn(workspace)),
   };
   return await callTool({ ...parts, origin: { run, cwd: call.cwd } }, call.tool, call.input);

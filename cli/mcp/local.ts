@@ -3,6 +3,7 @@ import { newId } from "../../base/ids.ts";
 import { createLogger } from "../../base/log.ts";
 import { homeOf, settingsFrom } from "../../base/settings.ts";
 import type { Variables } from "../../base/variables.ts";
+import { openResources } from "../../capture/registry.ts";
 import { ToolGate } from "../../gateway/mcp-proxy/gate.ts";
 import type { GateClient } from "../../gateway/mcp-proxy/request.ts";
 import { runFor } from "../../gateway/shell/runs.ts";
@@ -11,7 +12,6 @@ import { PolicySource } from "../../policy/source.ts";
 import { Controller } from "../../recovery/machines/controller.ts";
 import { Registry } from "../../recovery/machines/registry.ts";
 import type { Cleanup } from "../cleanup.ts";
-import { allResources, driversFor } from "../resources.ts";
 
 /** The gate in this process, on the ledger in the home. Without a given run, the first write starts one. */
 export async function localGateClient(
@@ -26,13 +26,9 @@ export async function localGateClient(
   const gate = cleanup.closing(new ToolGate({ settings, ledger, policy, log, onAction() {} }, variables.all()));
   const registry = new Registry(settings.machinesFile);
   registry.load();
-  const resources = allResources(
-    ledger,
-    undefined,
-    driversFor(cleanup, settings.home, async () => settings),
-  );
-  const means = { ledger, resources: async () => resources, notifyUrl: settings.notifyUrl, log };
-  cleanup.closing(new Controller(registry, means).start(["mcp"]));
+  const resources = cleanup.closing(openResources({ ledger, settings }));
+  const parts = { ledger, resources: async () => resources, notifyUrl: settings.notifyUrl, log };
+  cleanup.closing(new Controller(registry, parts).start(["mcp"]));
   const speaker = { host: "mcp", conversation: newId("act").slice(-8) };
   let started: Promise<string> | undefined;
   const run = () => (started ??= runFor({ home: settings.home, ledger }, given, speaker));

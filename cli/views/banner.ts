@@ -1,13 +1,13 @@
+import { hostAndPort } from "../../base/address.ts";
 import type { GateSettings, Mode } from "../../base/gate-settings.ts";
 import type { Settings } from "../../base/settings.ts";
 import { printable } from "../../base/text.ts";
 import type { Environment } from "../../base/variables.ts";
-import { MODE_MEANINGS } from "../../control/findings.ts";
+import { MODE_MEANINGS } from "../../control/diagnoses.ts";
 import { SAMPLE_BUCKET, sampleStoreFolder } from "../local/sample-store.ts";
 import { sampleFolder } from "../local/sample.ts";
 import { columns, indent, paint } from "../output.ts";
 import type { Stack } from "../protect/stack.ts";
-import { hostAndPort } from "../run-environment.ts";
 import { retentionLine } from "./retention.ts";
 
 function modeLine({ mode, floor, unprovable }: GateSettings): string {

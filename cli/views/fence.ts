@@ -19,12 +19,12 @@ function storeRow({ name, state, lost, damaged, unknownToLedger, error }: StoreR
 
 export function statusLines(status: FenceStatus): string[] {
   const { fenced, since, causes, stores, possiblySent } = status;
-  const doubts = possiblySent.map(({ id, run, at, status: state }) => [id, run, formatTime(at), state]);
+  const unknown = possiblySent.map(({ id, run, at, status: state }) => [id, run, formatTime(at), state]);
   return [
     fenced ? `Fenced${since ? ` since ${formatTime(since)}` : ""}. Writes are refused.` : "There is no fence.",
     ...section("Because", causes),
     ...section("Stores", columns(stores.filter(({ error }) => fenced || error).map(storeRow))),
-    ...section("Possibly sent", columns(doubts)),
+    ...section("Possibly sent", columns(unknown)),
     ...section("Approvals that were signed, may have been spent, and are void", status.voidedApprovals),
     ...section("Deferred", status.deferred),
     ...section("Quarantined", status.quarantined),

@@ -5,7 +5,7 @@ import type {
   PreparedTransaction,
   Waiter,
 } from "../../capture/postgres/sessions/open-transactions.ts";
-import type { Finding } from "../../control/findings.ts";
+import type { Diagnosis } from "../../capture/postgres/install/diagnosis.ts";
 
 const MOST_WAITERS_NAMED = 3;
 
@@ -22,14 +22,14 @@ function waiting(waiters: Waiter[]): string {
   return `It blocks ${named.join(", ")}${more > 0 ? ` and ${more} more` : ""}.`;
 }
 
-export const idleFinding = ({ run, pid, ageSeconds, waiters }: IdleTransaction): Finding => ({
+export const diagnoseIdle = ({ run, pid, ageSeconds, waiters }: IdleTransaction): Diagnosis => ({
   check: "transaction",
   ok: waiters.length === 0,
   message: `Run ${run} has an idle transaction, open for ${age(ageSeconds)} (pid ${pid}). ${waiting(waiters)}`,
   ...(waiters.length > 0 && { mend: `belay run stop ${run}` }),
 });
 
-export const preparedFinding = ({ gid, ageSeconds, waiters }: PreparedTransaction): Finding => ({
+export const diagnosePrepared = ({ gid, ageSeconds, waiters }: PreparedTransaction): Diagnosis => ({
   check: "transaction",
   ok: false,
   message: `An agent prepared a transaction ${age(ageSeconds)} ago, and has not finished it. ${waiting(waiters)}`,

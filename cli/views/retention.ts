@@ -1,5 +1,5 @@
 import { counted } from "../../base/text.ts";
-import type { Finding } from "../../control/findings.ts";
+import type { Diagnosis } from "../../capture/postgres/install/diagnosis.ts";
 import type { KeptImages } from "../../ledger/actions/expiry.ts";
 import { formatTime } from "../time.ts";
 
@@ -15,7 +15,7 @@ const span = (from: string, to: string): string => (from === to ? `at ${from}` :
 export const retentionLine = (retentionMs: number): string =>
   `new images are kept for ${period(retentionMs)}; those already saved keep their own expiry`;
 
-export function retentionFinding(retentionMs: number, kept: KeptImages | undefined): Finding {
+export function diagnoseRetention(retentionMs: number, kept: KeptImages | undefined): Diagnosis {
   const { actions = 0, undated = 0, first, last } = kept ?? {};
   const sentences = [
     `New images are kept for ${period(retentionMs)}.`,

@@ -1,5 +1,5 @@
 import { printable, tally } from "../../base/text.ts";
-import { type ActionLine, actionPage, type RunBranch, runPage, standing } from "../../control/console/activity.ts";
+import { type ActionLine, actionPage, type RunBranch, runPage, overallStatus } from "../../control/console/activity.ts";
 import { approvalPage } from "../../control/console/decisions.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { graded, paint, table } from "../output.ts";
@@ -13,7 +13,7 @@ const MOST_ACTIONS = 40;
 export type Picture = Awaited<ReturnType<typeof pictureOf>>;
 
 export const pictureOf = async (ledger: Ledger) => ({
-  ...(await standing(ledger)),
+  ...(await overallStatus(ledger)),
   runs: (await runPage(ledger)).items,
   approvals: (await approvalPage(ledger)).items.map(({ id, run, next }) => ({ id, run, next })),
   actions: (await actionPage(ledger, ledger.consoleQueries.actions, { limit: MOST_ACTIONS })).items,

@@ -66,7 +66,7 @@ export async function runTree(ledger: Ledger, id: string) {
 }
 
 /** What an operator has to know on any page. */
-export async function standing(ledger: Ledger) {
+export async function overallStatus(ledger: Ledger) {
   const [fence, freeze] = [await ledger.fence.current(), await ledger.currentFreeze()];
   return {
     fence: fence && { at: fence.at, causes: fence.causes },

@@ -2,22 +2,23 @@ import pLimit from "p-limit";
 import type { Catalog } from "../../authority/capabilities/catalog.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Resource } from "../../capture/resource.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
+import type { Diagnosis } from "../../capture/postgres/install/diagnosis.ts";
+import type { Resources } from "../../capture/registry.ts";
 import type { Window } from "../../ledger/actions/latest-actions.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { consequenceGraph } from "../../recovery/graph.ts";
 import { planUndo } from "../../recovery/undo.ts";
-import { type Finding, homeFinding, modeFinding, policyFinding } from "../findings.ts";
-import { actionPage, ACTIONS_A_PAGE, runPage, runTree, standing } from "./activity.ts";
+import { diagnosePolicy, diagnoseHome, diagnoseMode } from "../diagnoses.ts";
+import { actionPage, ACTIONS_A_PAGE, runPage, runTree, overallStatus } from "./activity.ts";
 import { approvalPage, capabilities, latestManifests, operations } from "./decisions.ts";
 
 export interface ConsoleParts {
   settings: Settings;
   ledger: Ledger;
   catalog: Catalog;
-  resources: Resource;
-  database?: Pick<ProtectedDatabase, "databaseName" | "diagnose" | "schemaChangesOf">;
+  resources: Resources;
+  database?: Pick<ProtectedDatabase, "databaseName" | "diagnose">;
   /** What stands before a command's own words: "belay ". */
   command: string;
 }
@@ -43,18 +44,18 @@ async function actionOf(ledger: Ledger, id = "") {
   throw new UsageError(`There is no action ${id}.`);
 }
 
-async function coverage({ settings, database }: ConsoleParts): Promise<Finding[]> {
+async function coverage({ settings, database }: ConsoleParts): Promise<Diagnosis[]> {
   const examined = await database
     ?.diagnose()
     .catch((error: unknown) => [{ check: "database", ok: false, message: messageOf(error) }]);
-  return [...[modeFinding, policyFinding, homeFinding].map((find) => find(settings)), ...(examined ?? [])];
+  return [diagnoseMode(settings), diagnosePolicy(settings).diagnosis, diagnoseHome(settings), ...(examined ?? [])];
 }
 
 /** All that the console can ask. */
 export const READERS = {
   async status({ ledger, settings, database, command }) {
     const protects = { database: database?.databaseName, vault: settings.s3?.vault };
-    return { ...(await standing(ledger)), ...protects, mode: settings.gate.mode, command };
+    return { ...(await overallStatus(ledger)), ...protects, mode: settings.gate.mode, command };
   },
 
   runs: ({ ledger }, { before }) => runPage(ledger, before),
@@ -74,12 +75,12 @@ export const READERS = {
 
   action: ({ ledger }, { id }) => actionOf(ledger, id),
 
-  changes: ({ ledger, resources, database }, { id }) =>
+  changes: ({ ledger, resources }, { id }) =>
     inTurn(async () => {
       const action = await actionOf(ledger, id);
       const isKept = action.images === "kept";
       const rows = isKept ? await resources.rowsOf(action.id, MOST_ROWS + 1) : [];
-      const schema = (isKept && action.entry === "sql" && (await database?.schemaChangesOf(action.id))) || [];
+      const schema = (isKept && (await resources.get(action.resource)?.schemaChangesOf?.(action.id))) || [];
       return { rows: rows.slice(0, MOST_ROWS), moreRows: rows.length > MOST_ROWS, schema };
     }),
 

@@ -7,7 +7,7 @@ const COMMAND = "belay fence reconcile";
 /** Other runs' actions are only counted, and a store's error may name its address. */
 export async function fenceStatus(call: Call) {
   const { ledger, origin } = call;
-  const found = await statusOf(ledger, await survey(ledger, await call.keepers(), "glance"));
+  const found = await statusOf(ledger, await survey(ledger, await call.stores(), "presence"));
   const { fenced, since, causes, stores, possiblySent } = found;
   const family = await ledger.family(origin.run);
   return {

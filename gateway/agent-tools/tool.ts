@@ -3,7 +3,7 @@ import type { Catalog } from "../../authority/capabilities/catalog.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Settings } from "../../base/settings.ts";
-import type { Keeper } from "../../capture/keeper.ts";
+import type { Resources } from "../../capture/registry.ts";
 import type { Resource } from "../../capture/resource.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -19,9 +19,10 @@ export interface ToolParts {
   catalog: Catalog;
   log: Logger;
   database(): Promise<ProtectedDatabase>;
-  resources(): Promise<Resource>;
+  resources(): Promise<Resources>;
   manifests(): Promise<Manifests>;
-  keepers(): Promise<Keeper[]>;
+  /** The resources that keep images, also those that cannot be reached. */
+  stores(): Promise<Resource[]>;
 }
 
 export type Call = ToolParts & { origin: Origin };

@@ -1,18 +1,19 @@
-import { messageOf } from "../../base/errors.ts";
+import { Failure, messageOf } from "../../base/errors.ts";
+import type { Resources } from "../../capture/registry.ts";
 import type { Resource } from "../../capture/resource.ts";
 import type { Part } from "../../ledger/actions/manifests.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { applyUndo } from "../../recovery/undo.ts";
 import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
 import { writeBlocker } from "../path/write-blockers.ts";
-import type { EffectKind, Outcome, Prepared, Spec } from "./kind.ts";
+import type { Executor, Outcome, PendingEffect, Prepared, Spec } from "./kind.ts";
 import { type Plan, recordOf } from "./plan.ts";
 import { definitionOf } from "./specs.ts";
 
 export interface CommitParts extends GateParts {
-  kindOf: (spec: Spec) => Promise<EffectKind>;
+  executorOf: (spec: Spec) => Promise<Executor>;
   /** All that a run can have changed. */
-  resources: () => Promise<Resource>;
+  resources: () => Promise<Resources>;
 }
 
 interface Position {
@@ -86,11 +87,11 @@ export class Commit {
   /** Gives what went wrong. */
   async #send(position: Position, record: ActionRecord): Promise<string | undefined> {
     const [{ part, step }, { ledger }] = [position, this.parts];
-    const kind = await this.parts.kindOf(step.spec);
+    const kind = await this.parts.executorOf(step.spec);
     const blocker = await writeBlocker(ledger, [step.run], "fresh");
     if (blocker) return blocker;
     if ((await ledger.run(step.run))?.revokedAt) return `run ${step.run} has been revoked`;
-    if ((await kind.witness(step)) !== step.before) return "what it acts on changed during the commit";
+    if ((await kind.liveState(step)) !== step.before) return "what it acts on changed during the commit";
     part.state = "sent";
     await this.#save();
     const execution = {
@@ -111,11 +112,11 @@ export class Commit {
   }
 
   async #observe({ part, step }: Position): Promise<Outcome> {
-    const kind = await this.parts.kindOf(step.spec);
-    const compare = (witness: string): Outcome =>
-      witness === step.after ? "applied" : witness === step.before ? "not-applied" : "diverged";
-    let outcome = kind.outcome ? await kind.outcome(step) : compare(await kind.witness(step));
-    await (await this.parts.resources()).sync(this.parts.ledger);
+    const kind = await this.parts.executorOf(step.spec);
+    const resources = await this.parts.resources();
+    let outcome = await (kind.outcome?.(step) ??
+      resourceOf(resources, step.spec).outcomeOf(step.action, this.parts.ledger));
+    await resources.sync(this.parts.ledger);
     // An action is on record before it changes anything, so without one the change is someone else's.
     if (outcome === "diverged" && !(await this.parts.ledger.action(step.action))) outcome = "not-applied";
     part.state = outcome;
@@ -125,7 +126,7 @@ export class Commit {
 
   /** Gives what stands in the way. It never overwrites someone else's later work. */
   async #compensate({ part, step }: Position): Promise<string[]> {
-    const { ledger, resources, kindOf } = this.parts;
+    const { ledger, resources, executorOf } = this.parts;
     const undo = { id: step.action, direction: "undo", onConflict: "abort" } as const;
     const { blocked, conflicts, conflictCount, irreversible } = await applyUndo(ledger, await resources(), undo);
     if (blocked) {
@@ -141,7 +142,7 @@ export class Commit {
           : ["its undo was stopped"];
     }
     const isUndone = (await ledger.action(step.action))?.status === "undone" && irreversible.length === 0;
-    if (!isUndone && (await (await kindOf(step.spec)).witness(step)) !== step.before)
+    if (!isUndone && (await (await executorOf(step.spec)).liveState(step)) !== step.before)
       return [
         "it is not as it was before, and no image accounts for that",
         ...irreversible.flatMap((one) => one.reasons),
@@ -155,13 +156,17 @@ export class Commit {
   }
 }
 
+function resourceOf(resources: Resources, spec: Spec): Resource {
+  const { resource: id } = definitionOf(spec);
+  const resource = resources.get(id);
+  if (resource) return resource;
+  throw new Failure(`The resource ${id} cannot be reached from here. Use the home and the settings of its gateway.`);
+}
+
 /** An image that cannot be erased now goes with retention. */
-export async function discard(
-  { kindOf, log }: CommitParts,
-  steps: readonly Pick<Prepared, "spec" | "run" | "action">[],
-) {
-  for (const step of steps)
-    await kindOf(step.spec)
-      .then((kind) => kind.discard(step))
-      .catch((error: unknown) => log.warn({ action: step.action }, `An unused image was kept: ${messageOf(error)}`));
+export async function discard({ resources, log }: CommitParts, steps: readonly PendingEffect[]) {
+  for (const { spec, action } of steps)
+    await resources()
+      .then((all) => resourceOf(all, spec).discard?.(action))
+      .catch((error: unknown) => log.warn({ action }, `An unused image was kept: ${messageOf(error)}`));
 }

@@ -42,7 +42,7 @@ export interface PendingEffect<S extends Spec = Spec> {
 export interface Rehearsal<Saved = unknown> {
   /** As measured, so with what cascades and triggers reach. */
   scopes: Scope[];
-  /** A digest of the live state, as `witness` gives it. */
+  /** What `liveState` gave before it. */
   before: string;
   /** A digest of the state that the effect left in isolation. It covers no generated value, such as `now()`. */
   after: string;
@@ -67,33 +67,34 @@ export interface Execution {
   record: ActionRecord;
   /** For a resource that names its own actions: call it before the effect can take hold. */
   recordAs: (action: string) => Promise<void>;
-  /** Durably replaces `saved`, for signs of the effect that `outcome` needs and that are known only now. */
+  /** Durably replaces `saved`, with what `outcome` needs to recognise the effect, and is known only now. */
   amend?: (saved: unknown) => Promise<void>;
 }
 
 /** `applied`: the expected result is there. `not-applied`: nothing changed. `diverged`: neither. */
 export type Outcome = "applied" | "not-applied" | "diverged";
 
-/** One kind of effect that can be prepared. Errors meant for a person are `UsageError`, `Refused` or `Failure`. */
-export interface EffectKind<S extends Spec = Spec, Saved = unknown> {
+/**
+ * Rehearses and executes one kind of effect. Its images, its outcome and its undo are its resource's business. Errors
+ * meant for a person are `UsageError`, `Refused` or `Failure`.
+ */
+export interface Executor<S extends Spec = Spec, Saved = unknown> {
   /** Captures, restores the image in isolation, and runs the exact effect there. It leaves nothing live changed. */
   prepare(step: PendingEffect<S>): Promise<Rehearsal<Saved>>;
   /** Reads the image again, and says what is wrong with it. */
   imageFault(prepared: Prepared<S, Saved>): Promise<string | undefined>;
-  /** The live state. Equal to `before` for as long as nothing that the effect depends on changes. */
-  witness(prepared: Prepared<S, Saved>): Promise<string>;
+  /** A digest of the live state. Equal to `before` for as long as nothing that the effect depends on changes. */
+  liveState(prepared: Prepared<S, Saved>): Promise<string>;
   /**
    * Does it, as the action `prepared.action` of `prepared.run`, which `Resource.applyUndo` can then reverse. It is
    * called at most once. The action must be on record before, or atomically with, the change.
    */
   execute(prepared: Prepared<S, Saved>, execution: Execution): Promise<void>;
   /**
-   * Asked after `execute` has returned, thrown or been killed, perhaps in another process. It settles the action's
-   * record, and never sends the effect. Without it, `witness` is compared with `after` and `before`.
+   * For an effect whose resource cannot tell how it ended, in place of `Resource.outcomeOf`. Asked after `execute` has
+   * returned, thrown or been killed, perhaps in another process. It settles the action's record, and sends nothing.
    */
   outcome?(prepared: Prepared<S, Saved>): Promise<Outcome>;
-  /** Erases the image of an effect that was never executed. Safe to repeat, and after a `prepare` that threw. */
-  discard(step: PendingEffect<S>): Promise<void>;
   close?(): Promise<void>;
 }
 
@@ -101,6 +102,8 @@ export interface KindDefinition<S extends Spec = Spec> {
   /** The value of `kind` in a spec. */
   name: S["kind"];
   entry: Entry;
+  /** The id of the resource that it changes. */
+  resource: string;
   /** Strict, and with `kind` as a literal. */
   spec: z.ZodType<S>;
   /** The exact effect, for the approver: a statement, or a command line. */
@@ -112,5 +115,5 @@ export interface KindDefinition<S extends Spec = Spec> {
   /** Why the rehearsal needs the role that undoes. An agent may not ask for it unless that role is its own. */
   adminWork?: string;
   /** Called once, when the kind is first used, so a slow library is best imported here. */
-  open(parts: KindParts): Promise<EffectKind<S>>;
+  open(parts: KindParts): Promise<Executor<S>>;
 }

@@ -1,6 +1,7 @@
 import { signersOf } from "../../authority/approvals.ts";
 import { Failure, messageOf, Refused, UsageError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
+import { SHARED_RESOURCES } from "../../capture/registry.ts";
 import type { Manifest } from "../../ledger/actions/manifests.ts";
 import { unknownRun } from "../../ledger/runs/runs.ts";
 import type { Admission } from "../path/admission.ts";
@@ -8,13 +9,13 @@ import { Gatekeeper } from "../path/gatekeeper.ts";
 import { proofDigestOf } from "../path/hold.ts";
 import { refuseIfFenced } from "../../recovery/fence/guard.ts";
 import { Commit, type CommitParts, discard } from "./commit.ts";
-import type { EffectKind, KindParts, Prepared, Spec, PendingEffect } from "./kind.ts";
+import type { Executor, KindParts, Prepared, Spec, PendingEffect } from "./kind.ts";
 import { assertSeparate, type Detail, bindingOf, foreseenAction, type Plan, rehearsedAction } from "./plan.ts";
 import { refused } from "./refused.ts";
 import { assertOwnReach, assertOwnRole, definitionOf, locate, type Origin, readSpecs } from "./specs.ts";
 import { type ManifestView, viewOf } from "./view.ts";
 
-export type ManifestParts = KindParts & Omit<CommitParts, "kindOf">;
+export type ManifestParts = KindParts & Omit<CommitParts, "executorOf">;
 
 /** With a run, only that run's manifests can be seen or committed. An operator gives none. */
 export interface Caller {
@@ -31,12 +32,12 @@ const hasDetail = (manifest: Stored): manifest is Plan => manifest.detail !== nu
 
 /** Prepare, approve, commit. It runs in the gateway, or in a command that has opened the ledger itself. */
 export class Manifests {
-  readonly #kinds = new Map<string, Promise<EffectKind>>();
+  readonly #kinds = new Map<string, Promise<Executor>>();
   readonly #working = new Set<Promise<unknown>>();
   readonly #parts: ManifestParts & CommitParts;
 
   constructor(parts: ManifestParts) {
-    this.#parts = { ...parts, kindOf: (spec) => this.#kindOf(spec) };
+    this.#parts = { ...parts, executorOf: (spec) => this.#executorOf(spec) };
   }
 
   /** `manifest` is `{ effects: [...] }`, unchecked. Nothing live changes, and an approval is asked for. */
@@ -116,7 +117,7 @@ export class Manifests {
     try {
       for (const [at, spec] of specs.entries()) {
         const step = { spec, run, action: newId("act") };
-        const kind = await this.#kindOf(spec);
+        const kind = await this.#executorOf(spec);
         begun.push(step);
         const rehearsal = await kind.prepare(step).catch((error: unknown) => {
           const cause = error instanceof Failure ? error : new Failure(messageOf(error));
@@ -124,7 +125,8 @@ export class Manifests {
         });
         assertOwnReach(rehearsal, settings, run);
         assertSeparate(steps, { ...step, ...rehearsal });
-        steps.push({ ...step, ...rehearsal });
+        const { resource } = definitionOf(spec);
+        steps.push({ ...step, ...rehearsal, effects: rehearsal.effects.map((effect) => ({ ...effect, resource })) });
       }
       return await viewOf(ledger, await this.#ask(run, steps));
     } catch (error) {
@@ -149,10 +151,15 @@ export class Manifests {
       approval: refusal.hold.id,
       createdAt: new Date().toISOString(),
       status: "prepared",
-      parts: steps.map(({ spec, action }) => ({ kind: spec.kind, action, state: "waiting" })),
+      parts: steps.map(({ spec, action }) => ({
+        kind: spec.kind,
+        resource: definitionOf(spec).resource,
+        action,
+        state: "waiting",
+      })),
       detail: { steps },
     };
-    await ledger.manifests.save(plan);
+    await ledger.manifests.save(plan, SHARED_RESOURCES);
     if (twin)
       await this.#locked(twin.id, async (earlier) => {
         if (earlier.status === "prepared") await this.#void(earlier, `it was prepared again, as ${plan.id}`, false);
@@ -173,10 +180,10 @@ export class Manifests {
     const { steps } = manifest.detail;
     await this.#admit(manifest, "check");
     for (const [at, step] of steps.entries()) {
-      const kind = await this.#kindOf(step.spec);
+      const kind = await this.#executorOf(step.spec);
       const fault = await kind.imageFault(step);
       if (fault) throw await giveUp(`the image of effect ${at + 1} cannot be relied on: ${fault}`);
-      if ((await kind.witness(step)) !== step.before)
+      if ((await kind.liveState(step)) !== step.before)
         throw await giveUp(`what effect ${at + 1} acts on has changed since it was prepared`);
     }
     // Those checks can take long.
@@ -264,7 +271,7 @@ export class Manifests {
     return new Gatekeeper(this.#parts, first ? definitionOf(first).entry : "shell", run);
   }
 
-  #kindOf(spec: Spec): Promise<EffectKind> {
+  #executorOf(spec: Spec): Promise<Executor> {
     const opened = this.#kinds.get(spec.kind) ?? definitionOf(spec).open(this.#parts);
     this.#kinds.set(spec.kind, opened);
     // A resource that was down is tried again next time.

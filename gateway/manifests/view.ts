@@ -13,7 +13,7 @@ export interface StepView {
   /** In the ledger once the effect has been sent. */
   action: string;
   state: PartState | "undone";
-  /** Null, as the witnesses are, once the statements have been erased. */
+  /** Null, as the digests are, once the statements have been erased. */
   text: string | null;
   before: string | null;
   after: string | null;

@@ -67,7 +67,7 @@ async function stageFiles({
     narrow: true,
     drill,
   });
-  return { evidence: taken.evidence, stateDigest: taken.witness, changes: [], checkpoint: taken.intent };
+  return { evidence: taken.evidence, stateDigest: taken.stateDigest, changes: [], checkpoint: taken.intent };
 }
 
 /** Belay reads the before-state itself, as its undo will. The agent's connection has to show the same. */

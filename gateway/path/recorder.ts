@@ -3,6 +3,7 @@ import { newId } from "../../base/ids.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Settings } from "../../base/settings.ts";
 import { PendingAction } from "../../capture/journal/pending.ts";
+import { resourceOfEntry } from "../../capture/registry.ts";
 import { expiryOf } from "../../ledger/actions/expiry.ts";
 import type { Intent } from "../../ledger/actions/journal-intents.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -101,6 +102,7 @@ export class Recorder {
       id,
       run: this.run,
       entry: this.entry,
+      resource: resourceOfEntry(this.entry),
       at,
       expiresAt: expiryOf(at, this.parts.settings.retentionMs),
       status,

@@ -25,7 +25,7 @@ export interface WriteBlockers {
 }
 
 async function readFacts(ledger: Ledger) {
-  const [fenceOrFreeze, unknownOutcomes] = [await ledger.standstill(), await ledger.machines.current()];
+  const [fenceOrFreeze, unknownOutcomes] = [await ledger.fenceOrFreeze(), await ledger.machines.current()];
   const contained = new Map<string, string>();
   for (const { id, run } of unknownOutcomes.filter((operation) => operation.contained))
     for (const member of await ledger.family(run)) contained.set(member, id);

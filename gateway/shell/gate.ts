@@ -27,9 +27,9 @@ export interface HookCaller {
   loggedIn: boolean;
 }
 
-const bindingOf = ({ digest, text, cwd, root }: Before, { witness }: Snapshot): ApprovalBinding => ({
+const bindingOf = ({ digest, text, cwd, root }: Before, { stateDigest }: Snapshot): ApprovalBinding => ({
   request: digestOf(JSON.stringify([digest, text, cwd, root])),
-  state: witness,
+  state: stateDigest,
   preview: {
     statements: [
       { text, parameters: [] },

@@ -4,14 +4,14 @@ import { newId } from "../../base/ids.ts";
 import type { Checkpoints, Taken } from "../../capture/files/project/checkpoints.ts";
 import type { Before } from "./request.ts";
 
-export type Snapshot = Pick<Taken, "evidence" | "witness"> & { intent?: Taken["intent"]; failure?: string };
+export type Snapshot = Pick<Taken, "evidence" | "stateDigest"> & { intent?: Taken["intent"]; failure?: string };
 
 const LATE = "saving them took longer than the host waits";
 
 /** A snapshot that ends after the hook has given up may have raced the command, so it is thrown away. */
 export async function snapshotFor(checkpoints: Checkpoints, request: Before, drill: boolean): Promise<Snapshot> {
   const { root, reading, waived, narrow, background, patienceMs } = request;
-  if (reading.readOnly) return { evidence: { changesData: false, hazards: [] }, witness: "" };
+  if (reading.readOnly) return { evidence: { changesData: false, hazards: [] }, stateDigest: "" };
   const action = newId("act");
   const opaque =
     reading.writesUnnamed ||
@@ -43,5 +43,9 @@ export async function snapshotFor(checkpoints: Checkpoints, request: Before, dri
 
   void taking.then(() => checkpoints.discard(action)).catch(() => {});
   const failure = `the project's files were not saved: ${typeof taken === "string" ? taken.replace(/\.$/, "") : LATE}`;
-  return { evidence: { changesData: true, hazards: [{ kind: "uncaptured", reason: failure }] }, witness: "", failure };
+  return {
+    evidence: { changesData: true, hazards: [{ kind: "uncaptured", reason: failure }] },
+    stateDigest: "",
+    failure,
+  };
 }

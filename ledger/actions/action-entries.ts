@@ -9,15 +9,17 @@ export type ActionRow = Omit<Selectable<Tables["action"]>, "position" | "isDamag
 export const ACTION_KINDS = ["verdict", "undo", "redo", "erasure", "amendment"] as const;
 
 /** Every column of the row but its expiry and the monitor's finding, itself or as a digest. */
-export function sealOf({ run, at, status, score, rowCount, images, statements, salt, detail }: ActionRow) {
+export function sealOf({ run, resource, at, status, score, rowCount, images, statements, salt, detail }: ActionRow) {
   const statementsDigest = statements === null ? null : digestOf(`${salt}${statements}`);
-  return { run, at, status, score, rowCount, images, statementsDigest, recordDigest: digestOf(detail) };
+  return { run, resource, at, status, score, rowCount, images, statementsDigest, recordDigest: digestOf(detail) };
 }
 
 export type Seal = ReturnType<typeof sealOf>;
 
 export function differences(seal: Seal, recorded: Partial<Seal>): string[] {
-  return (Object.keys(seal) as (keyof Seal)[]).filter((name) => seal[name] !== recorded[name]);
+  // Entries from before version 12 of the ledger name no resource.
+  const expected = { resource: seal.resource, ...recorded };
+  return (Object.keys(seal) as (keyof Seal)[]).filter((name) => seal[name] !== expected[name]);
 }
 
 /** Reasons and grounds may quote a statement, so they stay in the row. */

@@ -18,10 +18,11 @@ export interface Paging {
 
 /** The row keeps the rating that was given. What is read from it is the rating that still holds. */
 export function toAction(row: Selectable<Tables["action"]>): Action {
-  const { id, run, at, status, score, images, expiresAt } = row;
+  const { id, run, resource, at, status, score, images, expiresAt } = row;
   const statements = JSON.parse(row.statements ?? "[]");
   const action: Action = { id, run, at, status, score, images, statements, ...JSON.parse(row.detail) };
   if (expiresAt) action.expiresAt = expiresAt;
+  if (resource) for (const named of [action, ...action.effects]) named.resource ??= resource;
   const loss = erasureOf(action) ?? (row.isDamaged && "one of its images is missing or damaged");
   if (!loss || !IN_EFFECT.includes(status)) return action;
   return { ...action, ...ceiling(0), reasons: [loss, ...(bandOf(score) === "automatic" ? [] : action.reasons)] };
@@ -77,7 +78,7 @@ export function actionRecords({ store, scrub }: Storage) {
     doubtfulActions: (scope: ActionScope, paging: Paging = {}): Promise<Action[]> =>
       page(within(scope).selectAll().where("status", "in", HAPPENED).where("score", "<", 90), paging),
 
-    /** How many of these actions saved images in the database, whatever has become of them. */
+    /** How many of these actions saved images in a resource that keeps its own records, whatever has become of them. */
     async countCaptured(scope: ActionScope): Promise<number> {
       const { count } = await within(scope)
         .select(({ fn }) => fn.countAll<number>().as("count"))
@@ -85,6 +86,17 @@ export function actionRecords({ store, scrub }: Storage) {
         .where("id", "not in", store.selectFrom("journalAction").select("action"))
         .executeTakeFirstOrThrow();
       return count;
+    },
+
+    /** The ids of the resources in which these actions have something to take back, or to do again. */
+    async resourcesToReverse(scope: ActionScope, direction: "undo" | "redo"): Promise<string[]> {
+      const rows = await within(scope)
+        .select("resource")
+        .distinct()
+        .where("status", "in", direction === "undo" ? IN_EFFECT : ["undone"])
+        .where("images", "!=", "none")
+        .execute();
+      return rows.flatMap(({ resource }) => resource ?? []);
     },
 
     /** Replaces the monitor's list of the run's actions that have lost an image. */

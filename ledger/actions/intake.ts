@@ -40,7 +40,10 @@ export function intake(store: Store) {
             .onConflict((conflict) => conflict.column("id").doNothing())
             .execute();
         }
-        await saveActions(transaction, actions);
+        await saveActions(
+          transaction,
+          actions.map((action) => ({ resource, ...action })),
+        );
         await transaction
           .insertInto("cursor")
           .values({ resource, position })

@@ -2,7 +2,7 @@ import { type Selectable, sql } from "kysely";
 import { deferredIn } from "../recovery/fence.ts";
 import { actionsWithin } from "./actions.ts";
 import { atomically } from "../chain/chain.ts";
-import { encodeState } from "./journal-intents.ts";
+import { encodeState, isOfKind } from "./journal-intents.ts";
 import { type Action, type ActionScope, HAPPENED } from "./records.ts";
 import { type Home, isHere, placeElsewhere } from "../storage/residence.ts";
 import { amendActions } from "./save-actions.ts";
@@ -46,11 +46,15 @@ export function journalChanges(store: Store, home?: Home) {
     .selectFrom("journalAction")
     .innerJoin("action", "action.id", "journalAction.action")
     .where("images", "=", "kept");
+  const journalled = (scope: ActionScope, kind?: string) =>
+    actionsWithin(store, scope).innerJoin("journalAction", "journalAction.action", "action.id").where(isOfKind(kind));
 
   return {
-    actionsIn: (scope: ActionScope): Promise<JournalAction[]> =>
-      actionsWithin(store, scope)
-        .innerJoin("journalAction", "journalAction.action", "action.id")
+    hasActionsIn: async (kind: string, scope: ActionScope): Promise<boolean> =>
+      (await journalled(scope, kind).select("action.id").limit(1).executeTakeFirst()) !== undefined,
+
+    actionsIn: (kind: string, scope: ActionScope): Promise<JournalAction[]> =>
+      journalled(scope, kind)
         .select(["action.id", "status", "images", "at", "expiresAt"])
         .where("status", "in", HAPPENED)
         .where("images", "!=", "none")
@@ -59,9 +63,9 @@ export function journalChanges(store: Store, home?: Home) {
         .execute(),
 
     /** The actions that `actionsIn` leaves out, since another home has their images. */
-    async actionsElsewhere(scope: ActionScope): Promise<(JournalAction & { place: string | null })[]> {
+    async actionsElsewhere(scope: ActionScope, kind?: string): Promise<(JournalAction & { place: string | null })[]> {
       if (!home) return [];
-      return actionsWithin(store, scope)
+      return journalled(scope, kind)
         .select(["action.id", "status", "images", "at", "expiresAt", placeElsewhere(home, "action.id").as("place")])
         .where("status", "in", HAPPENED)
         .where("images", "!=", "none")
@@ -69,9 +73,9 @@ export function journalChanges(store: Store, home?: Home) {
         .execute();
     },
 
-    async changesIn(scope: ActionScope): Promise<StoredChange[]> {
+    async changesIn(kind: string, scope: ActionScope): Promise<StoredChange[]> {
       const actions = actionsWithin(store, scope).select("action.id");
-      return (await changes.where("journalChange.action", "in", actions).execute()).map(decode);
+      return (await changes.where(isOfKind(kind)).where("journalChange.action", "in", actions).execute()).map(decode);
     },
 
     async changesOf(action: string, limit: number): Promise<StoredChange[]> {
@@ -90,10 +94,11 @@ export function journalChanges(store: Store, home?: Home) {
       return found;
     },
 
-    targetsSince: (since: Date) =>
+    targetsSince: (kind: string, since: Date) =>
       withImages
         .innerJoin("journalChange", "journalChange.action", "action.id")
-        .select(["action.id as action", "journalChange.kind", "target"])
+        .select(["action.id as action", "target"])
+        .where(isOfKind(kind))
         .where("at", ">=", since.toISOString())
         .orderBy("journalAction.position")
         .execute(),
@@ -125,27 +130,21 @@ export function journalChanges(store: Store, home?: Home) {
         }
       }),
 
-    /** The next few actions that are due to lose their images, and the drivers that hold those. */
-    async erasable(scope: { runs: string[] } | { now: Date }): Promise<{ actions: string[]; kinds: string[] }> {
+    /** The next few actions that are due to lose their images. */
+    async erasable(scope: { runs: string[] } | { now: Date }, kind?: string): Promise<string[]> {
       const due =
         "runs" in scope
           ? withImages.where("run", "in", scope.runs)
           : withImages.where("expiresAt", "<=", scope.now.toISOString());
       const rows = await due
-        .select(["action", "kind"])
+        .select("action")
+        .where(isOfKind(kind))
         .where("status", "!=", "pending")
         .where("action.id", "not in", deferredIn(store))
         .where(isHere(home, "action.id"))
         .limit(ERASED_AT_ONCE)
         .execute();
-      const actions = rows.map(({ action }) => action);
-      const others = await store
-        .selectFrom("journalChange")
-        .select("kind")
-        .distinct()
-        .where("action", "in", actions)
-        .execute();
-      return { actions, kinds: [...new Set([...rows, ...others].map(({ kind }) => kind))] };
+      return rows.map(({ action }) => action);
     },
 
     markErased: (actions: string[], images: "expired" | "forgotten"): Promise<void> =>

@@ -1,26 +1,28 @@
+import { sql, type SqlBool } from "kysely";
 import { deferredIn } from "../recovery/fence.ts";
 import { atomically } from "../chain/chain.ts";
 import { leaseEnd } from "../storage/leases.ts";
 import { noteSuccess, openOperation } from "../recovery/machines.ts";
 import type { Action } from "./records.ts";
-import { type Home, isHere, reside, SHARED_JOURNAL_KIND } from "../storage/residence.ts";
+import { type Home, isHere, reside } from "../storage/residence.ts";
 import { amendActions, saveActions } from "./save-actions.ts";
 import { chunks, now, type Store } from "../storage/tables.ts";
 
 export interface NewChange {
-  /** Its driver, where that is not the action's. */
-  kind?: string;
   target: string;
   before: unknown;
   after: unknown;
 }
 
 export interface Intent {
+  /** The id of its resource. */
   kind: string;
   intent: unknown;
   changes: readonly NewChange[];
   /** Its sender does not wait for it. It has images already, and its driver finds its changes later. */
   detached?: boolean;
+  /** Any gateway on a shared ledger can reach its resource, so it is not tied to this home. */
+  isShared?: boolean;
 }
 
 export type Ending = { outcome: "applied"; changes: readonly NewChange[] } | { outcome: "not-applied" | "unknown" };
@@ -31,16 +33,20 @@ export interface Lapsed extends Intent {
   silentMs: number;
 }
 
+/** Narrows a query on `journalAction` to one resource, if one is given. */
+export const isOfKind = (kind: string | undefined) =>
+  kind === undefined ? sql<SqlBool>`true` : sql<SqlBool>`${sql.ref("journalAction.kind")} = ${kind}`;
+
 export const encodeState = (state: unknown): string | null => (state === null ? null : JSON.stringify(state));
 
-async function replaceChanges(store: Store, action: string, usual: string, changes: readonly NewChange[]) {
+async function replaceChanges(store: Store, action: string, kind: string, changes: readonly NewChange[]) {
   await store.deleteFrom("journalChange").where("action", "=", action).execute();
-  await addChanges(store, action, usual, changes);
+  await addChanges(store, action, kind, changes);
 }
 
-async function addChanges(store: Store, action: string, usual: string, changes: readonly NewChange[]) {
+async function addChanges(store: Store, action: string, kind: string, changes: readonly NewChange[]) {
   for (const batch of chunks(changes)) {
-    const rows = batch.map(({ kind = usual, target, before, after }) => {
+    const rows = batch.map(({ target, before, after }) => {
       const states = { stateBefore: JSON.stringify(before), stateAfter: encodeState(after) };
       return { action, kind, target, ...states, progress: "applied" as const };
     });
@@ -57,13 +63,13 @@ async function requestOf(transaction: Store, action: string) {
     .where("action", "=", action)
     .executeTakeFirst();
   const { digest, tool, idempotencyKey } = JSON.parse(found?.intent ?? "null") ?? {};
-  return found && typeof digest === "string" ? { run: found.run, digest, signs: { tool, idempotencyKey } } : undefined;
+  return found && typeof digest === "string" ? { run: found.run, digest, keys: { tool, idempotencyKey } } : undefined;
 }
 
 /** A request that can be recognised again is handed to a recovery machine. */
 export async function handOver(transaction: Store, action: string): Promise<void> {
   const request = await requestOf(transaction, action);
-  if (request) await openOperation(transaction, action, request.digest, request.signs);
+  if (request) await openOperation(transaction, action, request.digest, request.keys);
 }
 
 /** The journal from an action's intent to its outcome. */
@@ -89,14 +95,14 @@ export function journalIntents(store: Store, home?: Home) {
   }
 
   return {
-    begin: (action: Action, { kind, intent, changes }: Intent, leaseMs?: number): Promise<void> =>
+    begin: (action: Action, { kind, intent, changes, isShared }: Intent, leaseMs?: number): Promise<void> =>
       atomically(store, async (transaction) => {
-        await saveActions(transaction, [action]);
+        await saveActions(transaction, [{ ...action, resource: kind }]);
         await transaction
           .insertInto("journalAction")
           .values({ action: action.id, kind, intent: JSON.stringify(intent ?? null), leaseUntil: leaseEnd(leaseMs) })
           .execute();
-        if (kind !== SHARED_JOURNAL_KIND) await reside(transaction, home, action.id);
+        if (!isShared) await reside(transaction, home, action.id);
         await replaceChanges(transaction, action.id, kind, changes);
       }),
 
@@ -146,8 +152,9 @@ export function journalIntents(store: Store, home?: Home) {
       }),
 
     /** The actions in doubt or ongoing that nobody holds a lease on, without their changes. */
-    unattended: () =>
+    unattended: (kind?: string) =>
       unsettledHere
+        .where(isOfKind(kind))
         .select(["action", "kind", "run", "at", "expiresAt", "journalAction.position"])
         .where("leaseUntil", "<=", now())
         .orderBy("journalAction.position")
@@ -165,8 +172,9 @@ export function journalIntents(store: Store, home?: Home) {
       }),
 
     /** The actions whose senders gave up or died, oldest first. */
-    async lapsed(except: ReadonlySet<string> = new Set()): Promise<Lapsed[]> {
+    async lapsed(kind?: string, except: ReadonlySet<string> = new Set()): Promise<Lapsed[]> {
       const rows = await unsettledHere
+        .where(isOfKind(kind))
         .select(["action", "status", "kind", "intent", "leaseUntil"])
         .where("leaseUntil", "<=", now())
         .orderBy("journalAction.position")
@@ -179,8 +187,8 @@ export function journalIntents(store: Store, home?: Home) {
           .where("action", "=", row.action)
           .orderBy("id")
           .execute();
-        const changes = stored.map(({ kind, target, stateBefore, stateAfter }) => {
-          return { kind, target, before: JSON.parse(stateBefore), after: JSON.parse(stateAfter ?? "null") };
+        const changes = stored.map(({ target, stateBefore, stateAfter }) => {
+          return { target, before: JSON.parse(stateBefore), after: JSON.parse(stateAfter ?? "null") };
         });
         const silentMs = Date.now() - Date.parse(leaseUntil ?? "");
         lapsed.push({ ...row, intent: JSON.parse(intent ?? "null"), changes, silentMs });
@@ -189,9 +197,9 @@ export function journalIntents(store: Store, home?: Home) {
     },
 
     /** How many of these runs' actions a live sender is still waiting for. */
-    async inFlight(runs: string[]): Promise<number> {
+    async inFlight(kind: string, runs: string[]): Promise<number> {
       const live = unsettled.select("action").where("leaseUntil", ">", now()).where("run", "in", runs);
-      return (await live.execute()).length;
+      return (await live.where(isOfKind(kind)).execute()).length;
     },
   };
 }

@@ -12,6 +12,8 @@ export type PartState = "waiting" | "sent" | "applied" | "not-applied" | "diverg
 
 export interface Part {
   kind: string;
+  /** The id of the resource that it changes. */
+  resource?: string;
   action: string;
   state: PartState;
 }
@@ -46,8 +48,8 @@ export function manifestRecords(store: Store, home?: Home) {
   const newestFirst = store.selectFrom("manifest").selectAll().orderBy("createdAt", "desc");
 
   return {
-    /** Each new status is an entry in the chain. */
-    save: ({ parts, detail, ...manifest }: Manifest): Promise<void> =>
+    /** Each new status is an entry in the chain. A new manifest is tied to this home unless its resources are `shared`. */
+    save: ({ parts, detail, ...manifest }: Manifest, shared: readonly string[] = []): Promise<void> =>
       atomically(store, async (transaction) => {
         const { id, run, approval, status } = manifest;
         const earlier = await transaction.selectFrom("manifest").select("status").where("id", "=", id).execute();
@@ -64,7 +66,7 @@ export function manifestRecords(store: Store, home?: Home) {
           .values({ ...manifest, ...progress })
           .onConflict((conflict) => conflict.column("id").doUpdateSet(progress))
           .execute();
-        if (earlier.length === 0 && needsHome(parts)) await reside(transaction, home, id);
+        if (earlier.length === 0 && needsHome(parts, shared)) await reside(transaction, home, id);
         if (earlier[0]?.status === status) return;
         await appendEntry(transaction, { kind: `manifest.${status}`, run, subject: id, evidence: { approval, parts } });
       }),

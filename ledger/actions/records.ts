@@ -23,11 +23,14 @@ export interface Action extends Decision {
   id: string;
   run: string;
   entry: Entry;
+  /** The id of the resource that it changed, or would have. It is fixed when the action is first recorded. */
+  resource?: string;
   at: string;
   status: ActionStatus;
   /** What the agent sent, cut to a readable length. Empty once the images are gone. */
   statements: string[];
-  effects: Effect[];
+  /** Each is read with its resource, which is stored only where it is not the action's. */
+  effects: (Effect & { resource?: string })[];
   hazards: Hazard[];
   proof: Proof | null;
   /** `none` when the action saved no image. */
@@ -58,4 +61,4 @@ export type MonitorState = "stable" | "degraded" | "lost";
 export const SEVERITY: Record<MonitorState, number> = { stable: 0, degraded: 1, lost: 2 };
 
 /** What the gateway knows of an action before it is settled. */
-export type ActionRecord = Omit<Action, "id" | "run" | "entry" | "at" | "status" | "images" | "expiresAt">;
+export type ActionRecord = Omit<Action, "id" | "run" | "entry" | "resource" | "at" | "status" | "images" | "expiresAt">;

@@ -1,5 +1,5 @@
 /** Takes passwords out of statements and commands before they are stored. Only a whole value goes, so no code can hide. */
-import type { Preview } from "../approvals/approvals.ts";
+import type { Preview } from "../approvals/preview.ts";
 import type { ActionRecord } from "./records.ts";
 import type { Entry } from "../../oracle/effect.ts";
 import { OBLIGATIONS } from "../../oracle/proof.ts";

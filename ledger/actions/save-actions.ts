@@ -14,13 +14,17 @@ import { redactRecord } from "./redact.ts";
 import { chunks, type Store } from "../storage/tables.ts";
 
 function toRow(
-  { id, run, at, status, score, images, statements, expiresAt, ...detail }: Action,
-  salt: string,
+  { id, run, resource: _, at, status, score, images, statements, expiresAt, ...detail }: Action,
+  { resource, salt }: { resource: string | null; salt: string },
 ): ActionRow {
+  detail.effects = detail.effects.map((effect) =>
+    effect.resource === resource ? { ...effect, resource: undefined } : effect,
+  );
   const hasText = statements.length > 0;
   return {
     id,
     run,
+    resource,
     status,
     score,
     images,
@@ -39,13 +43,16 @@ async function lastRecorded(store: Store, actions: readonly { id: string }[]) {
   const entries = await store
     .selectFrom("entry")
     .leftJoin("action", "action.id", "entry.subject")
-    .select(["subject", "evidence", "salt"])
+    .select(["subject", "evidence", "salt", "resource"])
     .where("subject", "in", ids)
     .where("kind", "in", ACTION_KINDS)
     .orderBy("seq")
     .execute();
   return new Map<string, { seal: Seal; salt: string | null }>(
-    entries.map(({ subject, evidence, salt }) => [subject, { seal: JSON.parse(evidence), salt }]),
+    entries.map(({ subject, evidence, salt, resource }) => [
+      subject,
+      { seal: { resource, ...JSON.parse(evidence) }, salt },
+    ]),
   );
 }
 
@@ -55,6 +62,7 @@ async function upsert(store: Store, rows: ActionRow[]): Promise<void> {
     .values(rows)
     .onConflict((conflict) =>
       conflict.column("id").doUpdateSet((update) => ({
+        resource: update.ref("excluded.resource"),
         at: update.ref("excluded.at"),
         status: update.ref("excluded.status"),
         score: update.ref("excluded.score"),
@@ -76,7 +84,8 @@ async function saveBatch(transaction: Store, actions: readonly Action[]): Promis
   const entries: NewEntry[] = [];
   for (const action of actions.map((given) => redactRecord(given.entry, given))) {
     const last = recorded.get(action.id);
-    const row = toRow(action, last?.salt ?? randomUUID());
+    const resource = last?.seal.resource ?? action.resource ?? null;
+    const row = toRow(action, { resource, salt: last?.salt ?? randomUUID() });
     const seal = sealOf(row);
     if (last && differences(seal, last.seal).length === 0) continue;
     const kind = last ? kindOfChange(last.seal, seal) : "verdict";
@@ -108,9 +117,10 @@ export async function amendActions(
   const erases = statements === null;
   for (const batch of chunks(actions)) {
     const entries = [...(await lastRecorded(transaction, batch))].map(([subject, { seal }]) => {
-      const { run, at, status, score, rowCount, images, recordDigest } = seal;
+      const { run, resource, at, status, score, rowCount, images, recordDigest } = seal;
       const statementsDigest = erases ? null : seal.statementsDigest;
-      const evidence: Seal = { run, at, status, score, rowCount, images, statementsDigest, recordDigest, ...change };
+      const columns = { run, resource, at, status, score, rowCount, images };
+      const evidence: Seal = { ...columns, statementsDigest, recordDigest, ...change };
       return { kind: erases ? "erasure" : kindOfChange(seal, evidence), run, subject, evidence };
     });
     const ids = batch.map(({ id }) => id);

@@ -4,28 +4,12 @@ import { appendEntry, digestOf } from "../chain/chain.ts";
 import type { Action } from "../actions/records.ts";
 import { redactPreview } from "../actions/redact.ts";
 import { now, type Store, type Tables } from "../storage/tables.ts";
+import type { Preview } from "./preview.ts";
 
-type Values = Record<string, string | null>;
+export type { Preview };
+
 export type ApprovalStatus = Tables["approval"]["status"];
 type Ending = Exclude<ApprovalStatus, "pending">;
-
-/** What the approver is shown besides the action's record. */
-export interface Preview {
-  /** Where it was sent, unless that is the protected database. */
-  database?: string;
-  /** Set where the signature executes nothing, and resumes a run after this action's recovery. */
-  resumes?: string;
-  /** Where one transaction is held at several points: the terms of each, which the approval's digest is made of. */
-  parts?: string[];
-  statements: {
-    text: string;
-    parameters: (string | null)[];
-    /** The prepared statements and cursors that it names. */
-    runs?: string[];
-    rolledBack?: boolean;
-  }[];
-  rows: { table: string; key: Values | null; from: Values | null; to: Values | null }[];
-}
 
 export interface Approval {
   id: string;
@@ -92,12 +76,19 @@ export function approvalRecords(store: Store) {
     .selectFrom("approval")
     .innerJoin("action", "action.id", "approval.action")
     .selectAll("action")
-    .select(["approval.id as approval", "approval.status as standing", "digest", "requestedAt", "needed", "preview"])
+    .select([
+      "approval.id as approval",
+      "approval.status as approvalStatus",
+      "digest",
+      "requestedAt",
+      "needed",
+      "preview",
+    ])
     .orderBy("action.position");
 
   async function read(query: typeof selectApprovals): Promise<Approval[]> {
     return (await query.execute()).map((row) => {
-      const { approval: id, run, standing: status, digest: proofDigest, requestedAt, needed } = row;
+      const { approval: id, run, approvalStatus: status, digest: proofDigest, requestedAt, needed } = row;
       const preview = JSON.parse(row.preview ?? "null");
       return { id, run, status, proofDigest, requestedAt, needed, action: toAction(row), preview };
     });

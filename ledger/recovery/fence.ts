@@ -71,7 +71,7 @@ export async function withdrawAuthority(transaction: Store): Promise<void> {
   await transaction.deleteFrom("countdown").execute();
 }
 
-/** The same for runs' credentials, and for compensations, which an undo may have sent since. */
+/** The same for runs' credentials. */
 async function distrustRuns(transaction: Store): Promise<void> {
   await transaction
     .updateTable("run")
@@ -79,26 +79,20 @@ async function distrustRuns(transaction: Store): Promise<void> {
     .where("isDefault", "is", null)
     .where("revokedAt", "is", null)
     .execute();
-  await transaction
-    .updateTable("journalChange")
-    .set({ progress: "moving" })
-    .where((where) => where.and({ kind: "tool", progress: "applied" }))
-    .where("stateAfter", "like", '{"stands":true%')
-    .execute();
 }
 
 /** Adds to the fence that stands, if there is one. False if it says nothing new. */
 export function raiseFence(store: Store, alarm: Alarm): Promise<boolean> {
   return atomically(store, async (transaction) => {
-    const standing = await markedFence(transaction);
-    const causes = [...new Set([...(standing?.causes ?? []), ...alarm.causes])];
-    if (causes.length === standing?.causes.length && !alarm.snapshot) return false;
-    if (alarm.snapshot || (alarm.forgetful && !standing?.forgetful)) {
+    const raised = await markedFence(transaction);
+    const causes = [...new Set([...(raised?.causes ?? []), ...alarm.causes])];
+    if (causes.length === raised?.causes.length && !alarm.snapshot) return false;
+    if (alarm.snapshot || (alarm.forgetful && !raised?.forgetful)) {
       await withdrawAuthority(transaction);
       await distrustRuns(transaction);
     }
-    const forgetful = alarm.forgetful || standing?.forgetful === true;
-    const evidence = { version: VERSION, causes, forgetful, snapshot: alarm.snapshot ?? standing?.snapshot ?? null };
+    const forgetful = alarm.forgetful || raised?.forgetful === true;
+    const evidence = { version: VERSION, causes, forgetful, snapshot: alarm.snapshot ?? raised?.snapshot ?? null };
     await appendEntry(transaction, { kind: "fence.raised", subject: FENCE_SUBJECT, evidence });
     return true;
   });
@@ -128,6 +122,17 @@ export function fenceRecords({ store, anchor, isShared }: Storage) {
         const identity = await transaction.selectFrom("installation").select("epoch").executeTakeFirst();
         return epoch === undefined || epoch === identity?.epoch ? raiseFence(transaction, alarm) : false;
       }),
+
+    /** Whether the ledger was put back after it recorded this action, and so may have forgotten what was done about it. */
+    async hasForgottenSince(action: string): Promise<boolean> {
+      const entries = store.selectFrom("entry").select("seq").orderBy("seq").limit(1);
+      const later = await entries
+        .where((where) => where.and({ subject: FENCE_SUBJECT, kind: "fence.raised" }))
+        .where("evidence", "like", '%"forgetful":true%')
+        .where("seq", ">", entries.where("subject", "=", action))
+        .executeTakeFirst();
+      return later !== undefined;
+    },
 
     /** Writes the marker for what only the anchor shows. */
     async heedAnchor(): Promise<void> {

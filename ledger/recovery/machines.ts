@@ -17,7 +17,7 @@ const windowStart = () => new Date(Date.now() - RETRY_WINDOW_MS).toISOString();
 
 const toOperation = ({ signs, memory, contained, ...row }: Tables["machineOperation"]): Operation => ({
   ...row,
-  signs: JSON.parse(signs),
+  keys: JSON.parse(signs),
   memory: JSON.parse(memory),
   contained: contained === 1,
 });
@@ -52,12 +52,7 @@ export async function noteSuccess(transaction: Store, run: string, request: stri
   }
 }
 
-export async function openOperation(
-  transaction: Store,
-  id: string,
-  request: string,
-  signs: OutcomeKeys,
-): Promise<void> {
+export async function openOperation(transaction: Store, id: string, request: string, keys: OutcomeKeys): Promise<void> {
   const action = transaction.selectFrom("action").select(["run", "detail"]).where("id", "=", id);
   const { run, detail } = await action.executeTakeFirstOrThrow();
   const earlier = await lossesOf(transaction, run, request);
@@ -69,7 +64,7 @@ export async function openOperation(
     attempts: earlier.length + 1,
     transitions: 0,
   };
-  const stored = { entry: JSON.parse(detail).entry, signs: JSON.stringify(signs), memory: JSON.stringify(memory) };
+  const stored = { entry: JSON.parse(detail).entry, signs: JSON.stringify(keys), memory: JSON.stringify(memory) };
   await transaction
     .insertInto("machineOperation")
     .values({ id, run, request, ...stored, retry: "held", contained: 0, openedAt: now(), dueAt: now() })
@@ -100,8 +95,8 @@ async function save(transaction: Store, operation: Operation, step?: HistoryEntr
   });
 }
 
-async function erase(transaction: Store, operation: string, signs: OutcomeKeys): Promise<void> {
-  const kept = JSON.stringify({ ...signs, idempotencyKey: undefined });
+async function erase(transaction: Store, operation: string, keys: OutcomeKeys): Promise<void> {
+  const kept = JSON.stringify({ ...keys, idempotencyKey: undefined });
   await transaction.updateTable("machineOperation").set({ signs: kept }).where("id", "=", operation).execute();
   const steps = transaction.selectFrom("machineStep").select(["id", "detail"]).where("operation", "=", operation);
   for (const { id, detail } of await steps.execute()) {
@@ -124,10 +119,10 @@ export function machineRecords(store: Store, home?: Home) {
     revision: (): number => revisions.count,
 
     /** For an action that no journal holds. Its resource's own record may have reached the ledger first. */
-    open: (action: Action, request: string, signs: OutcomeKeys): Promise<void> =>
+    open: (action: Action, request: string, keys: OutcomeKeys): Promise<void> =>
       atomically(store, async (transaction) => {
         if (!(await statusOf(transaction, action.id))) await saveActions(transaction, [action]);
-        await openOperation(transaction, action.id, request, signs);
+        await openOperation(transaction, action.id, request, keys);
       }),
 
     noteSuccess: (run: string, request: string): Promise<void> =>

@@ -1,6 +1,7 @@
 import type { Tables } from "../storage/tables.ts";
 
-export type Finding = "applied" | "not-applied" | "partial" | "duplicate" | "conflicting" | "unknown";
+/** What a verification found of an action whose answer was lost. */
+export type Verified = "applied" | "not-applied" | "partial" | "duplicate" | "conflicting" | "unknown";
 
 /** The Postgres server that a connection has reached. */
 export interface ServerIdentity {
@@ -47,12 +48,12 @@ export interface HistoryEntry extends MachineEvent {
 /** All that a controller needs to go on where another was killed. */
 export interface Memory {
   todo: Task[];
-  results: { task: Task; ok: boolean; finding: Finding }[];
+  results: { task: Task; ok: boolean; finding: Verified }[];
   inbox: MachineEvent[];
   /** The last verification, which is repeated after a retry. */
   verifiers: Task[];
   askingSince?: number;
-  finding?: Finding;
+  finding?: Verified;
   attempts: number;
   transitions: number;
   /** What a person says became of it. */
@@ -71,7 +72,7 @@ export interface Memory {
 
 /** An action in doubt. It has the action's id. */
 export type Operation = Omit<Tables["machineOperation"], "signs" | "memory" | "contained"> & {
-  signs: OutcomeKeys;
+  keys: OutcomeKeys;
   memory: Memory;
   contained: boolean;
 };

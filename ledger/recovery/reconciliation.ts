@@ -1,5 +1,5 @@
 import { appendEntry, atomically } from "../chain/chain.ts";
-import { type Identity, identityIn } from "./checkpoints.ts";
+import { type Identity, identityIn } from "./marks.ts";
 import { FENCE_SUBJECT, markedFence, withdrawAuthority } from "./fence.ts";
 import { handOver } from "../actions/journal-intents.ts";
 import type { Action } from "../actions/records.ts";
@@ -8,15 +8,19 @@ import { amendActions } from "../actions/save-actions.ts";
 import { chunks, now, type Store, type Tables } from "../storage/tables.ts";
 
 export type Exception = Tables["fenceException"];
-export type Finding = "applied" | "not-applied";
+/** What a person, or a store's record, says became of an action. */
+export type StatedOutcome = "applied" | "not-applied";
 
 /** An action or a manifest that may have been sent, or whose recovery is under way. */
-export interface Doubt {
+export interface UnknownOutcome {
   id: string;
   run: string;
   at: string;
   status: Action["status"] | "committing";
 }
+
+/** Each change's action, with its states before and after. */
+export type KeptChanges = AsyncGenerator<{ action: string; states: unknown[] }>;
 
 export interface Settlement {
   /** Null where only deferred actions are settled. */
@@ -24,14 +28,16 @@ export interface Settlement {
   /** As they were when the plan was made. */
   before: Identity | undefined;
   after: Identity;
-  outcomes: Record<string, Finding>;
+  outcomes: Record<string, StatedOutcome>;
   exceptions: Exception[];
+  /** The ids of the resources whose changes are found by looking afterwards, which needs an action to stay open. */
+  foundLater: readonly string[];
   receipt: object;
 }
 
 const OPEN = ["pending", "unknown"] as const;
 
-async function settleManifest(transaction: Store, id: string, finding: Finding): Promise<void> {
+async function settleManifest(transaction: Store, id: string, finding: StatedOutcome): Promise<void> {
   const status = finding === "applied" ? "committed" : "failed";
   const manifest = transaction.updateTable("manifest").set({ status }).where("id", "=", id);
   const settled = await manifest.where("status", "=", "committing").returning(["run", "approval"]).executeTakeFirst();
@@ -41,12 +47,16 @@ async function settleManifest(transaction: Store, id: string, finding: Finding):
 }
 
 /** Its changes keep no after-state, so undo calls each a conflict rather than guess whose write it finds. */
-async function settleAction(transaction: Store, id: string, finding: Finding): Promise<void> {
+async function settleAction(
+  transaction: Store,
+  id: string,
+  finding: StatedOutcome,
+  foundLater: readonly string[],
+): Promise<void> {
   const isApplied = finding === "applied";
   const journal = transaction.selectFrom("journalAction").select("kind").where("action", "=", id);
   const action = await transaction.selectFrom("action").select("status").where("id", "=", id).executeTakeFirst();
-  // What a command did to files is found by comparing them with its checkpoint, which needs it to stay open.
-  const isFoundByLooking = isApplied && (await journal.executeTakeFirst())?.kind === "project";
+  const isFoundByLooking = isApplied && foundLater.includes((await journal.executeTakeFirst())?.kind ?? "");
   if (OPEN.some((status) => status === action?.status) && !isFoundByLooking) {
     await handOver(transaction, id);
     const own = transaction.updateTable("journalAction").where("action", "=", id);
@@ -65,14 +75,13 @@ async function settleAction(transaction: Store, id: string, finding: Finding): P
 export function reconciliation(store: Store, home?: Home) {
   const excepted = (kind: Exception["kind"]) =>
     store.selectFrom("fenceException").select("name").where("kind", "=", kind);
-  const journalled = store.selectFrom("journalAction").select("action");
   const kept = store.selectFrom("action").select("id").where("images", "=", "kept");
 
   return {
     exceptions: async (kind: Exception["kind"]): Promise<string[]> =>
       (await excepted(kind).orderBy("name").execute()).map(({ name }) => name),
 
-    async doubts(): Promise<Doubt[]> {
+    async unknownOutcomes(): Promise<UnknownOutcome[]> {
       const recovering = store.selectFrom("machineOperation").select("id").where("closedAt", "is", null);
       const actions = await store
         .selectFrom("action")
@@ -104,14 +113,14 @@ export function reconciliation(store: Store, home?: Home) {
       return voided.map(({ subject }) => subject);
     },
 
-    /** The actions whose images the protected database should hold. */
-    keptInDatabase: async (): Promise<string[]> =>
-      (await kept.where("id", "not in", journalled).where("status", "in", ["committed", "undone"]).execute()).map(
+    /** The actions whose images a resource that keeps its own records should hold. */
+    keptIn: async (resource: string): Promise<string[]> =>
+      (await kept.where("resource", "=", resource).where("status", "in", ["committed", "undone"]).execute()).map(
         ({ id }) => id,
       ),
 
-    /** The recorded states of one driver's changes, for the actions that should still have their images. */
-    async *keptChanges(kind: string) {
+    /** The recorded states of one resource's changes, for the actions that should still have their images. */
+    async *keptChanges(kind: string): KeptChanges {
       const changes = store.selectFrom("journalChange").selectAll().where("kind", "=", kind);
       const first = changes
         .where("action", "in", kept)
@@ -121,13 +130,13 @@ export function reconciliation(store: Store, home?: Home) {
       let page = await first.execute();
       for (let last = page.at(-1); last; last = page.at(-1)) {
         for (const { action, stateBefore, stateAfter } of page)
-          yield { action, states: [JSON.parse(stateBefore), JSON.parse(stateAfter ?? "null")] as unknown[] };
+          yield { action, states: [JSON.parse(stateBefore), JSON.parse(stateAfter ?? "null")] };
         page = await first.where("id", ">", last.id).execute();
       }
     },
 
     /** Those of these actions that the ledger has never heard of. */
-    async strangers(ids: readonly string[]): Promise<string[]> {
+    async unrecorded(ids: readonly string[]): Promise<string[]> {
       const known = new Set<string>();
       for (const batch of chunks(ids))
         for (const { id } of await store.selectFrom("action").select("id").where("id", "in", batch).execute())
@@ -136,17 +145,17 @@ export function reconciliation(store: Store, home?: Home) {
     },
 
     /** False, with nothing done, if the fence or the epoch is no longer the plan's. */
-    settle: ({ fence, before, after, outcomes, exceptions, receipt }: Settlement): Promise<boolean> =>
+    settle: ({ fence, before, after, outcomes, exceptions, foundLater, receipt }: Settlement): Promise<boolean> =>
       atomically(store, async (transaction) => {
-        const standing = await markedFence(transaction);
-        if ((standing?.id ?? null) !== fence || (await identityIn(transaction))?.epoch !== before?.epoch) return false;
-        if (standing?.forgetful) await withdrawAuthority(transaction);
+        const raised = await markedFence(transaction);
+        if ((raised?.id ?? null) !== fence || (await identityIn(transaction))?.epoch !== before?.epoch) return false;
+        if (raised?.forgetful) await withdrawAuthority(transaction);
         for (const [id, finding] of Object.entries(outcomes)) {
-          await (id.startsWith("man_") ? settleManifest : settleAction)(transaction, id, finding);
+          await (id.startsWith("man_") ? settleManifest : settleAction)(transaction, id, finding, foundLater);
           const deferral = transaction.deleteFrom("fenceException").where("kind", "=", "deferred");
           await deferral.where("name", "=", id).execute();
         }
-        if (standing) {
+        if (raised) {
           await transaction.deleteFrom("fenceException").where("kind", "=", "quarantined").execute();
           await transaction.deleteFrom("checkpoint").execute();
           await transaction.deleteFrom("installation").execute();

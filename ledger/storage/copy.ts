@@ -1,4 +1,5 @@
 import { sql } from "kysely";
+import { sqlFiles } from "../../base/sql-file.ts";
 import { sealOf } from "../actions/action-entries.ts";
 import { appendEntries } from "../chain/chain.ts";
 import { type Home, resideAll } from "./residence.ts";
@@ -15,6 +16,7 @@ export interface Page {
 }
 
 const PAGE = 500;
+const query = sqlFiles(new URL("queries/", import.meta.url));
 
 /** Each table's key. A table comes after those that it refers to. Leases end with their holders, and are not copied. */
 const KEYS: Record<TableName, string[]> = {
@@ -84,6 +86,17 @@ export async function recordErasures(transaction: Store, actions: readonly strin
   }
 }
 
+/** For rows that were copied from a ledger of an earlier version, and lack what its later migrations fill in. */
+export async function upgradeRows(transaction: Store, version: number): Promise<void> {
+  if (version < 12) await sql.raw(query("name-resources")).execute(transaction);
+}
+
+export interface ImportOptions {
+  /** The ids of the resources that are tied to no home. */
+  shared?: readonly string[];
+  finish?: (transaction: Store) => Promise<void>;
+}
+
 /** The whole ledger, out of and into either store. */
 export function tableCopies(storage: Storage & { home?: Home }) {
   const { store, home } = storage;
@@ -99,11 +112,11 @@ export function tableCopies(storage: Storage & { home?: Home }) {
     },
 
     /** Replaces all that it holds, in one transaction which `finish` joins. The anchor stays as it is. */
-    importTables: (pages: Pages, finish?: (transaction: Store) => Promise<void>): Promise<void> =>
+    importTables: (pages: Pages, { shared = [], finish }: ImportOptions = {}): Promise<void> =>
       store.transaction().execute(async (transaction) => {
         await replaceTables(storage, transaction, pages);
         // Rows that come from SQLite name no home.
-        if (home) await resideAll(transaction, home);
+        if (home) await resideAll(transaction, home, shared);
         await finish?.(transaction);
       }),
   };

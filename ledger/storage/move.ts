@@ -46,7 +46,7 @@ const occupied = () =>
     "The database in BELAY_LEDGER_URL already holds another ledger, and two cannot be merged. Nothing was moved.",
   );
 
-async function copy(source: Storage, target: Storage, home: Home): Promise<void> {
+async function copy(source: Storage, target: Storage, home: Home, shared: readonly string[]): Promise<void> {
   const expected = await fingerprintOf(pagesOf(source.store));
   await target.store.transaction().execute(async (transaction) => {
     const content = await contentOf(transaction, home);
@@ -55,12 +55,12 @@ async function copy(source: Storage, target: Storage, home: Home): Promise<void>
     await replaceTables(target, transaction, pagesOf(source.store));
     if ((await fingerprintOf(pagesOf(transaction))) !== expected)
       throw new Failure('The copy differs from the ledger, so nothing was moved. "belay ledger verify" may say why.');
-    await resideAll(transaction, home);
+    await resideAll(transaction, home, shared);
     await appendEntry(transaction, { kind: KIND, subject: home.id, evidence: { from: "sqlite", to: "postgres" } });
   });
 }
 
-async function move(folder: string, source: Storage, target: Storage): Promise<void> {
+async function move(folder: string, source: Storage, target: Storage, shared: readonly string[]): Promise<void> {
   const earlier = readMembership(folder);
   const { id } = earlier ?? beginMembership(folder, true);
   const home = homeNamed(id, folder);
@@ -69,7 +69,7 @@ async function move(folder: string, source: Storage, target: Storage): Promise<v
     await setRetired(source.store, true);
     // As it is, so that what the old anchor would have shown, the new one shows.
     if (existsSync(source.anchor)) copyFileSync(source.anchor, target.anchor);
-    await copy(source, target, home);
+    await copy(source, target, home, shared);
   } catch (error) {
     // The old ledger goes back into use only if it is certain that no copy exists. An earlier attempt may have made one elsewhere.
     const content = await target.store
@@ -85,15 +85,18 @@ async function move(folder: string, source: Storage, target: Storage): Promise<v
   writeMembership(folder, { id, isMoving: false });
 }
 
-/** Moves a home's ledger from SQLite to Postgres. It can be interrupted and repeated. False if that was done before. */
-export async function moveLedger(home: string, url: string): Promise<boolean> {
+/**
+ * Moves a home's ledger from SQLite to Postgres. It can be interrupted and repeated. False if that was done before.
+ * Its actions stay tied to this home, except those on the `shared` resources.
+ */
+export async function moveLedger(home: string, url: string, shared: readonly string[] = []): Promise<boolean> {
   if (readMembership(home)?.isMoving === false) return false;
   if (!existsSync(ledgerFile(home)))
     throw new UsageError(`There is no ledger in ${home}. Set BELAY_HOME to the gateway's home.`);
   const source = await openSqlite(ledgerFile(home));
   try {
     const target = await openShared(home, url);
-    await move(home, source, target).finally(target.close);
+    await move(home, source, target, shared).finally(target.close);
     return true;
   } finally {
     await source.close();

@@ -8,9 +8,6 @@ export interface Home {
   place: string;
 }
 
-/** Any gateway reaches the vault. Files, dumps and tools' servers belong to one machine. */
-export const SHARED_JOURNAL_KIND = "s3";
-
 /** Ties an action or a manifest to the home that has its images. No other settles, undoes or prunes it. */
 export async function reside(transaction: Store, home: Home | undefined, subject: string): Promise<void> {
   if (!home) return;
@@ -29,17 +26,16 @@ export const placeElsewhere = (home: Home | undefined, column: string) =>
 
 export const isHere = (home: Home | undefined, column: string) => sql<SqlBool>`${placeElsewhere(home, column)} is null`;
 
-const SHARED_PARTS = new Set(["postgres", "object"]);
-
-export const needsHome = (parts: readonly { kind: string }[]): boolean =>
-  parts.some(({ kind }) => !SHARED_PARTS.has(kind));
+/** `shared` are the ids of the resources that any gateway can reach. */
+export const needsHome = (parts: readonly { resource?: string }[], shared: readonly string[]): boolean =>
+  parts.some(({ resource = "" }) => !shared.includes(resource));
 
 /** For a ledger that only this home has used so far. */
-export async function resideAll(transaction: Store, home: Home): Promise<void> {
+export async function resideAll(transaction: Store, home: Home, shared: readonly string[]): Promise<void> {
   const actions = transaction
     .selectFrom("journalAction")
     .select(["action", sql.val(home.id).as("home"), sql.val(home.place).as("place")])
-    .where("kind", "!=", SHARED_JOURNAL_KIND)
+    .where("kind", "not in", shared)
     .where("action", "not in", transaction.selectFrom("residence").select("subject"));
   await transaction.insertInto("residence").columns(["subject", "home", "place"]).expression(actions).execute();
   const open = transaction
@@ -47,5 +43,5 @@ export async function resideAll(transaction: Store, home: Home): Promise<void> {
     .select(["id", "parts"])
     .where("status", "in", ["prepared", "committing"]);
   for (const { id, parts } of await open.execute())
-    if (needsHome(JSON.parse(parts).parts)) await reside(transaction, home, id);
+    if (needsHome(JSON.parse(parts).parts, shared)) await reside(transaction, home, id);
 }

@@ -17,6 +17,7 @@ export interface Tables {
   };
   action: Pick<Action, "id" | "run" | "at" | "status" | "score" | "images"> & {
     position: Generated<number>;
+    resource: string | null;
     rowCount: number;
     statements: string | null;
     salt: string | null;

@@ -3,21 +3,19 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import { dumpsKeeper } from "../../capture/dump/keeper.ts";
-import { filesKeeper } from "../../capture/files/keeper.ts";
-import type { Keeper } from "../../capture/keeper.ts";
+import type { Settings } from "../../base/settings.ts";
+import { openResources } from "../../capture/registry.ts";
 import { GENESIS } from "../../ledger/chain/chain.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { readMembership } from "../../ledger/storage/membership.ts";
 import { LEDGER_MEMBER, ledgerVersion, stagingIn, writeArchive } from "./archive.ts";
 import { withoutCredentials } from "./credentials.ts";
 
-export const homeKeepers = (home: string): Keeper[] => [filesKeeper(home), dumpsKeeper(home)];
-
 /** The ledger is copied first. An image is saved before its record, so the stores then hold all that the copy names. */
-export async function backUp(ledger: Ledger, home: string, file: string) {
+export async function backUp(ledger: Ledger, settings: Settings, file: string) {
+  const { home } = settings;
   if (existsSync(file)) throw new Refused(`${file} exists, and a backup overwrites nothing. Give another name.`);
-  const identity = await ledger.checkpoints.ensureIdentity();
+  const identity = await ledger.marks.ensureIdentity();
   if (!identity) throw new Refused('The ledger has lost its identity. See "belay fence status".');
   await using staging = await stagingIn(home);
   const createdAt = new Date().toISOString();
@@ -34,7 +32,8 @@ export async function backUp(ledger: Ledger, home: string, file: string) {
   }
   await pipeline(lines, createWriteStream(join(staging.folder, LEDGER_MEMBER)));
   const paths = [LEDGER_MEMBER];
-  for (const keeper of homeKeepers(home)) paths.push(...((await keeper.copyTo?.(staging.folder)) ?? []));
+  for (const resource of openResources({ ledger, settings }).stores)
+    paths.push(...((await resource.copyTo?.(staging.folder)) ?? []));
   const about = { id: newId("snap"), createdAt, installation: identity.id, epoch: identity.epoch, head };
   const contents = { ledgerVersion: ledgerVersion(), home: readMembership(home)?.id, withheld };
   return await writeArchive(file, { ...about, ...contents }, staging.folder, paths);

@@ -2,13 +2,15 @@ import { existsSync, renameSync } from "node:fs";
 import { mkdtemp, open } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { messageOf, Refused } from "../../base/errors.ts";
-import { type Page, recordErasures } from "../../ledger/storage/copy.ts";
+import type { Settings } from "../../base/settings.ts";
+import { openResources, SHARED_RESOURCES } from "../../capture/registry.ts";
+import { type Page, recordErasures, upgradeRows } from "../../ledger/storage/copy.ts";
 import { raiseFence } from "../../ledger/recovery/fence.ts";
 import { type Ledger, ledgerFile, openLedger } from "../../ledger/ledger.ts";
 import { readMembership } from "../../ledger/storage/membership.ts";
 import { catchUpKeys } from "../fence/keys.ts";
+import { storeName } from "../fence/marks.ts";
 import { LEDGER_MEMBER, type Unpacked } from "./archive.ts";
-import { homeKeepers } from "./backup.ts";
 import { SET_ASIDE } from "./set-aside.ts";
 
 /** SQLite's words for a file that is past reading. */
@@ -24,9 +26,9 @@ async function* pagesIn({ folder }: Unpacked, succeeded: string | undefined): As
 }
 
 async function refuseForeign(ledger: Ledger, { file, manifest }: Unpacked): Promise<void> {
-  const identity = await ledger.checkpoints.identity();
-  const isUnused = (await ledger.checkpoints.head()).seq === 0 && (await ledger.runs()).length === 0;
-  const isOurs = identity ? identity.id === manifest.installation : await ledger.checkpoints.chainHas(manifest.head);
+  const identity = await ledger.marks.identity();
+  const isUnused = (await ledger.marks.head()).seq === 0 && (await ledger.runs()).length === 0;
+  const isOurs = identity ? identity.id === manifest.installation : await ledger.marks.chainHas(manifest.head);
   if (isOurs || isUnused) return;
   throw new Refused(
     `${file} is an archive of another installation than this ledger. Nothing was changed. Restore it into an empty home.`,
@@ -42,7 +44,8 @@ async function setAside(ledger: Ledger, archive: Unpacked, aside: () => Promise<
 }
 
 /** The rows and the fence arrive in one transaction. Image stores that exist stay, since they hold more than the archive. */
-export async function restore(archive: Unpacked, home: string, ledgerUrl?: string) {
+export async function restore(archive: Unpacked, settings: Settings) {
+  const { home, ledgerUrl } = settings;
   const succeeded = readMembership(home) ? undefined : archive.manifest.home;
   let replaced: string | undefined;
   const aside = async () =>
@@ -65,20 +68,24 @@ export async function restore(archive: Unpacked, home: string, ledgerUrl?: strin
   const alarm = { causes: [`the ledger was restored from snapshot ${id}`], forgetful: true, snapshot };
   const filled: string[] = [];
   await withLedger(async (ledger) => {
-    await ledger.importTables(pagesIn(archive, succeeded), async (transaction) => {
-      await recordErasures(transaction, archive.manifest.withheld);
-      await raiseFence(transaction, alarm);
+    await ledger.importTables(pagesIn(archive, succeeded), {
+      shared: SHARED_RESOURCES,
+      async finish(transaction) {
+        await upgradeRows(transaction, archive.manifest.ledgerVersion);
+        await recordErasures(transaction, archive.manifest.withheld);
+        await raiseFence(transaction, alarm);
+      },
     });
     await ledger.reanchor();
     if (latest) await catchUpKeys(ledger, latest.keys);
     if (latest?.freeze) await ledger.freeze(latest.freeze.reason);
-    for (const keeper of homeKeepers(home)) {
-      const isArchived = archive.manifest.members.some(({ path }) => path.startsWith(`${keeper.name}/`));
+    for (const resource of openResources({ ledger, settings }).stores) {
+      const isArchived = archive.manifest.members.some(({ path }) => path.startsWith(`${storeName(resource)}/`));
       // One that cannot be read is for `fence status` to report.
-      const found = isArchived ? await keeper.inventory(ledger, "glance").catch(() => undefined) : undefined;
+      const found = isArchived ? await resource.inventory(ledger, "presence").catch(() => undefined) : undefined;
       if (found?.exists !== false) continue;
-      await keeper.fillFrom?.(archive.folder);
-      filled.push(keeper.name);
+      await resource.fillFrom?.(archive.folder);
+      filled.push(storeName(resource));
     }
   });
   return { snapshot, setAside: await aside(), filled };

@@ -13,7 +13,7 @@ export async function eraseSetAside(home: string, scope: { runs: string[] } | { 
     if (!name.startsWith(SET_ASIDE) || !existsSync(ledgerFile(folder))) continue;
     const ledger = await openLedger(folder);
     try {
-      const next = async () => (await ledger.journal.erasable(scope)).actions;
+      const next = () => ledger.journal.erasable(scope);
       for (let due = await next(); due.length > 0; due = await next())
         await ledger.journal.markErased(due, "runs" in scope ? "forgotten" : "expired");
       if ("runs" in scope) await ledger.machines.erase(scope.runs);

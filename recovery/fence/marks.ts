@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { Failure } from "../../base/errors.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
-import type { Keeper, Mark } from "../../capture/keeper.ts";
-import type { Checkpoint, Identity } from "../../ledger/recovery/checkpoints.ts";
+import type { Mark, Resource } from "../../capture/resource.ts";
+import type { ConfirmedMark, Identity } from "../../ledger/recovery/marks.ts";
 import type { Alarm } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 
@@ -25,15 +25,18 @@ const markShape: z.ZodType<Mark> = z.object({
   frozen: z.boolean(),
 });
 
-export type MarkComparison = "agrees" | "ahead" | "behind" | "missing" | "damaged" | "returned";
+export type MarkState = "agrees" | "ahead" | "behind" | "missing" | "damaged" | "returned";
 
 export interface Comparison {
-  standing: MarkComparison;
+  markState: MarkState;
   mark?: Mark;
-  confirmed?: Checkpoint;
+  confirmed?: ConfirmedMark;
 }
 
-const CAUSES: Record<Exclude<MarkComparison, "agrees">, (store: string) => string> = {
+/** What people call the place where its images lie. */
+export const storeName = ({ id, type }: Resource): string => type.store?.name ?? id;
+
+const CAUSES: Record<Exclude<MarkState, "agrees">, (store: string) => string> = {
   ahead: (store) => `the ledger is older than the ${store}'s checkpoint`,
   behind: (store) => `the ${store} is older than the ledger's checkpoint`,
   missing: (store) => `the ${store} has lost its checkpoint`,
@@ -42,43 +45,45 @@ const CAUSES: Record<Exclude<MarkComparison, "agrees">, (store: string) => strin
 };
 
 /** Reads only. The order of the reads is what keeps another process's marking from looking like a restore. */
-export async function compare(ledger: Ledger, { name, marks }: Keeper, identity: Identity): Promise<Comparison> {
-  if (!marks) return { standing: "agrees" };
-  const all = await ledger.checkpoints.confirmed();
+export async function compare(ledger: Ledger, resource: Resource, identity: Identity): Promise<Comparison> {
+  const [name, { marks }] = [storeName(resource), resource];
+  if (!marks) return { markState: "agrees" };
+  const all = await ledger.marks.confirmed();
   const here = all.find(({ place }) => place !== null && place === marks.place);
   const stored = await marks.read(identity.id);
-  if (stored === undefined) return { standing: here ? "missing" : "agrees" };
+  if (stored === undefined) return { markState: here ? "missing" : "agrees" };
   const mark = markShape.safeParse(stored).data;
   if (z.object({ version: z.int().min(2) }).safeParse(stored).success)
     throw new Failure(`A newer Belay has left its checkpoint in the ${name}. Upgrade this one.`);
-  if (!mark) return { standing: "damaged" };
+  if (!mark) return { markState: "damaged" };
 
   const confirmed = all.find(({ storeId }) => storeId === mark.storeId);
-  const found = (standing: MarkComparison) => ({ standing, mark, confirmed });
+  const found = (markState: MarkState) => ({ markState, mark, confirmed });
   if (mark.epoch < identity.epoch) {
     if ((await ledger.reconciliation.exceptions("quarantined")).includes(name)) return found("returned");
     // Until a store is marked in a new epoch, it bears the mark that the reconciliation accepted.
     return found(confirmed || here ? "behind" : "agrees");
   }
-  if (mark.epoch > identity.epoch || !(await ledger.checkpoints.chainHas(mark))) return found("ahead");
+  if (mark.epoch > identity.epoch || !(await ledger.marks.chainHas(mark))) return found("ahead");
   return found(mark.seq < ((confirmed ?? here)?.seq ?? 0) ? "behind" : "agrees");
 }
 
 /** A damaged mark may have been a later one, so the ledger is not trusted either. */
-export const alarmFor = ({ name }: Keeper, standing: MarkComparison): Alarm | undefined =>
-  standing === "agrees"
+export const alarmFor = (resource: Resource, markState: MarkState): Alarm | undefined =>
+  markState === "agrees"
     ? undefined
-    : { causes: [CAUSES[standing](name)], forgetful: standing === "ahead" || standing === "damaged" };
+    : { causes: [CAUSES[markState](storeName(resource))], forgetful: markState === "ahead" || markState === "damaged" };
 
 /** Moves a store's mark to the ledger's head. Where nothing has happened, nothing is written. */
-export async function advance(ledger: Ledger, { name, marks }: Keeper, identity: Identity, found: Comparison) {
+export async function advance(ledger: Ledger, resource: Resource, identity: Identity, found: Comparison) {
+  const [name, { marks }] = [storeName(resource), resource];
   if (!marks) return;
   const [{ mark, confirmed }, { id, epoch }, { place }] = [found, identity, marks];
-  const head = await ledger.checkpoints.head();
+  const head = await ledger.marks.head();
   if (mark?.epoch === epoch && confirmed?.seq === head.seq && confirmed.place === place) return;
   // Gateways that start together have to arrive at one id. A sample has one gateway, and a new id whenever it is made.
   const storeId = mark?.storeId ?? `${name} ${digestOf(place ?? crypto.randomUUID()).slice(0, 16)} ${epoch}`;
   const carried = { keys: await ledger.keyChanges(), frozen: (await ledger.currentFreeze()) !== undefined };
   await marks.write(id, { version: 1, storeId, epoch, ...head, ...carried }, ledger);
-  await ledger.checkpoints.confirm({ storeId, place, seq: head.seq }, epoch);
+  await ledger.marks.confirm({ storeId, place, seq: head.seq }, epoch);
 }

@@ -1,26 +1,27 @@
 import { Refused, UsageError } from "../../base/errors.ts";
 import { counted } from "../../base/text.ts";
-import type { Keeper } from "../../capture/keeper.ts";
+import type { Resource } from "../../capture/resource.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Exception, Finding } from "../../ledger/recovery/reconciliation.ts";
+import type { Exception, StatedOutcome } from "../../ledger/recovery/reconciliation.ts";
 import type { Unpacked } from "../backup/archive.ts";
-import { homeKeepers } from "../backup/backup.ts";
 import { latestHistories } from "./keys.ts";
-import { type Examined, type Survey, survey, takeStock } from "./survey.ts";
+import { storeName } from "./marks.ts";
+import { type Examined, type Survey, survey, withInventory } from "./survey.ts";
 
 export interface Choices {
-  outcomes: { id: string; finding: Finding; evidence: string }[];
+  outcomes: { id: string; finding: StatedOutcome; evidence: string }[];
   defer: string[];
   quarantine: string[];
   rebuild: string[];
   archive?: Unpacked;
 }
 
-export interface Scene {
+export interface ReconcileParts {
   home: string;
   ledger: Ledger;
-  keepers: Keeper[];
+  /** Those that have a store. */
+  resources: Resource[];
 }
 
 export type Plan = Awaited<ReturnType<typeof planReconciliation>>;
@@ -29,7 +30,7 @@ function checkNames({ outcomes, defer, quarantine, rebuild }: Choices, { possibl
   const named = [...outcomes.map(({ id }) => id), ...defer];
   for (const [index, id] of named.entries()) {
     if (named.indexOf(id) < index) throw new UsageError(`${id} is given more than one choice.`);
-    if (!possiblySent.some((doubt) => doubt.id === id))
+    if (!possiblySent.some((open) => open.id === id))
       throw new UsageError(`${id} is not possibly sent, or its outcome is on record. "belay fence status" lists them.`);
   }
   const names = [...stores.map(({ name }) => name), "identity"];
@@ -38,12 +39,16 @@ function checkNames({ outcomes, defer, quarantine, rebuild }: Choices, { possibl
 }
 
 /** The store as it will be once it has been filled from the archive. */
-async function rebuilt(ledger: Ledger, store: Examined, archive: Unpacked | undefined): Promise<Examined> {
-  const copy = archive && homeKeepers(archive.folder).find(({ name }) => name === store.name);
-  if (!copy) throw new UsageError("--rebuild takes files, dumps or identity, and needs --archive FILE.");
+async function rebuilt({ ledger, resources }: ReconcileParts, store: Examined, archive?: Unpacked): Promise<Examined> {
+  const archived = resources.filter((resource) => resource.fillFrom);
+  const resource = archived.find((one) => storeName(one) === store.name);
+  if (!resource || !archive)
+    throw new UsageError(
+      `--rebuild takes ${archived.map(storeName).join(", ")} or identity, and needs --archive FILE.`,
+    );
   if (store.inventory?.exists !== false)
     throw new Refused(`The ${store.name} store exists, so it is not rebuilt. Move it aside first, or quarantine it.`);
-  return takeStock(ledger, copy, store, "read");
+  return withInventory(ledger, resource, store, "content", archive.folder);
 }
 
 /** The installation that the ledger will be. Null for a new one. */
@@ -51,7 +56,7 @@ async function installationOf(ledger: Ledger, { identity, fence }: Survey, { arc
   const known = identity?.id ?? fence?.snapshot?.installation;
   if (archive) {
     const { installation, head } = archive.manifest;
-    const isOurs = known ? known === installation : head.seq > 0 && (await ledger.checkpoints.chainHas(head));
+    const isOurs = known ? known === installation : head.seq > 0 && (await ledger.marks.chainHas(head));
     if (!isOurs) throw new Refused(`${archive.file} is an archive of another installation. Nothing was changed.`);
   }
   if (!rebuild.includes("identity")) return identity?.id ?? null;
@@ -61,16 +66,18 @@ async function installationOf(ledger: Ledger, { identity, fence }: Survey, { arc
   throw new UsageError("--rebuild identity needs --archive FILE.");
 }
 
-function storeTrouble({ name, state, lost, damaged, error }: Examined): string | undefined {
-  const cure = name === "files" || name === "dumps" ? `--rebuild ${name} --archive FILE, or ` : "bring it back, or ";
+function storeTrouble({ name, state, lost, damaged, error }: Examined, resource?: Resource): string | undefined {
+  const cure = resource?.fillFrom ? `--rebuild ${name} --archive FILE, or ` : "bring it back, or ";
   const count = new Set([...lost, ...damaged]).size;
   const what = error ?? `the images of ${counted(count, "action")} are gone or damaged`;
   return error || count > 0 ? `the ${name} store is ${state}: ${what} (${cure}--quarantine ${name})` : undefined;
 }
 
 /** Changes nothing. It reads every retained image, and its fingerprint covers all that it found and all that was chosen. */
-export async function planReconciliation({ home, ledger, keepers }: Scene, choices: Choices) {
-  const found = await survey(ledger, keepers, "read");
+export async function planReconciliation(parts: ReconcileParts, choices: Choices) {
+  const { home, ledger, resources } = parts;
+  const resourceOf = (name: string) => resources.find((resource) => storeName(resource) === name);
+  const found = await survey(ledger, resources, "content");
   const { fence, identity, possiblySent, proven, deferred } = found;
   if (!fence && deferred.length === 0) throw new Refused("There is no fence and no deferred action to reconcile.");
   checkNames(choices, found);
@@ -82,9 +89,9 @@ export async function planReconciliation({ home, ledger, keepers }: Scene, choic
   const exceptions: Exception[] = choices.defer.toSorted().map((name) => ({ kind: "deferred", name }));
   const stores: Examined[] = [];
   for (const examined of fence ? found.stores : []) {
-    const store = rebuild.includes(examined.name) ? await rebuilt(ledger, examined, archive) : examined;
+    const store = rebuild.includes(examined.name) ? await rebuilt(parts, examined, archive) : examined;
     const { name, error, lost, damaged } = store;
-    const trouble = storeTrouble(store);
+    const trouble = storeTrouble(store, resourceOf(name));
     stores.push(store);
     if (!quarantine.includes(name)) unsettled.push(...(trouble ? [trouble] : []));
     else if (!trouble) throw new Refused(`Nothing is missing from the ${name} store, so it is not quarantined.`);
@@ -96,11 +103,11 @@ export async function planReconciliation({ home, ledger, keepers }: Scene, choic
 
   const given = choices.outcomes.toSorted((a, b) => a.id.localeCompare(b.id));
   const chosen = new Set([...given.map(({ id }) => id), ...choices.defer, ...deferred]);
-  for (const { id } of possiblySent.filter((doubt) => !chosen.has(doubt.id)))
+  for (const { id } of possiblySent.filter((open) => !chosen.has(open.id)))
     unsettled.push(
       `${id} was possibly sent (--applied ${id}=EVIDENCE, --not-applied ${id}=EVIDENCE, or --defer ${id})`,
     );
-  const outcomes: Record<string, Finding> = {};
+  const outcomes: Record<string, StatedOutcome> = {};
   for (const { id, status } of proven) outcomes[id] = status === "failed" ? "not-applied" : "applied";
   for (const { id, finding } of given) outcomes[id] = finding;
 
@@ -114,11 +121,11 @@ export async function planReconciliation({ home, ledger, keepers }: Scene, choic
     installation,
     epoch: Math.max(identity?.epoch ?? 0, ...marks.map(({ epoch }) => epoch)) + (fence ? 1 : 0),
     archive: archive ? { file: archive.file, id: archive.manifest.id, digest: archive.digest } : null,
-    inventory: stores.map(({ name, standing, mark, inventory, lost, damaged }) => {
-      const place = keepers.find((keeper) => keeper.name === name)?.marks?.place ?? null;
+    inventory: stores.map(({ name, markState, mark, inventory, lost, damaged }) => {
+      const place = resourceOf(name)?.marks?.place ?? null;
       const checkpoint = mark ? { epoch: mark.epoch, seq: mark.seq, hash: mark.hash } : null;
       const faults = digestOf(JSON.stringify([lost, damaged]));
-      return { name, place, standing: standing ?? null, checkpoint, digest: inventory?.digest ?? null, faults };
+      return { name, place, standing: markState ?? null, checkpoint, digest: inventory?.digest ?? null, faults };
     }),
     outcomes,
     evidence: Object.fromEntries(given.map(({ id, evidence }) => [id, digestOf(evidence)])),
@@ -127,7 +134,7 @@ export async function planReconciliation({ home, ledger, keepers }: Scene, choic
     rebuilt: rebuild.toSorted(),
     writtenOff: exceptions.filter(({ kind }) => kind === "lost").length,
     keys: digestOf(JSON.stringify(keys.map((history) => history.map(({ token }) => token)))),
-    freezes: stores.some(({ standing, mark }) => standing === "ahead" && mark?.frozen),
+    freezes: stores.some(({ markState, mark }) => markState === "ahead" && mark?.frozen),
   };
   return { fingerprint: digestOf(JSON.stringify(terms)), terms, unsettled, found, stores, exceptions, keys };
 }

@@ -2,10 +2,11 @@ import { replay } from "../../authority/approvers.ts";
 import { expiryIn, readToken, type Signer } from "../../authority/token.ts";
 import { Refused } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
+import type { Resource } from "../../capture/resource.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
 import { catchUpKeys } from "./keys.ts";
-import { advance } from "./marks.ts";
-import { type Choices, type Plan, planReconciliation, type Scene } from "./plan.ts";
+import { advance, storeName } from "./marks.ts";
+import { type Choices, type Plan, planReconciliation, type ReconcileParts } from "./plan.ts";
 
 const KIND = "reconcile";
 const LIFETIME_MS = 5 * 60_000;
@@ -33,21 +34,23 @@ function signerOf({ keys, fingerprint }: Plan, token: string, presentedAt: numbe
  * Makes the plan again, and carries it out if that is what was signed. All that comes before the last transaction only
  * adds what is missing, so a kill leaves the fence standing and the command can be repeated.
  */
-export function reconcile(scene: Scene, choices: Choices, token: string) {
-  const { ledger, keepers } = scene;
+export function reconcile(parts: ReconcileParts, choices: Choices, token: string) {
+  const { ledger, resources } = parts;
   // Reading the images can outlast the signature.
   const presentedAt = Date.now();
   return ledger.withLease("reconcile", async () => {
-    const plan = await planReconciliation(scene, choices);
+    const plan = await planReconciliation(parts, choices);
     const { terms, found, exceptions, fingerprint, unsettled } = plan;
     const by = signerOf(plan, token, presentedAt);
     if (unsettled.length > 0) throw new Refused(`The fence stays: ${unsettled.join("; ")}.`);
     if (found.fence?.id === null) throw new Refused('The fence has no marker yet. Run "belay fence reconcile" again.');
 
-    const reachable = keepers.filter(({ name }) => plan.stores.some((store) => store.name === name && !store.error));
-    for (const keeper of reachable) {
-      if (choices.archive && choices.rebuild.includes(keeper.name)) await keeper.fillFrom?.(choices.archive.folder);
-      await keeper.importRecords?.(ledger);
+    const storeOf = (resource: Resource) => plan.stores.find(({ name }) => name === storeName(resource));
+    const reachable = resources.filter((resource) => storeOf(resource) && !storeOf(resource)?.error);
+    for (const resource of reachable) {
+      if (choices.archive && choices.rebuild.includes(storeName(resource)))
+        await resource.fillFrom?.(choices.archive.folder);
+      await resource.importRecords?.(ledger);
     }
     for (const history of plan.keys) await catchUpKeys(ledger, history);
     if (terms.freezes) await ledger.freeze("writes were frozen before the restore");
@@ -56,12 +59,11 @@ export function reconcile(scene: Scene, choices: Choices, token: string) {
     const receipt = { ...terms, fingerprint, by, token: digestOf(token) };
     const after = { id: terms.installation ?? newId("ins"), epoch: terms.epoch };
     const settlement = { fence: terms.fence, before: found.identity, after, outcomes: terms.outcomes, exceptions };
-    if (!(await ledger.reconciliation.settle({ ...settlement, receipt })))
+    const foundLater = resources.flatMap(({ id, type }) => (type.findsChangesLater ? [id] : []));
+    if (!(await ledger.reconciliation.settle({ ...settlement, foundLater, receipt })))
       throw new Refused('The fence has changed meanwhile, and stays. Run "belay fence reconcile" again.');
-    const existing = reachable.filter(
-      ({ name }) => plan.stores.find((store) => store.name === name)?.inventory?.exists,
-    );
-    for (const keeper of existing) await advance(ledger, keeper, after, { standing: "agrees" });
+    const existing = reachable.filter((resource) => storeOf(resource)?.inventory?.exists);
+    for (const resource of existing) await advance(ledger, resource, after, { markState: "agrees" });
     return receipt;
   });
 }

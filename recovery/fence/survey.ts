@@ -1,14 +1,15 @@
 import { messageOf } from "../../base/errors.ts";
-import type { Inventory, Keeper, Mark, StoreName } from "../../capture/keeper.ts";
-import type { Identity } from "../../ledger/recovery/checkpoints.ts";
+import { RESOURCE_TYPES } from "../../capture/registry.ts";
+import type { Depth, Inventory, Mark, Resource } from "../../capture/resource.ts";
+import type { Identity } from "../../ledger/recovery/marks.ts";
 import type { Fence } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Doubt } from "../../ledger/recovery/reconciliation.ts";
-import { alarmFor, compare, type MarkComparison } from "./marks.ts";
+import type { UnknownOutcome } from "../../ledger/recovery/reconciliation.ts";
+import { alarmFor, compare, storeName, type MarkState } from "./marks.ts";
 import { LOST_IDENTITY } from "./watch.ts";
 
 export interface StoreReport {
-  name: StoreName;
+  name: string;
   state: "ok" | "ahead" | "behind" | "missing" | "damaged" | "unreachable";
   /** Actions that can no longer be undone from it. */
   lost: string[];
@@ -19,7 +20,7 @@ export interface StoreReport {
 }
 
 export interface Examined extends StoreReport {
-  standing?: MarkComparison;
+  markState?: MarkState;
   mark?: Mark;
   inventory?: Inventory;
 }
@@ -29,64 +30,70 @@ export interface Survey {
   identity: Identity | undefined;
   stores: Examined[];
   /** Those of which no store has a record. */
-  possiblySent: Doubt[];
+  possiblySent: UnknownOutcome[];
   /** Those whose outcome is on record, although their recovery was still open. */
-  proven: Doubt[];
+  proven: UnknownOutcome[];
   deferred: string[];
 }
 
-function stateOf({ lost, damaged, unknownToLedger, standing, inventory }: Omit<Examined, "state">): Examined["state"] {
-  if (damaged.length > 0 || standing === "damaged") return "damaged";
-  if (standing === "missing" || (lost.length > 0 && !inventory?.exists)) return "missing";
-  if (standing === "behind" || lost.length > 0) return "behind";
-  return standing === "ahead" || unknownToLedger > 0 ? "ahead" : "ok";
+function stateOf({ lost, damaged, unknownToLedger, markState, inventory }: Omit<Examined, "state">): Examined["state"] {
+  if (damaged.length > 0 || markState === "damaged") return "damaged";
+  if (markState === "missing" || (lost.length > 0 && !inventory?.exists)) return "missing";
+  if (markState === "behind" || lost.length > 0) return "behind";
+  return markState === "ahead" || unknownToLedger > 0 ? "ahead" : "ok";
 }
 
 /** What an earlier reconciliation wrote off is not missed again. */
-export async function takeStock(ledger: Ledger, keeper: Keeper, store: Examined, look: "glance" | "read") {
+export async function withInventory(
+  ledger: Ledger,
+  resource: Resource,
+  store: Examined,
+  depth: Depth,
+  folder?: string,
+) {
   const writtenOff = new Set(await ledger.reconciliation.exceptions("lost"));
   const missed = (actions: string[]) => actions.filter((action) => !writtenOff.has(action)).toSorted();
-  const inventory = await keeper.inventory(ledger, look);
-  const unknown = await ledger.reconciliation.strangers([...inventory.recorded, ...inventory.imaged]);
+  const inventory = await resource.inventory(ledger, depth, folder);
+  const unknown = await ledger.reconciliation.unrecorded([...inventory.recorded, ...inventory.imaged]);
   const faults = { lost: missed(inventory.lost), damaged: missed(inventory.damaged) };
   const found = { ...store, ...faults, inventory, unknownToLedger: unknown.length };
   return { ...found, state: stateOf(found) };
 }
 
-function failed(store: Examined, { marks }: Keeper, error: unknown): Examined {
+function failed(store: Examined, { marks }: Resource, error: unknown): Examined {
   return { ...store, state: marks ? "unreachable" : "damaged", error: messageOf(error) };
 }
 
-const NAMED_BY = { database: "BELAY_BACKEND_URL", vault: "BELAY_S3_ENDPOINT" } as const;
-
 /** A new home has no settings. Without these stores it would miss their records, and the keys that were removed. */
-async function unnamedStores(ledger: Ledger, keepers: Keeper[]): Promise<Examined[]> {
-  const marked = (await ledger.checkpoints.confirmed()).filter(({ place }) => place !== null);
+async function unnamedStores(ledger: Ledger, resources: Resource[]): Promise<Examined[]> {
+  const marked = (await ledger.marks.confirmed()).filter(({ place }) => place !== null);
   const quarantined = await ledger.reconciliation.exceptions("quarantined");
-  return (["database", "vault"] as const)
-    .filter((name) => quarantined.includes(name) || marked.some(({ storeId }) => storeId.startsWith(`${name} `)))
-    .filter((name) => !keepers.some((keeper) => keeper.name === name))
-    .map((name) => {
-      const error = `the ledger has used one, and ${NAMED_BY[name]} is not set`;
+  return RESOURCE_TYPES.filter((type) => !resources.some((resource) => resource.type === type))
+    .flatMap(({ store }) => (store?.setting ? [store] : []))
+    .filter(({ name }) => quarantined.includes(name) || marked.some(({ storeId }) => storeId.startsWith(`${name} `)))
+    .map(({ name, setting }) => {
+      const error = `the ledger has used one, and ${setting} is not set`;
       return { name, state: "unreachable", lost: [], damaged: [], unknownToLedger: 0, error };
     });
 }
 
 /** Changes nothing, so a disagreement that no gateway has met yet counts as a fence without raising one. */
-export async function survey(ledger: Ledger, keepers: Keeper[], look: "glance" | "read"): Promise<Survey> {
+export async function survey(ledger: Ledger, resources: Resource[], depth: Depth): Promise<Survey> {
   let fence = await ledger.fence.current();
-  const identity = await ledger.checkpoints.identity();
-  const alarms = !identity && (await ledger.checkpoints.confirmed()).length > 0 ? [LOST_IDENTITY] : [];
+  const identity = await ledger.marks.identity();
+  const alarms = !identity && (await ledger.marks.confirmed()).length > 0 ? [LOST_IDENTITY] : [];
   const stores: Examined[] = [];
-  for (const keeper of keepers) {
-    const blank: Examined = { name: keeper.name, state: "ok", lost: [], damaged: [], unknownToLedger: 0 };
+  for (const resource of resources) {
+    const blank: Examined = { name: storeName(resource), state: "ok", lost: [], damaged: [], unknownToLedger: 0 };
     try {
-      const { standing, mark } = identity ? await compare(ledger, keeper, identity) : { standing: "agrees" as const };
-      const alarm = alarmFor(keeper, standing);
+      const { markState, mark } = identity
+        ? await compare(ledger, resource, identity)
+        : { markState: "agrees" as const };
+      const alarm = alarmFor(resource, markState);
       if (alarm) alarms.push(alarm);
-      stores.push({ ...blank, standing, mark });
+      stores.push({ ...blank, markState, mark });
     } catch (error) {
-      stores.push(failed(blank, keeper, error));
+      stores.push(failed(blank, resource, error));
     }
   }
   if (!fence && alarms.length > 0) {
@@ -95,19 +102,24 @@ export async function survey(ledger: Ledger, keepers: Keeper[], look: "glance" |
   }
 
   const deferred = await ledger.reconciliation.exceptions("deferred");
-  for (const [index, keeper] of keepers.entries()) {
+  for (const [index, resource] of resources.entries()) {
     const store = stores[index];
     if (fence && store && !store.error)
-      stores[index] = await takeStock(ledger, keeper, store, look).catch((error) => failed(store, keeper, error));
+      stores[index] = await withInventory(ledger, resource, store, depth).catch((error) =>
+        failed(store, resource, error),
+      );
   }
-  if (fence) stores.push(...(await unnamedStores(ledger, keepers)));
+  if (fence) stores.push(...(await unnamedStores(ledger, resources)));
   const recorded = new Set(stores.flatMap(({ inventory }) => inventory?.recorded ?? []));
-  const doubts = (await ledger.reconciliation.doubts()).filter(({ id }) => fence || deferred.includes(id));
-  const isProven = ({ id, status }: Doubt) => recorded.has(id) || ["committed", "undone", "failed"].includes(status);
-  const proven = doubts
+  const unknownOutcomes = (await ledger.reconciliation.unknownOutcomes()).filter(
+    ({ id }) => fence || deferred.includes(id),
+  );
+  const isProven = ({ id, status }: UnknownOutcome) =>
+    recorded.has(id) || ["committed", "undone", "failed"].includes(status);
+  const proven = unknownOutcomes
     .filter(isProven)
-    .map((doubt) => (recorded.has(doubt.id) ? { ...doubt, status: "committed" as const } : doubt));
-  return { fence, identity, stores, possiblySent: doubts.filter((doubt) => !isProven(doubt)), proven, deferred };
+    .map((open) => (recorded.has(open.id) ? { ...open, status: "committed" as const } : open));
+  return { fence, identity, stores, possiblySent: unknownOutcomes.filter((open) => !isProven(open)), proven, deferred };
 }
 
 export type FenceStatus = Awaited<ReturnType<typeof statusOf>>;

@@ -1,41 +1,41 @@
 import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
 import { type Loop, repeat } from "../../base/repeat.ts";
-import type { Keeper } from "../../capture/keeper.ts";
+import type { Resource } from "../../capture/resource.ts";
 import { FENCED } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { advance, alarmFor, compare } from "./marks.ts";
+import { advance, alarmFor, compare, storeName } from "./marks.ts";
 
-const PAUSE_MS = { database: 1000, other: 5000 };
+const PAUSE_MS = { resting: 1000, other: 5000 };
 
 export const LOST_IDENTITY = { causes: ["the ledger has lost its identity"], forgetful: true };
 
 /** Raises the fence if the ledger and a store disagree. Under a fence no mark moves, since each is evidence. */
-export async function heed(ledger: Ledger, keepers: Keeper[], then: "mark" | "leave"): Promise<void> {
-  const { fence, checkpoints } = ledger;
+export async function compareWithStores(ledger: Ledger, resources: Resource[], then: "mark" | "leave"): Promise<void> {
+  const { fence, marks } = ledger;
   await fence.heedAnchor();
   const mayBegin = then === "mark" && !(await fence.current());
-  const identity = await (mayBegin ? checkpoints.ensureIdentity() : checkpoints.identity());
+  const identity = await (mayBegin ? marks.ensureIdentity() : marks.identity());
   if (!identity) {
-    if ((await checkpoints.confirmed()).length > 0) await fence.raise(LOST_IDENTITY);
+    if ((await marks.confirmed()).length > 0) await fence.raise(LOST_IDENTITY);
     return;
   }
   const compared = [];
-  for (const keeper of keepers) {
-    const found = await compare(ledger, keeper, identity);
-    const alarm = alarmFor(keeper, found.standing);
+  for (const resource of resources) {
+    const found = await compare(ledger, resource, identity);
+    const alarm = alarmFor(resource, found.markState);
     if (alarm) await fence.raise(alarm, identity.epoch);
-    else compared.push({ keeper, found });
+    else compared.push({ resource, found });
   }
   if (then === "leave" || (await fence.current())) return;
-  for (const { keeper, found } of compared) await advance(ledger, keeper, identity, found);
+  for (const { resource, found } of compared) await advance(ledger, resource, identity, found);
 }
 
 /** Looks once before the gateway serves, then keeps looking, and leaves the last marks when it stops. */
-export async function startWatch(ledger: Ledger, keepers: Keeper[], log: Logger, notifyUrl?: string) {
+export async function startWatch(ledger: Ledger, resources: Resource[], log: Logger, notifyUrl?: string) {
   let announced: string | null | undefined;
-  async function look(at: Keeper[]): Promise<void> {
-    await heed(ledger, at, "mark");
+  async function look(at: Resource[]): Promise<void> {
+    await compareWithStores(ledger, at, "mark");
     const fence = await ledger.fence.current();
     if (fence?.id === announced) return;
     announced = fence?.id;
@@ -45,22 +45,22 @@ export async function startWatch(ledger: Ledger, keepers: Keeper[], log: Logger,
     void notify(notifyUrl, { event: "fence", text }, log);
   }
 
-  const marked = keepers.filter(({ marks }) => marks);
+  const marked = resources.filter(({ marks }) => marks);
   await look(marked);
-  function watch(keeper: Keeper): Loop {
-    const what = `compare the ledger with the ${keeper.name}`;
-    if (keeper.name !== "database") return repeat(what, PAUSE_MS.other, log, () => look([keeper]));
-    const chore = ledger.activity.chore(() => look([keeper]));
+  function watch(resource: Resource): Loop {
+    const what = `compare the ledger with the ${storeName(resource)}`;
+    if (!resource.resting) return repeat(what, PAUSE_MS.other, log, () => look([resource]));
+    const chore = ledger.activity.chore(() => look([resource]));
     const withdraw = ledger.activity.beforeWrites(chore);
-    // While the database rests, the ledger is still compared with its anchor.
-    const loop = repeat(what, PAUSE_MS.database, log, () => (chore.isResting ? look([]) : chore.run()));
+    // While the resource rests, the ledger is still compared with its anchor.
+    const loop = repeat(what, PAUSE_MS.resting, log, () => (chore.isResting ? look([]) : chore.run()));
     return { stop: () => loop.stop().finally(withdraw) };
   }
   const loops = marked.map(watch);
   return {
     async close(): Promise<void> {
       await Promise.all(loops.map((loop) => loop.stop()));
-      await heed(ledger, marked, "mark");
+      await compareWithStores(ledger, marked, "mark");
     },
   };
 }

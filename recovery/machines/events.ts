@@ -1,4 +1,4 @@
-import type { Finding } from "../../ledger/recovery/machines.ts";
+import type { Verified } from "../../ledger/recovery/machines.ts";
 import type { State } from "./format.ts";
 
 export const EVENT_OF_FINDING = {
@@ -8,7 +8,7 @@ export const EVENT_OF_FINDING = {
   duplicate: "DUPLICATE_DETECTED",
   conflicting: "VERIFICATION_INCONCLUSIVE",
   unknown: "VERIFICATION_INCONCLUSIVE",
-} as const satisfies Record<Finding, string>;
+} as const satisfies Record<Verified, string>;
 
 /** For success, and for failure. */
 export const EVENTS_OF_RESULT = {

@@ -1,15 +1,14 @@
 import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
-import type { Resource } from "../../capture/resource.ts";
+import type { Resources } from "../../capture/registry.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { CommitKeys, Finding, Operation } from "../../ledger/recovery/machines.ts";
+import type { Verified, Operation } from "../../ledger/recovery/machines.ts";
 import { applyUndo } from "../undo.ts";
 import type { ActionKind, MachineAction } from "./format.ts";
 
-export interface Means {
+export interface HandlerParts {
   ledger: Ledger;
-  resources(): Promise<Resource>;
-  commitOutcome?: (signs: CommitKeys) => Promise<{ finding: Finding; reason: string }>;
+  resources(): Promise<Resources>;
   notifyUrl?: string;
   log: Logger;
 }
@@ -17,7 +16,7 @@ export interface Means {
 export interface Report {
   reason: string;
   /** A verification's. */
-  finding?: Finding;
+  finding?: Verified;
 }
 
 export interface Handler {
@@ -25,50 +24,52 @@ export interface Handler {
   /** Set on a retry that sends the request itself. */
   resends?: boolean;
   /** Throws if it failed. After a kill it runs again. What it changes in the operation is stored with its result. */
-  run(operation: Operation, means: Means, action: MachineAction): Promise<Report>;
+  run(operation: Operation, parts: HandlerParts, action: MachineAction): Promise<Report>;
 }
 
-export async function recordedFinding(ledger: Ledger, id: string): Promise<Finding> {
+export async function recordedFinding(ledger: Ledger, id: string): Promise<Verified> {
   const status = (await ledger.action(id))?.status;
   return status === "committed" || status === "undone" ? "applied" : status === "failed" ? "not-applied" : "unknown";
 }
 
-async function transactionStatus({ id, signs }: Operation, means: Means): Promise<Report> {
-  if (!signs.commit || !means.commitOutcome) throw new Error("there is no transaction to ask Postgres about");
-  const found = await means.commitOutcome(signs.commit);
-  if (found.finding === "not-applied") await means.ledger.machines.markFailed(id);
-  if (found.finding === "applied") await (await means.resources()).sync(means.ledger);
+async function transactionStatus({ id, keys }: Operation, parts: HandlerParts): Promise<Report> {
+  const [resources, action] = [await parts.resources(), await parts.ledger.action(id)];
+  const resource = resources.get(action?.resource);
+  const found = keys.commit && (await resource?.commitOutcome?.(keys.commit));
+  if (!found) throw new Error("there is no transaction to ask Postgres about");
+  if (found.finding === "not-applied") await parts.ledger.machines.markFailed(id);
+  if (found.finding === "applied") await resources.sync(parts.ledger);
   return found;
 }
 
 /** The journal asks the resource's driver. */
-async function journalOutcome({ id, memory }: Operation, means: Means): Promise<Report> {
+async function journalOutcome({ id, memory }: Operation, parts: HandlerParts): Promise<Report> {
   // Patience starts once the sender has stopped waiting. Without a lease, there is no telling that it lives.
   const isAwaited =
-    (await means.ledger.action(id))?.status === "pending" &&
-    !(await means.ledger.journal.unattended()).some(({ action }) => action === id);
+    (await parts.ledger.action(id))?.status === "pending" &&
+    !(await parts.ledger.journal.unattended()).some(({ action }) => action === id);
   if (isAwaited) memory.askingSince = undefined;
-  await (await means.resources()).sync(means.ledger);
-  const finding = await recordedFinding(means.ledger, id);
+  await (await parts.resources()).sync(parts.ledger);
+  const finding = await recordedFinding(parts.ledger, id);
   return { finding, reason: `the resource ${finding === "unknown" ? "does not show" : "shows"} how it ended` };
 }
 
-async function undo({ id }: Operation, means: Means): Promise<Report> {
-  const { ledger } = means;
-  const result = await applyUndo(ledger, await means.resources(), { id, direction: "undo", onConflict: "abort" });
+async function undo({ id }: Operation, parts: HandlerParts): Promise<Report> {
+  const { ledger } = parts;
+  const result = await applyUndo(ledger, await parts.resources(), { id, direction: "undo", onConflict: "abort" });
   const obstacle = result.conflicts[0]?.reason ?? result.irreversible[0]?.reasons[0];
   if (obstacle || (await ledger.action(id))?.status !== "undone") throw new Error(obstacle ?? "it has no undo");
   return { reason: "the action was undone" };
 }
 
-async function stop(operation: Operation, { ledger }: Means): Promise<Report> {
+async function stop(operation: Operation, { ledger }: HandlerParts): Promise<Report> {
   // Stored first, or the agent could connect again and write.
   operation.contained = true;
   await ledger.machines.save(operation);
   return { reason: `stopped ${(await ledger.stopRun(operation.run)).join(", ")}` };
 }
 
-async function escalate({ id, run, memory }: Operation, { notifyUrl, log }: Means): Promise<Report> {
+async function escalate({ id, run, memory }: Operation, { notifyUrl, log }: HandlerParts): Promise<Report> {
   const text = `Action ${id} of run ${run} needs a person. To decide: belay machine status ${id}`;
   const event = { event: "escalation", text, action: id, run, finding: memory.finding ?? "unknown" };
   log.warn(text);

@@ -3,6 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import { readTextFile } from "../../base/text-file.ts";
+import { RESOURCE_TYPES } from "../../capture/registry.ts";
 import type { Operation } from "../../ledger/recovery/machines.ts";
 import { ACTION_KINDS, eachAction, eachTransition, eventName, type Fault, identifier, type Machine } from "./format.ts";
 import { type Guard, GUARDS } from "./guards.ts";
@@ -12,8 +13,7 @@ import { webhookHandler } from "./webhook.ts";
 
 export const PRESETS = join(dirname(createRequire(import.meta.url).resolve("belay/package.json")), "presets/machines");
 
-const DEFAULT_MACHINES = ["sql-commit", "s3-write", "tool-call"];
-const TOOL_OF_ENTRY: Record<string, string> = { sql: "sql.commit", s3: "s3.write", mcp: "mcp.call" };
+const SHIPPED = RESOURCE_TYPES.flatMap(({ entry, machine }) => (entry && machine ? [{ entry, ...machine }] : []));
 
 const builtIn = <Value>(all: Record<string, Value>) => z.enum(Object.keys(all)).transform((name) => all[name] as Value);
 
@@ -67,8 +67,8 @@ export class Registry {
     this.guards = new Map(Object.entries({ ...guards, ...GUARDS }));
     this.handlers = new Map(Object.entries({ ...handlers, ...HANDLERS }));
     this.#tools = new Map([
-      ...Object.entries(tools).map(([id, name]) => [id, `mcp ${name}`] as const),
-      ...Object.entries(TOOL_OF_ENTRY).map(([entry, id]) => [id, entry] as const),
+      ...Object.entries(tools).map(([id, name]) => [id, `tool ${name}`] as const),
+      ...SHIPPED.map(({ tool, entry }) => [tool, entry] as const),
     ]);
     this.#events = events;
     this.#paths = pathsOf(file, machines);
@@ -102,13 +102,13 @@ export class Registry {
   /** Reads the machines, once. The administrator's take the place of the defaults. */
   load(): ReadonlyMap<string, Machine> {
     return (this.#governors ??= new Map([
-      ...this.#byTool(DEFAULT_MACHINES.map((name) => join(PRESETS, name))),
+      ...this.#byTool(SHIPPED.map(({ preset }) => join(PRESETS, preset))),
       ...this.#byTool(this.#paths),
     ]));
   }
 
-  machineFor({ entry, signs }: Operation): Machine {
-    const machine = this.load().get(`${entry} ${signs.tool}`) ?? this.load().get(entry);
+  machineFor({ entry, keys }: Operation): Machine {
+    const machine = (keys.tool !== undefined && this.load().get(`tool ${keys.tool}`)) || this.load().get(entry);
     if (!machine) throw new Error(`no machine governs the entry ${entry}`);
     return machine;
   }

@@ -1,8 +1,8 @@
-import type { Finding, Operation } from "../../ledger/recovery/machines.ts";
+import type { Verified, Operation } from "../../ledger/recovery/machines.ts";
 import type { ActionKind, State } from "./format.ts";
 import { MOST_ATTEMPTS } from "./guards.ts";
 
-const leftAnEffect = (finding?: Finding) => finding === "applied" || finding === "partial" || finding === "duplicate";
+const leftAnEffect = (finding?: Verified) => finding === "applied" || finding === "partial" || finding === "duplicate";
 
 /** What the agent's identical retry meets once the matter is settled. Undefined until it is. */
 export function settlement({ memory }: Operation): Operation["retry"] | undefined {
@@ -31,8 +31,8 @@ export function objectionToAction({ memory, retry }: Operation, kind: ActionKind
   return kind === "resume" && !memory.approvedBy ? "no person has signed for the run to resume" : undefined;
 }
 
-/** One witness that cannot tell is enough for doubt. */
-export function weigh(findings: Finding[]): Finding {
+/** One verification that cannot tell leaves the outcome unknown. */
+export function weigh(findings: Verified[]): Verified {
   const [first = "unknown", second] = new Set(findings.filter((finding) => finding !== "unknown"));
   return second ? "conflicting" : findings.includes("unknown") ? "unknown" : first;
 }

@@ -19,8 +19,8 @@ async function shortText({ body }: Response): Promise<string> {
 export const webhookHandler = (kind: ActionKind, url: string): Handler => ({
   kind,
   resends: kind === "retry",
-  async run({ id, run, request, signs }, _, { capability, with: values = {} }) {
-    const { tool, idempotencyKey } = signs;
+  async run({ id, run, request, keys }, _, { capability, with: values = {} }) {
+    const { tool, idempotencyKey } = keys;
     const response = await fetch(url, {
       method: "POST",
       headers: { "content-type": "application/json" },

@@ -93,7 +93,7 @@ describe.each(bothStores())("in $store", ({ place }) => {
     await using shop = await startGateway("create table cards (id int primary key, number text)", (await place()).env);
     await shop.agent.query("insert into cards values (1, '4111-1111')");
     await expect(shop.agent.query("update cards set number = '4111-1111'")).rejects.toThrow("blocked");
-    await shop.ledger.absorb(shop.database.name, await shop.database.drain(null));
+    await shop.ledger.absorb(shop.database.id, await shop.database.drain(null));
     await Promise.all([1, 2, 3].map(() => shop.database.sync(shop.ledger)));
     await shop.undo();
     await shop.undo({ direction: "redo" });

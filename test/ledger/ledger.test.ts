@@ -61,7 +61,11 @@ describe.each(bothStores())("in $store", ({ place }) => {
     await ledger.absorb("shop", { runs: [run, stranger], actions: [drained], cursor: "7" });
     expect(await ledger.run(run.id)).toEqual(run);
     expect(await ledger.run(stranger.id)).toMatchObject({ ...stranger, verifier: null });
-    expect(await ledger.action(drained.id)).toEqual(drained);
+    expect(await ledger.action(drained.id)).toEqual({
+      ...drained,
+      resource: "shop",
+      effects: [{ ...drained.effects[0], resource: "shop" }],
+    });
     expect(await ledger.cursor("shop")).toBe("7");
   });
 
@@ -234,7 +238,7 @@ describe.each(bothStores())("in $store", ({ place }) => {
     });
     await ledger.journal.markErased([written.id], "expired");
     expect(await ledger.journal.historyOf("project", [target])).toEqual({ changes: [], aliases: [] });
-    expect(await ledger.journal.erasable({ runs: [] })).toEqual({ actions: [], kinds: [] });
+    expect(await ledger.journal.erasable({ runs: [] })).toEqual([]);
     expect(await ledger.verify()).toMatchObject({ intact: true });
   });
 });

@@ -7,12 +7,9 @@ import type { PoolSettings } from "../../bench/pgbouncer.ts";
 import { createLogger } from "../../base/log.ts";
 import { loadSettings } from "../../base/settings.ts";
 import type { UndoRequest } from "../../capture/undo-plan.ts";
-import { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { Cleanup } from "../../cli/cleanup.ts";
 import { runEnvironment } from "../../cli/run-environment.ts";
-import { startSqlGateway } from "../../gateway/sql/server.ts";
-import { openLedger } from "../../ledger/ledger.ts";
-import { PolicySource } from "../../policy/source.ts";
+import { startGateway as assemble } from "../../gateway/server.ts";
 import { applyUndo, planUndo } from "../../recovery/undo.ts";
 import { createDatabase, createHostedDatabase, createRole, type TestDatabase } from "./database.ts";
 import { startPgBouncer } from "./pgbouncer.ts";
@@ -77,13 +74,12 @@ export async function startGateway(
   });
 
   const log = createLogger(process.env.GATEWAY_LOG ? "info" : "silent");
-  const policy = cleanup.closing(new PolicySource(settings, log));
-  const ledger = cleanup.closing(await openLedger(settings.home, settings.ledgerUrl));
-  const database = cleanup.closing(
-    await ProtectedDatabase.open({ backendUrl: settings.backendUrl ?? backend.url, adminUrl: settings.adminUrl }),
-  );
-  await database.install();
-  const gateway = cleanup.closing(await startSqlGateway({ settings, database, ledger, policy, log, onAction() {} }));
+  // Without background work, so that a test decides when records are copied and images expire.
+  const started = await assemble(cleanup, { settings, log, background: false });
+  const { ledger, resources, manifests } = started;
+  const [database, gateway] = [started.database!, started.sql!];
+  // Without waiting for the transactions that a test has left open.
+  cleanup.closing(gateway);
 
   async function connect(url: string, config: pg.ClientConfig = {}) {
     // An undo or a stopped run ends the connection, which is no reason to fail a test.
@@ -134,6 +130,9 @@ export async function startGateway(
     settings,
     ledger,
     database,
+    resources,
+    manifests,
+    ports: started.ports,
     gateway,
     newRun,
     state: () => stateOf(direct),

@@ -18,7 +18,7 @@ function filesIn(gitDir: string, name: string): string[] {
   return stats && name.includes("/") ? [name] : [];
 }
 
-/** A repository is saved by its meaning, so neither its image nor its witness holds a stranger's file in these folders. */
+/** A repository is saved by its meaning, so neither its image nor its digest covers a stranger's file in these folders. */
 export function strayIn(gitDir: string): string | undefined {
   const names = ["objects", "logs"].flatMap((folder) => filesIn(gitDir, folder));
   const stray = names.find((name) => !GITS_OWN.some((pattern) => pattern.test(name)));

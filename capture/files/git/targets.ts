@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { putDocument } from "../content.ts";
-import { observePath, type Reader } from "../observe.ts";
+import { observePath } from "../observe.ts";
+import type { Reader } from "../store.ts";
 import { isRealFolder, namesIn, statOf } from "../paths.ts";
 import { imageOf, type Restoring } from "../restore.ts";
 import { NONE, type Objects, type State } from "../state.ts";

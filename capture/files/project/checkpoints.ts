@@ -11,7 +11,7 @@ import { evidenceFor, gapsIn } from "./evidence.ts";
 import { Finisher } from "./finish.ts";
 import { sweep } from "./prune.ts";
 import { type Checkpoint, Records } from "./records.ts";
-import { Replica, witnessOf } from "./replica.ts";
+import { Replica, stateDigestOf } from "./replica.ts";
 import type { CheckpointRequest, Finished, Scope, Taken } from "./request.ts";
 import { MOST_ENTRIES, type Snapshot, TooManyFiles } from "./scan.ts";
 import { type Extent, extentOf, narrowed } from "./scope.ts";
@@ -70,8 +70,8 @@ export class Checkpoints {
     return {
       evidence,
       intent: { action, kind: "project", intent: null, changes: [], detached: true },
-      get witness() {
-        return witnessOf(extent, snapshot);
+      get stateDigest() {
+        return stateDigestOf(extent, snapshot);
       },
     };
   }
@@ -128,9 +128,9 @@ export class Checkpoints {
   }
 
   /** A digest of the scope's state. It does not depend on where the root is, nor on any saved file's times. */
-  async witness(scope: Scope): Promise<string> {
+  async stateDigest(scope: Scope): Promise<string> {
     const { extent, snapshot } = await this.#look(extentOf(scope, this.#records.store.home), DIGEST_ONLY);
-    return witnessOf(extent, snapshot);
+    return stateDigestOf(extent, snapshot);
   }
 
   async close(): Promise<void> {

@@ -31,7 +31,7 @@ import { Records } from "./records.ts";
 /** Beyond any path's depth. */
 const GIT_STAGE = 100_000;
 
-/** Files, repositories and databases are one kind, since each can take another's place, or lie inside it. */
+/** Files, repositories and databases are one resource, since each can take another's place, or lie inside it. */
 export class ProjectDriver implements Driver<State> {
   readonly #store: ImageStore;
   readonly #records: Records;

@@ -106,7 +106,7 @@ export function drill(store: ImageStore, { root }: Extent, states: Snapshot): Pr
 }
 
 /** Objects count only through the refs and the index that name them, so a gc leaves it as it is. */
-export function witnessOf({ root }: Extent, snapshot: Snapshot): string {
+export function stateDigestOf({ root }: Extent, snapshot: Snapshot): string {
   const lines = [...snapshot].map(([key, state]) => {
     const git = parseGitKey(key);
     const path = relative(root, pathOfKey(key));

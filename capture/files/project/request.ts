@@ -33,8 +33,8 @@ export interface Taken {
   evidence: Evidence;
   /** For `Gatekeeper.begin`, as it is. Its lease is nobody's to renew, so the pending action can be dropped. */
   intent: Intent & { action: string };
-  /** Equal to `witness(scope)` for as long as nothing in the scope changes. */
-  witness: string;
+  /** Equal to `stateDigest(scope)` for as long as nothing in the scope changes. */
+  stateDigest: string;
 }
 
 export interface Finished {

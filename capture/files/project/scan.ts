@@ -1,7 +1,8 @@
 import type { Stats } from "node:fs";
 import { basename, join } from "node:path";
 import { breathe, DIGEST_ONLY, putDocument } from "../content.ts";
-import { otherThanFile, type Reader, readFile, UNREADABLE, unreadFile } from "../observe.ts";
+import { otherThanFile, readFile, UNREADABLE, unreadFile } from "../observe.ts";
+import type { Reader } from "../store.ts";
 import { isDenied, isMissing, isRealFolder, namesIn, statOf } from "../paths.ts";
 import { type FileState, inodeOf, ownedAs, type State } from "../state.ts";
 import { commonDirOf, gitKey, isGitDir, isPlainFile } from "../git/layout.ts";

@@ -3,9 +3,9 @@ import type { Stats } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { chunksOf, headOf, putFile } from "../content.ts";
-import type { Reader } from "../observe.ts";
 import { isDenied, isMissing, raw, statOf } from "../paths.ts";
 import { type FileState, stampOf } from "../state.ts";
+import type { Reader } from "../store.ts";
 import { writeNew } from "../write.ts";
 
 const MAGIC = Buffer.from("SQLite format 3\0");

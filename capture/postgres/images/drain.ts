@@ -2,10 +2,18 @@ import type pg from "pg";
 import type { Action, ActionRecord, RunIdentity } from "../../../ledger/actions/records.ts";
 import { assess } from "../../../oracle/assess.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
-import type { Drained } from "../../resource.ts";
 import { actionId, type Change, measuredEffects } from "./changes.ts";
 import { unsavedRows } from "../proof/proof.ts";
 import { rowOf, rowsOf } from "../query.ts";
+
+/** What the database has committed since a cursor. */
+export interface Drained {
+  runs: RunIdentity[];
+  actions: Action[];
+  /** Store it with the batch, and pass it to the next call. */
+  cursor: string;
+  more: boolean;
+}
 
 interface StoredAction {
   tx: string;

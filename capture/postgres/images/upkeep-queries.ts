@@ -1,4 +1,5 @@
-import type { ProtectedDatabase } from "../database.ts";
+import type { Connections } from "../connections.ts";
+import { installedSchema } from "../install/install.ts";
 import { rowOf } from "../query.ts";
 
 /** Each differs once anyone has written. */
@@ -9,11 +10,11 @@ export interface WriteCounters {
   counters: string;
 }
 
-export const writeCounters = ({ admin }: ProtectedDatabase): Promise<WriteCounters> =>
+export const writeCounters = ({ admin }: { admin: Connections }): Promise<WriteCounters> =>
   admin.use((client) => rowOf(client, "images/write-counters"));
 
 /** When the next images are due to be erased. */
-export async function nextExpiry(database: ProtectedDatabase): Promise<Date | null> {
-  if (!(await database.isInstalled())) return null;
-  return (await database.admin.use((client) => rowOf<{ at: Date | null }>(client, "images/next-expiry"))).at;
+export async function nextExpiry({ admin }: { admin: Connections }): Promise<Date | null> {
+  if ((await admin.use(installedSchema)) === undefined) return null;
+  return (await admin.use((client) => rowOf<{ at: Date | null }>(client, "images/next-expiry"))).at;
 }

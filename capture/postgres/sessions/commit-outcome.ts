@@ -1,5 +1,5 @@
 import pg from "pg";
-import type { CommitKeys, Finding, ServerIdentity } from "../../../ledger/recovery/machines.ts";
+import type { CommitKeys, Verified, ServerIdentity } from "../../../ledger/recovery/machines.ts";
 import type { Connections } from "../connections.ts";
 import { call, rowOf, run } from "../query.ts";
 
@@ -52,7 +52,7 @@ export function commitOutcome(
   admin: Connections,
   backend: Connections,
   signs: CommitKeys,
-): Promise<{ finding: Finding; reason: string }> {
+): Promise<{ finding: Verified; reason: string }> {
   // On one connection, so that every answer is from one server.
   return admin.use(async (client) => {
     const doubt = await doubtAbout(client, backend, signs);

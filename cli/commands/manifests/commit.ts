@@ -1,13 +1,13 @@
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { openDesk } from "../../manifests.ts";
+import { openManifestClient } from "../../manifests.ts";
 import { report } from "../../output.ts";
 import { manifestLines } from "../../views/manifest.ts";
 
 async function commit(options: GlobalOptions, id: string): Promise<number> {
-  await using desk = await openDesk(options);
-  const manifest = await desk.commit(id);
-  report(options, manifest, () => manifestLines(manifest, desk));
+  await using client = await openManifestClient(options);
+  const manifest = await client.commit(id);
+  report(options, manifest, () => manifestLines(manifest, client));
   return manifest.status === "committed" ? 0 : 1;
 }
 

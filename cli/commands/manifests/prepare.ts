@@ -4,7 +4,7 @@ import { enclosingRepository } from "../../../capture/files/git/layout.ts";
 import { BelayCommand, collect } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { readManifest } from "../../manifest-file.ts";
-import { openDesk } from "../../manifests.ts";
+import { openManifestClient } from "../../manifests.ts";
 import { report } from "../../output.ts";
 import { manifestLines } from "../../views/manifest.ts";
 
@@ -45,9 +45,9 @@ async function prepare(options: Options, file?: string): Promise<void> {
       'Give either a manifest file or an effect, such as --delete PATH. See "belay prepare --help".',
     );
   const manifest = file === undefined ? { effects } : readManifest(file);
-  await using desk = await openDesk(options);
-  const prepared = await desk.prepare(manifest, options.run);
-  report(options, prepared, () => manifestLines(prepared, desk));
+  await using client = await openManifestClient(options);
+  const prepared = await client.prepare(manifest, options.run);
+  report(options, prepared, () => manifestLines(prepared, client));
 }
 
 function once(value: string, earlier?: string): string {

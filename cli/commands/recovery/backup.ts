@@ -10,7 +10,7 @@ async function backup(options: GlobalOptions, given: string): Promise<void> {
   await using workspace = new Workspace(options);
   if (!workspace.hasLedger) throw workspace.noBackend();
   const file = resolve(given);
-  const { manifest, digest, bytes } = await backUp(await workspace.freshLedger(), workspace.settings.home, file);
+  const { manifest, digest, bytes } = await backUp(await workspace.freshLedger(), workspace.settings, file);
   report(options, { file, ...manifest, digest, bytes }, () => [
     `Wrote snapshot ${manifest.id} to ${printable(file)}: ${bytes.toLocaleString("en")} bytes.`,
     `Digest: ${digest}`,

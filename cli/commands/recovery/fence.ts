@@ -1,13 +1,12 @@
 import { openSigner } from "../../../authority/signer.ts";
 import { Refused, UsageError } from "../../../base/errors.ts";
-import type { Finding } from "../../../ledger/recovery/reconciliation.ts";
+import type { StatedOutcome } from "../../../ledger/recovery/reconciliation.ts";
 import { unpack } from "../../../recovery/backup/archive.ts";
-import { planReconciliation, type Scene } from "../../../recovery/fence/plan.ts";
+import { planReconciliation, type ReconcileParts } from "../../../recovery/fence/plan.ts";
 import { reconcile as carryOut, signPlan } from "../../../recovery/fence/reconcile.ts";
 import { statusOf, survey } from "../../../recovery/fence/survey.ts";
 import { BelayCommand, collect } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { compareStores, keepersIn } from "../../keepers.ts";
 import { print, report } from "../../output.ts";
 import { ask, canAsk } from "../../prompt.ts";
 import { PREFIX_LENGTH } from "../../views/approval.ts";
@@ -21,19 +20,19 @@ type ReconcileOptions = GlobalOptions &
     proof?: string;
   };
 
-async function sceneOf(workspace: Workspace): Promise<Scene> {
+async function partsOf(workspace: Workspace): Promise<ReconcileParts> {
   if (!workspace.hasLedger && !workspace.hasDatabase) throw workspace.noBackend();
-  return { home: workspace.settings.home, ledger: await workspace.ledger(), keepers: await keepersIn(workspace) };
+  return { home: workspace.settings.home, ledger: await workspace.ledger(), resources: await workspace.stores() };
 }
 
 async function status(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
-  const { ledger, keepers } = await sceneOf(workspace);
-  const found = await statusOf(ledger, await survey(ledger, keepers, "read"));
+  const { ledger, resources } = await partsOf(workspace);
+  const found = await statusOf(ledger, await survey(ledger, resources, "content"));
   report(options, found, () => statusLines(found));
 }
 
-function outcomesOf(finding: Finding, given: string[] = []) {
+function outcomesOf(finding: StatedOutcome, given: string[] = []) {
   return given.map((text) => {
     const [, id, evidence] = /^([^=]+)=\s*(\S.*)$/s.exec(text) ?? [];
     if (id && evidence) return { id, finding, evidence };
@@ -54,13 +53,13 @@ async function reconcile(options: ReconcileOptions): Promise<number> {
   const { defer = [], quarantine = [], rebuild = [] } = options;
   const outcomes = [...outcomesOf("applied", options.applied), ...outcomesOf("not-applied", options.notApplied)];
   await using workspace = new Workspace(options);
-  const scene = await sceneOf(workspace);
-  await using archive = options.archive === undefined ? undefined : await unpack(options.archive, scene.home);
+  const parts = await partsOf(workspace);
+  await using archive = options.archive === undefined ? undefined : await unpack(options.archive, parts.home);
   // The plan names the fence, so that has to be raised first. It also reports a store that fails here.
-  await compareStores(workspace, scene.keepers);
+  await workspace.compareStores();
 
   const choices = { outcomes, defer, quarantine, rebuild, archive };
-  const plan = await planReconciliation(scene, choices);
+  const plan = await planReconciliation(parts, choices);
   const { fingerprint, terms, unsettled } = plan;
   if (options.dryRun || unsettled.length > 0) {
     report(options, { applied: false, fingerprint, unsettled, plan: terms }, () => planLines(plan));
@@ -68,7 +67,7 @@ async function reconcile(options: ReconcileOptions): Promise<number> {
   }
   print(planLines(plan), options.json ? process.stderr : process.stdout);
   await confirmFingerprint(fingerprint, options.proof);
-  const receipt = await carryOut(scene, choices, await signPlan(await openSigner(options), plan));
+  const receipt = await carryOut(parts, choices, await signPlan(await openSigner(options), plan));
   report(options, { applied: true, fenced: false, fingerprint, receipt }, () => [
     terms.fence ? `The fence is cleared, and epoch ${terms.epoch} has begun.` : "The outcomes are on record.",
     `The receipt is in the ledger, signed by ${receipt.by}.`,

@@ -5,13 +5,14 @@ import { Refused, UsageError } from "../../../base/errors.ts";
 import { otherGateway, writeGatewayRecord } from "../../../base/home.ts";
 import { printable } from "../../../base/text.ts";
 import type { Verification } from "../../../ledger/chain/verify.ts";
+import { SHARED_RESOURCES } from "../../../capture/registry.ts";
+import { assertLedgerOutOfReach } from "../../../gateway/open-ledger.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
 import { moveLedger } from "../../../ledger/storage/move.ts";
 import { holdsLedger } from "../../../ledger/storage/postgres/open.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { indent, report } from "../../output.ts";
-import { assertLedgerOutOfReach } from "../../protect/ledger.ts";
 import { Workspace } from "../../workspace.ts";
 
 /** A mistyped home must not pass for an intact ledger. */
@@ -56,8 +57,7 @@ function parsed(evidence: string): unknown {
 async function exportEntries(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   await existingLedger(workspace);
-  const hasBackend = workspace.usesSample || workspace.settings.backendUrl !== undefined;
-  const ledger = await (hasBackend ? workspace.freshLedger() : workspace.ledger());
+  const ledger = await (workspace.hasDatabase ? workspace.freshLedger() : workspace.ledger());
   const { stdout } = process;
   for await (const entry of ledger.entries()) {
     if (stdout.write(`${printable(JSON.stringify({ ...entry, evidence: parsed(entry.evidence) }))}\n`)) continue;
@@ -87,7 +87,7 @@ async function migrate(options: GlobalOptions): Promise<number> {
   if (running && !record?.settings.ledgerUrl)
     throw new Refused(`A gateway is running from ${home}, as process ${running.pid}. Stop it first.`);
   await assertLedgerOutOfReach(settings, usesSample);
-  const moved = await moveLedger(home, ledgerUrl);
+  const moved = await moveLedger(home, ledgerUrl, SHARED_RESOURCES);
   const verification = await (await existingLedger(workspace)).verify();
   // So that the other commands and the hooks find it.
   if (record && !record.settings.ledgerUrl)

@@ -8,7 +8,6 @@ import { Registry } from "../../../recovery/machines/registry.ts";
 import { operationView } from "../../../recovery/machines/view.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { compareStores } from "../../keepers.ts";
 import { print, printJson, report } from "../../output.ts";
 import { operationLines, operationTable, validLines } from "../../views/machine.ts";
 import { Workspace } from "../../workspace.ts";
@@ -60,12 +59,11 @@ async function send(
   event: string,
 ): Promise<void> {
   await using workspace = new Workspace(options);
-  await compareStores(workspace);
+  await workspace.compareStores();
   const { machinesFile, notifyUrl } = workspace.settings;
   const controller = new Controller(new Registry(machinesFile), {
     ledger: await workspace.ledger(),
     resources: () => workspace.resources(),
-    commitOutcome: async (signs) => (await workspace.database()).commitOutcome(signs),
     notifyUrl,
     log: createLogger("warn"),
   });

@@ -13,13 +13,13 @@ import { Workspace } from "../../workspace.ts";
 async function restore(options: GlobalOptions & { yes?: boolean }, file: string): Promise<void> {
   if (!options.yes) requireTerminal("restore");
   await using workspace = new Workspace(options);
-  const { home, ledgerUrl } = workspace.settings;
+  const { home } = workspace.settings;
   const gateway = otherGateway(home);
   if (gateway) throw new Refused(`The gateway is running as process ${gateway.pid}. Stop it, then restore.`);
   await using archive = await unpack(file, home);
   const taken = formatTime(archive.manifest.createdAt);
   if (!options.yes) await confirm(`Put back the ledger of ${taken}? Every run, approval and grant ends.`);
-  const restored = await putBack(archive, home, ledgerUrl);
+  const restored = await putBack(archive, workspace.settings);
   report(options, { fenced: true, ...restored }, () => [
     `Restored snapshot ${printable(restored.snapshot.id)} of ${taken}.`,
     `The ledger that it replaced is in ${printable(restored.setAside)}.`,

@@ -7,7 +7,7 @@ import type { GlobalOptions } from "../../global-options.ts";
 import { graded, report, table, warn } from "../../output.ts";
 import { formatTime } from "../../time.ts";
 import { rating } from "../../views/action.ts";
-import { idleFinding, preparedFinding } from "../../views/open-transactions.ts";
+import { diagnoseIdle, diagnosePrepared } from "../../views/open-transactions.ts";
 import { shorten } from "../../views/rows.ts";
 import { Workspace } from "../../workspace.ts";
 
@@ -37,7 +37,7 @@ async function runs(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const all = await (await workspace.freshLedger()).runs();
   const { idle, prepared } = await leftOpen(workspace);
-  const notes = [...idle.map(idleFinding), ...prepared.map(preparedFinding)].map(({ message }) => printable(message));
+  const notes = [...idle.map(diagnoseIdle), ...prepared.map(diagnosePrepared)].map(({ message }) => printable(message));
   const listed = all.map((summary) => ({
     ...summary,
     idleTransactions: idle.flatMap(({ run, ...transaction }) => (run === summary.id ? [transaction] : [])),

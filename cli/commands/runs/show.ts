@@ -1,6 +1,6 @@
 import { UsageError } from "../../../base/errors.ts";
 import { counted, printable, printableJson } from "../../../base/text.ts";
-import type { Resource } from "../../../capture/resource.ts";
+import type { Resources } from "../../../capture/registry.ts";
 import type { RowChange } from "../../../capture/undo-plan.ts";
 import type { Action } from "../../../ledger/actions/records.ts";
 import type { RunSummary } from "../../../ledger/runs/summaries.ts";
@@ -20,7 +20,7 @@ const USUAL_STATUSES = new Set(["committed", "undone", "held", "blocked"]);
 
 type Shown = Action & { rows?: RowChange[]; moreRows?: boolean };
 
-async function withRows(resources: Resource, action: Action): Promise<Shown> {
+async function withRows(resources: Resources, action: Action): Promise<Shown> {
   const rows = action.images === "kept" ? await resources.rowsOf(action.id, MOST_ROWS + 1) : [];
   return { ...action, rows: rows.slice(0, MOST_ROWS), moreRows: rows.length > MOST_ROWS };
 }

@@ -1,3 +1,4 @@
+import { hostAndPort } from "../../../base/address.ts";
 import { Failure } from "../../../base/errors.ts";
 import { otherGateway, readGatewayRecord } from "../../../base/home.ts";
 import { operatorToken } from "../../../base/operator-token.ts";
@@ -7,7 +8,7 @@ import { consolePass, PASS_HOURS } from "../../../control/console/access.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { paint, report } from "../../output.ts";
-import { hostAndPort, reachableHost } from "../../run-environment.ts";
+import { reachableHost } from "../../run-environment.ts";
 
 async function link(options: GlobalOptions): Promise<void> {
   const variables = new Variables(process.env, options.config);

@@ -18,8 +18,8 @@ async function uninstall(options: GlobalOptions & { yes?: boolean }): Promise<vo
   const name = printable(database.databaseName);
   if (!options.yes) await confirm(`Remove Belay from database ${name}? No run can be undone afterwards.`);
   await database.uninstall();
-  const place = database.keeper().marks?.place;
-  if (place && workspace.hasLedger) await (await workspace.ledger()).checkpoints.release(place);
+  const { place } = database.marks;
+  if (place && workspace.hasLedger) await (await workspace.ledger()).marks.release(place);
   report(options, { database: database.databaseName, installed: false }, () => [
     `Nothing of Belay's is left in database ${name}.`,
     `The ledger and the backend's URL are in ${home}, which you can delete.`,

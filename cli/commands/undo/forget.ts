@@ -3,7 +3,6 @@ import { eraseSetAside } from "../../../recovery/backup/set-aside.ts";
 import { forgetRun } from "../../../recovery/retention.ts";
 import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { compareStores } from "../../keepers.ts";
 import { manifestsIn } from "../../manifests.ts";
 import { report } from "../../output.ts";
 import { canAsk, confirm } from "../../prompt.ts";
@@ -12,7 +11,7 @@ import { Workspace } from "../../workspace.ts";
 async function forget(options: GlobalOptions & { yes?: boolean }, id: string): Promise<void> {
   await using workspace = new Workspace(options);
   const resources = await workspace.resources();
-  await compareStores(workspace);
+  await workspace.compareStores();
   if (!options.yes && canAsk()) await confirm(`Erase the images of ${printable(id)}? It can then never be undone.`);
   const ledger = await workspace.ledger();
   const manifests = await manifestsIn(workspace, false);

@@ -4,7 +4,6 @@ import type { ConflictKind, OnConflict } from "../../../capture/undo-plan.ts";
 import { applyUndo, planUndo } from "../../../recovery/undo.ts";
 import { BelayCommand, sinceOption, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { compareStores } from "../../keepers.ts";
 import { print, report, warn } from "../../output.ts";
 import { confirm, progressBar, requireTerminal } from "../../prompt.ts";
 import { extent, planLines, type Plan } from "../../views/undo.ts";
@@ -72,7 +71,7 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
   if (!dryRun && !yes) requireTerminal(direction);
   await using workspace = new Workspace(options);
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
-  await compareStores(workspace);
+  await workspace.compareStores();
   const database = workspace.hasDatabase ? (await workspace.database()).databaseName : undefined;
 
   async function withProgress(step: typeof planUndo | typeof applyUndo): Promise<Outcome> {

@@ -52,7 +52,7 @@ class DeleteFile extends OnFiles<Deletion, Saved> {
     const subject = `${what} ${shown(path)}${what === "folder" ? `, with ${counted(inner.length, "path")} in it` : ""}`;
     return {
       scopes: [scopeOfPath(path)],
-      after: (await look()).witness,
+      after: (await look()).stateDigest,
       effects: [{ tool: "shell", op: "delete", subject, path }],
       reaches: inner.map((key) => ({ op: "delete", path: live(key) })),
       saved: gitDirs,
@@ -69,6 +69,7 @@ class DeleteFile extends OnFiles<Deletion, Saved> {
 export const deleteFile: KindDefinition<Deletion> = {
   name: "delete-file",
   entry: "shell",
+  resource: "project",
   spec,
   describe: ({ path }) => `rm -r ${shellWord(shown(path))}`,
   locate: (given, place) => ({ ...given, path: place(given.path, "keep") }),

@@ -64,7 +64,7 @@ class GitReset extends OnFiles<Reset, { commit: string }> {
         throw new Refused(`${filters[filtered - 2]} needs the git filter ${filters[filtered]}, and Belay runs none.`);
       return names.map((name) => join(path, name));
     });
-    const { snapshot, witness } = await look();
+    const { snapshot, stateDigest } = await look();
     const changes = changesBetween(restored, snapshot, live);
     this.#assertReachesOnlyImages(tracked, unsaved, changes);
     // The copy has its log merged in. Live, git would see the file alone, and leave the log to be replayed into another.
@@ -79,7 +79,7 @@ class GitReset extends OnFiles<Reset, { commit: string }> {
       { tool: "shell", op: "update", subject, path },
       ...changes.slice(0, NAMED_FILES).map((change) => ({ ...change, tool: "shell", subject: shown(change.path) })),
     ];
-    return { scopes: [scopeOfPath(path)], after: witness, effects, reaches: changes, saved: { commit } };
+    return { scopes: [scopeOfPath(path)], after: stateDigest, effects, reaches: changes, saved: { commit } };
   }
 
   async execute(prepared: Prepared<Reset, { commit: string }>, { gatekeeper, record }: Execution): Promise<void> {
@@ -113,6 +113,7 @@ class GitReset extends OnFiles<Reset, { commit: string }> {
 export const gitReset: KindDefinition<Reset> = {
   name: "git-reset",
   entry: "shell",
+  resource: "project",
   spec,
   describe: ({ path, to }) => `git -C ${shellWord(shown(path))} reset --hard ${shellWord(to)}`,
   locate: (given, place) => ({ ...given, path: place(given.path, "follow") }),

@@ -7,14 +7,13 @@ import { isRealFolder, shown } from "../../../capture/files/paths.ts";
 import { NONE, substanceOf } from "../../../capture/files/state.ts";
 import { ImageStore } from "../../../capture/files/store.ts";
 import { Checkpoints, type Scope as FileScope } from "../../../capture/files/project/checkpoints.ts";
-import { eraseImages } from "../../../capture/files/project/prune.ts";
 import { Records } from "../../../capture/files/project/records.ts";
-import { witnessOf } from "../../../capture/files/project/replica.ts";
+import { stateDigestOf } from "../../../capture/files/project/replica.ts";
 import type { Snapshot } from "../../../capture/files/project/scan.ts";
 import { extentOf } from "../../../capture/files/project/scope.ts";
 import type { Evidence } from "../../../oracle/assess.ts";
 import type {
-  EffectKind,
+  Executor,
   Execution,
   KindParts,
   Outcome,
@@ -39,11 +38,11 @@ export interface Copy {
   root: string;
   /** What it held when it was restored, by the paths under `root`. */
   restored: Snapshot;
-  look: () => Promise<{ snapshot: Snapshot; witness: string }>;
+  look: () => Promise<{ snapshot: Snapshot; stateDigest: string }>;
 }
 
 /** What the kinds that act on files, repositories and SQLite databases share: a checkpoint is their image. */
-export abstract class OnFiles<S extends Spec, Saved> implements EffectKind<S, Saved> {
+export abstract class OnFiles<S extends Spec, Saved> implements Executor<S, Saved> {
   readonly #checkpoints: Checkpoints;
   protected readonly store: ImageStore;
 
@@ -62,7 +61,11 @@ export abstract class OnFiles<S extends Spec, Saved> implements EffectKind<S, Sa
 
   async prepare({ spec, action }: PendingEffect<S>): Promise<Rehearsal<Saved>> {
     this.check(spec);
-    const { evidence, witness: before } = await this.#checkpoints.take({ ...this.scopeOf(spec), action, drill: true });
+    const { evidence, stateDigest: before } = await this.#checkpoints.take({
+      ...this.scopeOf(spec),
+      action,
+      drill: true,
+    });
     assertWhole(evidence);
     return this.#withCopy(spec, action, before, async (copy) => ({
       ...(await this.rehearse(spec, copy)),
@@ -75,10 +78,10 @@ export abstract class OnFiles<S extends Spec, Saved> implements EffectKind<S, Sa
     return this.#withCopy(spec, action, before, async () => undefined).catch(messageOf);
   }
 
-  /** A witness does not say where its root is, so a folder that was swapped for a link has to be caught here. */
-  async witness({ spec }: Prepared<S, Saved>): Promise<string> {
+  /** A digest does not say where its root is, so a folder that was swapped for a link has to be caught here. */
+  async liveState({ spec }: Prepared<S, Saved>): Promise<string> {
     const scope = this.scopeOf(spec);
-    return isRealFolder(scope.root) ? this.#checkpoints.witness(scope) : "moved";
+    return isRealFolder(scope.root) ? this.#checkpoints.stateDigest(scope) : "moved";
   }
 
   async outcome(prepared: Prepared<S, Saved>): Promise<Outcome> {
@@ -89,7 +92,7 @@ export abstract class OnFiles<S extends Spec, Saved> implements EffectKind<S, Sa
       await this.#checkpoints.finish(action.id);
       return "applied";
     }
-    if ((await this.witness(prepared)) === prepared.before) {
+    if ((await this.liveState(prepared)) === prepared.before) {
       await ledger.journal.resolve(action.id, { outcome: "not-applied" });
       return "not-applied";
     }
@@ -98,18 +101,13 @@ export abstract class OnFiles<S extends Spec, Saved> implements EffectKind<S, Sa
     return "diverged";
   }
 
-  async discard({ action }: PendingEffect<S>): Promise<void> {
-    const { status = "failed" } = (await this.parts.ledger.action(action)) ?? {};
-    if (status === "failed") eraseImages(this.store, [action], false);
-  }
-
   async close(): Promise<void> {
     await this.#checkpoints.close();
     await this.store.close();
   }
 
   protected async isDone(prepared: Prepared<S, Saved>): Promise<boolean> {
-    return (await this.witness(prepared)) === prepared.after;
+    return (await this.liveState(prepared)) === prepared.after;
   }
 
   /**
@@ -120,23 +118,23 @@ export abstract class OnFiles<S extends Spec, Saved> implements EffectKind<S, Sa
     this.check(spec);
     const scope = { ...this.scopeOf(spec), ...(named && { touches: named, literal: true, opaque: true }) };
     const taken = isRealFolder(scope.root) && (await this.#checkpoints.take({ ...scope, action }));
-    if (!taken || taken.witness !== before) throw new Failure("what it acts on changed during the commit");
+    if (!taken || taken.stateDigest !== before) throw new Failure("what it acts on changed during the commit");
     return taken.intent;
   }
 
-  #withCopy<T>(spec: S, action: string, witness: string, work: (copy: Copy) => Promise<T>): Promise<T> {
+  #withCopy<T>(spec: S, action: string, stateDigest: string, work: (copy: Copy) => Promise<T>): Promise<T> {
     return this.store.withScratch(async (scratch) => {
       const [live, root] = [this.scopeOf(spec), join(scratch, "root")];
       const look = async (at = root) => {
         const extent = extentOf({ ...live, root: at }, this.store.home);
         const maxBytes = this.parts.settings.maxImageBytes;
         const snapshot = await new Records(this.store).scan({ extent, maxBytes }, DIGEST_ONLY);
-        return { snapshot, witness: witnessOf(extent, snapshot) };
+        return { snapshot, stateDigest: stateDigestOf(extent, snapshot) };
       };
       mkdirSync(root);
       await this.#checkpoints.restoreInto(action, root);
       const restored = await look();
-      if (restored.witness === witness) return work({ root, restored: restored.snapshot, look });
+      if (restored.stateDigest === stateDigest) return work({ root, restored: restored.snapshot, look });
       const odd = firstDifference((await look(live.root)).snapshot, live.root, restored.snapshot, root);
       throw new Refused(
         `The image of ${shown(odd ?? live.root)} does not restore to the same state in a scratch folder. It may be or hold a socket, a file that cannot be saved, or a repository that points to another place.`,

@@ -106,7 +106,7 @@ export class Dispatch {
     if (reply && reply.status >= 300 && reply.status < 500) return { outcome: "not-applied" };
     const silentMs = reply && !NO_WORD.includes(reply.status) ? Infinity : 0;
     // The client will hear of a failure and may try again, whatever the store turns out to hold.
-    if (silentMs === 0) await pending.doubt();
+    if (silentMs === 0) await pending.holdBackRetry();
     return store.driver.outcome({ action: pending.action.id, intent: this.#intent, changes, silentMs });
   }
 

@@ -135,15 +135,15 @@ test("a narrow scope covers the named path, the folders made for it, and where i
   expect(tree()).toEqual({ ...before, "./other": expect.any(String) });
 });
 
-test("a checkpoint is built again in a scratch folder, with the same witness", async () => {
+test("a checkpoint is built again in a scratch folder, with the same digest", async () => {
   const { begin, checkpoints, sh, tree, base, root } = await startProject(`${FILES}; git init -q; git add src`);
   const [before, { action, taken }] = [tree(), await begin()];
   sh("echo changed >> src/a");
   const copy = join(base, "copy");
   await checkpoints.restoreInto(action, copy);
   expect(treeOf(copy)).toEqual(before);
-  expect(await checkpoints.witness({ root: copy })).toBe(taken.witness);
-  expect(await checkpoints.witness({ root })).not.toBe(taken.witness);
+  expect(await checkpoints.stateDigest({ root: copy })).toBe(taken.stateDigest);
+  expect(await checkpoints.stateDigest({ root })).not.toBe(taken.stateDigest);
 });
 
 test("a damaged image stops an undo before it writes, fails a drill, and is then saved afresh", async () => {

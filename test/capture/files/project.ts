@@ -4,14 +4,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { newId } from "../../../base/ids.ts";
+import { loadSettings } from "../../../base/settings.ts";
 import { removeTree } from "../../../capture/files/write.ts";
-import { Journal } from "../../../capture/journal/journal.ts";
 import { PendingAction } from "../../../capture/journal/pending.ts";
 import { type CheckpointRequest, Checkpoints } from "../../../capture/files/project/checkpoints.ts";
-import { ProjectDriver } from "../../../capture/files/project/driver.ts";
+import { openResources } from "../../../capture/registry.ts";
 import { openLedger } from "../../../ledger/ledger.ts";
 import { assess } from "../../../oracle/assess.ts";
-import { Resources } from "../../../recovery/resources.ts";
 import { applyUndo, planUndo } from "../../../recovery/undo.ts";
 
 const RECORD = { entry: "shell", status: "pending", images: "kept", verdict: "allow", approval: null } as const;
@@ -48,10 +47,9 @@ export async function startProject(setup = "", choices = {}) {
   const ledger = await openLedger(home);
   const settings = { maxImageBytes: 2 ** 30, retentionMs: 86_400e3, ...choices };
   const checkpoints = new Checkpoints({ home, ledger, settings });
-  const driver = new ProjectDriver(home, ledger);
-  const journal = new Resources([new Journal(ledger, { project: async () => driver })]);
+  const journal = openResources({ ledger, settings: loadSettings({ env: { BELAY_HOME: home } }) });
   onTestFinished(async () => {
-    await Promise.all([checkpoints.close(), driver.close(), ledger.close()]);
+    await Promise.all([checkpoints.close(), journal.close(), ledger.close()]);
     removeTree(base);
   });
   const env = { PATH: process.env.PATH, HOME: base, ...GIT };

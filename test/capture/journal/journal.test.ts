@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { newId } from "../../../base/ids.ts";
-import { Journal } from "../../../capture/journal/journal.ts";
+import { JournalResource } from "../../../capture/journal/resource.ts";
 import { PendingAction } from "../../../capture/journal/pending.ts";
 import { openLedger } from "../../../ledger/ledger.ts";
 import { checkRuns } from "../../../recovery/monitor.ts";
-import { Resources } from "../../../recovery/resources.ts";
+import { Resources } from "../../../capture/registry.ts";
 import { applyUndo } from "../../../recovery/undo.ts";
 import { scratchFolder } from "../../support/folder.ts";
 
@@ -47,7 +47,12 @@ async function cells() {
     label: (name) => ({ noun: "cell", place: "sheet", key: { name } }),
     values: ({ value }) => (value === null ? null : { value }),
   };
-  const journal = new Resources([new Journal(ledger, { cell: async () => driver })]);
+  class Cells extends JournalResource {
+    async openDriver() {
+      return driver;
+    }
+  }
+  const journal = new Resources(ledger, [new Cells({ id: "cell" }, { ledger })]);
 
   async function newRun() {
     const { id: run } = (await ledger.startRun()).run;

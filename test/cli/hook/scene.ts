@@ -8,8 +8,8 @@ import { expect, onTestFinished } from "vitest";
 import { loadCatalog } from "../../../authority/capabilities/catalog.ts";
 import { createLogger } from "../../../base/log.ts";
 import { loadSettings } from "../../../base/settings.ts";
+import { openResources } from "../../../capture/registry.ts";
 import { Cleanup } from "../../../cli/cleanup.ts";
-import { allResources, driversFor } from "../../../cli/resources.ts";
 import { hookRoutes } from "../../../control/hooks.ts";
 import { createMetrics } from "../../../control/metrics.ts";
 import { startControlServer } from "../../../control/server.ts";
@@ -73,11 +73,7 @@ export async function startHooks({ gateway = true, rules = undefined as object[]
     return { verdict, message: reason ?? reply?.systemMessage };
   }
 
-  const resources = allResources(
-    ledger,
-    undefined,
-    driversFor(cleanup, home, async () => settings),
-  );
+  const resources = cleanup.closing(openResources({ ledger, settings }));
   return {
     ...login,
     root,

@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createLogger } from "../../../base/log.ts";
-import { Journal } from "../../../capture/journal/journal.ts";
 import { Cluster } from "../../../cli/local/cluster.ts";
 import { openLedger } from "../../../ledger/ledger.ts";
-import { pauseAfter } from "../../../recovery/remembered-plans.ts";
-import { RestingDatabase } from "../../../recovery/resting-database.ts";
+import { pauseAfter } from "../../../capture/postgres/idle/remembered-plans.ts";
+import { RestingDatabase } from "../../../capture/postgres/idle/resting-database.ts";
 import { startUpkeep } from "../../../recovery/upkeep.ts";
 import { query } from "../../cli/belay.ts";
 import { startRelay } from "../../recovery/machines/scene.ts";
@@ -73,7 +72,7 @@ test("the last record is collected before a rest, and the rest ends when images 
 test("an undo in another process keeps the gateway collecting records, in case it is killed", async () => {
   await using shop = await startGateway(ITEMS);
   const quiet = { log: createLogger("silent"), onAlert() {}, onStates() {} };
-  const upkeep = startUpkeep({ ...shop, journal: new Journal(shop.ledger, {}), ...quiet });
+  const upkeep = startUpkeep({ ...shop, ...quiet });
   await shop.agent.end();
   await expect.poll(() => shop.ledger.activity.quietMs, PATIENT).toBeGreaterThan(0);
   const other = await openLedger(shop.settings.home);

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { addManifestCommands } from "../../../cli/manifest-commands.ts";
 import { readManifest } from "../../../cli/manifest-file.ts";
 import { Manifests } from "../../../gateway/manifests/manifests.ts";
-import { makeProject, mutation, openDesk, removal } from "./desk.ts";
+import { makeProject, mutation, startManifests, removal } from "./scene.ts";
 
 const drop = { kind: "drop-database", database: "archive" };
 
@@ -28,26 +28,26 @@ test.each(["--sql", "--sqlite", "--git-reset", "--drop-database"])("a repeated %
 });
 
 test("a path that goes up from a link names the file that the shell would", async () => {
-  const desk = await openDesk();
-  desk.write("q1.csv", "another");
-  symlinkSync("reports/old", desk.at("latest"));
-  await desk.manifests.commit(await desk.approved(removal("latest/../q1.csv")));
-  expect([existsSync(desk.at("reports/q1.csv")), existsSync(desk.at("q1.csv"))]).toEqual([false, true]);
+  const scene = await startManifests();
+  scene.write("q1.csv", "another");
+  symlinkSync("reports/old", scene.at("latest"));
+  await scene.manifests.commit(await scene.approved(removal("latest/../q1.csv")));
+  expect([existsSync(scene.at("reports/q1.csv")), existsSync(scene.at("q1.csv"))]).toEqual([false, true]);
 });
 
 test("a blocked DROP DATABASE reaches no server, and the refusal says how to allow it", async () => {
-  const desk = await openDesk();
-  await expect(desk.prepare(drop)).rejects.toThrow(/"builtin-drop", "verdict": "require_approval".*BELAY_POLICY_FILE/);
+  const scene = await startManifests();
+  await expect(scene.prepare(drop)).rejects.toThrow(/"builtin-drop", "verdict": "require_approval".*BELAY_POLICY_FILE/);
 });
 
 test("a SQLite database that a rule protects is not rehearsed on, so no error quotes it", async () => {
-  const desk = await openDesk({ rules: [{ id: "private", match: { path: ["**/app.db"] }, verdict: "block" }] });
+  const scene = await startManifests({ rules: [{ id: "private", match: { path: ["**/app.db"] }, verdict: "block" }] });
   const quoting = mutation("update account set note = json_extract('{}', 'balance ' || balance)");
-  await expect(desk.prepare(quoting)).rejects.toThrow("(rule private)");
+  await expect(scene.prepare(quoting)).rejects.toThrow("(rule private)");
 });
 
 test("an agent cannot have a database dumped and restored by a role other than its own", async () => {
-  const { parts, run } = await openDesk({ rules: [{ id: "builtin-drop", verdict: "require_approval" }] });
+  const { parts, run } = await startManifests({ rules: [{ id: "builtin-drop", verdict: "require_approval" }] });
   function prepare(admin, isOperator) {
     const urls = { backendUrl: "postgresql://app@127.0.0.1/shop", adminUrl: `postgresql://${admin}@127.0.0.1/shop` };
     const reachable = () => Promise.reject(new Error("it went on to the server"));

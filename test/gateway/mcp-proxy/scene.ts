@@ -4,12 +4,12 @@ import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
 import { createLogger } from "../../../base/log.ts";
 import { loadSettings } from "../../../base/settings.ts";
+import { openResources } from "../../../capture/registry.ts";
 import type { Resource } from "../../../capture/resource.ts";
 import { HttpUpstream } from "../../../capture/tool/http.ts";
 import { startProgram } from "../../../capture/tool/upstream.ts";
 import { Cleanup } from "../../../cli/cleanup.ts";
 import { remoteGateClient } from "../../../cli/mcp/remote.ts";
-import { allResources, driversFor } from "../../../cli/resources.ts";
 import { createMetrics } from "../../../control/metrics.ts";
 import { startControlServer } from "../../../control/server.ts";
 import { toolRoutes } from "../../../control/tools.ts";
@@ -61,11 +61,7 @@ export async function startTools(
   const { port } = cleanup.closing(await startControlServer({ settings, metrics, routes, isReady: () => true }));
   const { run, password } = await ledger.startRun({ parent });
   const gateClient = cleanup.closing(remoteGateClient(`http://${run.id}:${password}@127.0.0.1:${port}`));
-  const resources = allResources(
-    ledger,
-    database,
-    driversFor(cleanup, home, async () => settings),
-  );
+  const resources = cleanup.closing(openResources({ ledger, settings, database }));
 
   /** A host, with a proxy before its server. */
   async function connect({ command = undefined as string[] | undefined, url = "", env = {}, greets = true }) {
@@ -112,6 +108,7 @@ export async function startTools(
   return {
     run: run.id,
     ledger,
+    resources,
     connect,
     actions: () => ledger.actions(run.id),
     sync: () => resources.sync(ledger),

@@ -11,9 +11,10 @@ import { enrol } from "../../../authority/approvers.ts";
 import { createKey } from "../../../authority/signer.ts";
 import { createLogger } from "../../../base/log.ts";
 import { loadSettings } from "../../../base/settings.ts";
+import { Resources } from "../../../capture/registry.ts";
+import { Objects } from "../../../capture/s3/resource.ts";
 import { openObjectStore } from "../../../capture/s3/store.ts";
 import { Cleanup } from "../../../cli/cleanup.ts";
-import { allResources } from "../../../cli/resources.ts";
 import { createGuard } from "../../../gateway/object/guard/guard.ts";
 import { keysOfRun } from "../../../gateway/object/run-keys.ts";
 import { startObjectGateway } from "../../../gateway/object/server.ts";
@@ -120,7 +121,7 @@ export async function startObjects({
   await store.prepare();
   const guard = createGuard({ settings, ledger, policy, log, store, onAction() {} });
   const gateway = cleanup.closing(await startObjectGateway({ settings, ledger, guard, log }));
-  const resources = allResources(ledger, sql?.database, { s3: async () => store.driver });
+  const resources = new Resources(ledger, [...(sql ? [sql.database] : []), new Objects({ ledger, settings }, store)]);
   const direct = sdk(upstream);
 
   async function newRun(id?: string) {

@@ -50,7 +50,7 @@ test.each(["SQLite", "Postgres"])("in %s, nothing that was spent or revoked come
 test("a damaged, cut, newer or foreign archive is refused, and the home stays as it was", async () => {
   const [s, other] = [await startHome(), await startHome()];
   await Promise.all([s.backUp(), other.backUp()]);
-  const [bytes, bad, head] = [readFileSync(s.file), join(s.folder, "bad"), await s.ledger.checkpoints.head()];
+  const [bytes, bad, head] = [readFileSync(s.file), join(s.folder, "bad"), await s.ledger.marks.head()];
   for (const [at, cuts] of fc.sample(fc.tuple(fc.nat(bytes.length - 1), fc.boolean()), { seed: 9, numRuns: 60 })) {
     writeFileSync(bad, cuts ? bytes.subarray(0, at) : bytes.map((byte, index) => (index === at ? byte ^ 4 : byte)));
     await expect(unpack(bad, s.home)).rejects.toThrow("Nothing was changed");
@@ -58,7 +58,7 @@ test("a damaged, cut, newer or foreign archive is refused, and the home stays as
   writeFileSync(bad, bytes.toString().replace("belay-backup 1", "belay-backup 2"));
   await expect(s.restore(bad)).rejects.toThrow("newer Belay");
   await expect(s.restore(other.file)).rejects.toThrow("another installation");
-  expect(await s.ledger.checkpoints.head()).toEqual(head);
+  expect(await s.ledger.marks.head()).toEqual(head);
   expect(readdirSync(s.home).filter((name) => !name.startsWith("ledger."))).toEqual([]);
 });
 
@@ -171,7 +171,7 @@ test("on a shared ledger, a new home takes over the actions of the archive's hom
   await s.backUp();
   const successor = join(s.folder, "successor");
   await using archive = await unpack(s.file, successor);
-  await restore(archive, successor, database.url);
+  await restore(archive, { ...s.settings, home: successor });
   expect(await database.query("select home from belay_ledger.residence")).toEqual([
     { home: readMembership(successor)!.id },
   ]);

@@ -5,12 +5,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { enrol, enrolledKeys, removeKey } from "../../../authority/approvers.ts";
 import { createKey } from "../../../authority/signer.ts";
 import { createLogger } from "../../../base/log.ts";
-import { vaultKeeper } from "../../../capture/s3/keeper.ts";
+import { Objects } from "../../../capture/s3/resource.ts";
 import { openObjectStore } from "../../../capture/s3/store.ts";
 import { fenceStatus, requestReconcile } from "../../../gateway/agent-tools/fence.ts";
 import { pruneExpired } from "../../../recovery/retention.ts";
 import { applyUndo } from "../../../recovery/undo.ts";
-import { Journal } from "../../../capture/journal/journal.ts";
 import { startUpkeep } from "../../../recovery/upkeep.ts";
 import { startGateway } from "../../support/gateway.ts";
 import { createStore } from "../../support/minio.ts";
@@ -20,14 +19,14 @@ const SETUP = "create table t (id int primary key); insert into t values (1), (2
 
 test("a home that is put back is found out by the database, which also remembers a removed key", async () => {
   await using shop = await startGateway(SETUP);
-  const s = await startHome([shop.database.keeper()]);
+  const s = await startHome([shop.database]);
   const putBack = await s.copyHome();
   const successor = createKey(join(s.folder, "next"));
   await enrol(s.ledger, s.signer, successor.publicKey, "bo");
   await removeKey(s.ledger, successor, s.signer.keyId);
   await shop.agent.query("delete from t where id = 1");
   await s.look();
-  const second = await startHome([shop.database.keeper()]);
+  const second = await startHome([shop.database]);
   expect([(await s.status()).fenced, (await second.status()).fenced]).toEqual([false, false]);
 
   await putBack();
@@ -46,7 +45,7 @@ test("a home that is put back is found out by the database, which also remembers
 
 test("a database that is put back keeps the fence up until its losses are written off", async () => {
   await using shop = await startGateway(SETUP);
-  const s = await startHome([shop.database.keeper()]);
+  const s = await startHome([shop.database]);
   const [{ mark }] = await shop.direct.query("select mark from belay.checkpoint");
   await shop.agent.query("delete from t where id = 1");
   await shop.database.sync(s.ledger);
@@ -67,7 +66,7 @@ test("under a fence an agent reads, cannot write, and can ask for a person", asy
   await shop.ledger.fence.raise({ causes: ["a test"], forgetful: false });
   await expect(shop.agent.query("delete from t where id = 1")).rejects.toThrow("fenced");
   expect((await shop.agent.query("select * from t")).rowCount).toBe(2);
-  const call = { ...shop, origin: { run: shop.run }, keepers: async () => [shop.database.keeper()] } as never;
+  const call = { ...shop, origin: { run: shop.run }, stores: async () => [shop.database] } as never;
   expect(await requestReconcile(call, { reason: "a release" })).toMatchObject({ command: "belay fence reconcile" });
   expect(await fenceStatus(call)).toMatchObject({ fenced: true, causes: ["a test"] });
 });
@@ -78,10 +77,10 @@ test("the anchor finds a ledger file that is put back alone", async () => {
   await s.whileClosed(() => copyFileSync(file, copy));
   await s.ledger.revokeRun(s.run);
   await s.whileClosed(() => copyFileSync(copy, file));
-  expect(await s.ledger.standstill()).toContain("fenced");
+  expect(await s.ledger.fenceOrFreeze()).toContain("fenced");
   await s.look();
   await s.reconcile();
-  expect(await s.ledger.standstill()).toBeUndefined();
+  expect(await s.ledger.fenceOrFreeze()).toBeUndefined();
   expect((await s.ledger.run(s.run))?.revokedAt).not.toBeNull();
 });
 
@@ -89,7 +88,7 @@ test("the vault finds a restored ledger, gives its records back, and is missed w
   const { settings, direct, vault } = await createStore();
   const store = openObjectStore({ s3: settings, retentionMs: 3600e3 });
   onTestFinished(() => store.close());
-  const s = await startHome([vaultKeeper(store.access, vault)]);
+  const s = await startHome([new Objects({ settings: { s3: settings } } as never, store)]);
   const putBack = await s.copyHome();
   const action = anAction((await s.ledger.startRun()).run.id);
   const changes = [{ target: '["data"]', before: { bucket: null }, after: { bucket: null } }];
@@ -101,23 +100,23 @@ test("the vault finds a restored ledger, gives its records back, and is missed w
   await s.look();
   expect((await s.status()).stores[0]).toMatchObject({ name: "vault", state: "ahead", unknownToLedger: 1 });
   await s.reconcile();
-  expect(await s.ledger.action(action.id)).toEqual(action);
+  expect(await s.ledger.action(action.id)).toEqual({ ...action, resource: "s3" });
   expect(await s.ledger.journal.changesOf(action.id, 9)).toMatchObject(changes);
 
-  const Key = store.access.vault.checkpointKey((await s.status()).installation!);
+  const Key = store.access.vault.markKey((await s.status()).installation!);
   await direct.send(new DeleteObjectCommand({ Bucket: vault, Key }));
   expect(await s.status()).toMatchObject({ fenced: true, causes: ["the vault has lost its checkpoint"] });
 });
 
 test("a home without the database's settings cannot clear the fence unawares, and its return is noticed", async () => {
   await using shop = await startGateway(SETUP);
-  const s = await startHome([shop.database.keeper()]);
+  const s = await startHome([shop.database]);
   await s.backUp();
   await s.restore();
-  const database = s.keepers.shift()!;
+  const database = s.resources.shift()!;
   await expect(s.reconcile()).rejects.toThrow("BELAY_BACKEND_URL is not set");
   await s.reconcile({ quarantine: ["database"] });
-  s.keepers.unshift(database);
+  s.resources.unshift(database);
   await s.look();
   expect((await s.status()).causes).toEqual(["the database has come back from quarantine"]);
 });
@@ -131,7 +130,7 @@ test("what a restore is later judged by is safe first: the checkpoint is flushed
   await shop.direct.query("rollback");
 
   const quiet = { log: createLogger("silent"), onAlert() {}, onStates() {} };
-  const upkeep = startUpkeep({ ...shop, journal: new Journal(shop.ledger, {}), ...quiet });
+  const upkeep = startUpkeep({ ...shop, ...quiet });
   await shop.agent.query("delete from t where id = 1");
   await upkeep.stop();
   expect(await shop.ledger.actions(shop.run)).toHaveLength(1);

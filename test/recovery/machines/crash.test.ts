@@ -34,15 +34,15 @@ async function createBank(folder) {
   return { cluster, relay, port: new URL(asOwner(cluster)).port };
 }
 
-async function findingOn(cluster, signs) {
+async function findingOn(cluster, keys) {
   const owner = new Connections(parseBackendUrl(asOwner(cluster), "the test's URL"));
-  return (await commitOutcome(owner, owner, signs).finally(() => owner.close())).finding;
+  return (await commitOutcome(owner, owner, keys).finally(() => owner.close())).finding;
 }
 
 async function lostKeys(ledger, committing) {
   const id = /action (\w+)/.exec(await messageOf(committing))![1];
   await expect.poll(() => ledger.machines.operation(id)).toBeDefined();
-  return (await ledger.machines.operation(id)).signs.commit;
+  return (await ledger.machines.operation(id)).keys.commit;
 }
 
 /** Leaves `client` in a transaction with this id. Those before it are rolled back. */
@@ -62,15 +62,15 @@ test("Postgres crashes before a commit reaches its WAL, and gives the id to the 
   await query(cluster.url("bank"), "checkpoint");
   await agent.query(PAY);
   relay.cut("before", () => cluster.stop("immediate"));
-  const signs = await lostKeys(ledger, agent.query("commit"));
+  const keys = await lostKeys(ledger, agent.query("commit"));
   await stop();
   await start(folder, { port });
 
-  expect(await findingOn(cluster, signs)).toBe("not-applied");
+  expect(await findingOn(cluster, keys)).toBe("not-applied");
   const application = await connect(asOwner(cluster));
-  expect(await takeId(application, signs.xid)).toBe(signs.xid);
-  expect(await findingOn(cluster, signs)).toBe("not-applied");
-  expect(await findingOn(cluster, { xid: signs.xid, tx: signs.tx })).toBe("unknown");
+  expect(await takeId(application, keys.xid)).toBe(keys.xid);
+  expect(await findingOn(cluster, keys)).toBe("not-applied");
+  expect(await findingOn(cluster, { xid: keys.xid, tx: keys.tx })).toBe("unknown");
   await application.query("insert into payment values ('application'); commit");
 
   belay.env.BELAY_SQL_PORT = new URL(url).port;
@@ -103,15 +103,15 @@ test("a standby that lacks a commit proves nothing, before or after it is promot
   standby.stop();
   await start(standbyFolder, { primary_conninfo: "" });
   relay.cut("after");
-  const signs = await lostKeys(ledger, agent.query("commit"));
+  const keys = await lostKeys(ledger, agent.query("commit"));
 
-  expect(await findingOn(primary, signs)).toBe("applied");
-  expect(await findingOn(standby, signs)).toBe("unknown");
+  expect(await findingOn(primary, keys)).toBe("applied");
+  expect(await findingOn(standby, keys)).toBe("unknown");
   await query(standby.url("bank"), "select pg_promote()");
-  expect(await query(asOwner(standby), `select pg_xact_status('${signs.xid}') as is`)).toEqual([{ is: "aborted" }]);
-  expect(await findingOn(standby, signs)).toBe("unknown");
-  expect(await findingOn(standby, { xid: signs.xid, tx: signs.tx })).toBe("unknown");
-  expect(await findingOn(await start(copyFolder), signs)).toBe("unknown");
+  expect(await query(asOwner(standby), `select pg_xact_status('${keys.xid}') as is`)).toEqual([{ is: "aborted" }]);
+  expect(await findingOn(standby, keys)).toBe("unknown");
+  expect(await findingOn(standby, { xid: keys.xid, tx: keys.tx })).toBe("unknown");
+  expect(await findingOn(await start(copyFolder), keys)).toBe("unknown");
 
   const second = await connect(url);
   await second.query("begin; insert into payment values ('bob')");

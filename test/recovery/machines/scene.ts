@@ -12,6 +12,7 @@ import { enrol } from "../../../authority/approvers.ts";
 import { createKey } from "../../../authority/signer.ts";
 import { createLogger } from "../../../base/log.ts";
 import { ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import { Resources } from "../../../capture/registry.ts";
 import { Cleanup } from "../../../cli/cleanup.ts";
 import { startSqlGateway } from "../../../gateway/sql/server.ts";
 import { PolicySource } from "../../../policy/source.ts";
@@ -151,8 +152,7 @@ export async function startBank() {
     controller: (file?: string, notifyUrl?: string) =>
       new Controller(new Registry(file), {
         ledger,
-        resources: async () => database,
-        commitOutcome: (signs) => database.commitOutcome(signs),
+        resources: async () => new Resources(ledger, [database]),
         notifyUrl,
         log,
       }),

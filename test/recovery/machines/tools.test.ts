@@ -2,7 +2,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { allResources } from "../../../cli/resources.ts";
 import { Controller } from "../../../recovery/machines/controller.ts";
 import { Registry } from "../../../recovery/machines/registry.ts";
 import { forgetRun } from "../../../recovery/retention.ts";
@@ -24,8 +23,8 @@ async function shop(order, file?: string, timeout = "300ms") {
   const scene = await startTools(at, {
     servers: { shop: { command, timeout, settlesWithin: "0", tools: { order, note } } },
   });
-  const { ledger } = scene;
-  const controller = new Controller(new Registry(file), { ledger, resources: async () => scene, log }).start();
+  const { ledger, resources } = scene;
+  const controller = new Controller(new Registry(file), { ledger, resources: async () => resources, log }).start();
   onTestFinished(() => controller.close());
   const host = await scene.connect({ command });
   return {
@@ -98,7 +97,7 @@ test("a machine's own retry bears the same key, and its success is not taken on 
     tools: { "shop.order": "order" },
     handlers: { "purchasing.look-up": hook.handler("verify"), "purchasing.file-again": hook.handler("retry") },
   });
-  const { order, latest, received, ledger, run } = await shop(keyed, file);
+  const { order, latest, received, ledger, resources, run } = await shop(keyed, file);
   const given = { key: "po-17", hangs: true, drops: true };
   void order(given);
   await expect.poll(latest, { timeout: 5000 }).toMatchObject({ state: "done", retry: "applied" });
@@ -106,11 +105,11 @@ test("a machine's own retry bears the same key, and its success is not taken on 
   expect([(await order(given)).text, received()]).toEqual([expect.stringContaining("which was applied"), 1]);
 
   async function remembered() {
-    const { id, signs } = (await latest())!;
+    const { id, keys } = (await latest())!;
     const steps = (await ledger.machines.steps(id)).filter(({ producer }) => producer === "handler");
-    return [signs.idempotencyKey, steps.some(({ notes }) => notes.length > 0)];
+    return [keys.idempotencyKey, steps.some(({ notes }) => notes.length > 0)];
   }
   expect(await remembered()).toEqual(["po-17", true]);
-  await forgetRun(ledger, allResources(ledger, undefined, {}), run);
+  await forgetRun(ledger, resources, run);
   expect(await remembered()).toEqual([undefined, false]);
 });

@@ -59,7 +59,7 @@ export function Run({ place }: { place: Place }) {
                   under <RunLink id={parent} />
                 </>
               )}
-              , with {counted(committedRows, "changed row")} standing.
+              , with {counted(committedRows, "changed row")} in effect.
             </p>
           </header>
           {state !== "stable" && <p class={`notice ${state === "lost" ? "bad" : "warn"}`}>{STATES[state]}</p>}

@@ -17,10 +17,14 @@ import { routeOf } from "../../../object/guard/routes.ts";
 import { Staging } from "../../../object/guard/staging.ts";
 import { Survey } from "../../../object/guard/survey.ts";
 import { isAmazon } from "../../../object/upstream.ts";
-import type { EffectKind, Execution, KindParts, Outcome, Prepared, Rehearsal, PendingEffect } from "../../kind.ts";
-import { journalOutcome } from "../journal-outcome.ts";
-import type { DeletionSpec } from "../object.ts";
+import type { Executor, Execution, KindParts, Prepared, Rehearsal, PendingEffect } from "../../kind.ts";
 import { DeleteRequest } from "./delete-request.ts";
+
+export interface DeletionSpec {
+  kind: "object";
+  bucket: string;
+  key: string;
+}
 
 interface Saved {
   /** With its image. */
@@ -41,7 +45,7 @@ function addressed({ bucket, key }: DeletionSpec, literal: boolean): Address {
 }
 
 /** Covers the bucket's versioning and lifecycle too, as far as they decide whether a version will do for an image. */
-const witnessOf = ({ changes, casualties, hazards }: Survey): string =>
+const stateDigestOf = ({ changes, casualties, hazards }: Survey): string =>
   digestOf(
     JSON.stringify([
       changes.map(({ before }) => identityOf(before)),
@@ -51,7 +55,7 @@ const witnessOf = ({ changes, casualties, hazards }: Survey): string =>
   );
 
 /** Deletes one object by the object gateway's own survey, staging and dispatch. */
-export class Deletions implements EffectKind<DeletionSpec, Saved> {
+export class Deletions implements Executor<DeletionSpec, Saved> {
   readonly #store: ObjectStore;
   /** A second attempt could delete what someone uploaded after the first. */
   readonly #sender: S3Client;
@@ -72,7 +76,7 @@ export class Deletions implements EffectKind<DeletionSpec, Saved> {
     const survey = await Survey.of(store.access, operation);
     const state = survey.changes[0]?.before ?? GONE;
     if (!objectOf(state)) throw new UsageError(survey.hazards[0]?.reason ?? `There is no object ${urlOf(ref)}.`);
-    const [before, saved] = [witnessOf(survey), { state, sha256: "" }];
+    const [before, saved] = [stateDigestOf(survey), { state, sha256: "" }];
     const staging = new Staging({
       store,
       operation,
@@ -107,15 +111,16 @@ export class Deletions implements EffectKind<DeletionSpec, Saved> {
     return (await access.objects.sha256(image)) === saved.sha256 ? undefined : `the image of ${urlOf(ref)} is damaged`;
   }
 
-  async witness(prepared: Prepared<DeletionSpec, Saved>): Promise<string> {
-    return witnessOf(await Survey.of(this.#store.access, this.#operation(prepared)));
+  async liveState(prepared: Prepared<DeletionSpec, Saved>): Promise<string> {
+    return stateDigestOf(await Survey.of(this.#store.access, this.#operation(prepared)));
   }
 
   async execute(prepared: Prepared<DeletionSpec, Saved>, { gatekeeper, record }: Execution): Promise<void> {
     const { action, saved } = prepared;
     const [store, ref, operation] = [this.#store, refOf(prepared.spec), this.#operation(prepared)];
     const survey = await Survey.of(store.access, operation);
-    if (witnessOf(survey) !== prepared.before) throw new Refused(`${urlOf(ref)} has changed since it was prepared.`);
+    if (stateDigestOf(survey) !== prepared.before)
+      throw new Refused(`${urlOf(ref)} has changed since it was prepared.`);
     for (const change of survey.changes) change.before = saved.state;
     const ifMatch = (await store.access.honoured()).delete ? objectOf(saved.state)?.etag : undefined;
     const exchange = Object.assign(new DeleteRequest(this.#sender, ref, ifMatch), { request: this.#request(prepared) });
@@ -124,14 +129,6 @@ export class Deletions implements EffectKind<DeletionSpec, Saved> {
     const { log } = this.parts;
     const reply = await new Dispatch({ store, log, gatekeeper, exchange, operation, survey, pending, intent }).run();
     if (reply.status >= 300) throw new Failure(`Deleting ${urlOf(ref)} failed: ${await reply.text()}.`);
-  }
-
-  outcome({ action }: Prepared<DeletionSpec, Saved>): Promise<Outcome> {
-    return journalOutcome(this.parts.ledger, this.#store.driver, action);
-  }
-
-  discard({ action }: PendingEffect<DeletionSpec>): Promise<void> {
-    return this.#store.driver.erase([action]);
   }
 
   async close(): Promise<void> {

@@ -8,21 +8,16 @@ import { dropUnchanged } from "../../../../capture/dump/drop.ts";
 import { Dumps } from "../../../../capture/dump/dumps.ts";
 import { type Listed, lookUp } from "../../../../capture/dump/properties.ts";
 import { rowChange } from "../../../../capture/journal/summary.ts";
-import type { Ledger } from "../../../../ledger/ledger.ts";
-import { type Finding, proofFrom, unless } from "../../../../oracle/proof.ts";
-import { dropEffect, type DropSpec } from "../drop-database.ts";
-import type { EffectKind, Execution, Outcome, Prepared, Rehearsal, PendingEffect } from "../../kind.ts";
-import { journalOutcome } from "../journal-outcome.ts";
+import { type ObligationCheck, proofFrom, unless } from "../../../../oracle/proof.ts";
+import { dropEffect, type DropSpec } from "./drop-spec.ts";
+import type { Executor, Execution, Prepared, Rehearsal, PendingEffect } from "../../kind.ts";
 
 /** DROP DATABASE, made recoverable by a dump that has been restored and compared. */
-export class Drops implements EffectKind<DropSpec, State> {
+export class Drops implements Executor<DropSpec, State> {
   readonly #dumps: Dumps;
   readonly #driver: DumpDriver;
 
-  constructor(
-    private readonly ledger: Ledger,
-    private readonly settings: Settings,
-  ) {
+  constructor(private readonly settings: Settings) {
     this.#dumps = Dumps.of(settings);
     this.#driver = new DumpDriver(this.#dumps);
   }
@@ -37,7 +32,8 @@ export class Drops implements EffectKind<DropSpec, State> {
       throw new Refused(`Database ${name} is too large: ${size}, over BELAY_MAX_IMAGE_BYTES.`);
     const failure = await this.#dumps.drill(image).then(() => undefined, messageOf);
     const held = `${counted(fingerprint.rows, "row")} in ${counted(fingerprint.tables, "table")}`;
-    const drilled = (evidence: string): Finding => unless(failure && `the restore drill failed: ${failure}`, evidence);
+    const drilled = (evidence: string): ObligationCheck =>
+      unless(failure && `the restore drill failed: ${failure}`, evidence);
     const findings = {
       capture: drilled(`the dump holds the schema and ${held}`),
       invertible: drilled(
@@ -60,10 +56,10 @@ export class Drops implements EffectKind<DropSpec, State> {
   }
 
   async imageFault({ saved }: Prepared<DropSpec, State>): Promise<string | undefined> {
-    return saved.database?.image ? this.#dumps.images.fault(saved.database.image, "read") : "it has no dump";
+    return saved.database?.image ? this.#dumps.images.fault(saved.database.image, "content") : "it has no dump";
   }
 
-  async witness({ spec }: Prepared<DropSpec, State>): Promise<string> {
+  async liveState({ spec }: Prepared<DropSpec, State>): Promise<string> {
     const listed = await this.#dumps.server.outside((client) => lookUp(client, spec.database));
     return listed ? (await this.#dumps.fingerprint(spec.database)).exact : this.#driver.identity(ABSENT);
   }
@@ -75,19 +71,11 @@ export class Drops implements EffectKind<DropSpec, State> {
     try {
       await dropUnchanged(this.#dumps.server, spec.database, before);
     } catch (error) {
-      // `outcome` looks, and opens the database if it was left closed.
+      // The resource looks, and opens the database if it was left closed.
       await pending.unknown();
       throw error;
     }
     await pending.applied([{ ...change, after: ABSENT }]);
-  }
-
-  outcome({ action }: Prepared<DropSpec, State>): Promise<Outcome> {
-    return journalOutcome(this.ledger, this.#driver, action);
-  }
-
-  discard({ action }: PendingEffect<DropSpec>): Promise<void> {
-    return this.#driver.erase([action]);
   }
 
   async #droppable(name: string): Promise<Listed> {

@@ -1,37 +1,23 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, Refused } from "../../../../base/errors.ts";
-import { sqlFiles } from "../../../../base/sql-file.ts";
-import { transactionOf } from "../../../../capture/postgres/images/changes.ts";
-import { Connections } from "../../../../capture/postgres/connections.ts";
 import { ProtectedDatabase } from "../../../../capture/postgres/database.ts";
 import { digestOf } from "../../../../ledger/chain/chain.ts";
 import type { Effect } from "../../../../oracle/effect.ts";
 import { failedObligations } from "../../../../oracle/proof.ts";
 import { loadPolicy } from "../../../../policy/policy.ts";
 import { Halt } from "../../../sql/session/halt.ts";
-import type {
-  EffectKind,
-  Execution,
-  KindParts,
-  Outcome,
-  Prepared,
-  Rehearsal,
-  Scope,
-  PendingEffect,
-} from "../../kind.ts";
-import type { StatementSpec } from "../postgres.ts";
+import type { Executor, Execution, KindParts, Prepared, Rehearsal, Scope, PendingEffect } from "../../kind.ts";
 import { type Measured, Trial, type TrialParts } from "./trial.ts";
 
-const queryText = sqlFiles(new URL("./", import.meta.url));
-
-const LONGEST_WAIT_MS = 30_000;
-const POLL_MS = 100;
+export interface StatementSpec {
+  kind: "postgres";
+  sql: string;
+}
 
 const countsOf = ({ effects }: Measured): string[] =>
   effects.map(({ op, subject, rows }) => JSON.stringify([op, subject, rows])).toSorted();
 
 /** The statement with the routines that it calls, the rows and definitions that it replaces, and its row counts. */
-const witnessOf = (measured: Measured): string =>
+const stateDigestOf = (measured: Measured): string =>
   digestOf(JSON.stringify([measured.request, measured.state, countsOf(measured)]));
 
 function scopesOf(database: string, effects: Effect[]): Scope[] {
@@ -44,7 +30,7 @@ function scopesOf(database: string, effects: Effect[]): Scope[] {
 }
 
 /** A transaction is the isolation: the statement is rehearsed in one that is rolled back, and saves its images anew at the commit. */
-export class Statements implements EffectKind<StatementSpec, null> {
+export class Statements implements Executor<StatementSpec, null> {
   private constructor(
     private readonly parts: KindParts,
     private readonly database: ProtectedDatabase,
@@ -73,7 +59,7 @@ export class Statements implements EffectKind<StatementSpec, null> {
     const effects = [...measured.effects, ...measured.foreseen];
     return {
       scopes: scopesOf(this.database.databaseName, effects),
-      before: witnessOf(measured),
+      before: stateDigestOf(measured),
       after: digestOf(JSON.stringify(countsOf(measured))),
       effects,
       evidence: { changesData: true, hazards, proof },
@@ -85,8 +71,8 @@ export class Statements implements EffectKind<StatementSpec, null> {
   async imageFault(): Promise<undefined> {}
 
   /** Only running it shows which rows it would reach now. */
-  witness(prepared: Prepared<StatementSpec, null>): Promise<string> {
-    return this.#rehearse(prepared).then(witnessOf, (error: unknown) => {
+  liveState(prepared: Prepared<StatementSpec, null>): Promise<string> {
+    return this.#rehearse(prepared).then(stateDigestOf, (error: unknown) => {
       if (error instanceof Halt || error instanceof Refused) return digestOf(`it would not run: ${error.message}`);
       throw error;
     });
@@ -97,7 +83,7 @@ export class Statements implements EffectKind<StatementSpec, null> {
       const measured = await trial.run(spec.sql, "commit");
       const { effects, hazards, proof } = measured;
       const [objection] = [
-        ...(witnessOf(measured) === before ? [] : ["its effect is no longer the one that was approved"]),
+        ...(stateDigestOf(measured) === before ? [] : ["its effect is no longer the one that was approved"]),
         ...hazards.map(({ reason }) => reason),
         ...failedObligations(proof).map((name) => proof.evidence[name]),
       ];
@@ -105,23 +91,6 @@ export class Statements implements EffectKind<StatementSpec, null> {
       await trial.commit(measured, { ...record, effects, hazards, proof }, recordAs);
     });
   }
-
-  /** The action takes its transaction's name before the commit is sent, and its record commits with the rows. */
-  async outcome({ action }: Prepared<StatementSpec, null>): Promise<Outcome> {
-    const transaction = transactionOf(action);
-    if (transaction === undefined) return "not-applied";
-    await new Connections(this.database.backend).useOnce(async (client) => {
-      const deadline = Date.now() + LONGEST_WAIT_MS;
-      while ((await client.query(queryText("is-running"), [transaction])).rows.length > 0) {
-        if (Date.now() > deadline) throw new Failure(`The transaction of action ${action} has not ended yet.`);
-        await sleep(POLL_MS);
-      }
-    });
-    await this.database.sync(this.parts.ledger);
-    return (await this.parts.ledger.action(action)) ? "applied" : "not-applied";
-  }
-
-  async discard(): Promise<void> {}
 
   async close(): Promise<void> {
     await this.database.deregisterGateway().finally(() => this.database.close());

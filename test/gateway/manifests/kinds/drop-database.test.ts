@@ -68,7 +68,7 @@ test("a dropped database comes back with all that pg_dump --create shows of it, 
   expect(await drops.kind.imageFault(prepared)).toBeUndefined();
   await drops.execute(prepared);
   expect(await other.exists()).toBe(false);
-  expect(await drops.kind.outcome?.(prepared)).toBe("applied");
+  expect(await drops.outcome(prepared)).toBe("applied");
 
   expect(await drops.undo(prepared)).toMatchObject({ applied: true });
   expect(await dumped()).toEqual(before);
@@ -105,7 +105,7 @@ test("a database that does not come back the same is not called recoverable", as
   const prepared = await drops.prepare({ database: other.name });
   expect(failures(prepared)).toContain("invertible");
   expect(prepared.evidence.proof?.evidence.invertible).toContain("the rows of public.stale");
-  await drops.kind.discard(prepared);
+  await drops.discard(prepared);
   expect(existsSync(folderOf(prepared))).toBe(false);
 });
 
@@ -131,14 +131,14 @@ test("a write that is still open, or has landed, stops the drop and leaves the d
   expect(failures(prepared)).toEqual([]);
   const writer = await other.connect();
   await writer.query("begin; update t set n = 2");
-  expect(await drops.kind.witness(prepared)).toBe(prepared.before);
+  expect(await drops.kind.liveState(prepared)).toBe(prepared.before);
   const stopped = drops.execute(prepared).catch(String);
   const isOpen = () => shop.direct.query("select from pg_database where datname = $1 and datallowconn", [other.name]);
   await expect.poll(isOpen, { timeout: 10_000 }).toEqual([]);
   await writer.query("commit");
   await writer.end();
   expect(await stopped).toContain("has changed since it was dumped");
-  expect(await drops.kind.outcome?.(prepared)).toBe("not-applied");
+  expect(await drops.outcome(prepared)).toBe("not-applied");
   expect(await other.query("select n from t")).toEqual([{ n: 2 }]);
 
   const file = join(folderOf(prepared), readdirSync(folderOf(prepared)).find((name) => name.endsWith(".dump")) ?? "");

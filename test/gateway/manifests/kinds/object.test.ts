@@ -37,16 +37,16 @@ async function withReport(versioned = false) {
 test.each([false, true])(
   "an object is deleted only at the commit, and comes back (versioned: %s)",
   async (versioned) => {
-    const { kind, prepare, execute, undo, bucket, read, inVault } = await withReport(versioned);
+    const { kind, prepare, execute, outcome, undo, bucket, read, inVault } = await withReport(versioned);
     const prepared = await prepare({ bucket, key });
     expect(failures(prepared)).toEqual([]);
     expect(await inVault()).toHaveLength(versioned ? 0 : 1);
     expect(await read()).toEqual(["figures", { a: "b" }]);
     expect(await kind.imageFault(prepared)).toBeUndefined();
-    expect(await kind.witness(prepared)).toBe(prepared.before);
+    expect(await kind.liveState(prepared)).toBe(prepared.before);
 
     await execute(prepared);
-    expect(await kind.outcome?.(prepared)).toBe("applied");
+    expect(await outcome(prepared)).toBe("applied");
     expect(await read()).toBe("NoSuchKey");
     expect(await undo(prepared)).toMatchObject({ applied: true });
     expect(await read()).toEqual(["figures", { a: "b" }]);
@@ -54,13 +54,13 @@ test.each([false, true])(
 );
 
 test("a later upload is not deleted, and the unused image is erased", async () => {
-  const { kind, prepare, execute, bucket, put, read, inVault } = await withReport();
+  const { prepare, execute, outcome, discard, bucket, put, read, inVault } = await withReport();
   const prepared = await prepare({ bucket, key });
   await put("newer");
   await expect(execute(prepared)).rejects.toThrow("has changed");
-  expect(await kind.outcome?.(prepared)).toBe("not-applied");
+  expect(await outcome(prepared)).toBe("not-applied");
   expect((await read())[0]).toBe("newer");
-  await kind.discard(prepared);
+  await discard(prepared);
   expect(await inVault()).toEqual([]);
 });
 
@@ -76,7 +76,7 @@ test("an object that has become a version is not the one that was prepared", asy
   const prepared = await prepare({ bucket, key });
   await direct.send(new PutBucketVersioningCommand({ Bucket: bucket, VersioningConfiguration: { Status: "Enabled" } }));
   await put("figures");
-  expect(await kind.witness(prepared)).not.toBe(prepared.before);
+  expect(await kind.liveState(prepared)).not.toBe(prepared.before);
 });
 
 test("a missing object, the vault, and a key that the store would tidy are refused", async () => {

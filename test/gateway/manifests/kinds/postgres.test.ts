@@ -27,12 +27,12 @@ test("a delete is rehearsed with its cascade and changes nothing, then commits, 
   expect(failures(prepared)).toEqual([]);
   expect(prepared.evidence.proof?.drilled).toBe(true);
   expect(prepared.scopes.map((scope) => String(scope.at(-1))).toSorted()).toEqual(["customers", "orders"]);
-  expect(await statements.kind.witness(prepared)).toBe(prepared.before);
+  expect(await statements.kind.liveState(prepared)).toBe(prepared.before);
   expect(await shop.state()).toEqual(before);
   expect(await shop.actions()).toEqual([]);
 
   await statements.execute(prepared);
-  expect(await statements.kind.outcome?.(prepared)).toBe("applied");
+  expect(await statements.outcome(prepared)).toBe("applied");
   expect((await shop.state()).orders).toHaveLength(7);
   expect(await statements.undo(prepared)).toMatchObject({ applied: true });
   expect(await shop.state()).toEqual(before);
@@ -53,9 +53,9 @@ test.each([
   const prepared = await statements.prepare({ sql: "delete from customers where id = 5" });
   await shop.direct.query(meddling);
   const before = await shop.state();
-  expect(await statements.kind.witness(prepared)).not.toBe(prepared.before);
+  expect(await statements.kind.liveState(prepared)).not.toBe(prepared.before);
   await expect(statements.execute(prepared)).rejects.toThrow("no longer the one that was approved");
-  expect(await statements.kind.outcome?.(prepared)).toBe("not-applied");
+  expect(await statements.outcome(prepared)).toBe("not-applied");
   expect(await shop.state()).toEqual(before);
 });
 
@@ -67,7 +67,7 @@ test("a commit that is interrupted after its action was named is known not to ha
   };
   await expect(statements.execute(prepared, interrupt)).rejects.toThrow("interrupted");
   expect(prepared.action).toMatch(/^tx_/);
-  expect(await statements.kind.outcome?.(prepared)).toBe("not-applied");
+  expect(await statements.outcome(prepared)).toBe("not-applied");
   expect(await shop.state()).toEqual(before);
 });
 

@@ -1,7 +1,7 @@
 import { newId } from "../../../../base/ids.ts";
 import { createLogger } from "../../../../base/log.ts";
+import { openResources } from "../../../../capture/registry.ts";
 import { Cleanup } from "../../../../cli/cleanup.ts";
-import { allResources, driversFor } from "../../../../cli/resources.ts";
 import { Gatekeeper } from "../../../../gateway/path/gatekeeper.ts";
 import type { KindDefinition, Prepared, Spec } from "../../../../gateway/manifests/kind.ts";
 import { loadPolicy } from "../../../../policy/policy.ts";
@@ -21,11 +21,8 @@ export async function openKind<S extends Spec>(
   cleanup.defer(async () => kind.close?.());
   const policy = { current: loadPolicy(settings) };
   const gatekeeper = new Gatekeeper({ ...parts, policy, onAction() {} }, definition.entry, run);
-  const resources = allResources(
-    ledger,
-    database,
-    driversFor(cleanup, settings.home, async () => settings),
-  );
+  const resources = cleanup.closing(openResources({ ledger, settings, database }));
+  const resource = resources.get(definition.resource)!;
 
   async function recordOf({ spec, effects, evidence }: Prepared<S>) {
     const { hazards, proof = null } = evidence;
@@ -45,6 +42,8 @@ export async function openKind<S extends Spec>(
     gatekeeper,
     resources,
     recordOf,
+    outcome: ({ action }: Prepared<S>) => resource.outcomeOf(action, ledger),
+    discard: ({ action }: Prepared<S>) => resource.discard?.(action),
     prepare: async (fields: Omit<S, "kind">): Promise<Prepared<S>> => {
       const step = { spec: definition.spec.parse({ kind: definition.name, ...fields }), run, action: newId("act") };
       return JSON.parse(JSON.stringify({ ...step, ...(await kind.prepare(step)) }));

@@ -1,10 +1,10 @@
-import { parseBackendUrl } from "../../base/backend.ts";
-import { UsageError } from "../../base/errors.ts";
-import type { Settings } from "../../base/settings.ts";
-import { Scratch } from "../../gateway/sql/classify/scratch.ts";
-import { type Ledger, openLedger } from "../../ledger/ledger.ts";
-import { assertApart } from "../../ledger/storage/postgres/open.ts";
-import type { Cleanup } from "../cleanup.ts";
+import { parseBackendUrl } from "../base/backend.ts";
+import { UsageError } from "../base/errors.ts";
+import type { Settings } from "../base/settings.ts";
+import { Scratch } from "./sql/classify/scratch.ts";
+import { type Ledger, openLedger } from "../ledger/ledger.ts";
+import { assertApart } from "../ledger/storage/postgres/open.ts";
+import type { Shutdown } from "./shutdown.ts";
 
 /** An agent that could write a shared ledger could spend its approvals twice. Checked before anything is created there. */
 export async function assertLedgerOutOfReach({ ledgerUrl, backendUrl, scratchDatabases }: Settings, sample: boolean) {
@@ -20,15 +20,15 @@ export async function assertLedgerOutOfReach({ ledgerUrl, backendUrl, scratchDat
 }
 
 /** A ledger has one cursor into the protected database, so with two of them it would miss records of both. */
-export async function openGatewayLedger(cleanup: Cleanup, settings: Settings, sample: boolean): Promise<Ledger> {
+export async function openGatewayLedger(shutdown: Shutdown, settings: Settings, sample: boolean): Promise<Ledger> {
   const backend = await assertLedgerOutOfReach(settings, sample);
-  const ledger = cleanup.closing(await openLedger(settings.home, settings.ledgerUrl));
+  const ledger = shutdown.closing(await openLedger(settings.home, settings.ledgerUrl));
   if (backend === undefined) return ledger;
   const leave = await ledger.agreeOn("protected database", backend);
   if (!leave)
     throw new UsageError(
       "The ledger in BELAY_LEDGER_URL is in use for another protected database. Give each a ledger of its own.",
     );
-  cleanup.defer(leave);
+  shutdown.defer(leave);
   return ledger;
 }

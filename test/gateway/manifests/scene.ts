@@ -8,8 +8,8 @@ import { enrol } from "../../../authority/approvers.ts";
 import { createKey } from "../../../authority/signer.ts";
 import { createLogger } from "../../../base/log.ts";
 import { loadSettings } from "../../../base/settings.ts";
+import { openResources } from "../../../capture/registry.ts";
 import { Cleanup } from "../../../cli/cleanup.ts";
-import { allResources, driversFor } from "../../../cli/resources.ts";
 import { Manifests } from "../../../gateway/manifests/manifests.ts";
 import { openLedger } from "../../../ledger/ledger.ts";
 import { compilePolicy } from "../../../policy/policy.ts";
@@ -61,8 +61,8 @@ export function makeProject() {
   };
 }
 
-/** The service in this process, with a project, a run and an approver. */
-export async function openDesk({
+/** Manifests in this process, with a project, a run and an approver. */
+export async function startManifests({
   shop,
   rules = [],
 }: { shop?: TestGateway; rules?: Parameters<typeof compilePolicy>[0] } = {}) {
@@ -73,11 +73,7 @@ export async function openDesk({
   onTestFinished(() => cleanup[Symbol.asyncDispose]());
   const ledger = cleanup.closing(await openLedger(settings.home));
   await enrol(ledger, signer, signer.publicKey, "ann");
-  const resources = allResources(
-    ledger,
-    shop?.database,
-    driversFor(cleanup, settings.home, async () => settings),
-  );
+  const resources = cleanup.closing(openResources({ ledger, settings, database: shop?.database }));
   const policy = { current: compilePolicy(rules, true) };
   /** `whenBegun` is called as each effect goes on record, just before it takes hold. */
   const hooks = { whenBegun() {} };

@@ -4,13 +4,13 @@ import { chainHas } from "./fence.ts";
 import type { Store, Tables } from "../storage/tables.ts";
 
 export type Identity = Tables["installation"];
-export type Checkpoint = Tables["checkpoint"];
+export type ConfirmedMark = Tables["checkpoint"];
 
 export const identityIn = (store: Store): Promise<Identity | undefined> =>
   store.selectFrom("installation").select(["id", "epoch"]).executeTakeFirst();
 
 /** The ledger's side of the marks that it leaves in other stores. */
-export function checkpointRecords(store: Store) {
+export function markRecords(store: Store) {
   return {
     identity: () => identityIn(store),
 
@@ -30,10 +30,10 @@ export function checkpointRecords(store: Store) {
     chainHas: (head: Head): Promise<boolean> => chainHas(store, head),
 
     /** How far each store is known to have been marked in this epoch. */
-    confirmed: (): Promise<Checkpoint[]> => store.selectFrom("checkpoint").selectAll().execute(),
+    confirmed: (): Promise<ConfirmedMark[]> => store.selectFrom("checkpoint").selectAll().execute(),
 
     /** Only after the store has the mark, so that a kill in between leaves it ahead of this, and never behind. */
-    confirm: ({ storeId, place, seq }: Checkpoint, epoch: number): Promise<void> =>
+    confirm: ({ storeId, place, seq }: ConfirmedMark, epoch: number): Promise<void> =>
       atomically(store, async (transaction) => {
         if ((await identityIn(transaction))?.epoch !== epoch) return;
         await transaction

@@ -1,21 +1,21 @@
-import type { Chore } from "../base/activity.ts";
-import type { ProtectedDatabase } from "../capture/postgres/database.ts";
-import { nextExpiry } from "../capture/postgres/images/upkeep-queries.ts";
-import type { Ledger } from "../ledger/ledger.ts";
-import { RememberedPlans } from "./remembered-plans.ts";
+import type { Chore } from "../../../base/activity.ts";
+import type { BackgroundWork } from "../../resource.ts";
+import { nextExpiry } from "../images/upkeep-queries.ts";
+import type { Ledger } from "../../../ledger/ledger.ts";
+import { type Database, RememberedPlans } from "./remembered-plans.ts";
 
 /** The database as the gateway's upkeep uses it: left alone while nothing is going on and nothing is due. */
-export class RestingDatabase {
-  readonly plans: RememberedPlans;
+export class RestingDatabase implements BackgroundWork {
+  readonly #plans: RememberedPlans;
   readonly #drain: Chore;
   #nextExpiry: Date | null = null;
 
   constructor(
-    private readonly database: ProtectedDatabase,
+    private readonly database: Database,
     private readonly ledger: Ledger,
   ) {
     const { activity } = ledger;
-    this.plans = new RememberedPlans(database, activity);
+    this.#plans = new RememberedPlans(database, activity);
     this.#drain = activity.chore(async () => {
       await database.sync(ledger);
       // The last round before a rest.
@@ -25,6 +25,10 @@ export class RestingDatabase {
 
   sync(): Promise<void> {
     return this.#drain.run();
+  }
+
+  startRound(): ReturnType<BackgroundWork["startRound"]> {
+    return this.#plans.startRound();
   }
 
   async expire(now: Date): Promise<number> {

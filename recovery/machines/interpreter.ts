@@ -1,8 +1,8 @@
 import type { MachineEvent, Operation, HistoryEntry } from "../../ledger/recovery/machines.ts";
 import { APPROVED, PROMPTS, REJECTED, RESOLVED } from "./events.ts";
 import { type Machine, type State, stateOf, type Transition } from "./format.ts";
-import type { Means } from "./handlers.ts";
-import { perform, takeStock } from "./perform.ts";
+import type { HandlerParts } from "./handlers.ts";
+import { perform, raiseEvents } from "./perform.ts";
 import type { Registry } from "./registry.ts";
 import { answerTo, askToResume } from "./resumption.ts";
 import { objectionToState, settlement } from "./safety.ts";
@@ -12,12 +12,12 @@ const MOST_TRANSITIONS = 100;
 const APPROVAL_POLL_MS = 1000;
 
 /** One operation's way through its machine. Each step is stored before the next begins. */
-export class Course {
+export class Interpreter {
   constructor(
     private readonly operation: Operation,
     private readonly machine: Machine,
     private readonly registry: Registry,
-    private readonly means: Means,
+    private readonly parts: HandlerParts,
   ) {}
 
   get #state(): State {
@@ -34,8 +34,8 @@ export class Course {
     for (let going = true; going;) {
       const [action] = memory.todo;
       const [event] = memory.inbox;
-      if (action) going = await perform(operation, action, this.registry, this.means);
-      else if (memory.results.length > 0) await takeStock(operation, this.means.ledger);
+      if (action) going = await perform(operation, action, this.registry, this.parts);
+      else if (memory.results.length > 0) await raiseEvents(operation, this.parts.ledger);
       else if (event) await this.deliver(memory.inbox.shift() ?? event);
       else going = await this.#whenIdle();
     }
@@ -60,7 +60,7 @@ export class Course {
     } else if (event.name === APPROVED && choices.length > 0) this.#forgetApproval();
     if (this.#state.classification === "recovered") operation.retry = settlement(operation) ?? operation.retry;
     const step = { ...event, machine: `${machine.name} ${machine.version}`, from, to: taken?.target, notes };
-    await this.means.ledger.machines.save(operation, step);
+    await this.parts.ledger.machines.save(operation, step);
     return step;
   }
 
@@ -109,7 +109,7 @@ export class Course {
   async #awaitSignature(): Promise<boolean> {
     const { operation } = this;
     const { memory } = operation;
-    const { ledger } = this.means;
+    const { ledger } = this.parts;
     const approval = (memory.approval ??= await askToResume(ledger, operation));
     const answer = await answerTo(ledger, operation, approval);
     if (answer === "pending") return this.#rest(new Date(Date.now() + APPROVAL_POLL_MS).toISOString());
@@ -147,7 +147,7 @@ export class Course {
 
   async #rest(dueAt: string | null): Promise<false> {
     this.operation.dueAt = dueAt;
-    await this.means.ledger.machines.save(this.operation);
+    await this.parts.ledger.machines.save(this.operation);
     return false;
   }
 }

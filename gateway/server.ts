@@ -1,0 +1,153 @@
+import { type Catalog, loadCatalog } from "../authority/capabilities/catalog.ts";
+import { Failure, UsageError } from "../base/errors.ts";
+import { readGatewayRecord } from "../base/home.ts";
+import type { Logger } from "../base/log.ts";
+import { repeat } from "../base/repeat.ts";
+import type { Settings } from "../base/settings.ts";
+import type { Environment } from "../base/variables.ts";
+import { ProtectedDatabase } from "../capture/postgres/database.ts";
+import { postgres } from "../capture/postgres/resource.ts";
+import { openResources, type Resources } from "../capture/registry.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { missingTables } from "../policy/missing-tables.ts";
+import { PolicySource } from "../policy/source.ts";
+import { startWatch } from "../recovery/fence/watch.ts";
+import { Controller } from "../recovery/machines/controller.ts";
+import { Registry } from "../recovery/machines/registry.ts";
+import { scheduleExpiry } from "../recovery/retention.ts";
+import { startUpkeep, type UpkeepOptions } from "../recovery/upkeep.ts";
+import { Broker } from "./capabilities/broker.ts";
+import { explainListenError, startEntries } from "./entries.ts";
+import { Manifests } from "./manifests/manifests.ts";
+import { ToolGate } from "./mcp-proxy/gate.ts";
+import { openGatewayLedger } from "./open-ledger.ts";
+import { HookGate } from "./shell/gate.ts";
+import type { Shutdown } from "./shutdown.ts";
+import type { SqlGatewayOptions } from "./sql/server.ts";
+
+const RECONCILE_MS = 5000;
+
+/** What a gateway reports as it works. */
+export type Observers = Pick<SqlGatewayOptions, "onAction" | "onIdle" | "onPrepared"> &
+  Pick<UpkeepOptions, "onAlert" | "onStates">;
+
+/** The parts that need the resources, and so exist only once the gateway has reached those. */
+export interface Serving {
+  /** With the samples' addresses filled in. */
+  settings: Settings;
+  database: ProtectedDatabase | undefined;
+  resources: Resources;
+  manifests: Manifests;
+}
+
+/** What the HTTP port serves. */
+export interface HttpParts {
+  settings: Settings;
+  ledger: Ledger;
+  policy: PolicySource;
+  catalog: Catalog;
+  log: Logger;
+  broker: Broker;
+  hooks: HookGate;
+  tools: ToolGate;
+  isReady: () => boolean;
+  /** Throws while the gateway starts or stops. */
+  serving: () => Serving;
+  protectedDatabase: () => Promise<ProtectedDatabase>;
+  connections: () => Record<string, number>;
+}
+
+export interface GatewayOptions {
+  settings: Settings;
+  log: Logger;
+  /** The resources that Belay runs itself, by id. Each starts its server, and gives the settings that lead to it. */
+  samples?: Record<string, () => Promise<Partial<Settings>>>;
+  /** control/ lies above this layer, so it is handed in. Without it, only SQL and S3 are served. */
+  http?: {
+    /** They hold the capabilities' secrets, so they are kept out of the settings, which are written to the home. */
+    variables: Environment;
+    observers: Observers;
+    listen: (parts: HttpParts) => Promise<{ port: number; close(): Promise<void> }>;
+  };
+  /** False leaves out the fence's watch, the monitor, retention and recovery machines, for a caller that drives those. */
+  background?: boolean;
+}
+
+const UNOBSERVED: Observers = { onAction() {}, onAlert() {}, onStates() {} };
+
+/** Assembles a gateway. What can be refused cheaply comes before anything touches the database. */
+export async function startGateway(shutdown: Shutdown, options: GatewayOptions) {
+  const { settings: given, log, samples = {}, http, background = true } = options;
+  const { onAction, onIdle, onPrepared, onAlert, onStates } = http?.observers ?? UNOBSERVED;
+  const policy = shutdown.closing(new PolicySource(given, log));
+  const catalog = loadCatalog(given.capabilitiesFile);
+  const machines = new Registry(given.machinesFile);
+  if (background) machines.load();
+  const ledger = await openGatewayLedger(shutdown, given, Object.keys(samples).length > 0);
+  const common = { ledger, policy, log, onAction };
+
+  let ready: Serving | undefined;
+  let connections = (): Record<string, number> => ({ sql: 0 });
+  function serving(): Serving {
+    if (ready) return ready;
+    throw new Failure("The gateway is starting or stopping. Try again.");
+  }
+  async function protectedDatabase(): Promise<ProtectedDatabase> {
+    if (database) return database;
+    throw new UsageError("This gateway protects no database.");
+  }
+
+  // First, so that health checks and hooks are answered while a database resumes.
+  async function serveHttp({ variables, listen }: NonNullable<GatewayOptions["http"]>) {
+    const parts = { ...common, settings: given, catalog };
+    const broker = shutdown.closing(new Broker({ ...parts, variables }));
+    const hooks = shutdown.closing(new HookGate(parts));
+    const tools = shutdown.closing(new ToolGate(parts, variables));
+    const state = { isReady: () => ready !== undefined, serving, protectedDatabase, connections: () => connections() };
+    const server = await listen({ ...parts, broker, hooks, tools, ...state }).catch(
+      explainListenError(given.host, given.httpPort, "BELAY_HTTP_PORT"),
+    );
+    return { port: shutdown.closing(server).port, broker, hooks };
+  }
+  const overHttp = http && (await serveHttp(http));
+
+  const settings = { ...given };
+  for (const start of Object.values(samples)) Object.assign(settings, await start());
+  const { backendUrl, adminUrl } = settings;
+  const database: ProtectedDatabase | undefined = backendUrl
+    ? shutdown.closing(await ProtectedDatabase.open({ backendUrl, adminUrl, isSample: postgres.id in samples }, log))
+    : undefined;
+  await database?.install();
+  const { definitions } = policy.current;
+  if (database && definitions.length > 0)
+    for (const warning of missingTables(definitions, await database.tableNames())) log.warn(warning);
+
+  const running = Object.fromEntries(Object.keys(samples).map((id) => [id, async () => settings]));
+  const resources = shutdown.closing(openResources({ ledger, settings, database, samples: running }));
+  for (const resource of resources.all) await resource.prepare?.();
+  const reach = { resources: async () => resources, reachable: async () => settings, database: protectedDatabase };
+  const manifests = shutdown.closing(new Manifests({ ...common, settings, resource: database, ...reach }));
+
+  if (background) {
+    const lastRetentionMs = readGatewayRecord(settings.home)?.settings.retentionMs;
+    await scheduleExpiry([...resources.all, ledger], settings.retentionMs, lastRetentionMs);
+    shutdown.closing(await startWatch(ledger, resources.stores, log, settings.notifyUrl));
+    const reconciling = repeat("settle interrupted commits", RECONCILE_MS, log, () => manifests.reconcile());
+    shutdown.defer(() => reconciling.stop());
+    const controller = new Controller(machines, { ledger, log, notifyUrl: settings.notifyUrl, ...reach });
+    const entries = resources.all.flatMap(({ type, isConfigured }) => (isConfigured && type.entry) || []);
+    shutdown.closing(controller.start(entries));
+    const upkeep = startUpkeep({ ledger, resources, settings, log, onAlert, onStates });
+    shutdown.defer(() => upkeep.stop());
+  }
+
+  const entries = await startEntries(shutdown, database, { ...common, settings, onIdle, onPrepared });
+  function stopServing(): Promise<void> {
+    ready = undefined;
+    return entries.close();
+  }
+  shutdown.defer(stopServing);
+  connections = entries.connections;
+  ready = { settings, database, resources, manifests };
+  return { ...ready, ledger, catalog, sql: entries.sql, ports: entries.ports, http: overHttp, stopServing };
+}
