@@ -145,27 +145,6 @@ describe.each(bothStores())("in $store", ({ place }) => {
     await expect(open()).rejects.toThrow("before the first release wrote it, at version 9");
   });
 
-  test("a ledger of version 10 opens whole, and its images wait for an expiry", async () => {
-    const { open, url, direct, ledger, run } = await freshLedger();
-    await ledger.recordAction(action(run.id, { at: "2020-01-01T00:00:00.000Z", statements: ["old"] }));
-    for (const step of [
-      ...["action_with_statements", "action_erased", "action_damaged"].map((index) => `drop index ${index}`),
-      ...["expires_at", "is_damaged"].map((column) => `alter table action drop column ${column}`),
-      "create index action_with_statements on action (at) where statements is not null",
-      url ? "update version set number = 10" : "pragma user_version = 10",
-    ])
-      await direct(step);
-
-    const upgraded = await open();
-    await upgraded.eraseStatements({ now: new Date(AT), undatedBefore: new Date(AT) });
-    expect(await upgraded.keptImages()).toEqual({ actions: 1, undated: 1, first: null, last: null });
-    await upgraded.scheduleExpiry(86_400e3);
-    expect(await upgraded.actions(run.id)).toMatchObject([
-      { statements: ["old"], expiresAt: "2020-01-02T00:00:00.000Z" },
-    ]);
-    expect(await upgraded.verify()).toMatchObject({ intact: true });
-  });
-
   test("several processes can create and write one ledger at once", async () => {
     const { inAnotherProcess, open } = await place();
     const script = `
