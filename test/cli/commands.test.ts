@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { createHostedDatabase } from "../support/database.ts";
+import { scratchFile } from "../support/folder.ts";
 import { commandLine, query } from "./belay.ts";
 
 /** A gateway in guarantee mode and one run. Later commands are given only the home. */
@@ -84,6 +85,19 @@ test("with the database out of reach, runs warns and shows what the ledger has",
     stderr: expect.stringContaining("does not exist"),
   });
   expect((await belay.run("doctor")).status).toBe(1);
+});
+
+test("doctor names a misspelt setting, and not the variable that holds a capability's secret", async () => {
+  const capabilities = { deploy: { commands: ["deploy"], secrets: ["BELAY_DEPLOY_KEY"] } };
+  const belay = commandLine({
+    BELAY_CAPABILITIES_FILE: scratchFile("capabilities.json", JSON.stringify({ version: 1, capabilities })),
+    BELAY_DEPLOY_KEY: "secret",
+    BELAY_RETENSION: "1d",
+  });
+  const findings = JSON.parse((await belay.run("doctor", "--json")).stdout);
+  expect(findings.filter(({ check }) => check === "settings")).toMatchObject([
+    { message: "BELAY_RETENSION is not a setting. The nearest is BELAY_RETENTION." },
+  ]);
 });
 
 test("explain judges with the gateway's settings and executes nothing", async () => {

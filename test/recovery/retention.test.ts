@@ -56,15 +56,9 @@ test.each([
   ["a year where that is not known", undefined, 365],
 ])("images that were stored without an expiry get %s", async (_, lastMs, days) => {
   const scene = await afterWrites(ACCOUNTS, "delete from note");
-  await scene.direct.query(`
-    alter table belay.session drop retention;
-    alter table belay.action drop expires_at;
-    create index action_to_expire on belay.action (at) where images = 'kept';
-    update belay.action set at = at - interval '30 days';
-    update belay.installation set version = 6`);
+  await scene.direct.query("update belay.action set at = at - interval '30 days', expires_at = null");
   expect(await scene.actions()).toMatchObject([{ images: "kept" }]);
 
-  await scene.database.install();
   expect(await pruneExpired(scene.ledger, scene.database, 7 * DAY)).toBe(0);
   await scheduleExpiry([scene.database, scene.ledger], 7 * DAY, lastMs);
   await scheduleExpiry([scene.database, scene.ledger], 1, 1);

@@ -36,16 +36,12 @@ export interface ParsedQuery {
 const RECORDED_CHARACTERS = 2000;
 
 export function excerpt(text: string): string {
-  // The copy lets go of the whole query, which a slice would keep alive.
-  return Buffer.from(excerptInPlace(text)).toString();
-}
-
-/** For a text that is short, and no part of a longer one. */
-export function excerptInPlace(text: string): string {
-  return text
+  const start = text
     .trimStart()
     .slice(0, RECORDED_CHARACTERS)
     .replace(/(?<![\s;])[\s;]+$|[\ud800-\udbff]$/, "");
+  // The copy lets go of the whole query, which a slice would keep alive.
+  return Buffer.from(start).toString();
 }
 
 function controlOf({

@@ -3,7 +3,7 @@ import { descendants, unwrap, withoutCasts } from "./tree.ts";
 
 const ROW_WRITES = ["InsertStmt", "UpdateStmt", "DeleteStmt"];
 /** A function's arguments can name what it reaches, and the rest bring conditions of their own. */
-const DOUBTFUL = ["FuncCall", "SubLink", "CommonTableExpr", "JoinExpr", "RangeSubselect"];
+const MAY_DEPEND_ON_LITERALS = ["FuncCall", "SubLink", "CommonTableExpr", "JoinExpr", "RangeSubselect"];
 
 const isLiteral = (node: Node | undefined): boolean => unwrap(withoutCasts(node), "A_Const") !== undefined;
 
@@ -24,7 +24,7 @@ export const writesRows = (statement: Node | undefined): statement is Node =>
 export function isLiteralBlind(statement: Node | undefined): boolean {
   if (!writesRows(statement)) return false;
   for (const node of descendants(statement)) {
-    if (DOUBTFUL.some((tag) => tag in node)) return false;
+    if (MAY_DEPEND_ON_LITERALS.some((tag) => tag in node)) return false;
     if ("whereClause" in node && !picksByColumns(node.whereClause as Node)) return false;
   }
   return true;

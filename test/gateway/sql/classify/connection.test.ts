@@ -68,7 +68,7 @@ test.each([
   ["declare c cursor for select 1", false],
   ["delete from absent", true],
   ["delete from armed", false],
-])("`%s` unsettles what is remembered: %s", async (sql, expected) => {
+])("`%s` invalidates the cache: %s", async (sql, expected) => {
   expect((await db.classify(sql)).invalidatesCache).toBe(expected);
 });
 
@@ -85,13 +85,13 @@ test("a cursor is asked about once, until its name may have been reused", async 
   expect(await roundTrips("fetch c")).toBe(1);
 });
 
-test("the end of a transaction unsettles only if something in it did", async () => {
-  const unsettled = [];
+test("the end of a transaction invalidates the cache only if something in it did", async () => {
+  const invalidated = [];
   await db.classify("rollback");
   for (const sql of ["commit", "set local search_path = a", "rollback to a", "commit", "commit"]) {
-    unsettled.push((await db.classify(sql)).invalidatesCache);
+    invalidated.push((await db.classify(sql)).invalidatesCache);
   }
-  expect(unsettled).toEqual([false, true, true, true, false]);
+  expect(invalidated).toEqual([false, true, true, true, false]);
 });
 
 test.each([
