@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { serialize } from "pg-protocol";
 import { expect, test } from "vitest";
 import { scramVerifier } from "../../base/scram.ts";
 import { Rejection } from "../../gateway/sql/login/rejection.ts";
@@ -74,7 +75,7 @@ test("a damaged message is decoded or refused as a protocol error", () =>
 test("a damaged opening packet is refused, or names a user and no replication", () => {
   const pairs = Object.entries({ user: "agent", replication: "off", "_pq_.x": "1" });
   const startup = opening.startupMessage(pairs.map(([name, value]) => [name, Buffer.from(value)]));
-  const packets = fc.constantFrom(startup, opening.sslRequest(), opening.cancelRequest(Buffer.alloc(8)));
+  const packets = fc.constantFrom(startup, serialize.requestSsl(), opening.cancelRequest(Buffer.alloc(8)));
   fc.assert(
     fc.property(packets, damage, (good, edits) => {
       const packet = message("", damaged(good.subarray(4), edits));

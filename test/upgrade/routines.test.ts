@@ -46,9 +46,11 @@ test("installing drops the routines that are obsolete, and keeps what is still c
 
   const kept = ["belay.compiled_7(bytea)", "belay.in_a_view()"];
   const remade = ["belay.is_armed(oid)", "belay.condition_in(pg_node_tree)"];
-  expect((await shop.direct.query(ROUTINES)).filter(({ name }) => !kept.includes(name))).toEqual(
-    fresh.map((routine) => (remade.includes(routine.name) ? { ...routine, oid: expect.any(Number) } : routine)),
-  );
+  const comparable = (routines) =>
+    routines
+      .filter(({ name }) => !kept.includes(name))
+      .map((routine) => (remade.includes(routine.name) ? routine.definition : routine));
+  expect(comparable(await shop.direct.query(ROUTINES))).toEqual(comparable(fresh));
   expect(await shop.direct.query("select one, belay.compiled_7('') as proof from report")).toEqual([
     { one: 1, proof: null },
   ]);

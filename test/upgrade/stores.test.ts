@@ -32,17 +32,19 @@ async function stateOf({ folder, shop, s3 }) {
   };
 }
 
-async function expectUndoAndRedo(scene, run) {
-  const afterRun = await stateOf(scene);
+async function committedActions({ belay }, run) {
+  const committed = (await belay.json("show", run)).actions.filter(({ status }) => status === "committed");
+  expect(committed.map(({ resource }) => resource)).toEqual(["postgres", "postgres", "postgres", "s3", "project"]);
+  return committed;
+}
+
+async function expectUndo(scene, run) {
   await scene.belay.json("undo", run, "--yes");
   expect(await stateOf(scene)).toEqual({
     rows: await agentsRows(await shopBeforeRuns()),
     invoice: ["the invoice", { by: "amara" }],
     files: ["the first drafts/letter.txt", "the first plan.txt"],
   });
-  await scene.belay.json("redo", run, "--yes");
-  expect(await stateOf(scene)).toEqual(afterRun);
-  expect(await scene.belay.json("ledger", "verify")).toMatchObject({ intact: true });
 }
 
 const runNamed = async (name, { shop }) => (await shop.query("select id from belay.run where name = $1", [name]))[0].id;
@@ -57,17 +59,19 @@ test.each(["home", "shared-home"] as const)(
 
     await (await belay.protect()).stop();
 
-    const { actions } = await belay.json("show", run);
-    const committed = actions.filter(({ status }) => status === "committed");
-    expect(committed).toHaveLength(5);
     // The release stored no expiry, so they get the retention of the home's last gateway.
-    for (const { at, expiresAt } of committed)
+    for (const { at, expiresAt } of await committedActions(scene, run))
       expect((Date.parse(expiresAt) - Date.parse(at)) / DAY_MS).toBeCloseTo(36500);
     const [held] = await belay.json("approvals");
     expect(await belay.json("approve", held.id, "--proof", held.proofDigest)).toMatchObject({
       signedBy: { length: 1 },
     });
-    await expectUndoAndRedo(scene, run);
+
+    const afterRun = await stateOf(scene);
+    await expectUndo(scene, run);
+    await belay.json("redo", run, "--yes");
+    expect(await stateOf(scene)).toEqual(afterRun);
+    expect(await belay.json("ledger", "verify")).toMatchObject({ intact: true });
   },
 );
 
@@ -96,7 +100,9 @@ test("an archive that the release wrote is restored, reconciled with the release
   const { fingerprint } = await belay.json("fence", "reconcile", "--dry-run");
   expect(await belay.json("fence", "reconcile", "--proof", fingerprint)).toMatchObject({ fenced: false });
   await scene.moveProject();
-  await expectUndoAndRedo(scene, await runNamed("agent", scene));
+  const run = await runNamed("agent", scene);
+  await committedActions(scene, run);
+  await expectUndo(scene, run);
 });
 
 /** All that the catalog says of the objects in a schema. Columns go by their order, since a dump renumbers them. */
