@@ -1,6 +1,6 @@
 import { counted, printable } from "../../base/text.ts";
 import { nextCommands, type Purpose } from "../../gateway/manifests/next-commands.ts";
-import type { ManifestView, StepView } from "../../gateway/manifests/view.ts";
+import type { ManifestView, EffectView } from "../../gateway/manifests/view.ts";
 import { graded, indent, paint, table } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { effectLine, rating } from "./action.ts";
@@ -13,7 +13,7 @@ interface Shell {
 
 const short = (digest: string) => digest.slice(0, PREFIX_LENGTH);
 
-function stepLines(step: StepView, at: number): string[] {
+function stepLines(step: EffectView, at: number): string[] {
   const { kind, action, state, text, before, after, effects, outstanding, obstacles } = step;
   const progress = state === "waiting" ? "not executed" : `${state}, as ${action}`;
   return [

@@ -8,7 +8,7 @@ import type { Proof } from "../../oracle/proof.ts";
 import { mayStand } from "./commit.ts";
 import { type Detail, textOf } from "./plan.ts";
 
-export interface StepView {
+export interface EffectView {
   kind: string;
   /** In the ledger once the effect has been sent. */
   action: string;
@@ -33,14 +33,14 @@ export interface ManifestView extends Rating {
   proofDigest: string;
   proof: Proof | null;
   approval: { id: string; status: ApprovalStatus; needed: number; signed: number };
-  steps: StepView[];
+  steps: EffectView[];
 }
 
 export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promise<ManifestView> {
   const { id, run, createdAt, parts, detail } = manifest;
   const approval = await ledger.approval(manifest.approval);
   if (!approval) throw new Error(`the approval of manifest ${id} is missing from the ledger`);
-  const steps: StepView[] = [];
+  const steps: EffectView[] = [];
   let inEffect = 0;
   let lowest: Rating = approval.action;
   for (const [at, part] of parts.entries()) {

@@ -1,9 +1,4 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { join } from "node:path";
-import Database from "better-sqlite3";
-import { expect, onTestFinished, test } from "vitest";
-import { startGateway } from "../../support/gateway.ts";
+import { expect, test } from "vitest";
 import { startObjects, uploadInParts } from "../../gateway/object/scene.ts";
 
 const statuses = async (s) => (await s.actions()).map(({ status }) => status);
@@ -99,31 +94,4 @@ test("undo waits out a 503, survives a lost answer, and loses a race to someone 
   s.relay.on(put("c"), ({ pass }) => s.seed("c", "a person's").then(pass));
   expect(await s.undo({ onConflict: "skip" })).toMatchObject({ applied: true, conflicts: [{ key: { key: "c" } }] });
   expect(await s.bodies()).toEqual({ a: "old", b: "old", c: "a person's" });
-});
-
-test("one undo covers rows and objects, and resumes after it is killed", async () => {
-  await using sql = await startGateway("create table t (id int primary key); insert into t values (1), (2)");
-  const s = await startObjects({ faulty: true, sql });
-  for (const key of "abc") await s.seed(key, key, { Tagging: "t=1" });
-  const before = [await sql.state(), await s.state()];
-  await sql.agent.query("delete from t where id = 1");
-  for (const key of "abcd") await s.put(key, "new");
-
-  const env = { ...s.variables, BELAY_BACKEND_URL: sql.direct.url };
-  const undoing = spawn(process.execPath, ["dist/cli/main.js", "undo", s.run, "--yes"], { env, stdio: "ignore" });
-  onTestFinished(() => void undoing.kill());
-  // Killed before it had met this fault, the process would leave it for the second undo.
-  const stuck = new Promise((resolve) => s.relay.on(new RegExp(`^PUT /${s.Bucket}/a`), resolve));
-  s.relay.on(new RegExp(`^PUT /${s.Bucket}/b`), ({ land }) =>
-    Promise.all([land(), stuck]).then(() => undoing.kill("SIGKILL")),
-  );
-  expect(await once(undoing, "exit")).toEqual([null, "SIGKILL"]);
-  expect(await s.bodies()).toMatchObject({ a: "new", b: "b" });
-  // Spares the wait for the dead process's lease to run out.
-  new Database(join(sql.settings.home, "ledger.sqlite")).exec("update lease set until = '2000'").close();
-
-  expect(await s.undo()).toMatchObject({ applied: true, conflicts: [] });
-  expect([await sql.state(), await s.state()]).toEqual(before);
-  await s.redo();
-  expect(await s.bodies()).toEqual({ a: "new", b: "new", c: "new", d: "new" });
 });

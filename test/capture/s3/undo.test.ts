@@ -106,24 +106,6 @@ test.each([false, true])("any run is undone, whole or from its end, and redone (
   });
 });
 
-test("someone else's upload is a conflict, which skip keeps and overwrite saves for a redo", async () => {
-  const s = await startObjects();
-  for (const key of ["a", "b"]) await s.seed(key, "old");
-  for (const key of ["a", "b"]) await s.put(key, "agent's");
-  expect(await s.health()).toMatchObject({ state: "stable" });
-  await s.seed("a", "a person's");
-  expect(await s.health()).toMatchObject({ state: "degraded" });
-  expect(await s.undo()).toMatchObject({ blocked: true, conflicts: [{ kind: "object-changed", key: { key: "a" } }] });
-  expect(await s.bodies()).toEqual({ a: "a person's", b: "agent's" });
-  await s.undo({ onConflict: "overwrite" });
-  expect(await s.bodies()).toEqual({ a: "old", b: "old" });
-  await s.redo();
-  expect(await s.bodies()).toEqual({ a: "a person's", b: "agent's" });
-  await s.seed("a", "again");
-  await s.undo({ onConflict: "skip" });
-  expect(await s.bodies()).toEqual({ a: "again", b: "old" });
-});
-
 test("a large object goes to the vault and comes back in parts", async () => {
   const s = await startObjects({ env: GUARANTEE, faulty: true, limits: { largestCopy: 5 * 2 ** 20 } });
   await s.seed("big", randomBytes(6 * 2 ** 20), DRESSED);

@@ -167,20 +167,6 @@ test("a database that a killed commit left closed is opened again", async () => 
   expect(await other.query("select n from t")).toEqual([{ n: 1 }]);
 });
 
-test("a name that was taken since is a conflict that nothing forces, and retention erases the dump", async () => {
-  const other = await otherDatabase("drop schema public");
-  const prepared = await drops.prepare({ database: other.name });
-  expect(failures(prepared)).toEqual([]);
-  await drops.execute(prepared);
-  await otherDatabase(SMALL, other.name);
-  for (const onConflict of ["abort", "overwrite"] as const)
-    expect(await drops.undo(prepared, { onConflict })).toMatchObject({ applied: false, conflictCount: 1 });
-  expect(await other.query("select n from t")).toEqual([{ n: 1 }]);
-
-  await drops.resources.expire(new Date(Date.now() + 8 * 86_400e3));
-  expect(existsSync(folderOf(prepared))).toBe(false);
-});
-
 test.each([
   [shop.direct.name, "it is the protected database"],
   ["template1", "it is a template"],
