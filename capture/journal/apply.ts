@@ -28,10 +28,10 @@ async function keepCurrent({ driver, move, arrived, overwrites }: PlannedChange)
   }
 }
 
-function failure(step: PlannedChange, error: unknown): Conflict {
-  const { noun } = step.driver.label(step.move.target);
-  if (!(error instanceof Overtaken)) return conflictAt(step, { kind: "rejected", reason: messageOf(error) });
-  return conflictAt(step, { kind: "object-changed", reason: `someone else changed the ${noun} just now` });
+function failure(planned: PlannedChange, error: unknown): Conflict {
+  const { noun } = planned.driver.label(planned.move.target);
+  if (!(error instanceof Overtaken)) return conflictAt(planned, { kind: "rejected", reason: messageOf(error) });
+  return conflictAt(planned, { kind: "object-changed", reason: `someone else changed the ${noun} just now` });
 }
 
 /**
@@ -51,17 +51,17 @@ export async function applyPlan(
   let stopped = false;
 
   async function attempt(
-    steps: PlannedChange[],
+    plannedChanges: PlannedChange[],
     phase: string,
-    work: (step: PlannedChange) => Promise<void>,
+    work: (planned: PlannedChange) => Promise<void>,
   ): Promise<void> {
-    await limit.map(steps, async (step) => {
-      if (stopped || dropped.has(step)) return;
-      request.onProgress?.({ phase, done: result.written, total: plan.steps.length });
-      await work(step).catch((error: unknown) => {
-        result.conflicts.push(failure(step, error));
-        dropped.add(step);
-        if (error instanceof Overtaken && request.onConflict === "skip") left.push(...step.move.changes);
+    await limit.map(plannedChanges, async (planned) => {
+      if (stopped || dropped.has(planned)) return;
+      request.onProgress?.({ phase, done: result.written, total: plan.plannedChanges.length });
+      await work(planned).catch((error: unknown) => {
+        result.conflicts.push(failure(planned, error));
+        dropped.add(planned);
+        if (error instanceof Overtaken && request.onConflict === "skip") left.push(...planned.move.changes);
         else stopped = true;
       });
     });
@@ -72,12 +72,12 @@ export async function applyPlan(
     throw error;
   }
 
-  await attempt(plan.steps, "saving what it replaces", keepCurrent);
-  const staged = plan.steps
-    .map((step) => ({ step, stage: step.driver.stage(step.move) }))
+  await attempt(plan.plannedChanges, "saving what it replaces", keepCurrent);
+  const staged = plan.plannedChanges
+    .map((planned) => ({ planned, stage: planned.driver.stage(planned.move) }))
     .toSorted((a, b) => a.stage - b.stage);
   for (const stage of grouped(staged, (one) => String(one.stage)).values()) {
-    for (const batch of chunks(stage.flatMap(({ step }) => (dropped.has(step) ? [] : [step])))) {
+    for (const batch of chunks(stage.flatMap(({ planned }) => (dropped.has(planned) ? [] : [planned])))) {
       if (stopped) return result;
       await journal.saveProgress(batch.flatMap(({ move }) => marked(move.changes, "moving")));
       const done: StoredChange[] = [];

@@ -20,7 +20,7 @@ export interface PlannedChange {
 
 export interface JournalPlan {
   actions: JournalAction[];
-  steps: PlannedChange[];
+  plannedChanges: PlannedChange[];
   /** Changes that a conflict leaves as they are, or for a redo those that the undo had left. */
   left: StoredChange[];
   conflicts: Conflict[];
@@ -63,11 +63,11 @@ interface Target {
   aliases: Map<string, string>;
 }
 
-/** Compares one target with what the run left. `step` is what may be done about it under `onConflict`. */
+/** Compares one target with what the run left. `planned` is what may be done about it under `onConflict`. */
 async function examine(
   { driver, target, changes, known, aliases }: Target,
   { direction, onConflict }: UndoRequest,
-): Promise<{ step?: PlannedChange; conflict?: Conflict }> {
+): Promise<{ planned?: PlannedChange; conflict?: Conflict }> {
   const identity = (state: unknown) => aliases.get(driver.identity(state)) ?? driver.identity(state);
   const same = (a: unknown, b: unknown) => a !== null && b !== null && identity(a) === identity(b);
   const settles = (left: unknown, found: unknown) => left !== null && (driver.settlesAs?.(left, found) ?? false);
@@ -76,7 +76,7 @@ async function examine(
     const [before, after] = [span[0]?.before, span.at(-1)?.after];
     return direction === "undo" ? { from: after, wanted: before } : { from: before, wanted: after };
   };
-  async function stepOver(span: StoredChange[]): Promise<PlannedChange & { untouched: boolean }> {
+  async function planOver(span: StoredChange[]): Promise<PlannedChange & { untouched: boolean }> {
     const { from, wanted } = ends(span);
     const move = { target, current, wanted, changes: span, known, direction, position: span.at(-1)?.position ?? 0 };
     // A move that was killed may have landed, with an identity that nobody wrote down.
@@ -89,21 +89,21 @@ async function examine(
     return { driver, move, standsFor: identity(wanted), arrived, untouched, overwrites: !untouched && !arrived };
   }
 
-  const whole = await stepOver(changes);
+  const whole = await planOver(changes);
   // A write whose outcome is still open, and of which nothing shows, may yet land behind the undo's back.
   const mayLand = changes.some(({ after, progress }) => after === null && progress === "applied");
   if (whole.arrived && mayLand && onConflict !== "overwrite") {
     const reason = `a write to the ${driver.label(target).noun} got no answer, and may still land`;
     return { conflict: conflictAt(whole, { kind: "outcome-unknown", reason }) };
   }
-  if (whole.arrived) return { step: whole };
+  if (whole.arrived) return { planned: whole };
   // Someone else's write between two of the run's is as much theirs as a later one.
   const follows = (before: unknown, left: unknown) => same(before, left) || settles(left, before);
   const gap =
     direction === "undo"
       ? changes.findLastIndex(({ before }, at) => at > 0 && !follows(before, changes[at - 1]?.after))
       : -1;
-  if ((whole.untouched && gap < 0) || onConflict === "overwrite") return { step: whole };
+  if ((whole.untouched && gap < 0) || onConflict === "overwrite") return { planned: whole };
 
   const { noun } = driver.label(target);
   const inDoubt = (whole.untouched ? changes[gap - 1] : changes.at(-1))?.after === null;
@@ -114,8 +114,8 @@ async function examine(
         reason: `it is not known whether the run or someone else changed the ${noun}`,
       })
     : conflictAt(whole, { kind: "object-changed", reason: `someone else changed the ${noun} ${when}` });
-  const rest = gap > 0 ? await stepOver(changes.slice(gap)) : undefined;
-  return { conflict, step: rest?.overwrites ? undefined : rest };
+  const rest = gap > 0 ? await planOver(changes.slice(gap)) : undefined;
+  return { conflict, planned: rest?.overwrites ? undefined : rest };
 }
 
 async function planTargets(journal: Journal, own: StoredChange[], request: UndoRequest, recorded: StoredChange[]) {
@@ -137,22 +137,24 @@ async function planTargets(journal: Journal, own: StoredChange[], request: UndoR
 
   const conflicts = examined.flatMap(({ conflict }) => conflict ?? []);
   const damaged: string[] = [];
-  const steps = new Map(examined.flatMap(({ step }) => (step ? [[step.move.target, step] as const] : [])));
+  const plannedChanges = new Map(
+    examined.flatMap(({ planned }) => (planned ? [[planned.move.target, planned] as const] : [])),
+  );
   // A move that is left out can stand in the way of another: a file that stays keeps its folder.
-  for (let size = -1; size !== steps.size;) {
-    size = steps.size;
-    const moves = [...steps.values()].flatMap(({ arrived, move }) => (arrived ? [] : [move]));
+  for (let size = -1; size !== plannedChanges.size;) {
+    size = plannedChanges.size;
+    const moves = [...plannedChanges.values()].flatMap(({ arrived, move }) => (arrived ? [] : [move]));
     for (const obstacle of await driver.obstacles(moves, recorded)) {
-      const step = steps.get(obstacle.target);
-      if (step) conflicts.push(conflictAt(step, obstacle));
+      const planned = plannedChanges.get(obstacle.target);
+      if (planned) conflicts.push(conflictAt(planned, obstacle));
       const isLoss = obstacle.kind === "images-gone" || obstacle.kind === "record-lost";
-      const holder = step?.move.changes[0]?.action;
+      const holder = planned?.move.changes[0]?.action;
       if (isLoss && holder && request.direction === "undo") damaged.push(holder);
-      steps.delete(obstacle.target);
+      plannedChanges.delete(obstacle.target);
     }
     if (request.onConflict !== "skip") break;
   }
-  return { steps: [...steps.values()], conflicts, damaged };
+  return { plannedChanges: [...plannedChanges.values()], conflicts, damaged };
 }
 
 function lostConflict({ id, images }: JournalAction): Conflict {
@@ -167,14 +169,14 @@ function distantConflict(action: JournalAction & { place: string | null }): Conf
 }
 
 /** A move needs the image from before its first change. */
-function threatsTo(steps: PlannedChange[], actions: JournalAction[]): Promise<string[]> | undefined {
+function threatsTo(plannedChanges: PlannedChange[], actions: JournalAction[]): Promise<string[]> | undefined {
   const byId = new Map(actions.map((action) => [action.id, action]));
   function retentionOf({ changes: [first] }: Move): Retention | undefined {
     const { at = "", expiresAt } = byId.get(first?.action ?? "") ?? {};
     return expiresAt ? { from: Date.parse(at), until: Date.parse(expiresAt) } : undefined;
   }
-  const moves = steps.flatMap(({ arrived, move }) => (arrived ? [] : [move]));
-  return steps[0]?.driver.threats?.(moves, retentionOf);
+  const moves = plannedChanges.flatMap(({ arrived, move }) => (arrived ? [] : [move]));
+  return plannedChanges[0]?.driver.threats?.(moves, retentionOf);
 }
 
 /** Reads only. The monitor does not peek, since a command that is still at work is no decay. */
@@ -199,17 +201,17 @@ export async function planMoves(
     .map(lostConflict);
   for (const action of await ledger.journal.actionsElsewhere(request, kind))
     if ((action.status === "undone") !== undoing) conflicts.push(distantConflict(action));
-  const planned = due.length > 0 ? await planTargets(journal, due, request, all) : undefined;
-  const steps = planned?.steps ?? [];
-  for (const conflict of planned?.conflicts ?? []) conflicts.push(conflict);
-  const moved = new Set(steps.flatMap(({ move }) => move.changes));
+  const found = due.length > 0 ? await planTargets(journal, due, request, all) : undefined;
+  const plannedChanges = found?.plannedChanges ?? [];
+  for (const conflict of found?.conflicts ?? []) conflicts.push(conflict);
+  const moved = new Set(plannedChanges.flatMap(({ move }) => move.changes));
   return {
     actions: open.filter(({ images }) => images === "kept"),
-    steps,
+    plannedChanges,
     left: undoing ? due.filter((change) => !moved.has(change)) : all.filter(({ progress }) => progress === "skipped"),
     conflicts,
-    threats: (undoing && (await threatsTo(steps, inScope))) || [],
-    damaged: [...new Set(planned?.damaged)],
+    threats: (undoing && (await threatsTo(plannedChanges, inScope))) || [],
+    damaged: [...new Set(found?.damaged)],
     blocked: conflicts.length > 0 && request.onConflict !== "skip",
     ongoing,
   };

@@ -12,10 +12,10 @@ export function rowChange(driver: Driver, target: string, from: unknown, to: unk
   return { table: place, key, from: was, to: becomes && { ...becomes, ...Object.fromEntries(gone) } };
 }
 
-export function summarise({ actions, steps, conflicts, threats, damaged, blocked }: JournalPlan): UndoPlan {
+export function summarise({ actions, plannedChanges, conflicts, threats, damaged, blocked }: JournalPlan): UndoPlan {
   const places = new Map<string, PlaceCount>();
   const sample: RowChange[] = [];
-  for (const { driver, move } of steps.filter(({ arrived }) => !arrived)) {
+  for (const { driver, move } of plannedChanges.filter(({ arrived }) => !arrived)) {
     const { noun, place } = driver.label(move.target);
     const count = places.get(`${noun} ${place}`) ?? { noun, place, restored: 0, replaced: 0, removed: 0 };
     const change = rowChange(driver, move.target, move.current, move.wanted);

@@ -51,7 +51,7 @@ export async function operations(ledger: Ledger) {
   const views = current.slice(0, MOST_OPERATIONS).map(async (operation) => {
     const machine = operation.machine ? await pinnedMachine(ledger, operation.machine) : undefined;
     const view = operationView(operation, machine);
-    const steps = await ledger.machines.steps(operation.id);
+    const steps = await ledger.machines.history(operation.id);
     return { ...view, states: Object.keys(machine?.states ?? {}), steps, next: nextMove(view) };
   });
   return { items: await Promise.all(views), total: current.length };

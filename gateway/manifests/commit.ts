@@ -19,7 +19,7 @@ export interface CommitParts extends GateParts {
 interface Position {
   at: number;
   part: Part;
-  step: Prepared;
+  effect: Prepared;
 }
 
 const NAMED_CONFLICTS = 10;
@@ -38,9 +38,9 @@ export class Commit {
     private readonly parts: CommitParts,
     private readonly plan: Plan,
   ) {
-    this.#positions = plan.detail.steps.flatMap((step, at) => {
+    this.#positions = plan.detail.steps.flatMap((effect, at) => {
       const part = plan.parts[at];
-      return part ? [{ at, part, step }] : [];
+      return part ? [{ at, part, effect }] : [];
     });
   }
 
@@ -71,12 +71,12 @@ export class Commit {
     plan.detail.reason ??= "the commit was interrupted";
     await this.#save();
     for (const position of this.#positions.toReversed()) {
-      const { at, part, step } = position;
+      const { at, part, effect } = position;
       if (part.state === "applied" || part.state === "diverged") {
         const found = await this.#compensate(position).catch((error: unknown) => [messageOf(error)]);
         if (found.length > 0) obstacles[at] = found;
         await this.#save();
-      } else if (part.state === "waiting" || part.state === "not-applied") await discard(this.parts, [step]);
+      } else if (part.state === "waiting" || part.state === "not-applied") await discard(this.parts, [effect]);
     }
     const didChange = plan.parts.some(({ state }) => state === "compensated");
     plan.status = plan.parts.some(mayStand) ? "outstanding" : didChange ? "compensated" : "failed";
@@ -86,48 +86,48 @@ export class Commit {
 
   /** Gives what went wrong. */
   async #send(position: Position, record: ActionRecord): Promise<string | undefined> {
-    const [{ part, step }, { ledger }] = [position, this.parts];
-    const kind = await this.parts.executorOf(step.spec);
-    const blocker = await writeBlocker(ledger, [step.run], "fresh");
+    const [{ part, effect }, { ledger }] = [position, this.parts];
+    const kind = await this.parts.executorOf(effect.spec);
+    const blocker = await writeBlocker(ledger, [effect.run], "fresh");
     if (blocker) return blocker;
-    if ((await ledger.run(step.run))?.revokedAt) return `run ${step.run} has been revoked`;
-    if ((await kind.liveState(step)) !== step.before) return "what it acts on changed during the commit";
+    if ((await ledger.run(effect.run))?.revokedAt) return `run ${effect.run} has been revoked`;
+    if ((await kind.liveState(effect)) !== effect.before) return "what it acts on changed during the commit";
     part.state = "sent";
     await this.#save();
     const execution = {
-      gatekeeper: new Gatekeeper(this.parts, definitionOf(step.spec).entry, step.run),
-      record: recordOf(this.plan, step, record),
+      gatekeeper: new Gatekeeper(this.parts, definitionOf(effect.spec).entry, effect.run),
+      record: recordOf(this.plan, effect, record),
       recordAs: (action: string) => {
-        part.action = step.action = action;
+        part.action = effect.action = action;
         return this.#save();
       },
       amend: (saved: unknown) => {
-        step.saved = saved;
+        effect.saved = saved;
         return this.#save();
       },
     };
-    const fault = await kind.execute(step, execution).then(() => undefined, messageOf);
+    const fault = await kind.execute(effect, execution).then(() => undefined, messageOf);
     const outcome = await this.#observe(position);
     return outcome === "applied" ? undefined : (fault ?? MISSES[outcome]);
   }
 
-  async #observe({ part, step }: Position): Promise<Outcome> {
-    const kind = await this.parts.executorOf(step.spec);
+  async #observe({ part, effect }: Position): Promise<Outcome> {
+    const kind = await this.parts.executorOf(effect.spec);
     const resources = await this.parts.resources();
-    let outcome = await (kind.outcome?.(step) ??
-      resourceOf(resources, step.spec).outcomeOf(step.action, this.parts.ledger));
+    let outcome = await (kind.outcome?.(effect) ??
+      resourceOf(resources, effect.spec).outcomeOf(effect.action, this.parts.ledger));
     await resources.sync(this.parts.ledger);
     // An action is on record before it changes anything, so without one the change is someone else's.
-    if (outcome === "diverged" && !(await this.parts.ledger.action(step.action))) outcome = "not-applied";
+    if (outcome === "diverged" && !(await this.parts.ledger.action(effect.action))) outcome = "not-applied";
     part.state = outcome;
     await this.#save();
     return outcome;
   }
 
   /** Gives what stands in the way. It never overwrites someone else's later work. */
-  async #compensate({ part, step }: Position): Promise<string[]> {
+  async #compensate({ part, effect }: Position): Promise<string[]> {
     const { ledger, resources, executorOf } = this.parts;
-    const undo = { id: step.action, direction: "undo", onConflict: "abort" } as const;
+    const undo = { id: effect.action, direction: "undo", onConflict: "abort" } as const;
     const { blocked, conflicts, conflictCount, irreversible } = await applyUndo(ledger, await resources(), undo);
     if (blocked) {
       const named = conflicts
@@ -141,8 +141,8 @@ export class Commit {
           ? named
           : ["its undo was stopped"];
     }
-    const isUndone = (await ledger.action(step.action))?.status === "undone" && irreversible.length === 0;
-    if (!isUndone && (await (await executorOf(step.spec)).liveState(step)) !== step.before)
+    const isUndone = (await ledger.action(effect.action))?.status === "undone" && irreversible.length === 0;
+    if (!isUndone && (await (await executorOf(effect.spec)).liveState(effect)) !== effect.before)
       return [
         "it is not as it was before, and no image accounts for that",
         ...irreversible.flatMap((one) => one.reasons),

@@ -80,7 +80,7 @@ export type Outcome = "applied" | "not-applied" | "diverged";
  */
 export interface Executor<S extends Spec = Spec, Saved = unknown> {
   /** Captures, restores the image in isolation, and runs the exact effect there. It leaves nothing live changed. */
-  prepare(step: PendingEffect<S>): Promise<Rehearsal<Saved>>;
+  prepare(effect: PendingEffect<S>): Promise<Rehearsal<Saved>>;
   /** Reads the image again, and says what is wrong with it. */
   imageFault(prepared: Prepared<S, Saved>): Promise<string | undefined>;
   /** A digest of the live state. Equal to `before` for as long as nothing that the effect depends on changes. */

@@ -37,17 +37,17 @@ const lossesOf = (store: Store, run: string, request: string) =>
     .where("id", "not in", store.selectFrom("machineStep").select("operation").where("id", "=", RETRY_SUCCEEDED))
     .execute();
 
-/** Starts the count of its attempts afresh. It is a step of its own, since a controller may still hold the operation. */
+/** Starts the count of its attempts afresh. It is a row of its own, since a controller may still hold the operation. */
 export async function noteSuccess(transaction: Store, run: string, request: string): Promise<void> {
   for (const { id: operation, state } of await lossesOf(transaction, run, request)) {
-    const step: HistoryEntry = {
+    const event: HistoryEntry = {
       id: RETRY_SUCCEEDED,
       name: RETRY_SUCCEEDED,
       producer: "controller",
       from: state,
       notes: [],
     };
-    const row = { operation, id: RETRY_SUCCEEDED, at: now(), detail: JSON.stringify(step) };
+    const row = { operation, id: RETRY_SUCCEEDED, at: now(), detail: JSON.stringify(event) };
     await transaction.insertInto("machineStep").values(row).execute();
   }
 }
@@ -73,7 +73,7 @@ export async function openOperation(transaction: Store, id: string, request: str
   revisions.count++;
 }
 
-async function save(transaction: Store, operation: Operation, step?: HistoryEntry): Promise<void> {
+async function save(transaction: Store, operation: Operation, event?: HistoryEntry): Promise<void> {
   const { id, run, machine, state, retry, contained, dueAt, closedAt, memory } = operation;
   await transaction
     .updateTable("machineOperation")
@@ -81,12 +81,12 @@ async function save(transaction: Store, operation: Operation, step?: HistoryEntr
     .where("id", "=", id)
     .execute();
   revisions.count++;
-  if (!step) return;
-  const evidence = { ...step, id: step.id ?? newId("evt") };
+  if (!event) return;
+  const evidence = { ...event, id: event.id ?? newId("evt") };
   const row = { operation: id, id: evidence.id, at: now(), detail: JSON.stringify(evidence) };
   await transaction.insertInto("machineStep").values(row).execute();
   // A handler's words can hold the user's data, and the chain is kept for ever.
-  const notes = step.producer === "handler" ? undefined : step.notes;
+  const notes = event.producer === "handler" ? undefined : event.notes;
   await appendEntry(transaction, {
     kind: "machine.step",
     run,
@@ -100,11 +100,11 @@ async function erase(transaction: Store, operation: string, keys: OutcomeKeys): 
   await transaction.updateTable("machineOperation").set({ signs: kept }).where("id", "=", operation).execute();
   const steps = transaction.selectFrom("machineStep").select(["id", "detail"]).where("operation", "=", operation);
   for (const { id, detail } of await steps.execute()) {
-    const step: HistoryEntry = JSON.parse(detail);
-    if (step.producer !== "handler") continue;
+    const event: HistoryEntry = JSON.parse(detail);
+    if (event.producer !== "handler") continue;
     await transaction
       .updateTable("machineStep")
-      .set({ detail: JSON.stringify({ ...step, notes: [] }) })
+      .set({ detail: JSON.stringify({ ...event, notes: [] }) })
       .where((where) => where.and({ operation, id }))
       .execute();
   }
@@ -160,8 +160,8 @@ export function machineRecords(store: Store, home?: Home) {
     },
 
     /** The caller holds the operation's lease. */
-    save: (operation: Operation, step?: HistoryEntry): Promise<void> =>
-      atomically(store, (transaction) => save(transaction, operation, step)),
+    save: (operation: Operation, event?: HistoryEntry): Promise<void> =>
+      atomically(store, (transaction) => save(transaction, operation, event)),
 
     async postpone(id: string): Promise<void> {
       const dueAt = new Date(Date.now() + POSTPONED_MS).toISOString();
@@ -191,7 +191,7 @@ export function machineRecords(store: Store, home?: Home) {
       return rows.map(({ id }) => id);
     },
 
-    async steps(id: string): Promise<(HistoryEntry & { at: string })[]> {
+    async history(id: string): Promise<(HistoryEntry & { at: string })[]> {
       const rows = await store
         .selectFrom("machineStep")
         .selectAll()
@@ -211,7 +211,7 @@ export function machineRecords(store: Store, home?: Home) {
         revisions.count++;
       }),
 
-    async hasStep(operation: string, id: string): Promise<boolean> {
+    async hasHistoryEntry(operation: string, id: string): Promise<boolean> {
       const same = store
         .selectFrom("machineStep")
         .select("id")

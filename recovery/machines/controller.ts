@@ -80,7 +80,7 @@ export class Controller {
       );
     const { machines } = this.parts.ledger;
     return this.#inTurn(id, async (interpreter, operation) => {
-      if (eventId !== undefined && (await machines.hasStep(id, eventId))) return undefined;
+      if (eventId !== undefined && (await machines.hasHistoryEntry(id, eventId))) return undefined;
       if (RESERVED.has(name) || RESERVED.has(sent)) {
         const notes = ["only the controller can report this"];
         await machines.save(operation, { name: sent, producer: "operator", from: operation.state, notes });

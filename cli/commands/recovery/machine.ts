@@ -42,7 +42,7 @@ async function show(options: GlobalOptions, workspace: Workspace, id: string): P
   const ledger = await workspace.ledger();
   const operation = await operationOf(ledger, id);
   const machine = operation.machine ? await pinnedMachine(ledger, operation.machine) : undefined;
-  const view = { ...operationView(operation, machine), steps: await ledger.machines.steps(id) };
+  const view = { ...operationView(operation, machine), steps: await ledger.machines.history(id) };
   report(options, view, () => operationLines(view, (words) => workspace.commandLine(words)));
 }
 

@@ -22,7 +22,7 @@ import { applyUndo } from "../../../recovery/undo.ts";
 import { scratchFile, scratchFolder } from "../../support/folder.ts";
 
 const script = (path) => [process.execPath, fileURLToPath(new URL(path, import.meta.url))];
-export const reference = (name) => script(`../../node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
+export const reference = (name) => script(`../../../node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
 export const SHOP = script("shop-server.mjs");
 
 export function places() {

@@ -158,7 +158,9 @@ export async function startBank() {
       }),
     operation: async (id) => (await ledger.machines.operation(id))!,
     story: async (id) =>
-      (await ledger.machines.steps(id)).map(({ name, to, result, notes }) => [name, to ?? result, ...notes].join(" ")),
+      (await ledger.machines.history(id)).map(({ name, to, result, notes }) =>
+        [name, to ?? result, ...notes].join(" "),
+      ),
     sign: async (approval) => signApproval(ledger, signer, await pendingApproval(ledger, approval)),
     [Symbol.asyncDispose]: () => cleanup[Symbol.asyncDispose](),
   };

@@ -106,7 +106,7 @@ test("a machine's own retry bears the same key, and its success is not taken on 
 
   async function remembered() {
     const { id, keys } = (await latest())!;
-    const steps = (await ledger.machines.steps(id)).filter(({ producer }) => producer === "handler");
+    const steps = (await ledger.machines.history(id)).filter(({ producer }) => producer === "handler");
     return [keys.idempotencyKey, steps.some(({ notes }) => notes.length > 0)];
   }
   expect(await remembered()).toEqual(["po-17", true]);

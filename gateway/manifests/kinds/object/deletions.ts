@@ -70,8 +70,8 @@ export class Deletions implements Executor<DeletionSpec, Saved> {
     this.#sender = createS3Client(settings.s3, { maxAttempts: 1 });
   }
 
-  async prepare(step: PendingEffect<DeletionSpec>): Promise<Rehearsal<Saved>> {
-    const [store, ref, operation] = [this.#store, refOf(step.spec), this.#operation(step)];
+  async prepare(effect: PendingEffect<DeletionSpec>): Promise<Rehearsal<Saved>> {
+    const [store, ref, operation] = [this.#store, refOf(effect.spec), this.#operation(effect)];
     await store.prepare();
     const survey = await Survey.of(store.access, operation);
     const state = survey.changes[0]?.before ?? GONE;
@@ -81,7 +81,7 @@ export class Deletions implements Executor<DeletionSpec, Saved> {
       store,
       operation,
       survey,
-      action: step.action,
+      action: effect.action,
       // The undo is drilled whatever the mode.
       settings: { ...this.settings, gate: { ...this.settings.gate, mode: "guarantee" } },
       signal: new AbortController().signal,
@@ -149,8 +149,8 @@ export class Deletions implements Executor<DeletionSpec, Saved> {
     };
   }
 
-  #operation(step: PendingEffect<DeletionSpec>): Operation {
-    const request = this.#request(step);
+  #operation(effect: PendingEffect<DeletionSpec>): Operation {
+    const request = this.#request(effect);
     const operation = classify(request, routeOf(request), undefined, this.#store.access.vault.bucket);
     const forbidden = operation.hazards.find(({ kind }) => kind === "forbidden");
     if (forbidden) throw new Refused(`The deletion was not prepared: ${forbidden.reason}.`);

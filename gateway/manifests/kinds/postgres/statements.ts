@@ -51,8 +51,8 @@ export class Statements implements Executor<StatementSpec, null> {
     return new Statements(parts, database);
   }
 
-  async prepare(step: PendingEffect<StatementSpec>): Promise<Rehearsal<null>> {
-    const measured = await this.#rehearse(step).catch((error: unknown) => {
+  async prepare(effect: PendingEffect<StatementSpec>): Promise<Rehearsal<null>> {
+    const measured = await this.#rehearse(effect).catch((error: unknown) => {
       throw error instanceof Halt ? new Failure(`The statement failed in its rehearsal: ${error.message}`) : error;
     });
     const { hazards, proof, preview } = measured;
