@@ -26,6 +26,7 @@ export type ConflictKind =
   | "parent-gone"
   | "child-gained"
   | "check-fails"
+  | "column-converted"
   | "half-skipped"
   | "object-changed"
   | "name-taken"
@@ -60,6 +61,8 @@ export interface UndoRequest extends ActionScope {
   /** How many of these actions the ledger knows to have saved images. Those that the resource lacks are lost. */
   captured?: number;
   onConflict: OnConflict;
+  /** Winds stamps back, removes the run's rows from logs, and fires no trigger. */
+  exact?: boolean;
   /** For a plan: leave out the checks of schema changes that would read whole tables. */
   definitionsOnly?: boolean;
   onProgress?: (progress: Progress) => void;

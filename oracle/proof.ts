@@ -22,7 +22,6 @@ export function outcomeOf({ obligations, drilled }: Proof, name: Obligation): "o
 }
 
 export type ObligationCheck = [holds: boolean, evidence: string];
-export type Finding = ObligationCheck;
 
 export const unless = (objection: string | null | undefined, evidence: string): ObligationCheck =>
   objection ? [false, objection] : [true, evidence];

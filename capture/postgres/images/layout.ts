@@ -11,6 +11,10 @@ export interface Column {
   generated: boolean;
   /** Names the column for as long as it exists, and again once an undo has brought it back. */
   origin: string;
+  /** The labels of the enums that it holds, by their OIDs. */
+  labels?: Record<string, string> | null;
+  /** Images have its xml with any declaration. Those of a layout without this have it as Postgres prints it. */
+  xml?: "exact" | "lossy" | null;
 }
 
 /** A table's columns when some images were taken. */
@@ -22,12 +26,15 @@ export interface Layout {
   columns: Column[];
   /** Null once the database has been dumped and restored, when OIDs and column numbers mean nothing. */
   oid: number | null;
+  filenode: number;
   /** The live tables that carry its identity. There are several when a table was copied with its triggers. */
   candidates: (TableName & { oid: number; parents: TableName[] })[];
 }
 
 export interface LiveColumn extends Column {
   baseType: string;
+  /** Null for any other way of holding an enum. */
+  enum: "value" | "array" | null;
   /** Part of a foreign key. */
   references: boolean;
   /** What a row from before the column existed holds in it, where that is the same for all rows. */
@@ -38,6 +45,7 @@ export interface LiveColumn extends Column {
 export interface TableOutline {
   oid: number;
   name: string;
+  filenode: number;
   key: string[];
   columns: Column[];
 }
@@ -74,11 +82,21 @@ export function findTable({ candidates, oid }: Layout): number | Lost {
   };
 }
 
-/** After a restore only names are left. They are trusted when they all still stand first, and in the same order. */
-function mapByName(layout: Layout, table: TableOutline): ColumnMap | Lost {
-  const moved = layout.columns.find((column, index) => table.columns[index]?.name !== column.name);
-  if (moved) return { lost: `the table was restored from a dump, and column ${moved.name} can no longer be matched` };
-  return table.columns.map((_, index) => (index < layout.columns.length ? index : undefined));
+/**
+ * After a restore only names are left, except for the columns that an undo has brought back, which `known` has placed.
+ * The names of the rest are trusted when they all still stand first, and in the same order.
+ */
+function mapByName(layout: Layout, table: TableOutline, known: ColumnMap): ColumnMap | Lost {
+  const map = [...known];
+  const open = [...table.columns.keys()].filter((index) => known[index] === undefined);
+  for (const [place, { name }] of layout.columns.entries()) {
+    if (known.includes(place)) continue;
+    const index = open.shift() ?? -1;
+    if (table.columns[index]?.name !== name)
+      return { lost: `the table was restored from a dump, and column ${name} can no longer be matched` };
+    map[index] = place;
+  }
+  return map;
 }
 
 function mapByOrigin(layout: Layout, table: TableOutline): ColumnMap {
@@ -90,8 +108,8 @@ const hasZone = (type: string): boolean => type.includes("with time zone");
 
 export function mapColumns(layout: Layout, table: TableOutline): ColumnMap | Lost {
   const byOrigin = mapByOrigin(layout, table);
-  const map =
-    layout.oid === table.oid || byOrigin.some((place) => place !== undefined) ? byOrigin : mapByName(layout, table);
+  const knowsAll = layout.oid === table.oid || (layout.oid !== null && byOrigin.some((place) => place !== undefined));
+  const map = knowsAll ? byOrigin : mapByName(layout, table, byOrigin);
   if ("lost" in map) return map;
   for (const [index, live] of table.columns.entries()) {
     const old = layout.columns[map[index] ?? -1];
@@ -101,17 +119,6 @@ export function mapColumns(layout: Layout, table: TableOutline): ColumnMap | Los
   }
   return map;
 }
-
-/** Whether the layout's images can be read as the live table's rows as they are. */
-export const fitsAsIs = (layout: Layout, table: LiveTable, map: ColumnMap): boolean =>
-  layout.columns.length === table.columns.length &&
-  table.columns.every(({ type }, index) => map[index] === index && layout.columns[index]?.type === type);
-
-export const translate = (row: Row, table: LiveTable, map: ColumnMap): Row =>
-  table.columns.map(({ filler }, index) => {
-    const place = map[index];
-    return place === undefined ? filler.value : (row[place] ?? null);
-  });
 
 export function valuesOf(columns: readonly Column[], text: string | null): Values | null {
   const row = parseImage(text);

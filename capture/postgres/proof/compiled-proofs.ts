@@ -1,17 +1,10 @@
 import { LRUCache } from "lru-cache";
 import type { Change } from "../images/changes.ts";
-import type { ProofReport } from "./proof.ts";
+import type { CompiledProof, ProofReport } from "./proof.ts";
 
-/** A routine that `belay.compile_proof` wrote. */
-export interface CompiledProof {
-  routine: number;
-  name: string;
-  /** Its place may since have been given to another, whose answers bear another stamp. */
-  stamp: string;
-  tables: Pick<Change, "table" | "layout" | "schema" | "name" | "parents">[];
-}
+export type { CompiledProof };
 
-/** It answers only when all is well, so it has little to say. */
+/** What a compiled proof says. It answers only when all is well, so it has little to say. */
 export interface ShortReport extends Pick<ProofReport, "drilled" | "signs"> {
   stamp: string;
   /** The rows that Postgres counted for each of the tables. */

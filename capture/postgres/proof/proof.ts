@@ -1,8 +1,14 @@
 import type { CommitKeys } from "../../../ledger/recovery/machines.ts";
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
-import { type Finding, type Obligation, type Proof, proofFrom, unless, UNREHEARSED } from "../../../oracle/proof.ts";
+import {
+  type ObligationCheck,
+  type Obligation,
+  type Proof,
+  proofFrom,
+  unless,
+  UNREHEARSED,
+} from "../../../oracle/proof.ts";
 import type { Change } from "../images/changes.ts";
-import type { CompiledProof } from "./compiled-proofs.ts";
 import type { Undrilled } from "../schema/drill-locks.ts";
 
 export type CatalogCounters = Record<string, number>;
@@ -19,6 +25,15 @@ export interface SchemaSummary extends Pick<ProofReport, "drilled" | "drillFailu
   catalogs?: Record<string, string | null>;
 }
 
+/** A routine that `belay.compile_proof` wrote. */
+export interface CompiledProof {
+  routine: number;
+  name: string;
+  /** Its place may since have been given to another, whose answers bear another stamp. */
+  stamp: string;
+  tables: Pick<Change, "table" | "layout" | "schema" | "name" | "parents">[];
+}
+
 /** What `belay.prove` saw. */
 export interface ProofReport {
   changes: Change[];
@@ -33,6 +48,8 @@ export interface ProofReport {
   unvetted: number[];
   drilled: boolean;
   drillFailure: string | null;
+  /** Some rows were drilled on a temporary copy of their tables. */
+  onCopy?: boolean | null;
   missingPrivileges: string[];
   signs?: CommitKeys;
   /** The routine that could prove the next transaction like this one. */
@@ -74,8 +91,9 @@ export function witnessedHazards(report: ProofReport, changedCatalogs: readonly 
   return hazards;
 }
 
-function invertibility(report: ProofReport, objection: string | undefined): Finding {
+function invertibility(report: ProofReport, objection: string | undefined): ObligationCheck {
   if (objection ?? report.drillFailure) return unless(objection ?? report.drillFailure, "");
+  if (report.onCopy) return [true, "the undo was run on a temporary copy of the rows, and their constraints were read"];
   if (report.drilled) return [true, "the undo was run, gave back the before-state, and was rolled back"];
   return report.changes.length > 0 ? [false, UNREHEARSED] : [true, "there are no rows to take back"];
 }
@@ -101,7 +119,7 @@ export function buildProof(report: ProofReport, hazards: readonly Hazard[], { ma
   const reasonFor = (...kinds: Hazard["kind"][]): string | undefined =>
     hazards.find(({ kind }) => kinds.includes(kind))?.reason;
   const bytes = imageBytes(report);
-  const findings: Record<Obligation, Finding> = {
+  const findings: Record<Obligation, ObligationCheck> = {
     capture: unless(
       reasonFor("uncaptured", "forbidden"),
       "Postgres's locks and counters show no write without an image",

@@ -6,10 +6,10 @@ import { differing, type Fingerprints, qualifiedName, type Snapshot, tablesOf } 
 import { Script } from "./script.ts";
 import { changesAnything, type Inverse, inverseOf } from "./stored-inverse.ts";
 import { names } from "./table-change.ts";
+import type { Task } from "./task.ts";
 import { type Saved, type SavedBefore, type SaveJob, ValueRestoration } from "./values.ts";
 
-/** Runs one of `belay.schema_task`'s tasks in the transaction that makes the change. */
-export type Task = <Answer>(task: string, request: object) => Promise<Answer>;
+export type { Task };
 
 export interface Captured {
   /** Null when nothing changed, or when there is none, and then `hazards` says why. */

@@ -1,5 +1,5 @@
 /** An inverse can need more locks than its statement took: CREATE INDEX lets readers in, and DROP INDEX does not. */
-import type { Task } from "./capture.ts";
+import type { Task } from "./task.ts";
 import { isKnownForm, newPartitions, type SchemaChange, validatedConstraint } from "./known-forms.ts";
 import type { Recipe, Snapshot } from "./recipe.ts";
 import type { Stage } from "./script.ts";

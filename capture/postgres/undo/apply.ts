@@ -10,7 +10,7 @@ import { planOf } from "./plan.ts";
 import { Busy, Rejected, undoRows } from "./restore.ts";
 import { loadSchemaSteps } from "./schema-step.ts";
 import { undoInSequence } from "./sequence.ts";
-import { undoPlainRows, undoUntouched } from "./untouched.ts";
+import { undoDirectly, undoUntouched } from "./untouched.ts";
 
 /** A rejection that repeats is no race. */
 const MOST_REJECTIONS = 3;
@@ -32,7 +32,7 @@ async function record({ client, request }: Choice): Promise<void> {
 async function prepare(choice: Choice, blockers: Blockers): Promise<() => Promise<UndoPlan>> {
   const steps = await loadSchemaSteps(choice.client);
   const located = steps.length > 0 ? undefined : await locate(choice);
-  const plain = located && (await blockers.outlast(() => undoPlainRows(located)));
+  const plain = located && (await blockers.outlast(() => undoDirectly(located)));
   // Only now, since nothing turns capture off again.
   await call(choice.client, "begin_capture");
   if (!located) return () => undoInSequence(choice, steps);

@@ -2,18 +2,10 @@ import pg from "pg";
 import { Refused } from "../../../base/errors.ts";
 import type { UndoRequest } from "../../undo-plan.ts";
 import { transactionOf } from "../images/changes.ts";
-import {
-  type ColumnMap,
-  findTable,
-  fitsAsIs,
-  type Layout,
-  loadLayouts,
-  loadLiveTable,
-  mapColumns,
-  translate,
-} from "../images/layout.ts";
+import { findTable, type Layout, loadLayouts, loadLiveTable, mapColumns } from "../images/layout.ts";
 import { attempt, batchesOf, call, isAboutData, NOT_PERMITTED, rowOf, rowsOf, run } from "../query.ts";
 import { formatRow, parseRow } from "../images/row-text.ts";
+import { Translation } from "./translate.ts";
 import { obstacle, PHASES, type Target, type Undo } from "./workspace.ts";
 
 interface Chosen {
@@ -115,23 +107,26 @@ async function findTargets(
     };
     targets.set(oid, target);
     const map = mapColumns(layout, target);
-    if ("lost" in map) {
-      lose(layout, map.lost);
+    const translation = "lost" in map ? map : new Translation(layout, target, map);
+    const lost = "lost" in translation ? translation : translation.obstacle;
+    if (lost) {
+      lose(layout, lost.lost);
       lostTables.add(oid);
-      continue;
     }
-    target.layouts.set(layout.id, { layout, map });
+    if ("lost" in translation) continue;
+    target.layouts.set(layout.id, translation);
     target.rows += used.get(layout.id) ?? 0;
   }
   return [...targets.values()].filter(({ oid }) => !lostTables.has(oid)).toSorted((a, b) => a.oid - b.oid);
 }
 
-async function translateImages(client: pg.Client, target: Target, layout: Layout, map: ColumnMap): Promise<void> {
+async function translateImages(client: pg.Client, target: Target, translation: Translation): Promise<void> {
+  const { layout } = translation;
   const convert = (text: string | null): string | null => {
     if (text === null) return null;
     const row = parseRow(text);
     // Left as it is, so that the server rejects it and the table is reported.
-    return row.length === layout.columns.length ? formatRow(translate(row, target, map)) : "";
+    return row.length === layout.columns.length ? formatRow(translation.apply(row)) : "";
   };
   for await (const images of batchesOf<Image>(client, "undo/images-to-translate", layout.id)) {
     const column = <Value>(pick: (image: Image) => Value): Value[] => images.map(pick);
@@ -150,8 +145,9 @@ async function translateImages(client: pg.Client, target: Target, layout: Layout
 
 async function gatherTable(client: pg.Client, target: Target): Promise<void> {
   const added = new Set<string>();
-  for (const { layout, map } of target.layouts.values()) {
-    if (!fitsAsIs(layout, target, map)) await translateImages(client, target, layout, map);
+  for (const translation of target.layouts.values()) {
+    const { map } = translation;
+    if (!translation.isNeedless) await translateImages(client, target, translation);
     for (const [index, column] of target.columns.entries()) if (map[index] === undefined) added.add(column.name);
   }
   target.unfilled = target.columns
@@ -179,10 +175,10 @@ export async function locate({ client, request, actions, ...choice }: Choice, st
   const obstacles = [...choice.obstacles];
   const found = await findTargets({ client, obstacles }, stretch);
   const placed = found.flatMap((target) =>
-    [...target.layouts.values()].map(({ layout, map }) => ({
+    [...target.layouts.values()].map(({ layout, isNeedless }) => ({
       layout: layout.id,
       relation: target.oid,
-      translated: !fitsAsIs(layout, target, map),
+      translated: !isNeedless,
     })),
   );
   await run(client, "undo/place-sources", JSON.stringify(placed));

@@ -1,13 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
-import { call, rowOf, setLocal } from "../query.ts";
-import type { Target } from "./workspace.ts";
+import { isLockTimeout } from "../lock-queue.ts";
+import { call, rowOf, rowsOf, setLocal } from "../query.ts";
+import { oidsOf, type Target } from "./workspace.ts";
 
 /** For the locks that only turn up while the inverse runs. */
 export const BRIEF_WAIT_MS = 20;
 const POLLS = 10;
 const MOST_CONTENDED = 100;
 const ROUNDS_BEFORE_TABLE_LOCKS = 4;
+
+export interface TableLock {
+  name: string;
+  mode: "share row exclusive" | "access exclusive";
+  reason: string;
+}
 
 /**
  * Postgres looks for a deadlock once, when a backend has waited `deadlock_timeout`, and cancels that backend. So an
@@ -17,12 +24,14 @@ const ROUNDS_BEFORE_TABLE_LOCKS = 4;
 export class RowLocks {
   #order: Target[];
   #outrun = 0;
+  /** A write met a lock. It may have needed one on a whole table, which cannot be had while its rows are held. */
+  #wasStopped = false;
   /** By table, the steps whose rows others held. */
   readonly #contended = new Map<number, string[]>();
 
   private constructor(
     private readonly client: pg.Client,
-    targets: Target[],
+    private readonly targets: Target[],
     private readonly budgetMs: number,
   ) {
     // Rows without a key are locked as they are deleted.
@@ -34,9 +43,29 @@ export class RowLocks {
     return new RowLocks(client, targets, milliseconds / 2);
   }
 
+  deadlineAfter(firstLockAt = performance.now()): number {
+    return firstLockAt + this.budgetMs;
+  }
+
   /** False, or a timeout from the server, means that the caller should let go of everything and try again. */
-  async take(firstLockAt = performance.now()): Promise<boolean> {
-    const deadline = firstLockAt + this.budgetMs;
+  async takeTables(deadline: number): Promise<boolean> {
+    const wanted = await rowsOf<TableLock>(this.client, "undo/table-locks", oidsOf(this.targets), this.#wasStopped);
+    for (const { name, mode } of wanted) {
+      const lock = () => this.client.query(`lock table only ${name} in ${mode} mode`);
+      if (!(await this.#queue(deadline, lock))) return false;
+    }
+    return true;
+  }
+
+  async whileWriting<Result>(write: () => Promise<Result>): Promise<Result> {
+    return write().catch((error: unknown) => {
+      this.#wasStopped ||= isLockTimeout(error);
+      throw error;
+    });
+  }
+
+  /** Answers as `takeTables` does. */
+  async takeRows(deadline: number): Promise<boolean> {
     await setLocal(this.client, { lock_timeout: BRIEF_WAIT_MS });
     const order = this.#order;
     for (const target of order) {

@@ -1,6 +1,6 @@
 import pg from "pg";
 import { attempt, batchesOf, call, isAboutData, run } from "../query.ts";
-import { formatImage, parseImage } from "../images/row-text.ts";
+import { formatImage, parseImage, type Row } from "../images/row-text.ts";
 import { isFiniteValue, shiftDecimal, takesDeltas } from "./delta.ts";
 import { type Merged, type MergeRules, RowMerge } from "./merge.ts";
 import type { Target, Undo } from "./workspace.ts";
@@ -35,7 +35,25 @@ function deltaColumns(target: Target, { layout: id, deltas }: PendingStep): Set<
   const placed = target.layouts.get(id);
   const wasDelta = (index: number): boolean =>
     deltas?.includes(placed?.layout.columns[placed.map[index] ?? -1]?.name ?? "") ?? false;
-  return new Set(target.columns.flatMap((column, index) => (takesDeltas(column) && wasDelta(index) ? [index] : [])));
+  const converted = new Set(placed?.converted.map(({ name }) => name));
+  return new Set(
+    target.columns.flatMap((column, index) =>
+      takesDeltas(column) && wasDelta(index) && !converted.has(column.name) ? [index] : [],
+    ),
+  );
+}
+
+/** A declaration that Postgres leaves out when it prints an xml value, or the line break that it skips in its place. */
+const UNPRINTED_XML = /^(<\?xml\s+version=["']1\.0["'](\s+encoding=["'][^"']*["'])?\s*\?>)?\n?/;
+
+/** An image that has xml as printed is compared with the live value as that would print. */
+function withLiveXml(target: Target, { layout }: PendingStep, image: Row | null, live: Row | null): Row | null {
+  const translation = target.layouts.get(layout);
+  if (!image || !live || !translation || !target.columns.some(({ xml }) => xml)) return image;
+  return image.map((value, index) => {
+    const isPrinted = target.columns[index]?.xml && !translation.layout.columns[translation.map[index] ?? -1]?.xml;
+    return isPrinted && live[index]?.replace(UNPRINTED_XML, "") === value ? (live[index] ?? null) : value;
+  });
 }
 
 /** A merged value may overflow its type or break its domain. Halving finds the rows that do. */
@@ -65,7 +83,7 @@ async function save(client: pg.Client, target: Target, results: Result[]): Promi
 /** Merges the rows of one table that others have changed too. Only those pass through this process. */
 export async function mergePendingRows(undo: Undo, target: Target): Promise<void> {
   const rules = rulesFor(undo, target);
-  let open: { id: string; merge: RowMerge } | undefined;
+  let open: { id: string; live: Row | null; merge: RowMerge } | undefined;
   const finishOpen = async (): Promise<Result[]> => (open ? [{ id: open.id, ...(await open.merge.finish()) }] : []);
 
   for await (const steps of batchesOf<PendingStep>(undo.client, "undo/pending-steps", target.oid)) {
@@ -73,11 +91,12 @@ export async function mergePendingRows(undo: Undo, target: Target): Promise<void
     for (const step of steps) {
       if (open?.id !== step.id) {
         results.push(...(await finishOpen()));
-        open = { id: step.id, merge: new RowMerge(parseImage(step.current), rules) };
+        const live = parseImage(step.current);
+        open = { id: step.id, live, merge: new RowMerge(live, rules) };
       }
       await open.merge.takeBack({
-        before: parseImage(step.before),
-        after: parseImage(step.after),
+        before: withLiveXml(target, step, parseImage(step.before), open.live),
+        after: withLiveXml(target, step, parseImage(step.after), open.live),
         deltas: deltaColumns(target, step),
       });
     }

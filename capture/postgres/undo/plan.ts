@@ -3,7 +3,7 @@ import { keyOf, rowChange, valuesOf } from "../images/layout.ts";
 import { call, rowsOf, run } from "../query.ts";
 import type { Choice } from "./gather.ts";
 import { mergePendingRows } from "./merge-rows.ts";
-import { chooseJoins, movesIn, PLANNED, type Target, type Undo } from "./workspace.ts";
+import { chooseJoins, movesIn, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
 
 const SAMPLE_ROWS = 20;
 
@@ -30,12 +30,28 @@ export interface Planned {
   moving: Target[];
 }
 
-async function planRows(undo: Undo): Promise<void> {
+interface PlanOptions {
+  constraints?: boolean;
+  /** Tables that cannot be read. Their rows are taken to be as the run left them. */
+  hidden?: number[];
+}
+
+async function markConverted({ client }: Undo, { oid, layouts }: Target): Promise<void> {
+  for (const { layout, converted } of layouts.values()) {
+    for (const { name, from, to } of converted) {
+      const reason = `${name} was converted from ${from} to ${to} since, perhaps to another unit`;
+      await call(client, "mark_converted", oid, layout.id, name, reason);
+    }
+  }
+}
+
+async function planRows(undo: Undo, hidden: number[]): Promise<void> {
   const { client, request, targets } = undo;
-  for (const target of targets.filter(({ keyed }) => keyed)) await call(client, "plan_keyed", target.oid);
+  for (const target of targets.filter(({ keyed }) => keyed))
+    await call(client, "plan_keyed", target.oid, hidden.includes(target.oid));
   await chooseJoins(undo);
   for (const target of targets.filter(({ keyed }) => !keyed)) {
-    await call(client, "plan_keyless", target.oid);
+    await call(client, "plan_keyless", target.oid, hidden.includes(target.oid));
     await run(
       client,
       request.onConflict === "overwrite" ? "undo/release-keyless" : "undo/hold-back-keyless",
@@ -49,13 +65,14 @@ async function planRows(undo: Undo): Promise<void> {
       await call(client, "hold_shuffled", target.oid, request.onConflict === "overwrite");
       await mergePendingRows(undo, target);
     }
+    if (request.onConflict !== "overwrite") await markConverted(undo, target);
     undo.advance("comparing", target.rows);
   }
 }
 
 /** Takes out of the plan each move that would break a constraint. Returns how many there were. */
 function markViolations({ client, targets }: Undo): Promise<number> {
-  const oids = targets.map(({ oid }) => oid);
+  const oids = oidsOf(targets);
   const tables = targets.map(({ oid, keyed, unfilled }) => ({ relation: oid, keyed, unfilled }));
   return run(client, "undo/mark-violations", oids, movesIn(PLANNED), JSON.stringify(tables));
 }
@@ -64,11 +81,7 @@ function markViolations({ client, targets }: Undo): Promise<number> {
 async function tieHalves({ client, targets }: Undo): Promise<boolean> {
   if ((await rowsOf(client, "undo/conflicts", 1)).length === 0) return false;
   for (const { oid, keyed } of targets) await call(client, "tie_halves", oid, keyed);
-  await call(
-    client,
-    "tie_moved",
-    targets.map(({ oid }) => oid),
-  );
+  await call(client, "tie_moved", oidsOf(targets));
   await client.query("analyze belay_tie");
   return true;
 }
@@ -132,19 +145,14 @@ export async function describeMoves(undo: Undo, counting: string, sampling: stri
 }
 
 /** The second half of planning: the images against the live rows. */
-export async function planUndo(undo: Undo, { constraints = true } = {}): Promise<Planned> {
+export async function planUndo(undo: Undo, { constraints = true, hidden = [] }: PlanOptions = {}): Promise<Planned> {
   const { client, request, obstacles } = undo;
-  await planRows(undo);
+  await planRows(undo, hidden);
   if (constraints) await checkConstraints(undo);
 
   const { tables, sample, moving } = await describeMoves(undo, "undo/count-moves", "undo/sample-moves");
   // Here, so that a dry run and the monitor learn of it too.
-  if (constraints)
-    await call(
-      client,
-      "require_agents_rights",
-      moving.map(({ oid }) => oid),
-    );
+  if (constraints) await call(client, "require_privileges", oidsOf(moving));
   const conflicts = await rowsOf<ConflictRow>(client, "undo/conflicts", MOST_CONFLICTS);
   const conflictCount = obstacles.length + (conflicts[0]?.total ?? 0);
   const plan: UndoPlan = {

@@ -1,9 +1,12 @@
 import pg from "pg";
 import type { UndoPlan } from "../../undo-plan.ts";
-import { call, isAboutData, rowsOf, runGenerated } from "../query.ts";
+import { call, isAboutData, rowsOf } from "../query.ts";
 import type { RowLocks } from "./locks.ts";
 import { joinPlans, planUndo } from "./plan.ts";
-import { movesIn, obstacle, PLANNED, type Target, type Undo } from "./workspace.ts";
+import { forcedTables, kindsOn, movesIn, obstacle, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
+
+/** Raised by `belay.apply_moves` when the rows did not come out as planned. */
+const UNVERIFIED = "P0B01";
 
 /** Others hold locks that the undo needs. It lets go of everything, and tries again. */
 export class Busy extends Error {}
@@ -19,7 +22,11 @@ export class Rejected extends Error {
 
   static from(error: unknown, plan?: UndoPlan): unknown {
     const isOurs = error instanceof pg.DatabaseError && isAboutData(error);
-    return isOurs ? new Rejected(`Postgres rejected the undo: ${error.message}`, plan) : error;
+    if (!isOurs) return error;
+    return new Rejected(
+      error.code === UNVERIFIED ? error.message : `Postgres rejected the undo: ${error.message}`,
+      plan,
+    );
   }
 
   asPlan(fallback: UndoPlan): UndoPlan {
@@ -29,50 +36,43 @@ export class Rejected extends Error {
   }
 }
 
-/** Runs the moves and checks what they did. Returns what went wrong, if anything did. */
+/** Applies and verifies the moves. Returns what else went wrong, if anything did. */
 export async function restore(
   { client, advance }: Undo,
   moving: Target[],
   view = PLANNED,
 ): Promise<string | undefined> {
-  const moves = movesIn(view);
-  const oids = moving.map(({ oid }) => oid);
+  const [moves, oids] = [movesIn(view), oidsOf(moving)];
   for (const { oid, unfilled } of moving) if (unfilled.length > 0) await call(client, "fill_defaults", oid, unfilled);
 
   advance("restoring", 0);
-  const replica = await call<boolean>(client, "apply_moves", oids, moves);
-  if (await call<boolean>(client, "has_deferrable_triggers", oids)) await call(client, "fire_deferred");
+  const way = await call<string | null>(client, "apply_moves", await kindsOn(client, oids), moves, "silenced", "undo");
   advance("restoring", Infinity);
 
   advance("verifying", 0);
-  const [broken] = replica ? await rowsOf<{ reason: string }>(client, "undo/broken-reference", oids, moves, true) : [];
-  if (broken) return `a row would be left dangling: ${broken.reason}`;
-  if (replica) await call(client, "set_replication_role", "origin");
-  const stray = await strayChange(client, view);
+  const [broken] =
+    way === "replica" ? await rowsOf<{ reason: string }>(client, "undo/broken-reference", oids, moves, true) : [];
   advance("verifying", Infinity);
-  return stray;
-}
-
-export async function strayChange(client: pg.Client, view = PLANNED): Promise<string | undefined> {
-  const table = await call<string | null>(client, "stray_change", view);
-  if (table === null) return undefined;
-  return `a trigger, rule or cascade changed what the undo did to ${table}; see "belay doctor"`;
+  return broken && `a row would be left dangling: ${broken.reason}`;
 }
 
 /** Locks the rows, plans against them, and unless the plan is blocked, puts them back. */
 export async function undoRows(undo: Undo, locks: RowLocks, firstLockAt?: number): Promise<UndoPlan> {
+  const { client } = undo;
   let plan: UndoPlan | undefined;
   try {
-    if (!(await locks.take(firstLockAt))) throw new Busy();
-    await runGenerated(
-      undo.client,
-      "undo/deferrable-unique-tables",
-      undo.targets.map(({ oid }) => oid),
-    );
+    const deadline = locks.deadlineAfter(firstLockAt);
+    if (!(await locks.takeTables(deadline))) throw new Busy();
+    const forced = await forcedTables(undo);
+    await call(client, "force_row_security", forced, false);
+    if (!(await locks.takeRows(deadline))) throw new Busy();
+
     const planned = await planUndo(undo);
     plan = planned.plan;
-    const fault = plan.blocked || planned.moving.length === 0 ? undefined : await restore(undo, planned.moving);
+    const isDue = !plan.blocked && planned.moving.length > 0;
+    const fault = isDue ? await locks.whileWriting(() => restore(undo, planned.moving)) : undefined;
     if (fault) throw new Rejected(fault, plan);
+    await call(client, "force_row_security", forced, true);
     return plan;
   } catch (error) {
     throw Rejected.from(error, plan);

@@ -1,7 +1,7 @@
 import pg from "pg";
 import type { Conflict, UndoPlan } from "../../undo-plan.ts";
 import { attempt, call, NOT_PERMITTED, rowsOf } from "../query.ts";
-import type { Task } from "../schema/capture.ts";
+import type { Task } from "../schema/task.ts";
 import type { Forecast } from "../schema/forecast.ts";
 import type { Inverse } from "../schema/stored-inverse.ts";
 import { differing, isColumn, type Fingerprints, type TableShape } from "../schema/recipe.ts";

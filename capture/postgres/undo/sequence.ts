@@ -7,7 +7,7 @@ import type { Item } from "../schema/script.ts";
 import { type Choice, gather, type Place, type Stretch } from "./gather.ts";
 import { BRIEF_WAIT_MS, RowLocks } from "./locks.ts";
 import { joinPlans, planOf } from "./plan.ts";
-import { Rejected, strayChange, undoRows } from "./restore.ts";
+import { undoRows } from "./restore.ts";
 import {
   definitionConflicts,
   forecastOf,
@@ -55,7 +55,8 @@ class Sequence {
   }
 
   async #nextStep(): Promise<void> {
-    await call(this.#client, "set_note", "step", ++this.#step);
+    this.#step++;
+    for (const name of ["step", "first_open_step"]) await call(this.#client, "set_note", name, this.#step);
     await setLocal(this.#client, { lock_timeout: BRIEF_WAIT_MS });
   }
 
@@ -81,12 +82,12 @@ class Sequence {
     if (written.length > 0) return { conflicts: written };
 
     await call(client, "set_note", "overwrite", overwrites ? "yes" : null);
-    const waiting = await call<Failed[]>(client, "run_script", JSON.stringify(inverse.beforeRows));
+    const waiting = await call<Failed[]>(client, "run_script_alone", JSON.stringify(inverse.beforeRows), "[]");
     const rows = await this.#rowsWithinStep({ after: { tx, step: step - 1 }, before: { tx, step: step + 1 } });
     if (rows.blocked) return { conflicts: [], rows };
     const failed = await call<Failed[]>(
       client,
-      "run_script",
+      "run_script_alone",
       JSON.stringify(inverse.afterRows),
       JSON.stringify(waiting),
     );
@@ -97,8 +98,6 @@ class Sequence {
           .map(({ error, shown, sql }) => obstacle("in-use", `${error}, in: ${shown || sql}`)),
       };
 
-    const stray = await strayChange(client);
-    if (stray) throw new Rejected(stray);
     const wrong = overwrites
       ? []
       : Object.values(differing(inverse.before, (await survey(client, inverse)).fingerprints));

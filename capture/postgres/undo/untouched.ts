@@ -1,42 +1,38 @@
 import pg from "pg";
 import type { UndoPlan } from "../../undo-plan.ts";
-import { fitsAsIs } from "../images/layout.ts";
 import { attempt, call, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";
 import { restore } from "./restore.ts";
-import { chooseJoins, movesIn, PHASES, type Undo } from "./workspace.ts";
+import { chooseJoins, movesIn, oidsOf, PHASES, type Undo } from "./workspace.ts";
 
-/** Below this, planning row by row costs too little to be worth a try that may fail. */
+/** Below this, planning row by row costs too little to be worth a second try that may fail. */
 export const FEWEST_UNTOUCHED_ROWS = 1000;
 const REVERSED = "pg_temp.belay_reversed_move";
 
-function isWorthTrying({ targets, obstacles }: Undo): boolean {
-  if (obstacles.length > 0 || targets.reduce((sum, { rows }) => sum + rows, 0) < FEWEST_UNTOUCHED_ROWS) return false;
-  return targets.every((target) =>
-    [...target.layouts.values()].every(({ layout, map }) => fitsAsIs(layout, target, map)),
-  );
-}
+const fitsAsItIs = ({ targets, obstacles }: Undo): boolean =>
+  obstacles.length === 0 && targets.every(({ layouts }) => [...layouts.values()].every(({ isNeedless }) => isNeedless));
 
 /** Asked beforehand, so that nothing cascades into a stranger's row: a table without capture would not even show it. */
 async function breaksReference(undo: Undo): Promise<boolean> {
   await chooseJoins(undo);
-  const oids = undo.targets.map(({ oid }) => oid);
+  const oids = oidsOf(undo.targets);
   return (await rowsOf(undo.client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0;
 }
 
-async function reversePlainly(undo: Undo): Promise<boolean> {
+async function reverseDirectly(undo: Undo): Promise<boolean> {
   const { client, advance } = undo;
-  const reversal = await call<string | null>(client, "untouched_reversal_sql");
-  if (reversal === null || (await breaksReference(undo))) return false;
+  const inverse = await call<string | null>(client, "direct_undo_sql");
+  if (inverse === null || (await breaksReference(undo))) return false;
   advance("restoring", 0);
-  if (!(await call<boolean>(client, "reverse_untouched", reversal))) return false;
+  if (!(await call<boolean>(client, "run_direct_undo", inverse))) return false;
   for (const phase of PHASES) advance(phase, Infinity);
   return true;
 }
 
 async function reverseCaptured(undo: Undo): Promise<boolean> {
   const { client, targets, advance } = undo;
+  if (targets.reduce((sum, { rows }) => sum + rows, 0) < FEWEST_UNTOUCHED_ROWS) return false;
   for (const { oid } of targets) if (!(await call<boolean>(client, "looks_untouched", oid))) return false;
   advance("reading images", Infinity);
   advance("comparing", Infinity);
@@ -48,7 +44,7 @@ async function reverseCaptured(undo: Undo): Promise<boolean> {
 
 /** If the way does not work out, it returns undefined with nothing changed and no row locked. */
 async function tryWay(undo: Undo, reverse: (undo: Undo) => Promise<boolean>): Promise<UndoPlan | undefined> {
-  if (!isWorthTrying(undo)) return undefined;
+  if (!fitsAsItIs(undo)) return undefined;
   const outcome = await attempt(undo.client, async () => {
     await setLocal(undo.client, { lock_timeout: BRIEF_WAIT_MS });
     if (!(await reverse(undo))) {
@@ -62,7 +58,7 @@ async function tryWay(undo: Undo, reverse: (undo: Undo) => Promise<boolean>): Pr
 }
 
 /** For rows that were written once and that nobody has touched since, on tables where nothing of the user's runs. */
-export const undoPlainRows = (undo: Undo): Promise<UndoPlan | undefined> => tryWay(undo, reversePlainly);
+export const undoDirectly = (undo: Undo): Promise<UndoPlan | undefined> => tryWay(undo, reverseDirectly);
 
-/** The same on any table. The undo's own images show what it replaced, and must be the run's in reverse. */
+/** The same on any table, for many rows. */
 export const undoUntouched = (undo: Undo): Promise<UndoPlan | undefined> => tryWay(undo, reverseCaptured);

@@ -3,9 +3,10 @@ import type { Backend } from "../../../base/backend.ts";
 import { Failure } from "../../../base/errors.ts";
 import type { Conflict, ConflictKind, UndoRequest } from "../../undo-plan.ts";
 import { Connections } from "../connections.ts";
-import type { ColumnMap, Layout, LiveTable } from "../images/layout.ts";
+import type { LiveTable } from "../images/layout.ts";
 import { call, rowOf, rowsOf, run } from "../query.ts";
-import { installedSchema } from "../install/install.ts";
+import { installedSchema, installSchema, isCurrent } from "../install/install.ts";
+import type { Translation } from "./translate.ts";
 
 /** A live table that an undo will touch. */
 export interface Target extends LiveTable {
@@ -13,7 +14,7 @@ export interface Target extends LiveTable {
   rows: number;
   /** Whether its images can be told apart by the key. If not, rows are known by their whole text. */
   keyed: boolean;
-  layouts: Map<string, { layout: Layout; map: ColumnMap }>;
+  layouts: Map<string, Translation>;
   /** Columns added since some images were taken, whose value in those rows cannot be known. */
   unfilled: string[];
 }
@@ -49,24 +50,30 @@ export const obstacle = (kind: ConflictKind, reason: string, table: string | nul
   current: null,
 });
 
+export const oidsOf = (targets: readonly Target[]): number[] => targets.map(({ oid }) => oid);
+
+/** Inserts, deletes and updates of each table, as `belay.kind_of_move` numbers them. */
+export const kindsOn = (client: pg.Client, oids: number[]): Promise<string[]> => call(client, "kinds_on", oids);
+
+/** Those whose rows even their owner sees only once FORCE is lifted. */
+export const forcedTables = async ({ client, targets }: Undo): Promise<number[]> =>
+  (await rowOf<{ forced: number[] }>(client, "undo/forced-tables", oidsOf(targets))).forced;
+
 /** Lasts until the transaction ends. */
 export async function chooseJoins({ client, targets }: Undo): Promise<void> {
   const images = targets.reduce((sum, { rows }) => sum + rows, 0);
-  await run(
-    client,
-    "undo/choose-joins",
-    targets.map(({ oid }) => oid),
-    images,
-  );
+  await call(client, "choose_joins", oidsOf(targets), images);
 }
+
+const sessionRole = async (client: pg.Client): Promise<string> =>
+  (await rowOf<{ role: string }>(client, "undo/session-role")).role;
 
 const roles = new WeakMap<Backend, string>();
 
 /** Behind some poolers the URL's user is not the role's name, so it is trusted only when the login fails. */
 async function roleOf(agents: Backend, admin: pg.Client): Promise<string> {
-  const ask = (client: pg.Client) => rowOf<{ role: string }>(client, "undo/session-role");
   try {
-    const role = roles.get(agents) ?? (await new Connections(agents).useOnce(ask)).role;
+    const role = roles.get(agents) ?? (await new Connections(agents).useOnce(sessionRole));
     roles.set(agents, role);
     return role;
   } catch (error) {
@@ -77,10 +84,13 @@ async function roleOf(agents: Backend, admin: pg.Client): Promise<string> {
 
 /** `agents` is their login, where it is not this connection's own. Code of theirs then runs with their rights. */
 export async function openWorkspace(client: pg.Client, agents?: Backend): Promise<void> {
-  if (!(await installedSchema(client)))
-    throw new Failure("Belay is not installed in this database, so it has no images");
+  const installed = await installedSchema(client);
+  if (!installed) throw new Failure("Belay is not installed in this database, so it has no images");
+  const agent = agents && (await roleOf(agents, client));
+  // An undo must work when no gateway has run since Belay was upgraded.
+  if (!isCurrent(installed)) await installSchema(client, agent ?? (await sessionRole(client)));
   await run(client, "undo/pin-settings");
   await run(client, "undo/settings");
   await run(client, "undo/workspace");
-  if (agents) await call(client, "serve_role", await roleOf(agents, client));
+  if (agent) await call(client, "serve_role", agent);
 }

@@ -24,14 +24,46 @@ begin
 end
 $$;
 
+-- These two are called with a null of the table's row type, and so are worked out once, when the trigger is planned.
+-- The OID that this leaves in the plan makes Postgres plan it again when the table is altered.
+create or replace function belay.table_of(no_row anyelement)
+returns oid
+language plpgsql immutable as $$
+begin
+  return (select typrelid from pg_type where oid = pg_typeof(no_row));
+end
+$$;
+
+create or replace function belay.holds_xml(relation oid)
+returns boolean
+language plpgsql immutable as $$
+begin
+  return exists (select from belay.columns(relation) where belay.xml_in(atttypid) = 'exact');
+end
+$$;
+
+create or replace function belay.image_with_xml(relation oid, whole_row anyelement)
+returns text
+language plpgsql stable strict as $$
+declare
+  image text;
+begin
+  execute 'select ' || belay.row_text_sql(relation, '($1)') into image using whole_row;
+  return image;
+end
+$$;
+
 -- Postgres compiles and plans a trigger's routine anew for each table, so all that it can leave to another, it does.
 create or replace function belay.capture_row()
 returns trigger
 language plpgsql security definer set enable_seqscan = off as $$
 declare
   -- record_out, because a user's cast can take over ::text. The side that an insert or a delete lacks is null.
-  saved tid := case when belay.is_captured()
-    then belay.save_image(tg_relid, new.ctid, textin(record_out(old)), textin(record_out(new))) end;
+  saved tid := case
+    when not belay.is_captured() then null
+    when belay.holds_xml(belay.table_of(case when false then old end))
+      then belay.save_image(belay.table_of(case when false then old end), new.ctid, belay.image_with_xml(tg_relid, old), belay.image_with_xml(tg_relid, new))
+    else belay.save_image(belay.table_of(case when false then old end), new.ctid, textin(record_out(old)), textin(record_out(new))) end;
 begin
   return null;
 end

@@ -84,13 +84,16 @@ language plpgsql as $$
 declare
   this bigint := belay.this_transaction();
   imaged boolean := changes <> '[]';
-  -- An undo has no session. Its images last as long as those of what it took back were meant to.
-  retention interval := coalesce(
-    (select max(expires_at - at) from belay.action where tx = any (save_action.reverses)),
-    (select s.retention from belay.session s where pid = pg_backend_pid()),
-    -- A concurrent index is recorded on a connection of Belay's own.
-    (select max(s.retention) from belay.session s where s.run = save_action.run));
+  retention interval := (select s.retention from belay.session s where pid = pg_backend_pid());
 begin
+  -- An undo's images last as long as those of what it took back were meant to, and a concurrent index, which is also
+  -- recorded on a connection of Belay's own, as long as its run's.
+  if reverses is not null or retention is null then
+    retention := coalesce(
+      (select max(expires_at - at) from belay.action where tx = any (save_action.reverses)),
+      retention,
+      (select max(s.retention) from belay.session s where s.run = save_action.run));
+  end if;
   if not imaged then
     imaged := exists (select from belay.schema_change where tx = this and inverse is not null);
   end if;
@@ -108,28 +111,17 @@ begin
 end
 $$;
 
--- Every commit comes this way, so the usual case is a single statement. Returns the transaction, as a JSON string.
+-- Returns the transaction, as a JSON string.
 create or replace function belay.record_commit(request bytea)
 returns bytea
 language plpgsql security definer set plan_cache_mode = force_generic_plan as $$
 declare
   asked jsonb := belay.unpack(request);
-  this bigint := belay.this_transaction();
 begin
-  insert into belay.action (tx, run, changes, record, images, expires_at)
-  select this, asked ->> 'run', asked -> 'changes', asked -> 'record', 'kept',
-    clock_timestamp() + (select retention from belay.session where pid = pg_backend_pid())
-  from belay.gateway
-  where key_digest = sha256((asked ->> 'key')::bytea) and asked ? 'run' and asked -> 'changes' <> '[]'
-  on conflict do nothing;
-  if found then
-    perform belay.release_seal();
-  else
-    perform belay.require_gateway(asked ->> 'key');
-    perform belay.save_action(
-      (select run from belay.session where pid = pg_backend_pid()), asked -> 'changes', asked -> 'record', null);
-  end if;
-  return convert_to('"' || this || '"', 'UTF8');
+  perform belay.require_gateway(asked ->> 'key');
+  return convert_to('"' || belay.save_action(
+    coalesce(asked ->> 'run', (select run from belay.session where pid = pg_backend_pid())),
+    asked -> 'changes', asked -> 'record', null) || '"', 'UTF8');
 end
 $$;
 

@@ -13,6 +13,8 @@ select distinct on (l.id)
     from jsonb_array_elements(l.columns) c
   ) as columns,
   case when l.lineage = (select belay.lineage()) then l.table_oid end as oid,
+  -- A table that was never rewritten has its OID for a filenode. `to_jsonb`, since commands also read an older schema.
+  coalesce((to_jsonb(l) ->> 'filenode')::oid, l.table_oid) as filenode,
   array(
     select jsonb_build_object('oid', c.oid::bigint, 'schema', nspname, 'name', relname, 'parents', belay.parents(c.oid))
     from (

@@ -7,25 +7,93 @@ language sql stable as $$
   select * from pg_attribute where attrelid = relation and attnum > 0 and not attisdropped
 $$;
 
--- A live row's text, as a trigger would see it: a trigger is given no value for a virtual column.
-create or replace function belay.row_text_sql(relation oid, alias text)
-returns text
-language plpgsql stable as $$
-begin
-  return (
-    select format('textin(record_out(row(%s)))', string_agg(
-      case when attgenerated = 'v' then 'null::text' else format('%I.%I', alias, attname) end, ', ' order by attnum))
-    from belay.columns(relation)
-  );
-end
-$$;
-
 create or replace function belay.base_type(type oid)
 returns oid
 language sql stable as $$
   with recursive base (oid) as (
     select type union all select typbasetype from pg_type join base using (oid) where typtype = 'd')
   select oid from base join pg_type using (oid) where typtype <> 'd'
+$$;
+
+-- The type, and every type that its values can hold.
+create or replace function belay.types_within(type oid)
+returns oid[]
+language plpgsql stable set jit = off as $$
+begin
+  return array(
+    with recursive within (oid) as (
+      select type
+      union
+      select inside
+      from within w, lateral (select * from pg_type t where t.oid = w.oid offset 0) t, lateral (
+        values (typelem), (typbasetype)
+        union all select atttypid from belay.columns(typrelid)
+        union all select rngsubtype from pg_range where t.oid in (rngtypid, rngmultitypid)
+      ) i (inside)
+      where inside <> 0)
+    select oid from within);
+end
+$$;
+
+-- Printing an xml value drops its declaration. 'exact' where belay.text_of can keep that, and 'lossy' where it cannot.
+create or replace function belay.xml_in(type oid)
+returns text
+language sql stable as $$
+  select case
+    when type in ('xml'::regtype, 'xml[]'::regtype) then 'exact'
+    when type < 16384 or 'xml'::regtype <> all (belay.types_within(type)) then null
+    when belay.base_type(type) in ('xml'::regtype, 'xml[]'::regtype) then 'exact'
+    else 'lossy' end
+$$;
+
+create or replace function belay.lossy_column(relation oid)
+returns name
+language plpgsql stable as $$
+begin
+  return (select attname from belay.columns(relation) where belay.xml_in(atttypid) = 'lossy' limit 1);
+end
+$$;
+
+-- The inverse runs under a path that suits the user's functions, where a regclass would print without its schema.
+create or replace function belay.prints_by_path(type oid)
+returns boolean
+language sql stable as $$
+  select case when type < 16384 then array[type] else belay.types_within(type) end && '{regclass, regproc, regprocedure, regoper,
+    regoperator, regtype, regconfig, regdictionary, regcollation, regclass[], regproc[], regprocedure[], regoper[], regoperator[],
+    regtype[], regconfig[], regdictionary[], regcollation[]}'::regtype[]::oid[]
+$$;
+
+create or replace function belay.pinned_text(whole_row record)
+returns text
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+  return textin(record_out(whole_row));
+end
+$$;
+
+-- The text of the row `alias`, as its image would have it: a trigger is given no value for a virtual column.
+-- The `borrowed` columns are taken from the row `other`.
+create or replace function belay.row_text_sql(relation oid, alias text, borrowed name[] default '{}', other text default null)
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select format(case when bool_or(belay.prints_by_path(atttypid)) then 'belay.pinned_text(row(%s))' else 'textin(record_out(row(%s)))' end,
+      string_agg(format(
+      case when attgenerated = 'v' then 'null::text' when belay.xml_in(atttypid) = 'exact' then 'belay.text_of(%s.%I)' else '%s.%I' end,
+      case when attname = any (borrowed) then other else alias end, attname), ', ' order by attnum))
+    from belay.columns(relation)
+  );
+end
+$$;
+
+-- By OID, which stays when a label is renamed. Null if the type holds no enum.
+create or replace function belay.enum_labels(type oid)
+returns jsonb
+language plpgsql stable as $$
+begin
+  return (select jsonb_object_agg(oid, enumlabel) from pg_enum where enumtypid = any (array(select unnest(belay.types_within(type)))));
+end
 $$;
 
 -- An operator spelled so that the search path does not matter.
@@ -115,8 +183,9 @@ language plpgsql stable as $$
 begin
   return (
     select coalesce(jsonb_agg(
-      jsonb_build_object(
-        'number', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod), 'generated', attgenerated <> '')
+      jsonb_strip_nulls(jsonb_build_object(
+        'number', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod), 'generated', attgenerated <> '',
+        'labels', case when atttypid >= 16384 then belay.enum_labels(atttypid) end, 'xml', belay.xml_in(atttypid)))
       order by attnum), '[]')
     from belay.columns(relation)
   );
@@ -130,7 +199,7 @@ language plpgsql as $$
 declare
   current belay.layout;
 begin
-  select null, belay.identity_of(c.oid), lineage, c.oid, n.nspname, c.relname, belay.column_list(c.oid)
+  select null, belay.identity_of(c.oid), lineage, c.oid, n.nspname, c.relname, belay.column_list(c.oid), c.relfilenode
   into current
   from pg_class c
   join pg_namespace n on n.oid = c.relnamespace

@@ -1,8 +1,6 @@
 -- Which moves would break a constraint. Postgres names only the first such row, and in replica mode it checks neither
 -- foreign keys nor deferrable constraints. Each check looks at the state that the moves would leave.
 
-drop function if exists belay.run_check(oid, text, text), belay.staying_rows_sql(oid, name[], text);
-
 -- Runs a check that holds the user's own expressions, whose functions often name things without their schema. The check
 -- itself is written beforehand, under the pinned path, where every name gets its schema and none can clash with ours.
 create or replace function belay.run_check_on(relation oid, source text, statement text)
@@ -72,10 +70,11 @@ language sql stable as $$
   select case when relkind = 'p' then '' else 'only ' end || oid::regclass::text from pg_class where oid = relation
 $$;
 
+-- A drill that has row security on sees what the agent does, and so every row that the agent's writes were checked against.
 create or replace function belay.sees_all_rows(relation oid)
 returns boolean
 language sql stable as $$
-  select has_table_privilege(relation, 'select') and not row_security_active(relation)
+  select has_table_privilege(relation, 'select') and (not row_security_active(relation) or current_setting('row_security')::boolean and belay.owns(relation))
 $$;
 
 -- SQL for a check of a foreign key, given as its text before and after the rows that stay in `live`. Where reading those
@@ -112,7 +111,7 @@ $$;
 -- With `hold`, the parents that were found stay locked, as a foreign key's own check would leave them.
 create or replace function belay.broken_references(relations oid[], source text, hold boolean default false)
 returns table (id bigint, kind text, reason text)
-language plpgsql set row_security = off set jit = off as $$
+language plpgsql set jit = off as $$
 declare
   fk record;
   matches text;
@@ -194,19 +193,22 @@ language sql immutable as $$
   select ' and not exists (select from (' || candidates || ') ' || alias || ' where ' || condition || ')'
 $$;
 
--- SQL for the added rows of one table, under their own column names. Ours have a space, to keep out of their way.
+-- A FROM list of the rows that the moves add to one table, under the table's own name and type, as its checks and indexes
+-- know them. Our columns have a space in their names, to keep out of the way.
 create or replace function belay.added_rows_sql(relation oid, source text)
 returns text
 language sql stable as $$
-  select format(
-    'select id as "move id", location as "move location", (r).*
-     from (select id, location, new_row::%s as r from (%s) m where new_row is not null offset 0) m',
-    relation::regclass, format(source, relation))
+  select format($sql$
+    (select id as "move id", location as "move location", %s::oid as tableoid, array[new_row::%s] as "move row"
+     from (%s) m where new_row is not null offset 0) "the move",
+    lateral unnest("move row") %I$sql$,
+    relation, relation::regclass, format(source, relation), relname)
+  from pg_class where oid = relation
 $$;
 
 create or replace function belay.taken_values(relation oid, source text, except_index oid)
 returns table (id bigint, kind text, reason text)
-language plpgsql set row_security = off set jit = off as $$
+language plpgsql set jit = off as $$
 declare
   ix record;
 begin
@@ -229,7 +231,7 @@ begin
     group by indexrelid, indpred::text, 2
   loop
     return query select * from belay.run_check_on(relation, source, format($sql$
-      with added as materialized (select "move id", "move location", %1$s from (%2$s) t where %3$s),
+      with added as materialized (select "move id", "move location", %1$s from %2$s where %3$s),
       live as not materialized (select ctid as "move location", %1$s from only %4$s where %3$s),
       -- A row that holds its value already takes it from no one.
       arriving as (
@@ -276,8 +278,58 @@ begin
 
   if verdict is not null then
     return query select * from belay.run_check_on(relation, source, format(
-      $sql$select * from (select "move id", 'check-fails', case %s end as reason from (%s) t) v where reason is not null$sql$,
+      $sql$select * from (select "move id", 'check-fails', case %s end as reason from %s) v where reason is not null$sql$,
       verdict, belay.added_rows_sql(relation, source)));
+  end if;
+end
+$$;
+
+-- `tables` says of each which unique index needs no check, and which columns have yet to be filled in.
+create or replace function belay.violations(relations oid[], source text, tables jsonb)
+returns table (id bigint, kind text, reason text)
+language sql as $$
+  select * from belay.broken_references(relations, source)
+  union all
+  select v.*
+  from jsonb_to_recordset(tables) t (relation oid, "keyIsFree" boolean, unfilled name[]),
+    lateral (
+      select * from belay.taken_values(relation, source, case when "keyIsFree" then belay.key_index(relation) end)
+      union all
+      select * from belay.failing_checks(relation, source, coalesce(unfilled, '{}'))
+    ) v
+$$;
+
+-- The planner cannot estimate rows that are parsed from images, and a nested loop that it expects to run once may run for
+-- every one of them. Nested loops stay on only while that worst case is cheaper than reading the tables and their neighbours.
+create or replace function belay.choose_joins(relations oid[], moves float8)
+returns void
+language sql as $$
+  with involved (oid) as (
+    select unnest(relations)
+    union
+    select unnest(array[conrelid, confrelid]) from pg_constraint where conrelid = any (relations) or confrelid = any (relations)
+  )
+  select set_config('enable_nestloop', (moves ^ 2 < greatest(sum(reltuples), 100000))::text, true)
+  from involved
+  join pg_class using (oid)
+$$;
+
+-- For a drill in which Postgres will not check the foreign keys or, on copies, anything that involves other rows.
+create or replace function belay.require_constraints(relations oid[], source text, on_copies boolean)
+returns void
+language plpgsql set enable_nestloop = on as $$
+declare
+  violation record;
+begin
+  perform belay.choose_joins(relations, belay.count_images());
+  select * into violation
+  from belay.violations(relations, source, (
+    select coalesce(jsonb_agg(jsonb_build_object('relation', relation::bigint, 'keyIsFree', true)), '[]')
+    from unnest(relations) relation where on_copies))
+  limit 1;
+  if found then
+    raise sqlstate 'P0B01' using message = format('its undo would %s: %s',
+      case when violation.kind in ('parent-gone', 'child-gained') then 'leave a foreign key broken' else 'be refused' end, violation.reason);
   end if;
 end
 $$;

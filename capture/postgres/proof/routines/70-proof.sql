@@ -21,25 +21,6 @@ begin
 end
 $$;
 
--- The inverse is captured like any write. If it restored the before-state, all images cancel out.
-create or replace function belay.uncancelled_table()
-returns text
-language plpgsql stable set enable_seqscan = off set enable_sort = off set jit = off set work_mem = '64MB' as $$
-begin
-  return (
-    select format('running its undo did not bring %s back to how it was', table_oid::regclass)
-    from (
-      select table_oid, old_row, -1 from belay.streamed_images() where old_row is not null
-      union all
-      select table_oid, new_row, 1 from belay.streamed_images() where new_row is not null
-    ) side (table_oid, image, sign)
-    group by table_oid, image collate "C"
-    having sum(sign) <> 0
-    limit 1
-  );
-end
-$$;
-
 -- A drill in the middle of a transaction finds deferred triggers still pending, which would get in the way of ALTER TABLE
 -- and be taken for the inverse's own. This fires them outside any step. The drill's rollback makes them pending again.
 create or replace function belay.set_pending_aside()
@@ -58,39 +39,32 @@ exception
 end
 $$;
 
--- Runs the real inverse in a subtransaction and rolls it back. Returns why it failed, or null.
+-- Runs the real inverse in a subtransaction and rolls it back. Returns its `failure`, or else the `way` that it took.
 create or replace function belay.drill(relations oid[])
-returns text
-language plpgsql set client_min_messages = error set work_mem = '64MB' as $$
+returns jsonb
+language plpgsql as $$
 declare
-  source constant text := 'select * from belay.own_moves(%s)';
-  defers boolean := belay.has_deferrable_triggers(relations);
-  failure text;
+  lossy text := (select format('%I of %s', name, r::regclass) from unnest(relations) r, belay.lossy_column(r) name where name is not null limit 1);
+  outcome jsonb;
 begin
+  if lossy is not null then
+    return jsonb_build_object('failure', format('column %s holds xml inside another type, where an image loses its declaration', lossy));
+  end if;
   begin
-    if defers then
+    if belay.has_deferrable_triggers(relations) then
       perform belay.set_pending_aside();
     end if;
-    if belay.has_user_triggers(relations) and belay.can_silence_triggers() then
-      select 'its undo would leave a foreign key broken: ' || reason
-      into failure from belay.broken_references(relations, source) limit 1;
-    end if;
-    if failure is null then
-      perform belay.apply_moves(relations, source);
-      if defers then
-        perform belay.fire_deferred();
-      end if;
-
-      failure := belay.uncancelled_table();
-    end if;
+    outcome := jsonb_build_object('way',
+      belay.apply_moves(belay.kinds_on(relations), 'select * from belay.moves_left(%s, null, false)', 'silenced', 'drill'));
     raise sqlstate 'BL000';
   exception
     when sqlstate 'BL000' then null;
     -- These are about the moment, not the action, and the client knows to try again.
     when lock_not_available or serialization_failure or deadlock_detected then raise;
-    when others then failure := 'running its undo failed: ' || sqlerrm;
+    when sqlstate 'P0B01' then outcome := jsonb_build_object('failure', sqlerrm);
+    when others then outcome := jsonb_build_object('failure', 'running its undo failed: ' || sqlerrm);
   end;
-  return failure;
+  return outcome;
 end
 $$;
 
@@ -107,15 +81,21 @@ $$;
 -- A drill that waited for a lock could close a deadlock whose victim is the application, and would hold up whoever queues
 -- behind it. Most locks go within moments, so it looks again a few times, without standing in the queue between them.
 create or replace function belay.drill_without_waiting(changes jsonb, relations oid[])
-returns text
-language plpgsql set lock_timeout = '1ms' as $$
+returns jsonb
+language plpgsql set lock_timeout = '1ms' set client_min_messages = error set work_mem = '64MB' set row_security = on as $$
 declare
   pause float8;
 begin
+  -- Forced row security applies under the agent's own settings, unless a policy could then run its code with our rights.
+  if belay.agent_role() is not null then
+    if not exists (select from unnest(relations) r where row_security_active(r)) or belay.agent_has_code() then
+      set local row_security = off;
+    end if;
+  end if;
   foreach pause in array '{0, 0.005, 0.02, 0.05, 0.1}'::float8[] loop
     perform pg_sleep(pause);
     begin
-      return case when not belay.passes_reversal(changes) then belay.drill(relations) end;
+      return case when belay.passes_direct_drill(changes) then '{}' else belay.drill(relations) end;
     exception when lock_not_available then
       null;
     end;
@@ -156,6 +136,7 @@ begin
       select from pg_constraint
       where conrelid = any (relations) and (not convalidated or conbin::text ~ ':funcid \d{5}'))
     or belay.has_unchecked_domains()
+    or exists (select from unnest(relations) r where belay.lossy_column(r) is not null)
     or belay.runs_agents_code(relations)
     or exists (select from belay.casts_from_text(array(select reltype from pg_class where oid = any (relations))));
 end
@@ -171,7 +152,7 @@ begin
     from jsonb_to_recordset(changes) c ("table" oid, inserted bigint, updated bigint, deleted bigint, truncated bigint),
       lateral (select * from pg_trigger where tgrelid = c."table" offset 0) t
     where not tgisinternal and tgname not in ('belay_capture', 'belay_truncate') and tgenabled <> 'D'
-      and (tgenabled <> 'O' or not belay.can_silence_triggers()
+      and (tgenabled <> 'O'
         or tgtype & (4 * sign(inserted) + 8 * sign(deleted) + 16 * sign(updated) + 32 * num_nonnulls(truncated))::integer > 0)
   );
 end
@@ -188,7 +169,11 @@ begin
     union all
     select format('row security hides rows of %s from %I', relation::regclass, current_user)
     from unnest(relations) relation
-    where row_security_active(relation)
+    where row_security_active(relation) and not belay.owns(relation)
+    union all
+    select format('%I may not disable the triggers of %s', current_user, relation::regclass)
+    from unnest(relations) relation
+    where not belay.owns(relation) and belay.has_user_triggers(array[relation]) and not belay.can_silence_triggers()
     union all
     select format('%I lacks TEMPORARY on the database', current_user)
     where not has_database_privilege(current_database(), 'temporary')
@@ -208,8 +193,7 @@ declare
   relations oid[];
   bytes numeric;
   unvetted bigint[];
-  drilled boolean := false;
-  failure text;
+  drill jsonb;
 begin
   perform belay.require_gateway(request ->> 'key');
   session := belay.require_session();
@@ -242,8 +226,7 @@ begin
     and bytes <= (request -> 'maxBytes')::numeric
     and (request ->> 'drill' = 'always' or request ->> 'drill' = 'if-doubted' and belay.casts_doubt(relations))
   then
-    drilled := true;
-    failure := belay.drill_without_waiting(changes, relations);
+    drill := belay.drill_without_waiting(changes, relations);
   end if;
 
   -- What to ask about if the answer to the commit is lost.
@@ -253,7 +236,8 @@ begin
   end if;
 
   return report || jsonb_build_object(
-    'changes', changes, 'unvetted', unvetted, 'drilled', drilled, 'drillFailure', failure,
+    'changes', changes, 'unvetted', unvetted,
+    'drilled', drill is not null, 'drillFailure', drill -> 'failure', 'onCopy', drill ->> 'way' = 'copy',
     'missingPrivileges', belay.missing_privileges(relations), 'compiled', belay.offer_for(changes));
 end
 $$;

@@ -10,6 +10,7 @@ begin
     select md5(string_agg(concat_ws(' ',
       belay.lineage(), (select xmin from belay.installation), belay.capture_is_as_installed(),
       r::oid, r, belay.identity_of(r), belay.is_plain(r), belay.column_list(r), belay.parents(r),
+      pg_relation_filenode(r),
       array(select attidentity from belay.columns(r) order by attnum),
       array(select (indexrelid, indisunique, indisvalid) from pg_index where indrelid = r order by indexrelid),
       array(select oid from pg_trigger where tgrelid = r order by oid),
@@ -56,7 +57,7 @@ declare
 begin
   if belay.remembered_traits(array[%s]) is distinct from %L or belay.remembered_code(%L, array[%s])
     or false and belay.capture_row() is null and belay.save_image(null, null, null, null) is null
-      and belay.is_captured() %s
+      and belay.holds_xml(belay.table_of(belay_images)) and belay.image_with_xml(0, belay_images) is null and belay.is_captured() %s
   then
     return null;
   end if;
@@ -73,19 +74,17 @@ end$sql$,
     belay.traits(watched),
     relations,
     (select string_agg(format('%L::regclass', relation), ', ') from unnest(belay.with_cascades(relations)) relation),
-    (select 'or belay.has_unchecked_domains()' from unnest(relations) r, belay.columns(r) where atttypid >= 10000 limit 1),
+    -- Neither a domain's new constraint nor an enum's new label makes Postgres plan anything again.
+    (select 'or belay.has_unchecked_domains()' || coalesce(string_agg(
+       format(' or belay.enum_labels(%s) is distinct from %L', type, labels), '') filter (where labels is not null), '')
+     from (select distinct atttypid from unnest(relations) r, belay.columns(r) where atttypid >= 10000) used (type),
+       belay.enum_labels(type) labels
+     having count(*) > 0),
     relations,
     array(select reltype from pg_class where oid = any (relations)),
     belay.locked_with(relations),
     (select 'or not belay.can_silence_triggers()' from pg_trigger where tgrelid = any (relations) and tgisinternal limit 1),
-    'begin ' || belay.reversal_drill_sql(kinds, 'belay_images') || $sql$ into belay_drilled;
-      belay_drilled := pg_stat_get_xact_tuples_inserted('belay.image'::regclass) = 2 * belay_images;
-      raise sqlstate 'BL000';
-    exception
-      when sqlstate 'BL001' then belay_drilled := true;
-      when serialization_failure or deadlock_detected then raise;
-      when others then null;
-    end;$sql$,
+    belay.direct_drill_sql(kinds),
     stamp)
 $$;
 
@@ -117,7 +116,7 @@ create or replace function belay.compile_proof(changes jsonb)
 returns boolean
 language plpgsql security definer set lock_timeout = '250ms' set synchronous_commit = off as $$
 declare
-  wanted bigint[] := belay.kinds_in(changes);
+  wanted bigint[] := belay.kinds_undoing(changes);
   relations oid[] := array(select distinct belay.table_of_kind(kind) from unnest(wanted) kind order by 1);
   watched regclass[] := array(
     select r from unnest(relations) r union select belay.ancestors(r) from unnest(relations) r order by 1);
@@ -168,13 +167,13 @@ begin
   if current_setting('transaction_isolation') <> 'read committed' then
     return null;
   elsif belay.agent_role() is not null then
-    if exists (select from belay.code_on(array(select belay.table_of_kind(kind) from unnest(belay.kinds_in(changes)) kind))) then
+    if exists (select from belay.code_on(array(select belay.table_of_kind(kind) from unnest(belay.kinds_undoing(changes)) kind))) then
       return null;
     end if;
   end if;
   return (
     select offer from belay.compiled_proof c
     join pg_proc p on p.oid = c.routine and p.proname = 'compiled_' || slot and p.xmin = c.xmin
-    where kinds = belay.kinds_in(changes));
+    where kinds = belay.kinds_undoing(changes));
 end
 $$;

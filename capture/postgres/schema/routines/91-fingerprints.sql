@@ -173,8 +173,6 @@ end
 $$;
 
 -- Older Supabase projects take any new function of this name for their GraphQL resolver.
-drop function if exists belay.resolve(jsonb);
-
 create or replace function belay.objects_at(addresses jsonb)
 returns table (class oid, object oid, member integer)
 language plpgsql as $$

@@ -8,6 +8,19 @@ language sql stable as $$
   select case when num_nulls(value) = 0 then format('%s', value) end
 $$;
 
+-- As they are stored, since printing them would drop their declarations.
+create or replace function belay.text_of(value xml)
+returns text
+language sql stable as $$
+  select value::text
+$$;
+
+create or replace function belay.text_of(value xml[])
+returns text
+language sql stable as $$
+  select textin(array_out(value::text[]))
+$$;
+
 create or replace function belay.cells_sql(alias text, names text[])
 returns text
 language sql immutable as $$

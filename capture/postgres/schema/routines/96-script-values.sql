@@ -1,7 +1,5 @@
 -- Putting saved values back. Stored inverses call these by name.
 
-drop function if exists belay.write_quietly(regclass, text);
-
 -- The table is locked against everyone by then, so switching its triggers off costs no one anything.
 create or replace function belay.write_quietly(relation regclass, source jsonb, statement text)
 returns void

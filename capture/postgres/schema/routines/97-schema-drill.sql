@@ -62,10 +62,10 @@ create or replace function belay.run_script_alone(stages jsonb, waiting jsonb)
 returns jsonb
 language plpgsql as $$
 declare
-  images bigint := (select count(*) from belay.open_images());
+  images bigint := belay.count_images();
 begin
   waiting := belay.run_script(stages, waiting);
-  if images <> (select count(*) from belay.open_images()) then
+  if images <> belay.count_images() then
     raise exception 'putting a table back whole would cascade into rows that refer to it';
   end if;
   return waiting;
@@ -75,7 +75,7 @@ $$;
 -- Runs the inverse in a subtransaction, reports what it left, and rolls it back.
 create or replace function belay.drill_schema_change(request jsonb)
 returns jsonb
-language plpgsql as $$
+language plpgsql set row_security = off as $$
 declare
   step integer := (request -> 'step')::integer;
   stamps jsonb := belay.all_stamps(null);
@@ -91,16 +91,13 @@ begin
 
     waiting := belay.run_script_alone(request -> 'beforeRows', '[]');
     if written <> '{}' then
-      if belay.apply_moves(written, 'select * from belay.own_moves(%s)') then
-        set local session_replication_role = origin;
-      end if;
-      perform belay.fire_deferred();
+      perform belay.apply_moves(belay.kinds_on(written), 'select * from belay.moves_left(%s, null, false)', 'silenced', 'drill-in-place');
     end if;
     waiting := belay.run_script_alone(request -> 'afterRows', waiting);
 
     touched := array(select id from belay.changed_since(stamps, null) where is_ours or id in (select belay.locked_objects()));
     result := jsonb_build_object(
-      'failure', coalesce((waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200), belay.uncancelled_table()),
+      'failure', (waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
       'fingerprints', belay.fingerprints(array(select unnest(belay.lasting(touched)) union select unnest(belay.texts(request -> 'scope')))),
       'wrongValues', array(
         select wanted ->> 'name' from jsonb_array_elements(request -> 'checks') wanted

@@ -199,15 +199,3 @@ begin
     union all select obstacle from belay.runner_obstacle() obstacle where obstacle is not null);
 end
 $$;
-
-create or replace function belay.require_agents_rights(relations oid[])
-returns void
-language plpgsql stable as $$
-declare
-  missing text := (belay.agents_missing_privileges(relations))[1];
-begin
-  if missing is not null then
-    raise insufficient_privilege using message = missing;
-  end if;
-end
-$$;

@@ -34,6 +34,7 @@ language sql stable as $$
   select jsonb_build_object(
     'oid', relation::bigint,
     'name', relation::regclass::text,
+    'filenode', pg_relation_filenode(relation)::bigint,
     'key', array(select name from belay.key_columns(relation)),
     'columns', (
       select coalesce(jsonb_agg(jsonb_build_object(
@@ -43,6 +44,11 @@ language sql stable as $$
         'type', format_type(atttypid, atttypmod),
         'baseType', format_type(belay.base_type(atttypid), null),
         'generated', attgenerated <> '',
+        'labels', case when atttypid >= 16384 then belay.enum_labels(atttypid) end,
+        'enum', (select case when t.typtype = 'e' then 'value' when e.typtype = 'e' then 'array' end
+                 from pg_type t left join pg_type e on e.oid = belay.base_type(t.typelem)
+                 where atttypid >= 16384 and t.oid = belay.base_type(atttypid)),
+        'xml', belay.xml_in(atttypid),
         'references', exists (select from pg_constraint where conrelid = relation and contype = 'f' and attnum = any (conkey))
         ) order by attnum), '[]')
       from belay.columns(relation)))
@@ -71,6 +77,7 @@ language sql stable as $$
       when attname = any (filled) then format('coalesce(%I, (%s)::%s)', attname,
         coalesce(pg_get_expr(adbin, relation), format('nextval(%L)', pg_get_serial_sequence(relation::regclass::text, attname))),
         format_type(atttypid, atttypmod))
+      when belay.xml_in(atttypid) = 'exact' then format('belay.text_of(%I)', attname)
       else quote_ident(attname)
     end, ', ' order by attnum),
     row_text, relation::regclass)
@@ -217,8 +224,15 @@ begin
 end
 $$;
 
+create or replace function belay.made_up_location(id bigint)
+returns tid
+language sql immutable as $$
+  select format('(%s,1)', id)::tid
+$$;
+
 -- A row that is as the run left it goes straight back to its origin. The others are left pending, to be merged.
-create or replace function belay.plan_keyed(relation oid)
+-- The rows of a `hidden` table are not read, but given an address that no other has.
+create or replace function belay.plan_keyed(relation oid, hidden boolean)
 returns void
 language plpgsql as $$
 declare
@@ -228,17 +242,19 @@ begin
     insert into pg_temp.belay_plan (id, relation, origin, agent, location, old_row, new_row, pending)
     select id, $1, origin, after, location, live, origin, not unbroken or live is distinct from after from (%s) found
     $sql$,
-    belay.with_rights_sql(array[relation],
+    case when hidden then
+      format('select *, case when after is not null then belay.made_up_location(id) end as location, after as live from (%s) k', keys)
+    else belay.with_rights_sql(array[relation],
       format('select s.id, s.origin, s.after, s.unbroken, t.ctid as location, case when t.ctid is not null then %s end as live from %s offset 0',
         belay.row_text_sql(relation, 't'), belay.with_live_rows_sql(relation, keys, 'left join')),
-      'id bigint, origin text, after text, unbroken boolean, location tid, live text', array[keys], belay.touched_key_columns()))
+      'id bigint, origin text, after text, unbroken boolean, location tid, live text', array[keys], belay.touched_key_columns()) end)
   using relation;
 end
 $$;
 
 -- Without a key, a row is known only by its whole text. It is looked for where it was written, and failing that
 -- in the whole table.
-create or replace function belay.plan_keyless(relation oid)
+create or replace function belay.plan_keyless(relation oid, hidden boolean)
 returns void
 language plpgsql as $$
 #variable_conflict use_variable
@@ -267,17 +283,70 @@ begin
       from (select *, generate_series(1, abs(added)) as copy from net) wanted
       left join live on live.row = wanted.row and live.copy = wanted.copy
       $sql$,
-      belay.with_rights_sql(array[relation],
+      case when hidden then 'select belay.made_up_location(row_number() over ()) as location, row from net, generate_series(1, added)'
+      else belay.with_rights_sql(array[relation],
         format($sql$
           select * from (select t.ctid as location, %1$s collate "C" as row from only %2$s t where %3$s) t
           where exists (select from (%4$s) s) and row in (select row from (%4$s) s)
           $sql$, belay.row_text_sql(relation, 't'), relation::regclass, place, sought),
-        'location tid, row text collate "C"', array[written, sought], 'location tid, row text'))
+        'location tid, row text collate "C"', array[written, sought], 'location tid, row text') end)
     using relation, first_id;
 
     if not exists (select from pg_temp.belay_plan p where p.relation = relation and p.kind is not null) then
       return;
     end if;
   end loop;
+end
+$$;
+
+-- A value from before someone converted the column would come back in the old unit, or with the old meaning.
+-- The conversion counts as a plain cast if the run has left values there, other than zero, and it changed none of them.
+create or replace function belay.mark_converted(relation oid, layout uuid, name name, reason text)
+returns void
+language plpgsql as $$
+declare
+  moves constant text := $sql$
+    select id, location, old_row, new_row from pg_temp.belay_move m
+    where relation = $1 and new_row is not null and (
+      not exists (select from pg_temp.belay_step where relation = $1)
+      or id in (select id from pg_temp.belay_step join pg_temp.belay_source using (relation, ord) where layout = $2))$sql$;
+  survivors constant text := $sql$
+    select id, location, old_row, agent as new_row from pg_temp.belay_plan
+    where relation = $1 and (
+      not exists (select from pg_temp.belay_step where relation = $1)
+      or id in (select id from pg_temp.belay_step join pg_temp.belay_source using (relation, ord) where is_last and layout = $2))$sql$;
+  is_plain_cast boolean;
+begin
+  execute belay.with_rights_sql(array[relation], format($sql$
+      select bool_and(belay.text_of((live).%3$I) is not distinct from belay.text_of((agents).%3$I))
+      from (select old_row::%1$s as live, new_row::%1$s as agents from (%2$s) m where old_row is not null offset 0) m
+      where belay.text_of((agents).%3$I) !~ '^[-$0.:]*$'
+      $sql$, relation::regclass, survivors, name), 'is_plain_cast boolean', array[survivors])
+  into is_plain_cast using relation, layout;
+  if is_plain_cast then
+    return;
+  end if;
+  execute format($sql$update pg_temp.belay_plan set kind = 'column-converted', reason = $3 where id in (%s)$sql$,
+    belay.with_rights_sql(array[relation], format(
+      'select id from (select id, old_row::%1$s as live, new_row::%1$s as wanted from (%2$s) m offset 0) m
+       where num_nulls((wanted).%3$I) = 0 and belay.text_of((wanted).%3$I) is distinct from belay.text_of((live).%3$I)',
+      relation::regclass, moves, name), 'id bigint', array[moves]))
+  using relation, layout, reason;
+end
+$$;
+
+-- What would make Postgres reject the planned moves for want of a privilege.
+create or replace function belay.require_privileges(relations oid[])
+returns void
+language plpgsql stable as $$
+declare
+  missing text := coalesce((belay.agents_missing_privileges(relations))[1], (
+    select format('%I lacks %s on %s', current_user, privilege, relation::regclass)
+    from unnest(relations) relation, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+    where not has_table_privilege(relation, privilege) limit 1));
+begin
+  if missing is not null then
+    raise insufficient_privilege using message = missing;
+  end if;
 end
 $$;

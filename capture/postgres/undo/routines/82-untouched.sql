@@ -10,8 +10,7 @@ begin
   if exists (select from pg_constraint where conrelid = $1 and contype in ('p', 'u', 'x') and condeferrable)
     or exists (
       select from pg_trigger
-      where tgrelid = $1 and not tgisinternal and tgname not in ('belay_capture', 'belay_truncate') and tgenabled <> 'D'
-        and (tgenabled <> 'O' or not belay.can_silence_triggers()))
+      where tgrelid = $1 and not tgisinternal and tgname not in ('belay_capture', 'belay_truncate') and tgenabled in ('A', 'R'))
   then
     return false;
   end if;
@@ -26,34 +25,6 @@ begin
 end
 $$;
 
--- The undo is captured like any write, so its images must be exactly the moves: no more by cascade or trigger, no less.
--- Returns a table where they are not.
-create or replace function belay.stray_change(moves regclass)
-returns text
-language plpgsql set enable_sort = off as $$
-declare
-  stray text;
-begin
-  execute format($sql$
-    with both_ways (relation, removed, added) as not materialized (
-      select table_oid, old_row, new_row from belay.image where tx = $1 and step = $2
-      union all
-      select relation, new_row, old_row from %s)
-    select relation::regclass::text
-    from (
-      select relation, removed, -1 from both_ways where removed is not null
-      union all
-      select relation, added, 1 from both_ways where added is not null
-    ) side (relation, image, sign)
-    group by relation, image collate "C"
-    having sum(sign) <> 0
-    limit 1
-    $sql$, moves)
-  into stray using belay.this_transaction(), coalesce(belay.note('step')::integer, 0);
-  return stray;
-end
-$$;
-
 -- Whether a foreign key's action could reach code of the user's, which might veto it or do something that lasts.
 create or replace function belay.cascades_into_code(relations oid[])
 returns boolean
@@ -61,19 +32,19 @@ language sql stable as $$
   select exists (select from unnest(belay.with_cascades(relations)) relation where not belay.is_plain(relation))
 $$;
 
--- The reversal of the chosen images, or null where it will not do. It has to run before the transaction turns capture on.
-create or replace function belay.untouched_reversal_sql()
+-- The direct inverse of the chosen images, or null where it will not do. It has to run before the transaction turns capture on.
+create or replace function belay.direct_undo_sql()
 returns text
 language plpgsql as $$
 declare
   source constant text := $sql$
-    select location, old_row, new_row
+    select location, new_row as old_row, old_row as new_row
     from (select distinct tx, table_oid from pg_temp.belay_source where relation = %s) source
     join belay.image using (tx, table_oid)
     where old_row is distinct from new_row$sql$;
 begin
   return (
-    select belay.reversal_sql(belay.kinds_in(jsonb_agg(counted)), source, true)
+    select belay.direct_inverse_sql(belay.kinds_undoing(jsonb_agg(counted)), source, 'images')
     from (
       select relation::bigint as "table", sum(inserted) as inserted, sum(updated) as updated,
              sum(total - inserted - updated) as deleted
@@ -88,7 +59,7 @@ $$;
 
 -- Runs it, and saves the undo's images in the same statement. Postgres's counters show that nothing else was written.
 -- After false, the caller has to roll back.
-create or replace function belay.reverse_untouched(reversal text)
+create or replace function belay.run_direct_undo(inverse text)
 returns boolean
 language plpgsql set enable_seqscan = off set enable_nestloop = on as $$
 declare
@@ -102,9 +73,9 @@ begin
     return false;
   end if;
 
-  execute reversal || $sql$
+  execute inverse || $sql$
     insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
-    select $1, 0, table_oid, location, 's', old_row, new_row from reversed where same$sql$
+    select $1, 0, relation, location, 's', old_row, new_row from written where same$sql$
   using belay.this_transaction();
   get diagnostics restored = row_count;
 

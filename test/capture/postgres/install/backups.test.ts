@@ -57,6 +57,19 @@ test("it can undo schema changes too", async () => {
   expect(await wholeDatabase(copy.direct)).toEqual(before);
 });
 
+test("it restores whole rows in a table that lost a column after them", async () => {
+  const notes =
+    "create table note (id int, fax text, body text); insert into note values (1, 'f', 'one'), (2, 'g', 'two')";
+  await using shop = await startGateway(notes, { BELAY_GUARD_DEFAULTS: "off" });
+  const before = await wholeDatabase(shop.direct);
+  await shop.agent.query("delete from note where id = 1");
+  await shop.agent.query("alter table note drop column fax");
+
+  const copy = await follow("With Belay's history", shop);
+  expect((await undoIn(copy, shop.run)).conflicts).toEqual([]);
+  expect(await wholeDatabase(copy.direct)).toEqual(before);
+});
+
 test("a copy made without Belay has all the data and no trace of it, and can be protected afresh", async () => {
   await using shop = await startGateway(ITEMS);
   await shop.agent.query("delete from item where id = 1");

@@ -5,7 +5,7 @@ import { expectProvedAndUndone, GUARANTEE, unmetBy } from "./round-trip.ts";
 const label = (text) =>
   `create or replace function label(int) returns text language plpgsql immutable as $$ begin return '${text}'; end $$`;
 
-/** Its columns are named like the aliases in the reversal's own SQL. */
+/** Its columns are named like the aliases in the direct inverse's own SQL. */
 const STOCK = `${label("old")};
   create table shelf (id int primary key, "same" text);
   create table item (
@@ -27,15 +27,15 @@ const REVERSIBLE = [
   "insert into log select * from log",
 ];
 
-test("a large write to plain tables is drilled and undone by the reversal alone", async () => {
+test("a large write to plain tables is drilled and undone by the direct inverse alone", async () => {
   await using shop = await startGateway(STOCK, GUARANTEE);
   await shop.direct.query(`
-    create or replace function belay.apply_moves(relations oid[], source text) returns boolean
+    create or replace function belay.kinds_present(kinds bigint[], source text, rules jsonb, replaced oid[]) returns bigint[]
     language plpgsql as $$ begin raise 'the long way was taken'; end $$`);
   for (const sql of REVERSIBLE) await expectProvedAndUndone(shop, sql);
 });
 
-test("what the reversal cannot take back is left to the long way", async () => {
+test("what the direct inverse cannot take back is left to the long way", async () => {
   await using shop = await startGateway(STOCK, GUARANTEE);
   for (const sql of [
     "insert into shelf values (4); update item set shelf = 4; delete from shelf where id < 3",
@@ -57,7 +57,7 @@ test.each(["update tag set n = 1", "delete from tag"])(
   },
 );
 
-test("the reversal leaves a foreign key to be checked", async () => {
+test("the direct inverse leaves a foreign key to be checked", async () => {
   await using shop = await startGateway(STOCK, GUARANTEE);
   await shop.direct.query(`
     set session_replication_role = replica; delete from shelf where id = 1; reset session_replication_role`);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { Interpreter } from "../../../../gateway/sql/classify/cache.ts";
+import { ClassificationCache } from "../../../../gateway/sql/classify/cache.ts";
 import { OfferedProofs } from "../../../../gateway/sql/commit/offered-proofs.ts";
 import { startGateway, type TestGateway } from "../../../support/gateway.ts";
 import { unmetBy } from "./round-trip.ts";
@@ -148,7 +148,7 @@ test("a write that no trigger saw is still caught beside a compiled table", asyn
   await shop.direct.query(`alter table log disable trigger belay_capture;
     create function sneak() returns int language sql as $$ insert into log values ('unseen') returning 1 $$`);
   // The gateway takes each for a read, as it would for a second after a view had changed.
-  const recall = vi.spyOn(Interpreter.prototype, "recall");
+  const recall = vi.spyOn(ClassificationCache.prototype, "recall");
   onTestFinished(() => recall.mockRestore());
 
   for (const [hidden, reason] of [

@@ -19,6 +19,13 @@ test("capture: TRUNCATE under an old snapshot cannot save every row", async () =
   expect(await unmetBy(shop, "begin isolation level repeatable read; truncate item; commit")).toContain("capture");
 });
 
+test("capture: TRUNCATE cannot save the rows that forced row security hides", async () => {
+  const hiding =
+    "alter table item enable row level security, force row level security; create policy p on item using (n > 0)";
+  await using shop = await startGateway(ITEMS + hiding, GUARANTEE);
+  expect(await unmetBy(shop, "truncate item")).toContain("capture");
+});
+
 test("invertible: a row from before a NOT VALID check could not come back", async () => {
   await using shop = await startGateway(`${ITEMS} alter table item add check (n > 0) not valid`, GUARANTEE);
   expect(await unmetBy(shop, "delete from item where id = 2")).toEqual(["invertible"]);
@@ -31,6 +38,7 @@ test("invertible: a trigger that always fires would change the row on its way ba
      create trigger bump before insert on item for each row execute function bump();
      alter table item enable always trigger bump`,
     GUARANTEE,
+    { roles: "superuser" },
   );
   expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
 });
@@ -60,12 +68,12 @@ test("executor: the role that undoes may not put the row back", async () => {
   expect(await unmetBy(shop, "delete from item where id = 1")).toContain("executor");
 });
 
-test("executor: row security hides rows from the role that undoes", async () => {
-  const hiding =
-    "alter table item enable row level security, force row level security; create policy p on item using (n > 0)";
-  await using shop = await startGateway(ITEMS + hiding, GUARANTEE);
-  expect(await unmetBy(shop, "delete from item where id = 1")).toContain("executor");
-  expect(await unmetBy(shop, "truncate item")).toContain("capture");
+test("invertible: an image would lose the declaration of xml inside a composite", async () => {
+  await using shop = await startGateway(
+    "create type page as (body xml); create table book (first page); insert into book values (row('<p/>'))",
+    GUARANTEE,
+  );
+  expect(await unmetBy(shop, "delete from book")).toEqual(["invertible"]);
 });
 
 test("outside guarantee mode the drill runs only where something casts doubt on the undo", async () => {

@@ -20,21 +20,42 @@ test("a plain owner proves cascades and TRUNCATE", async () => {
   await expectProvedAndUndone(shop, "delete from item where id = 1", "truncate item cascade");
 });
 
-test("a plain owner cannot prove a write under a trigger, and doctor's GRANT mends that", async () => {
+test("a plain owner's write under a trigger is drilled on a copy, beside a writer that it does not wait for", async () => {
   await using shop = await startGateway(SHOP + AUDIT, GUARANTEE);
-  expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
+  await shop.direct.query("begin; update item set n = 21 where id = 2");
+  await shop.agent.query("delete from item where id = 1");
+  await shop.direct.query("rollback");
 
-  const faults = await faultsOf(shop);
-  expect(faults).toMatchObject([{ check: "triggers", message: expect.stringContaining("public.item") }]);
-  await shop.direct.query(faults[0].mend);
-  expect(await faultsOf(shop)).toEqual([]);
-  await expectProvedAndUndone(shop, "delete from item where id = 1");
+  const [{ proof }] = await shop.actions();
+  expect(JSON.stringify(proof)).toContain("temporary copy");
+  expect(await shop.undo({ exact: true })).toMatchObject({ applied: true });
+  expect(await shop.state()).toMatchObject({ item: ["(1,10)", "(2,20)"], audit: [] });
+  await shop.asOwner("insert into item values (3)");
+  expect((await shop.state()).audit).toEqual(["(INSERT)"]);
 });
 
-test("in advise mode that write commits with a warning, and is not rated automatic", async () => {
-  await using shop = await startGateway(SHOP + AUDIT);
+test.each([
+  ["a check", "alter table item add check (n > 10) not valid"],
+  ["a foreign key", "alter table item add foreign key (n) references child not valid"],
+])("a drill on a copy finds that a row would break %s", async (_, constraint) => {
+  await using shop = await startGateway(SHOP + AUDIT + constraint, GUARANTEE);
+  expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
+});
+
+test("forced row security is lifted for an undo alone, and a dry run says that it cannot see past it", async () => {
+  await using shop = await startGateway(
+    `${SHOP} ${AUDIT} alter table item enable row level security, force row level security;
+     create policy own on item using (n < current_setting('app.most')::int)`,
+    GUARANTEE,
+  );
+  const before = await shop.state();
+  await shop.agent.query("set app.most = 15; update item set n = n + 1; insert into item values (3, 3)");
   await shop.agent.query("delete from item where id = 1");
-  expect(shop.warnings).toEqual([expect.stringMatching(/^belay: recovery would be manual/)]);
+  expect(await shop.planUndo()).toMatchObject({ blocked: false, notes: [expect.stringContaining("row security")] });
+
+  expect(await shop.undo({ exact: true })).toMatchObject({ applied: true });
+  expect(await shop.state()).toEqual(before);
+  expect(await shop.direct.query("select from pg_class where relforcerowsecurity")).toHaveLength(1);
 });
 
 test("a lesser backend role is proved and undone by the owner", async () => {

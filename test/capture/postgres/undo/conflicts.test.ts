@@ -112,31 +112,27 @@ test("the user's triggers do not fire again, and what they wrote is taken back",
   expect(await rows(scene, "audit")).toEqual(["UPDATE"]);
 });
 
-test("a plain owner, who cannot silence a trigger, is refused when it would write again", async () => {
+test("a plain owner's undo disables the triggers that would write again", async () => {
   const scene = await afterWrites(
     `${ACCOUNTS}; ${triggersOn("note")};
-     create function stamp() returns trigger language plpgsql as 'begin new.plan := new.plan || ''!''; return new; end';
-     create trigger stamp before update on account for each row execute function stamp()`,
+     create function shout() returns trigger language plpgsql as 'begin new.plan := new.plan || ''!''; return new; end';
+     create trigger shout before update on account for each row execute function shout()`,
     ["delete from note", "update account set balance = 1 where id = 2"],
     "",
     { maySilence: false },
   );
-  const damaged = await scene.state();
-  expect(await scene.undo()).toMatchObject({ applied: false, conflicts: [{ kind: "rejected" }] });
-  expect(await scene.state()).toEqual(damaged);
-  await expectUndone(scene, { id: (await scene.actions())[0].id });
-  expect(await rows(scene, "note")).toEqual(["1,1,hello"]);
+  await expectUndone(scene);
+  expect(await scene.state()).toEqual(scene.start);
 });
 
-test("rows that a policy hides from the undoing role are not taken for deleted", async () => {
+test("rows that a policy hides from their owner are not taken for deleted", async () => {
   const scene = await afterWrites(
     ACCOUNTS,
     ADD_NINE,
     "alter table account enable row level security, force row level security",
   );
-  expect(await expectBlocked(scene)).toMatchObject([
-    { kind: "rejected", reason: expect.stringContaining("row-level") },
-  ]);
+  await expectUndone(scene);
+  expect(await scene.state()).toEqual(scene.start);
 });
 
 test("conflicts beyond the first thousand are counted", async () => {

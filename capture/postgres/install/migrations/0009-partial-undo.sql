@@ -1,0 +1,12 @@
+-- A change of type that kept the table's file has converted no value.
+alter table belay.layout add filenode oid;
+
+-- What an undo has left of an action, by selection or by skipping. An action's latest row stands in for its own changes.
+create table belay.remainder (
+  tx           bigint    not null,
+  turn         integer   not null, -- counts the action's partial undos
+  undo         bigint    not null,
+  changes      jsonb     not null, -- as in belay.action. An entry with `savedIn` has its images under that transaction and step.
+  schema_steps integer[] not null,
+  primary key (tx, turn)
+);

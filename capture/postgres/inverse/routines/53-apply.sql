@@ -1,0 +1,233 @@
+-- Applying moves, and verifying them.
+
+create or replace function belay.sources_of(relations oid[], source text)
+returns text[]
+language sql stable as $$
+  select array(select format(source, relation) from unnest(relations) relation)
+$$;
+
+create or replace function belay.tables_of(kinds bigint[])
+returns oid[]
+language sql immutable as $$
+  select array(select distinct belay.table_of_kind(kind) from unnest(kinds) kind order by 1)
+$$;
+
+create or replace function belay.count_images()
+returns bigint
+language plpgsql set enable_seqscan = off as $$
+begin
+  return (select count(*) from belay.streamed_images());
+end
+$$;
+
+-- The inverse is captured like any write, so a cascade or a trigger that could not be silenced shows in the images.
+create or replace function belay.require_no_more_images(expected bigint, relations oid[])
+returns void
+language plpgsql as $$
+begin
+  if belay.count_images() <> expected then
+    raise sqlstate 'P0B01' using message =
+      format('a trigger, rule or cascade changed what the undo did to %s', array_to_string(relations::regclass[], ', '));
+  end if;
+end
+$$;
+
+-- Those of the kinds that the moves have. Tables without triggers are not read, since there an empty write costs nothing.
+create or replace function belay.kinds_present(kinds bigint[], source text, rules jsonb, replaced oid[])
+returns bigint[]
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+  relation oid;
+  absent bigint[] := '{}';
+  present bigint[];
+begin
+  for relation in select distinct t.relation from belay.set_off_by(belay.kinds_on(belay.tables_of(kinds))) t loop
+    execute belay.with_rights_sql(array[relation],
+      format('select array(select distinct %s::bigint * 4 + num_nonnulls(old_row) * 2 + num_nonnulls(new_row) from (%s) m)', relation,
+        belay.paired_sql(relation, source, relation <> all (replaced), belay.loose_columns(relation, rules -> relation::text))),
+      'present bigint[]', array[format(source, relation)])
+    into present;
+    absent := absent || array(select unnest(belay.kinds_on(array[relation])) except select unnest(present));
+  end loop;
+  return array(select unnest(kinds) except select unnest(absent));
+end
+$$;
+
+-- Makes those kinds of move in one statement, and returns how many there were. Unless it `fires` triggers, it raises
+-- P0B01 if a row was not found or did not come out as wanted. Tables that are `replaced` have no row updated in place.
+create or replace function belay.run_moves(kinds bigint[], source text, rules jsonb, replaced oid[], fires boolean, on_copies boolean)
+returns bigint
+language plpgsql set search_path = pg_catalog, pg_temp set TimeZone = 'UTC' as $$
+declare
+  relations oid[] := belay.tables_of(kinds);
+  result constant text := 'moves numeric, unrestored oid';
+  statement text;
+  path text;
+  move_count bigint;
+  unrestored oid;
+begin
+  select 'with ' || string_agg(format('paired_%s as materialized (%s)', relation,
+    belay.paired_sql(relation, source, relation <> all (replaced), belay.loose_columns(relation, rules -> relation::text))), ',')
+  into statement
+  from unnest(relations) relation;
+
+  select statement || ', ' || string_agg(ctes, ',') || format($sql$
+      select sum(wanted), min(relation) filter (where done <> wanted)
+      from (
+        select relation, sum(done) as done, sum(wanted) as wanted
+        from (select relation, same::integer, 0 from (%s) written union all %s) sides (relation, done, wanted)
+        group by relation) counted$sql$,
+      belay.written_sql(array_agg(kind)), string_agg(format('select %s::oid, 0, 1 from (%s) m', relation, moves), ' union all '))
+  into statement
+  from unnest(kinds) kind, belay.table_of_kind(kind) relation,
+    format('select * from paired_%s where %s', relation, belay.kind_condition_sql(kind)) moves,
+    belay.write_sql(kind, moves, case when on_copies then belay.copy_of(relation) end,
+      fires, rules -> relation::text, null) ctes
+  where ctes is not null;
+  if statement is null then
+    return 0;
+  end if;
+
+  path := belay.admins_path_for(relations);
+  if fires and belay.agent_role() is not null then
+    statement := belay.as_agent_sql(relations, statement, result, belay.sources_of(relations, source), belay.move_columns(), true);
+    path := 'pg_catalog, pg_temp';
+  else
+    statement := belay.with_rights_sql(relations, statement, result, belay.sources_of(relations, source), writes => true);
+  end if;
+  -- Triggers get the time zone and the path that the application's own writes would have.
+  if fires then
+    set local TimeZone to default;
+    if belay.agent_role() is null then
+      set local search_path to default;
+      path := pg_catalog.concat_ws(', ', 'pg_catalog', nullif(pg_catalog.current_setting('search_path'), ''), path);
+    end if;
+  end if;
+  perform pg_catalog.set_config('search_path', path, true);
+  execute statement into move_count, unrestored;
+  perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+  if unrestored is not null and not fires then
+    raise sqlstate 'P0B01' using message = format('running its undo did not bring %s back to how it was', unrestored::regclass);
+  end if;
+  return coalesce(move_count, 0);
+end
+$$;
+
+-- All tables go in one statement. Foreign keys are then checked once, at its end, so cycles need no order.
+-- Tables that run the agent's code get a statement of their own, with its rights.
+create or replace function belay.run_moves_by_rights(kinds bigint[], source text, rules jsonb, replaced oid[], on_copies boolean)
+returns bigint
+language plpgsql as $$
+declare
+  agents bigint[] := array(select unnest(kinds) intersect select unnest(belay.kinds_on(belay.agents_share(belay.tables_of(kinds)))));
+  admins bigint[] := array(select unnest(kinds) except select unnest(agents));
+  moves bigint;
+begin
+  if agents = '{}' or admins = '{}' then
+    return belay.run_moves(kinds, source, rules, replaced, false, on_copies);
+  end if;
+  begin
+    moves := belay.run_moves(agents, source, rules, replaced, false, on_copies);
+    return moves + belay.run_moves(admins, source, rules, replaced, false, on_copies);
+  -- A key between the two statements' tables may hold in the other order.
+  exception when foreign_key_violation or restrict_violation then
+    moves := belay.run_moves(admins, source, rules, replaced, false, on_copies);
+    return moves + belay.run_moves(agents, source, rules, replaced, false, on_copies);
+  end;
+end
+$$;
+
+-- How those moves can be made with no trigger firing: 'as-is', 'replica', 'disable' or 'copy'.
+-- DISABLE TRIGGER blocks the table's writers, so a drill uses it only where its transaction blocks them already.
+create or replace function belay.way_to_silence(kinds bigint[], purpose text, replaces boolean)
+returns text
+language plpgsql as $$
+declare
+  noisy oid[] := array(select distinct relation from belay.set_off_by(kinds));
+begin
+  if purpose = 'dry-run' or purpose = 'drill' and exists (select from unnest(belay.tables_of(kinds)) r where row_security_active(r)) then
+    return 'copy';
+  elsif noisy = '{}' and not replaces then
+    return 'as-is';
+  elsif belay.can_silence_triggers() then
+    return 'replica';
+  elsif noisy = '{}' then
+    return 'as-is';
+  elsif purpose = 'undo' or noisy <@ array(select belay.exclusive_locks()) then
+    return 'disable';
+  elsif purpose = 'drill' then
+    return 'copy';
+  end if;
+  raise sqlstate 'P0B01' using message = format('the triggers of %s cannot be silenced without blocking its writers', noisy[1]::regclass);
+end
+$$;
+
+-- Applies those kinds of move, and verifies them: every row came out as wanted, and nothing else was written.
+--   triggers: 'silenced', or 'fire', after which belay.moves_left says what the triggers have left to put right
+--   purpose:  'undo', 'dry-run', 'drill', or 'drill-in-place' where later work needs the tables' own rows
+-- Returns belay.way_to_silence, or null if there was nothing to do. After 'replica', an undo has to check foreign keys.
+create or replace function belay.apply_moves(kinds bigint[], source text, triggers text, purpose text, rules jsonb default '{}')
+returns text
+language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_nestloop = on set jit = off as $$
+declare
+  relations oid[] := belay.tables_of(kinds);
+  replaced oid[] := '{}';
+  present bigint[];
+  way text;
+  switches record;
+  images bigint;
+  moves bigint;
+  culprit oid;
+  culprit_schema text;
+  culprit_name text;
+begin
+  loop
+    present := belay.kinds_present(kinds, source, rules, replaced);
+    if present = '{}' then
+      return null;
+    elsif triggers = 'fire' then
+      perform belay.set_replication_role('origin');
+      perform belay.run_moves(present, source, rules, replaced, true, false);
+      return 'as-is';
+    end if;
+
+    way := belay.way_to_silence(present, purpose, replaced <> '{}');
+    if way in ('replica', 'copy') and purpose in ('drill', 'drill-in-place') and belay.kinds_on(relations) <@ kinds then
+      perform belay.require_constraints(relations, source, way = 'copy');
+    end if;
+    begin
+      select array_agg(belay.switch_sql(relation, what, name, 'D')) as off, array_agg(belay.switch_sql(relation, what, name, state)) as back
+      into switches
+      from belay.set_off_by(present)
+      where way = 'disable';
+      perform belay.alter_tables(switches.off);
+      perform belay.set_replication_role(case when way = 'replica' then 'replica' else 'origin' end);
+      if way = 'copy' then
+        perform belay.fill_copy(relation, source) from unnest(belay.tables_of(present)) relation;
+        perform set_config('enable_nestloop', 'off', true), set_config('enable_seqscan', 'on', true);
+      end if;
+
+      images := belay.count_images();
+      moves := belay.run_moves_by_rights(present, source, rules, replaced, way = 'copy');
+      if way <> 'copy' then
+        -- One that is always enabled may be deferred as well.
+        if belay.has_deferrable_triggers(relations) and belay.kinds_on(relations) <@ kinds then
+          perform belay.fire_deferred();
+        end if;
+        perform belay.require_no_more_images(images + moves, belay.tables_of(present));
+      end if;
+      perform belay.set_replication_role('origin');
+      perform belay.alter_tables(switches.back);
+      return way;
+    exception when unique_violation or exclusion_violation then
+      -- Values that were swapped cannot be put back one row at a time. That table's rows go out and come in again.
+      get stacked diagnostics culprit_schema = schema_name, culprit_name = table_name;
+      culprit := to_regclass(format('%I.%I', culprit_schema, culprit_name));
+      if culprit is null or culprit = any (replaced) or not belay.kinds_on(array[culprit]) <@ kinds then
+        raise;
+      end if;
+      replaced := replaced || culprit;
+    end;
+  end loop;
+end
+$$;

@@ -1,0 +1,1 @@
+select array(select belay.forced_tables($1)) as forced
