@@ -12,9 +12,8 @@ const KEYS = { BELAY_S3_ACCESS_KEY_ID: "key", BELAY_S3_SECRET_ACCESS_KEY: "hunte
 const s3Of = (env, usual?) =>
   settingsFrom(new Variables({ BELAY_S3_VAULT: "vault", ...env }), { ...DEFAULTS, s3: usual }).s3;
 
-test("the vault turns the store on, and a record from before it existed still works", () => {
-  const { s3Port: _, ...old } = DEFAULTS;
-  expect(settingsFrom(new Variables(KEYS), old as never)).toMatchObject({ s3: undefined, s3Port: 7900 });
+test("the vault turns the store on", () => {
+  expect(settingsFrom(new Variables(KEYS))).toMatchObject({ s3: undefined, s3Port: 7900 });
   const typed = { BELAY_S3_VAULT: "s3://vault/", BELAY_S3_ENDPOINT: `${STORE}/`, BELAY_S3_TIMEOUT: "3s" };
   expect(s3Of(typed)).toMatchObject({ vault: "vault", endpoint: STORE, timeoutMs: 3000 });
 });

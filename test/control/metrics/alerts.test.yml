@@ -1,5 +1,5 @@
 # For `promtool test rules`. All is well for 90 minutes, and by the third hour every alert has its cause.
-rule_files: [../../deploy/alerts.yml]
+rule_files: [../../../deploy/alerts.yml]
 evaluation_interval: 1m
 
 tests:

@@ -1,7 +1,6 @@
 import { existsSync, symlinkSync } from "node:fs";
-import { Command } from "commander";
 import { expect, test } from "vitest";
-import { addManifestCommands } from "../../../cli/manifest-commands.ts";
+import { command as prepare } from "../../../cli/commands/manifests/prepare.ts";
 import { readManifest } from "../../../cli/manifest-file.ts";
 import { Manifests } from "../../../gateway/manifests/manifests.ts";
 import { makeProject, mutation, startManifests, removal } from "./scene.ts";
@@ -22,9 +21,8 @@ test("a manifest file may have comments, and a mistake in it is named by its lin
 });
 
 test.each(["--sql", "--sqlite", "--git-reset", "--drop-database"])("a repeated %s is refused", (flag) => {
-  const program = new Command().exitOverride().configureOutput({ writeErr() {} });
-  addManifestCommands(program);
-  expect(() => program.commands[0]?.parseOptions([flag, "a", flag, "b"])).toThrow("given twice");
+  prepare.configureOutput({ writeErr() {} });
+  expect(() => prepare.parse([flag, "a", flag, "b"], { from: "user" })).toThrow("given twice");
 });
 
 test("a path that goes up from a link names the file that the shell would", async () => {
