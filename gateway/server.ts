@@ -125,13 +125,16 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
   const running = Object.fromEntries(Object.keys(samples).map((id) => [id, async () => settings]));
   const resources = shutdown.closing(openResources({ ledger, settings, database, samples: running }));
   for (const resource of resources.all) await resource.prepare?.();
+  if (background) {
+    const lastRetentionMs = readGatewayRecord(settings.home)?.settings.retentionMs;
+    await scheduleExpiry([...resources.all, ledger], settings.retentionMs, lastRetentionMs);
+    // Before all that writes, so that it is the last to stop, and its last marks cover everything.
+    shutdown.closing(await startWatch(ledger, resources.stores, log, settings.notifyUrl));
+  }
   const reach = { resources: async () => resources, reachable: async () => settings, database: protectedDatabase };
   const manifests = shutdown.closing(new Manifests({ ...common, settings, resource: database, ...reach }));
 
   if (background) {
-    const lastRetentionMs = readGatewayRecord(settings.home)?.settings.retentionMs;
-    await scheduleExpiry([...resources.all, ledger], settings.retentionMs, lastRetentionMs);
-    shutdown.closing(await startWatch(ledger, resources.stores, log, settings.notifyUrl));
     const reconciling = repeat("settle interrupted commits", RECONCILE_MS, log, () => manifests.reconcile());
     shutdown.defer(() => reconciling.stop());
     const controller = new Controller(machines, { ledger, log, notifyUrl: settings.notifyUrl, ...reach });

@@ -2,7 +2,7 @@ import type { Stats } from "node:fs";
 import { dirname } from "node:path";
 import { stagedIn } from "./git/index-file.ts";
 import { isSidecar, logsOf, Pages, readDatabase, stampWith } from "./sqlite/read.ts";
-import { bytesOf, putFile, type Sink } from "./content.ts";
+import { bytesOf, putFile } from "./content.ts";
 import { isDenied, isMissing, isRealFolder, linkTarget, statOf } from "./paths.ts";
 import { clockSlackMs, type FileState, NONE, ownedAs, type State } from "./state.ts";
 import type { Reader } from "./store.ts";

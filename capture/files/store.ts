@@ -1,4 +1,4 @@
-import { closeSync, mkdirSync, mkdtempSync, openSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { closeSync, mkdirSync, mkdtempSync, openSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { Failure, messageOf } from "../../base/errors.ts";

@@ -125,5 +125,5 @@ export interface Journal {
   ledger: Ledger;
   /** The resource's id. */
   kind: string;
-  driver(): Promise<Driver>;
+  driver: () => Promise<Driver>;
 }

@@ -14,17 +14,17 @@ import { redactRecord } from "./redact.ts";
 import { chunks, type Store } from "../storage/tables.ts";
 
 function toRow(
-  { id, run, resource: _, at, status, score, images, statements, expiresAt, ...detail }: Action,
-  { resource, salt }: { resource: string | null; salt: string },
+  { id, run, resource, at, status, score, images, statements, expiresAt, ...detail }: Action,
+  salt: string,
 ): ActionRow {
   detail.effects = detail.effects.map((effect) =>
-    effect.resource === resource ? { ...effect, resource: undefined } : effect,
+    resource !== undefined && effect.resource === resource ? { ...effect, resource: undefined } : effect,
   );
   const hasText = statements.length > 0;
   return {
     id,
     run,
-    resource,
+    resource: resource ?? null,
     status,
     score,
     images,
@@ -84,8 +84,8 @@ async function saveBatch(transaction: Store, actions: readonly Action[]): Promis
   const entries: NewEntry[] = [];
   for (const action of actions.map((given) => redactRecord(given.entry, given))) {
     const last = recorded.get(action.id);
-    const resource = last?.seal.resource ?? action.resource ?? null;
-    const row = toRow(action, { resource, salt: last?.salt ?? randomUUID() });
+    const resource = last?.seal.resource ?? action.resource;
+    const row = toRow(Object.assign(action, { resource }), last?.salt ?? randomUUID());
     const seal = sealOf(row);
     if (last && differences(seal, last.seal).length === 0) continue;
     const kind = last ? kindOfChange(last.seal, seal) : "verdict";

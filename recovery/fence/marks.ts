@@ -37,10 +37,10 @@ export interface Comparison {
 export const storeName = ({ id, type }: Resource): string => type.store?.name ?? id;
 
 const CAUSES: Record<Exclude<MarkState, "agrees">, (store: string) => string> = {
-  ahead: (store) => `the ledger is older than the ${store}'s checkpoint`,
-  behind: (store) => `the ${store} is older than the ledger's checkpoint`,
-  missing: (store) => `the ${store} has lost its checkpoint`,
-  damaged: (store) => `the ${store}'s checkpoint is damaged`,
+  ahead: (store) => `the ledger is older than the ${store}'s mark`,
+  behind: (store) => `the ${store} is older than the ledger's mark`,
+  missing: (store) => `the ${store} has lost its mark`,
+  damaged: (store) => `the ${store}'s mark is damaged`,
   returned: (store) => `the ${store} has come back from quarantine`,
 };
 
@@ -54,7 +54,7 @@ export async function compare(ledger: Ledger, resource: Resource, identity: Iden
   if (stored === undefined) return { markState: here ? "missing" : "agrees" };
   const mark = markShape.safeParse(stored).data;
   if (z.object({ version: z.int().min(2) }).safeParse(stored).success)
-    throw new Failure(`A newer Belay has left its checkpoint in the ${name}. Upgrade this one.`);
+    throw new Failure(`A newer Belay has left its mark in the ${name}. Upgrade this one.`);
   if (!mark) return { markState: "damaged" };
 
   const confirmed = all.find(({ storeId }) => storeId === mark.storeId);

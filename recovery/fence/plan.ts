@@ -40,7 +40,7 @@ function checkNames({ outcomes, defer, quarantine, rebuild }: Choices, { possibl
 
 /** The store as it will be once it has been filled from the archive. */
 async function rebuilt({ ledger, resources }: ReconcileParts, store: Examined, archive?: Unpacked): Promise<Examined> {
-  const archived = resources.filter((resource) => resource.fillFrom);
+  const archived = resources.filter((resource) => resource.fillFrom !== undefined);
   const resource = archived.find((one) => storeName(one) === store.name);
   if (!resource || !archive)
     throw new UsageError(

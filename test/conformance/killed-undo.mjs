@@ -19,6 +19,7 @@ ledger.journal.saveProgress = (changes, aliases) =>
 const HAS_WRITTEN = `
   select from pg_locks
   where pid = pg_backend_pid() and relation = 'public.note'::regclass and mode = 'RowExclusiveLock'`;
+/** @type {(...given: unknown[]) => Promise<pg.QueryResult>} */
 const query = Reflect.get(pg.Client.prototype, "query");
 if (resource === "postgres") {
   pg.Client.prototype.query = async function (sql, ...rest) {

@@ -24,6 +24,12 @@ import { AGENTS, callTool, SUBJECTS } from "./subjects.ts";
 const KILLED_UNDO = fileURLToPath(new URL("killed-undo.mjs", import.meta.url));
 const [OLD, PERSONS] = ["as it was", "a person's"];
 const APPLIED = { applied: true, actions: 1, conflicts: [] };
+/** Why `--rebuild` is refused after a restore, by where the images lie. */
+const NOT_REBUILT = {
+  archive: "exists, so it is not rebuilt",
+  server: "--rebuild takes files, dumps or identity",
+  ledger: "There is no store",
+};
 
 const scene = await startScene();
 const { ledger, resources } = scene;
@@ -49,7 +55,9 @@ async function restoredHome() {
   const reached = openResources({ ledger: restored, settings, database: scene.database });
   onTestFinished(() => reached.close().finally(() => restored.close()));
   // Its mark would fence the scene's own home, which the next test goes on with.
-  onTestFinished(async () => void (await scene.direct.database.query("delete from belay.checkpoint")));
+  onTestFinished(async () => {
+    await scene.direct.database.query("delete from belay.checkpoint");
+  });
   const parts = { home: settings.home, ledger: restored, resources: reached.stores };
   const plan = (choices = {}) => planReconciliation(parts, choosing({ archive, ...choices }));
   return {
@@ -126,8 +134,7 @@ describe.each(SUBJECTS)("$id", (subject) => {
     const [home, store] = [await restoredHome(), resource.type.store?.name];
     await expect(home.undo(id)).rejects.toThrow("fenced");
     expect(home.filled.includes(store!)).toBe(subject.images === "archive");
-    if (subject.images === "server")
-      await expect(home.plan({ rebuild: [store] })).rejects.toThrow("--rebuild takes files, dumps or identity");
+    await expect(home.plan({ rebuild: [store ?? subject.id] })).rejects.toThrow(NOT_REBUILT[subject.images]);
 
     await home.reconcile();
     expect(await home.undo(id)).toMatchObject(APPLIED);

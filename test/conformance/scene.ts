@@ -88,7 +88,7 @@ export async function startScene() {
       undo: reverse("undo"),
       redo: reverse("redo"),
       /** Those that took effect. */
-      async actions() {
+      actions: async () => {
         await resources.sync(ledger);
         return (await ledger.actions(run.id)).filter(({ status }) => status !== "held");
       },

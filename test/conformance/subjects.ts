@@ -131,8 +131,8 @@ const hasDatabase = async ({ direct }: Scene, name: string) =>
 const databases: Subject = {
   id: "dump",
   async write(scene, name, text) {
-    const { query: asSuperuser, owner } = scene.direct.database;
-    if (!(await hasDatabase(scene, name))) await asSuperuser(`create database ${name} owner ${owner.name}`);
+    const { database } = scene.direct;
+    if (!(await hasDatabase(scene, name))) await database.query(`create database ${name} owner ${database.owner.name}`);
     await inDatabase(scene, name, `create table note as select ${pg.escapeLiteral(text)}::text as body`);
   },
   read: async (scene, name) =>

@@ -70,7 +70,7 @@ export async function startGateway(
   }
   const urls = { BELAY_BACKEND_URL: backend.url, BELAY_ADMIN_URL: owner.url };
   const settings = loadSettings({
-    env: { BELAY_HOME: home, BELAY_SQL_PORT: "0", ...urls, ...env },
+    env: { BELAY_HOME: home, BELAY_SQL_PORT: "0", BELAY_SHUTDOWN_GRACE: "0", ...urls, ...env },
   });
 
   const log = createLogger(process.env.GATEWAY_LOG ? "info" : "silent");
@@ -78,8 +78,6 @@ export async function startGateway(
   const started = await assemble(cleanup, { settings, log, background: false });
   const { ledger, resources, manifests } = started;
   const [database, gateway] = [started.database!, started.sql!];
-  // Without waiting for the transactions that a test has left open.
-  cleanup.closing(gateway);
 
   async function connect(url: string, config: pg.ClientConfig = {}) {
     // An undo or a stopped run ends the connection, which is no reason to fail a test.

@@ -10,7 +10,7 @@ test("a settled action leaves a record beside its image, and expiry takes both o
   const [action] = await s.actions();
   const read = async (Key) => (await s.direct.getObject({ Bucket: s.vault, Key })).Body!.transformToString();
   const record = JSON.parse(await read(`v1/actions/${action!.id}/record.json`));
-  expect(record).toMatchObject({ version: 1, run: s.run, action });
+  expect(record).toMatchObject({ version: 1, run: s.run, action: { ...action, effects: [{ op: "put", key: "k" }] } });
   expect(await read(record.changes[0].before.object.image.key)).toBe("old");
 
   expect(await s.resources.expire(new Date(), new Date())).toBe(0);

@@ -105,7 +105,7 @@ test("the vault finds a restored ledger, gives its records back, and is missed w
 
   const Key = store.access.vault.markKey((await s.status()).installation!);
   await direct.send(new DeleteObjectCommand({ Bucket: vault, Key }));
-  expect(await s.status()).toMatchObject({ fenced: true, causes: ["the vault has lost its checkpoint"] });
+  expect(await s.status()).toMatchObject({ fenced: true, causes: ["the vault has lost its mark"] });
 });
 
 test("a home without the database's settings cannot clear the fence unawares, and its return is noticed", async () => {
@@ -121,7 +121,7 @@ test("a home without the database's settings cannot clear the fence unawares, an
   expect((await s.status()).causes).toEqual(["the database has come back from quarantine"]);
 });
 
-test("what a restore is later judged by is safe first: the checkpoint is flushed, and a stop copies the last records", async () => {
+test("what a restore is later judged by is safe first: the mark is flushed, and a stop copies the last records", async () => {
   await using shop = await startGateway(SETUP);
   const write = readFileSync("capture/postgres/images/sql/write-checkpoint.sql", "utf8");
   await shop.direct.query("begin; set local synchronous_commit = off");
