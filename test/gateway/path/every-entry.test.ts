@@ -9,7 +9,7 @@ import { HookGate } from "../../../gateway/shell/gate.ts";
 import { FENCED } from "../../../ledger/recovery/fence.ts";
 import { scratchFile, scratchFolder } from "../../support/folder.ts";
 import { startGateway } from "../../support/gateway.ts";
-import { openDesk, removal } from "../manifests/desk.ts";
+import { removal, startManifests } from "../manifests/scene.ts";
 import { startObjects } from "../object/scene.ts";
 import { DELETE, SHOP } from "./held.ts";
 
@@ -24,13 +24,13 @@ async function startEntries() {
   const env = { BELAY_GATE: "guarantee", BELAY_POLICY_FILE };
   const shop = await startGateway(SHOP, env);
   onTestFinished(() => shop[Symbol.asyncDispose]());
-  const [objects, desk] = [await startObjects({ sql: shop, env }), await openDesk({ shop })];
-  const { run, ledger, signer } = desk;
-  const parts = { ...desk.parts, catalog: loadCatalog(), variables: {} };
+  const [objects, project] = [await startObjects({ sql: shop, env }), await startManifests({ shop })];
+  const { run, ledger, signer } = project;
+  const parts = { ...project.parts, catalog: loadCatalog(), variables: {} };
   const [tools, hooks, broker] = [new ToolGate(parts, {}), new HookGate(parts), new Broker(parts)];
   onTestFinished(() => tools.close().then(() => hooks.close()));
   await objects.seed("k", "old");
-  const manifest = await desk.prepare(removal("reports"));
+  const manifest = await project.prepare(removal("reports"));
 
   const root = realpathSync(scratchFolder());
   const origin = { command: ["mail-server"], cwd: root, cwdIdentity: "", variables: {} };
@@ -48,7 +48,7 @@ async function startEntries() {
       await tools.end(answer.action, { how: "answered", failed: false, content: "sent" }, run);
     },
     shell: () => hooks.answer(command, { run, loggedIn: false }).then(passes),
-    manifest: () => desk.manifests.commit(manifest.id),
+    manifest: () => project.manifests.commit(manifest.id),
     async capability() {
       const { token } = await broker.issue(run, PUSH, ["origin:main"]);
       await broker.redeem(run, PUSH, ["git", "push", "origin", "main"], token);
@@ -69,7 +69,7 @@ async function startEntries() {
   /** A capability's approval is a grant with one use. */
   async function signAll(answers: Record<string, string>) {
     for (const [id] of Object.values(answers).flatMap((answer) => [...answer.matchAll(/(?<=approval )apr_\w+/g)]))
-      await desk.approve({ approval: { id } });
+      await project.approve({ approval: { id } });
     const expiresAt = new Date(Date.now() + 3600e3).toISOString();
     const grant = { version: 1, id: newId("grant"), name: PUSH, run, role: null, scope: null, uses: 1, expiresAt };
     await ledger.saveGrant(grant, await signer.sign("grant", grant), signer.keyId);
