@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { actionPage, runPage, standing } from "../../control/console/activity.ts";
+import { actionPage, runPage, overallStatus } from "../../control/console/activity.ts";
 import { approvalPage } from "../../control/console/decisions.ts";
 import { openLedger } from "../../ledger/ledger.ts";
 import { HAPPENED } from "../../ledger/actions/records.ts";
@@ -61,6 +61,6 @@ test.each(["SQLite", "Postgres"])("in %s, the pages agree with the whole ledger"
     const lines = await everyPage((before) => actionPage(ledger, read, { limit: 30, before }));
     expect(lines.map(({ id }) => id)).toEqual(wanted.map(({ id }) => id));
   }
-  expect((await standing(ledger)).totals).toMatchObject({ runs: 50, approvals: 0 });
+  expect((await overallStatus(ledger)).totals).toMatchObject({ runs: 50, approvals: 0 });
   expect((await approvalPage(ledger, "apr_none")).items).toEqual([]);
 });

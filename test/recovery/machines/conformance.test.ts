@@ -120,7 +120,8 @@ test("a request that is lost three times is left to a person", async () => {
   expect(await messageOf(agent.pay())).toMatch(/repeats action|is contained/);
   expect(await agent.write()).toContain("the run is contained");
   const parts = { ledger, settings: bank.settings, policy: new PolicySource(bank.settings, createLogger("silent")) };
-  await expect(new Attempt(parts, agent.run, "ship", ["true"]).assertAllowed()).rejects.toThrow("the run is contained");
+  const attempt = new Attempt({ ...parts, onAction() {} }, agent.run, "ship", ["true"], "it did not run");
+  await expect(attempt.guard(async () => {})).rejects.toThrow("the run is contained");
   parts.policy.close();
 });
 
