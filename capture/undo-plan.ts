@@ -1,9 +1,22 @@
 // What an undo is asked, and what it answers, on any resource.
+import { hash } from "node:crypto";
 import type { ActionScope } from "../ledger/actions/records.ts";
 
 export const MOST_CONFLICTS = 1000;
 
 export type OnConflict = "abort" | "skip" | "overwrite";
+
+/** A person's choice for one conflict: leave the later value, put the old one back, or take the agent's amount off it. */
+export type Resolution = "keep" | "restore" | "subtract";
+
+/** A part of what the actions changed. */
+export interface Selection {
+  /** With or without a schema, or buckets. */
+  tables?: string[];
+  columns?: string[];
+  /** SQL about a row of the one table, which holds before or after the agent's change. */
+  where?: string;
+}
 
 /** A row's values as the resource prints them, by column. */
 export type Values = Record<string, string | null>;
@@ -48,7 +61,13 @@ export interface Conflict {
   before: Values | null;
   agent: Values | null;
   current: Values | null;
+  /** The resolutions that would settle it, where there are more than `keep`. */
+  choices?: Resolution[];
 }
+
+/** It leaves out the present values, so that it outlasts the application's other writes to the row. */
+export const conflictId = ({ kind, reason, table, key, before, agent }: Conflict): string =>
+  `cf_${hash("sha256", JSON.stringify([kind, table, key ?? [before, agent, before ?? agent ?? reason]])).slice(0, 12)}`;
 
 export interface Progress {
   phase: string;
@@ -63,6 +82,9 @@ export interface UndoRequest extends ActionScope {
   onConflict: OnConflict;
   /** Winds stamps back, removes the run's rows from logs, and fires no trigger. */
   exact?: boolean;
+  selection?: Selection;
+  /** By `conflictId`. Other conflicts follow `onConflict`. */
+  resolutions?: ReadonlyMap<string, Resolution>;
   /** For a plan: leave out the checks of schema changes that would read whole tables. */
   definitionsOnly?: boolean;
   onProgress?: (progress: Progress) => void;
@@ -82,12 +104,31 @@ export interface PlaceCount {
   removed: number;
 }
 
+/** How an undo of rows meets the tables' own triggers, and their other users. */
+export interface RevertPlan {
+  /** Columns that move forward, and are no conflict. */
+  stamps: { table: string; column: string; because: "policy" | "trigger" | "name" }[];
+  /** Tables whose rows stay. In a plan, `appended` is the drill's estimate, or null if there is none. */
+  logs: { table: string; because: "policy" | "drill" | "name"; kept: number; appended: number | null }[];
+  /** `silenced` says why one does not fire. */
+  triggers: { table: string; trigger: string; silenced: string | null }[];
+  /** Changes that the table's triggers do not see. */
+  unannounced: { table: string; rows: number }[];
+  /** Locks on whole tables. The changed rows are locked in any case. */
+  locks: { table: string; blocks: "writers" | "readers and writers"; reason: string }[];
+}
+
 export interface UndoPlan {
   /** How many actions it takes back. Zero when there is nothing left to do. */
   actions: number;
+  /** How many of those stay partly undone. */
+  actionsLeft?: number;
   tables: { table: string; inserted: number; updated: number; deleted: number }[];
   /** The same for what is not a row. */
   places?: PlaceCount[];
+  revert?: RevertPlan;
+  /** The ids of the resolutions that met their conflict. */
+  resolved?: string[];
   /** The first few changes that the undo makes. */
   sample: RowChange[];
   /** The DDL that it runs, in order. */

@@ -13,6 +13,8 @@ import { compareWithStores } from "../recovery/fence/watch.ts";
 import { Cleanup } from "./cleanup.ts";
 import { openSampleStore } from "./local/sample-store.ts";
 import { openSample } from "./local/sample.ts";
+import { triggerPolicyOf } from "../gateway/sql/classify/trigger-policy.ts";
+import { loadPolicy, type Policy } from "../policy/policy.ts";
 import { commandLine, warn } from "./output.ts";
 import type { GlobalOptions } from "./global-options.ts";
 
@@ -132,8 +134,15 @@ export class Workspace extends Cleanup {
       this.settings = { ...this.settings, ...this.closing(await openSample(this.settings.home, "borrow")).urls };
     const { backendUrl, adminUrl } = this.settings;
     if (!backendUrl) throw this.noBackend();
+    let policy: Policy | undefined;
+    const triggerPolicy = triggerPolicyOf(() => (policy ??= loadPolicy(this.settings)).tables);
     return this.closing(
-      await ProtectedDatabase.open({ backendUrl, adminUrl: adminUrl ?? backendUrl, isSample: this.usesSample }),
+      await ProtectedDatabase.open({
+        backendUrl,
+        adminUrl: adminUrl ?? backendUrl,
+        isSample: this.usesSample,
+        triggerPolicy,
+      }),
     );
   }
 }

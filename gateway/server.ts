@@ -56,6 +56,7 @@ export interface HttpParts {
   protectedDatabase: () => Promise<ProtectedDatabase>;
   connections: () => Record<string, number>;
 }
+import { triggerPolicyOf } from "./sql/classify/trigger-policy.ts";
 
 export interface GatewayOptions {
   settings: Settings;
@@ -114,8 +115,11 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
   const settings = { ...given };
   for (const start of Object.values(samples)) Object.assign(settings, await start());
   const { backendUrl, adminUrl } = settings;
+  const triggerPolicy = triggerPolicyOf(() => policy.current.tables);
   const database: ProtectedDatabase | undefined = backendUrl
-    ? shutdown.closing(await ProtectedDatabase.open({ backendUrl, adminUrl, isSample: postgres.id in samples }, log))
+    ? shutdown.closing(
+        await ProtectedDatabase.open({ backendUrl, adminUrl, isSample: postgres.id in samples, triggerPolicy }, log),
+      )
     : undefined;
   await database?.install();
   const { definitions } = policy.current;

@@ -1,7 +1,7 @@
 import { findNodeAtLocation, getNodePath, getNodeValue, parseTree, printParseErrorCode } from "jsonc-parser";
 import type { Node, ParseError } from "jsonc-parser";
 import { UsageError } from "../base/errors.ts";
-import { policyFileSchema, type RuleDefinition } from "./schema.ts";
+import { policyFileSchema, type PolicyFile } from "./schema.ts";
 
 type Path = (string | number)[];
 
@@ -26,7 +26,7 @@ function placeName(root: Node, path: Path): string {
 const nearestNode = (root: Node, path: Path): Node =>
   findNodeAtLocation(root, [...path]) ?? nearestNode(root, path.slice(0, -1));
 
-export function parseRules(file: string, text: string): RuleDefinition[] {
+export function parsePolicyFile(file: string, text: string): PolicyFile {
   const fault = (offset: number, problem: string) =>
     new UsageError(`Policy file ${file}, line ${text.slice(0, offset).split("\n").length}: ${problem}.`);
 
@@ -42,7 +42,7 @@ export function parseRules(file: string, text: string): RuleDefinition[] {
   if (repeated) throw fault(repeated.offset, `${placeName(root, getNodePath(repeated))} is given twice`);
 
   const parsed = policyFileSchema.safeParse(getNodeValue(root));
-  if (parsed.success) return parsed.data.rules;
+  if (parsed.success) return parsed.data;
   // A misspelt key also shows as a missing one, and the misspelling is the better clue.
   const { issues } = parsed.error;
   const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];

@@ -2,15 +2,18 @@ import { hash } from "node:crypto";
 import type { Settings } from "../base/settings.ts";
 import { readTextFile } from "../base/text-file.ts";
 import { BUILTIN_IDS, builtinRule } from "./builtins.ts";
-import { parseRules } from "./file.ts";
+import { parsePolicyFile } from "./file.ts";
 import { compileRule } from "./rule.ts";
-import type { RuleDefinition } from "./schema.ts";
+import type { PolicyFile, RuleDefinition } from "./schema.ts";
+import { compileTables, type TableRule } from "./tables.ts";
 import type { Rule } from "./verdict.ts";
 
 export interface Policy {
   rules: readonly Rule[];
   /** The rules as the file has them. */
   definitions: readonly RuleDefinition[];
+  /** What an undo takes for a log or a stamp, and whose triggers it fires. */
+  tables: readonly TableRule[];
   /** Whether some rule uses `minRunRows`. If none does, nobody has to count a run's rows. */
   needsRunRows: boolean;
   /** An approval is bound to it. */
@@ -29,7 +32,7 @@ function needingApprovers(rule: Rule, approvers: number | undefined): Rule {
   };
 }
 
-export function compilePolicy(definitions: RuleDefinition[], guardDefaults: boolean): Policy {
+export function compilePolicy({ rules: definitions, tables }: PolicyFile, guardDefaults: boolean): Policy {
   const builtins = BUILTIN_IDS.flatMap((id) => {
     // A built-in that the file names was asked for, so it stays when the defaults are off.
     const named = definitions.find((definition) => definition.id === id);
@@ -43,14 +46,17 @@ export function compilePolicy(definitions: RuleDefinition[], guardDefaults: bool
   return {
     rules: [...builtins, ...own],
     definitions,
+    tables: compileTables(tables),
     needsRunRows: definitions.some(({ match }) => match?.minRunRows !== undefined),
     digest: hash("sha256", JSON.stringify([definitions, guardDefaults])),
   };
 }
 
-export function readRules(policyFile: string | undefined): RuleDefinition[] {
-  return policyFile ? parseRules(policyFile, readTextFile("the policy file", policyFile)) : [];
+export function readPolicyFile(policyFile: string | undefined): PolicyFile {
+  return policyFile
+    ? parsePolicyFile(policyFile, readTextFile("the policy file", policyFile))
+    : { rules: [], tables: {} };
 }
 
 export const loadPolicy = ({ policyFile, guardDefaults }: PolicySettings): Policy =>
-  compilePolicy(readRules(policyFile), guardDefaults);
+  compilePolicy(readPolicyFile(policyFile), guardDefaults);

@@ -36,19 +36,18 @@ const operation = text.refine(
 const tool = text.regex(/^(?!mcp$)[!-~]*[\w*?}]$/i, "must be sql, s3, shell or the name of an MCP tool");
 const place = text.regex(/^(?!s3:\/\/)/i, "must not be a URL: give bucket and key apart");
 
+const BAD_TABLE =
+  "must be NAME or SCHEMA.NAME, as a glob and not a regular expression; double-quote a name with other signs in it";
+const yesOrNo = z.boolean("must be true or false, without quotes").optional();
+
 const matchers = closedObject({
   tool: oneOrList(tool, "split"),
   op: oneOrList(operation, "split"),
-  table: oneOrList(
-    text.refine(
-      isTablePattern,
-      "must be NAME or SCHEMA.NAME, as a glob and not a regular expression; double-quote a name with other signs in it",
-    ),
-  ),
+  table: oneOrList(text.refine(isTablePattern, BAD_TABLE)),
   bucket: oneOrList(text.regex(/^[^/]*$/, "must be a bucket's name alone, with no s3:// and no key"), "split"),
   key: oneOrList(place),
   path: oneOrList(place),
-  noWhere: z.boolean("must be true or false, without quotes").optional(),
+  noWhere: yesOrNo,
   minRows: count,
   minRunRows: count,
 }).refine(({ table, bucket, key, path }) => [table, bucket ?? key, path].filter(Boolean).length < 2, {
@@ -89,7 +88,21 @@ const rules = z.array(rule, "must be a list of rules").superRefine((list, contex
   }
 });
 
-export const policyFileSchema = closedObject({ rules });
+const tables = z.record(
+  text.refine(isTablePattern),
+  closedObject({
+    role: z.enum(["log", "data"], "must be log or data").optional(),
+    stamps: z.preprocess((value) => [value].flat(), z.array(text)).optional(),
+    replay: yesOrNo,
+  }),
+  { error: ({ code }) => (code === "invalid_key" ? BAD_TABLE : "must be an object, with a key for each table") },
+);
+
+export const policyFileSchema = closedObject({ rules: rules.optional(), tables: tables.optional() })
+  .refine((file) => file.rules ?? file.tables, { path: ["rules"], error: "must be a list of rules" })
+  .transform((file) => ({ rules: file.rules ?? [], tables: file.tables ?? {} }));
 
 export type Matchers = z.output<typeof matchers>;
 export type RuleDefinition = z.output<typeof rule>;
+export type TableDefinitions = z.output<typeof tables>;
+export type PolicyFile = z.output<typeof policyFileSchema>;

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
-import { compilePolicy, readRules, type Policy, type PolicySettings } from "./policy.ts";
-import type { RuleDefinition } from "./schema.ts";
+import { compilePolicy, readPolicyFile, type Policy, type PolicySettings } from "./policy.ts";
+import type { PolicyFile } from "./schema.ts";
 
 const RELOAD_MS = 500;
 
@@ -10,14 +10,14 @@ const RELOAD_MS = 500;
 export class PolicySource {
   /** A new object after each reload, so that it can key a cache. */
   current: Policy;
-  #definitions: RuleDefinition[];
+  #file: PolicyFile;
   #lastFault: string | undefined;
   readonly #timer: NodeJS.Timeout | undefined;
 
   /** Throws if the file is broken. */
   constructor(settings: PolicySettings, log: Logger) {
-    this.#definitions = readRules(settings.policyFile);
-    this.current = compilePolicy(this.#definitions, settings.guardDefaults);
+    this.#file = readPolicyFile(settings.policyFile);
+    this.current = compilePolicy(this.#file, settings.guardDefaults);
     if (settings.policyFile) this.#timer = setInterval(() => this.#reload(settings, log), RELOAD_MS).unref();
   }
 
@@ -27,12 +27,12 @@ export class PolicySource {
 
   #reload({ policyFile, guardDefaults }: PolicySettings, log: Logger): void {
     try {
-      const definitions = readRules(policyFile);
-      if (!this.#lastFault && isDeepStrictEqual(definitions, this.#definitions)) return;
-      this.current = compilePolicy(definitions, guardDefaults);
-      this.#definitions = definitions;
+      const file = readPolicyFile(policyFile);
+      if (!this.#lastFault && isDeepStrictEqual(file, this.#file)) return;
+      this.current = compilePolicy(file, guardDefaults);
+      this.#file = file;
       this.#lastFault = undefined;
-      log.info({ file: policyFile, rules: definitions.length }, "Reloaded the policy file.");
+      log.info({ file: policyFile, rules: file.rules.length }, "Reloaded the policy file.");
     } catch (error) {
       const fault = messageOf(error);
       if (fault !== this.#lastFault) log.error(`${fault} The previous rules stay in force.`);

@@ -34,3 +34,12 @@ export function compileTablePatterns(patterns: string[]): TableTest {
   const tests = patterns.flatMap(alternatives).map(compileAlternative);
   return (table) => tests.some((test) => test(table));
 }
+
+const forPostgres = ({ source, ignoreCase }: RegExp): string => (ignoreCase ? `(?i)${source}` : source);
+
+/** The same pattern as regular expressions that Postgres can match. */
+export const tablePatternSources = (pattern: string): { name: string; schema?: string }[] =>
+  alternatives(pattern).map((one) => {
+    const [, schema, name = ""] = QUALIFIED.exec(one) ?? [];
+    return { name: forPostgres(compilePart(name)), schema: schema && forPostgres(compilePart(schema)) };
+  });

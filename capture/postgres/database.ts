@@ -29,9 +29,17 @@ import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.t
 import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
 import { applyUndo } from "./undo/apply.ts";
 import { previewUndo } from "./undo/preview.ts";
+import { type TriggerPolicy, UNEXAMINED } from "./undo/trigger-policy.ts";
 import { openWorkspace } from "./undo/workspace.ts";
 
 export type CatalogDigests = Record<string, string | null>;
+
+interface DatabaseOptions {
+  backendUrl: string;
+  adminUrl?: string;
+  isSample?: boolean;
+  triggerPolicy?: TriggerPolicy;
+}
 
 /** The Postgres database that Belay protects, reached as the role that installs capture and undoes. */
 export class ProtectedDatabase implements Resource {
@@ -54,6 +62,7 @@ export class ProtectedDatabase implements Resource {
     readonly backend: Backend,
     admin: Backend,
     isSample: boolean,
+    private readonly triggerPolicy: TriggerPolicy,
     private readonly log?: Logger,
   ) {
     this.#arming = new Arming(log);
@@ -66,7 +75,7 @@ export class ProtectedDatabase implements Resource {
   }
 
   static async open(
-    { backendUrl, adminUrl, isSample = false }: { backendUrl: string; adminUrl?: string; isSample?: boolean },
+    { backendUrl, adminUrl, isSample = false, triggerPolicy = UNEXAMINED }: DatabaseOptions,
     log?: Logger,
   ): Promise<ProtectedDatabase> {
     const backend = parseBackendUrl(backendUrl, "BELAY_BACKEND_URL");
@@ -76,7 +85,7 @@ export class ProtectedDatabase implements Resource {
         `BELAY_ADMIN_URL names database ${admin.database}, but BELAY_BACKEND_URL names ${backend.database}`,
       );
     }
-    const database = new ProtectedDatabase(backend, admin, isSample, log);
+    const database = new ProtectedDatabase(backend, admin, isSample, triggerPolicy, log);
     await database.isInstalled();
     return database;
   }
@@ -184,13 +193,13 @@ export class ProtectedDatabase implements Resource {
   }
 
   planUndo(request: UndoRequest): Promise<UndoPlan> {
-    return this.#undoers.use((client) => previewUndo(client, request));
+    return this.#undoers.use((client) => previewUndo(client, request, this.triggerPolicy));
   }
 
   async applyUndo(request: UndoRequest): Promise<UndoResult> {
     await this.arm();
     // It defines belay.capture, which nothing undefines.
-    return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend));
+    return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend, this.triggerPolicy));
   }
 
   async disconnect(runs: string[]): Promise<number> {

@@ -28,9 +28,10 @@ export function toAction(row: Selectable<Tables["action"]>): Action {
   return { ...action, ...ceiling(0), reasons: [loss, ...(bandOf(score) === "automatic" ? [] : action.reasons)] };
 }
 
-export function actionsWithin(store: Store, { runs, action, since }: ActionScope) {
+export function actionsWithin(store: Store, { runs, action, since, until }: ActionScope) {
   const ofRuns = store.selectFrom("action").where("action.run", "in", runs);
-  const recent = since ? ofRuns.where("action.at", ">=", since.toISOString()) : ofRuns;
+  const early = until ? ofRuns.where("action.at", "<=", until.toISOString()) : ofRuns;
+  const recent = since ? early.where("action.at", ">=", since.toISOString()) : early;
   return action === undefined ? recent : recent.where("action.id", "=", action);
 }
 

@@ -11,13 +11,14 @@ export interface RunIdentity {
 }
 
 /** `pending`: on its way. `unknown`: sent, and nobody knows how it ended. `failed`: sent, and it changed nothing. */
-export type ActionStatus = "committed" | "held" | "blocked" | "undone" | "pending" | "unknown" | "failed";
+export type ActionStatus =
+  "committed" | "held" | "blocked" | "undone" | "partly-undone" | "pending" | "unknown" | "failed";
 
 /** The statuses of an action that did, or may have, changed something. */
-export const HAPPENED: readonly ActionStatus[] = ["committed", "undone", "pending", "unknown"];
+export const HAPPENED: readonly ActionStatus[] = ["committed", "undone", "partly-undone", "pending", "unknown"];
 
 /** Those of them that an undo would have to take back. */
-export const IN_EFFECT: readonly ActionStatus[] = ["committed", "pending", "unknown"];
+export const IN_EFFECT: readonly ActionStatus[] = ["committed", "partly-undone", "pending", "unknown"];
 
 export interface Action extends Decision {
   id: string;
@@ -54,6 +55,7 @@ export interface ActionScope {
   /** Narrows it to one action of those runs. */
   action?: string;
   since?: Date;
+  until?: Date;
 }
 
 export type MonitorState = "stable" | "degraded" | "lost";

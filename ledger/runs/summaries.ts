@@ -25,7 +25,16 @@ async function summarise(store: Store, only?: string): Promise<RunSummary[]> {
   const listed = await runs.orderBy("createdAt").execute();
   const undoStates = await undoStatesOf(store, only === undefined ? undefined : [only]);
   for (const run of listed) {
-    const counts = { committed: 0, undone: 0, held: 0, blocked: 0, pending: 0, unknown: 0, failed: 0 };
+    const counts = {
+      committed: 0,
+      undone: 0,
+      "partly-undone": 0,
+      held: 0,
+      blocked: 0,
+      pending: 0,
+      unknown: 0,
+      failed: 0,
+    };
     summaries.set(run.id, { ...run, counts, ...(undoStates.get(run.id) ?? UNTOUCHED) });
   }
   for (const { run, status, count } of await tallies.execute()) {

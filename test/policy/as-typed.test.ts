@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { expect, test } from "vitest";
-import { parseRules } from "../../policy/file.ts";
+import { parsePolicyFile } from "../../policy/file.ts";
 import { missingTables } from "../../policy/missing-tables.ts";
 import { effect, judge, policyOf } from "./judge.ts";
 
@@ -37,7 +37,7 @@ test.each([
 test("each table of a rule that the database lacks is named, with the nearest", () => {
   const rules = [{ id: "keep", match: { table: ["orders, paymnets", "ord*", "billing.order"] }, verdict: "block" }];
   const tables = ["orders", "payments"].map((name) => ({ schema: "public", name }));
-  expect(missingTables(parseRules("p.json", JSON.stringify({ rules })), tables)).toEqual([
+  expect(missingTables(parsePolicyFile("p.json", JSON.stringify({ rules })).rules, tables)).toEqual([
     'Rule "keep" names the table paymnets, which matches none. The nearest is payments.',
     'Rule "keep" names the table billing.order, which matches none. The nearest is public.orders.',
   ]);

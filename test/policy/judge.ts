@@ -1,11 +1,11 @@
 import { DEFAULTS } from "../../base/settings.ts";
 import type { Effect } from "../../oracle/effect.ts";
-import { parseRules } from "../../policy/file.ts";
+import { parsePolicyFile } from "../../policy/file.ts";
 import { decide } from "../../policy/gate.ts";
 import { compilePolicy } from "../../policy/policy.ts";
 
 export const policyOf = (rules, guardDefaults = true) =>
-  compilePolicy(parseRules("policy.json", JSON.stringify({ rules })), guardDefaults);
+  compilePolicy(parsePolicyFile("policy.json", JSON.stringify({ rules })), guardDefaults);
 
 export const effect = (op, name = "orders", more = {}): Effect => ({
   tool: "sql",

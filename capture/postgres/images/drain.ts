@@ -25,7 +25,7 @@ interface StoredAction {
   changes: Change[] | null;
   images: Action["images"];
   expiresAt: Date | null;
-  undone: boolean;
+  status: Action["status"];
   reversal: boolean;
 }
 
@@ -63,13 +63,13 @@ function sealedRecord(changes: Change[], earlier: ActionRecord | null): ActionRe
 }
 
 // Several times as fast as a spread that more keys follow. The ledger's digest depends on the order of the keys.
-const toAction = ({ tx, run, at, record, changes, images, expiresAt, undone }: StoredAction): Action =>
+const toAction = ({ tx, run, at, record, changes, images, expiresAt, status }: StoredAction): Action =>
   Object.assign(record && !changes ? record : sealedRecord(changes ?? [], record), {
     id: actionId(tx),
     run,
     entry: "sql",
     at: at.toISOString(),
-    status: undone ? "undone" : "committed",
+    status,
     images,
     expiresAt: expiresAt?.toISOString(),
   } as const);

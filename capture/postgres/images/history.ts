@@ -57,7 +57,7 @@ export async function changedRows(client: pg.Client, action: string, limit: numb
 }
 
 /** By the name that the table had then or has now, or by a parent's. */
-function answersTo(layout: Layout, wanted: string): boolean {
+export function answersTo(layout: Layout, wanted: string): boolean {
   const names: TableName[] = [
     { schema: layout.schema, name: layout.table },
     ...layout.candidates.flatMap((live) => [live, ...live.parents]),

@@ -2,7 +2,7 @@ import type pg from "pg";
 import type { TableName } from "../../../oracle/effect.ts";
 import type { RowChange, Values } from "../../undo-plan.ts";
 import { call, rowOf, rowsOf } from "../query.ts";
-import { parseImage, type Row } from "./row-text.ts";
+import { parseImage } from "./row-text.ts";
 
 export interface Column {
   number: number;

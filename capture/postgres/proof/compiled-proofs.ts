@@ -2,8 +2,6 @@ import { LRUCache } from "lru-cache";
 import type { Change } from "../images/changes.ts";
 import type { CompiledProof, ProofReport } from "./proof.ts";
 
-export type { CompiledProof };
-
 /** What a compiled proof says. It answers only when all is well, so it has little to say. */
 export interface ShortReport extends Pick<ProofReport, "drilled" | "signs"> {
   stamp: string;

@@ -9,8 +9,6 @@ import { names } from "./table-change.ts";
 import type { Task } from "./task.ts";
 import { type Saved, type SavedBefore, type SaveJob, ValueRestoration } from "./values.ts";
 
-export type { Task };
-
 export interface Captured {
   /** Null when nothing changed, or when there is none, and then `hazards` says why. */
   inverse: Inverse | null;

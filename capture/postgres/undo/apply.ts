@@ -1,15 +1,18 @@
 import pg from "pg";
 import type { Backend } from "../../../base/backend.ts";
 import type { UndoPlan, UndoRequest, UndoResult } from "../../undo-plan.ts";
-import { call, inTransaction, rowOf, rowsOf, run } from "../query.ts";
+import { call, inTransaction, rowsOf, run } from "../query.ts";
 import type { Inverse } from "../schema/stored-inverse.ts";
 import { Blockers } from "./blockers.ts";
-import { type Choice, chooseActions, locate, type Place, readImages } from "./gather.ts";
+import { chooseActions, locate, type Place, readImages } from "./gather.ts";
 import { RowLocks } from "./locks.ts";
 import { planOf } from "./plan.ts";
 import { Busy, Rejected, undoRows } from "./restore.ts";
-import { loadSchemaSteps } from "./schema-step.ts";
+import { loadSchemaSteps, withSchemaLeft } from "./schema-step.ts";
 import { undoInSequence } from "./sequence.ts";
+import { withActionCounts } from "./remainder.ts";
+import type { TriggerPolicy } from "./trigger-policy.ts";
+import { type Choice, mayLeaveSome } from "./workspace.ts";
 import { undoDirectly, undoUntouched } from "./untouched.ts";
 
 /** A rejection that repeats is no race. */
@@ -20,18 +23,15 @@ const BUSY = new Set(["55P03", "57014", "40P01"]);
 const isBusy = (error: unknown): boolean =>
   error instanceof Busy || (error instanceof pg.DatabaseError && BUSY.has(error.code ?? ""));
 
-async function record({ client, request }: Choice): Promise<void> {
-  await call(client, "advance_own_sequences");
-  const { tx } = await rowOf<{ tx: string }>(client, "undo/record", request.runs[0]);
-  await (request.direction === "undo"
-    ? run(client, "undo/mark-undone", tx)
-    : run(client, "undo/mark-redone", request.runs));
-}
+const record = ({ client, request }: Choice): Promise<unknown> =>
+  call(client, "record_undo", request.runs[0], request.direction === "redo", mayLeaveSome(request));
 
 /** Does what has to be done only once, and returns the rest, which may have to be tried several times. */
 async function prepare(choice: Choice, blockers: Blockers): Promise<() => Promise<UndoPlan>> {
   const steps = await loadSchemaSteps(choice.client);
-  const located = steps.length > 0 ? undefined : await locate(choice);
+  const { selection } = choice.request;
+  const located =
+    steps.length > 0 && !selection ? undefined : await locate(choice, { plannableOnly: steps.length > 0 });
   const plain = located && (await blockers.outlast(() => undoDirectly(located)));
   // Only now, since nothing turns capture off again.
   await call(choice.client, "begin_capture");
@@ -40,12 +40,12 @@ async function prepare(choice: Choice, blockers: Blockers): Promise<() => Promis
   if (done) return async () => done;
   const undo = await readImages(located);
   const locks = await RowLocks.for(choice.client, undo.targets);
-  return () => undoRows(undo, locks);
+  return async () => withSchemaLeft(await undoRows(undo, locks), steps);
 }
 
 /** Each action's own undo was drilled, but their sum was not, and may need a privilege that none of them did. */
 async function oneByOne(choice: Choice): Promise<(() => Promise<UndoPlan>) | undefined> {
-  if (choice.actions > MOST_UNDONE_ONE_BY_ONE) return undefined;
+  if (choice.request.selection || choice.actions > MOST_UNDONE_ONE_BY_ONE) return undefined;
   const cuts = await rowsOf<Place & { inverse: Inverse | null }>(choice.client, "undo/action-cuts");
   return () =>
     undoInSequence(
@@ -61,7 +61,7 @@ async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoRe
   /** Undefined, with every lock let go, if it has to be tried again. */
   async function tryAndRecord(): Promise<UndoResult | undefined> {
     try {
-      const plan = await tryOnce();
+      const plan = await withActionCounts(choice, await tryOnce());
       const applied = !plan.blocked && plan.actions > 0;
       // The commit would fire them as this connection's role.
       if (applied)
@@ -85,12 +85,17 @@ async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoRe
 }
 
 /** One transaction, captured like any write. Killed at any point, it has changed nothing. */
-export async function applyUndo(client: pg.Client, request: UndoRequest, backend: Backend): Promise<UndoResult> {
+export async function applyUndo(
+  client: pg.Client,
+  request: UndoRequest,
+  backend: Backend,
+  policy: TriggerPolicy,
+): Promise<UndoResult> {
   using blockers = await Blockers.of(client, request, backend);
   return await blockers.restarting(() =>
     inTransaction(client, async () => {
       await run(client, "take-turn");
-      return undoPatiently(await chooseActions(client, request), blockers);
+      return undoPatiently(await chooseActions(client, request, policy), blockers);
     }),
   );
 }

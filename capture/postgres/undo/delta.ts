@@ -2,20 +2,9 @@ import type { LiveColumn } from "../images/layout.ts";
 
 const EXACT = new Set(["smallint", "integer", "bigint", "numeric"]);
 
-/** Types where subtraction takes back addition. It does not for jsonb, ranges or hstore, which also have a minus. */
-const ADDITIVE = new Set([
-  ...EXACT,
-  "real",
-  "double precision",
-  "money",
-  "interval",
-  "date",
-  "timestamp without time zone",
-  "timestamp with time zone",
-  "time without time zone",
-  "inet",
-  "pg_lsn",
-]);
+/** Types where subtraction takes back addition. It does not for jsonb, ranges or hstore, which also have a minus. Nor does a
+ * date or a time count, since someone who changes one has chosen a moment, not an amount. */
+const ADDITIVE = new Set([...EXACT, "real", "double precision", "money", "interval", "inet", "pg_lsn"]);
 
 /** Adding NaN or infinity, or adding to it, leaves no amount to take back. */
 export const isFiniteValue = (value: string): boolean => !/^(nan|-?infinity)$/i.test(value);

@@ -2,11 +2,14 @@ import pg from "pg";
 import { Refused } from "../../../base/errors.ts";
 import type { UndoRequest } from "../../undo-plan.ts";
 import { transactionOf } from "../images/changes.ts";
-import { findTable, type Layout, loadLayouts, loadLiveTable, mapColumns } from "../images/layout.ts";
+import { answersTo } from "../images/history.ts";
+import { findTable, type Layout, loadLayouts, loadLiveTable, type Lost, mapColumns } from "../images/layout.ts";
 import { attempt, batchesOf, call, isAboutData, NOT_PERMITTED, rowOf, rowsOf, run } from "../query.ts";
 import { formatRow, parseRow } from "../images/row-text.ts";
 import { Translation } from "./translate.ts";
-import { obstacle, PHASES, type Target, type Undo } from "./workspace.ts";
+import { decideRules } from "./rules.ts";
+import type { TriggerPolicy } from "./trigger-policy.ts";
+import { type Choice, obstacle, PHASES, type Target, type Undo } from "./workspace.ts";
 
 interface Chosen {
   actions: number;
@@ -18,13 +21,12 @@ interface Chosen {
 
 interface Image {
   ord: string;
+  id: string;
   location: string | null;
   nested: boolean;
   old_row: string | null;
   new_row: string | null;
 }
-
-export type Choice = Pick<Undo, "client" | "request" | "actions" | "obstacles">;
 
 export interface Place {
   tx: string;
@@ -38,7 +40,7 @@ export interface Stretch {
   plannableOnly?: boolean;
 }
 
-export async function chooseActions(client: pg.Client, request: UndoRequest): Promise<Choice> {
+export async function chooseActions(client: pg.Client, request: UndoRequest, policy: TriggerPolicy): Promise<Choice> {
   const redo = request.direction === "redo";
   const tx = request.action === undefined ? null : (transactionOf(request.action) ?? -1);
   const chosen = await rowOf<Chosen>(
@@ -48,13 +50,16 @@ export async function chooseActions(client: pg.Client, request: UndoRequest): Pr
     request.runs,
     tx,
     request.since ?? "-infinity",
+    request.until ?? "infinity",
+    request.selection !== undefined,
   );
   if (redo && chosen.undoneWith > 0) {
     throw new Refused(
       `nothing was changed: it was undone in one step with ${chosen.undoneWith} other actions, so redo their whole run`,
     );
   }
-  const obstacles = chosen.noInverse.map((reason) => obstacle("no-inverse", reason));
+  // A selection leaves the rest of an action as it is in any case.
+  const obstacles = request.selection ? [] : chosen.noInverse.map((reason) => obstacle("no-inverse", reason));
   if (chosen.erased > 0) {
     obstacles.push(
       obstacle(
@@ -65,59 +70,73 @@ export async function chooseActions(client: pg.Client, request: UndoRequest): Pr
   }
   const missing = (request.captured ?? 0) - chosen.captured;
   if (missing > 0) obstacles.push(obstacle("record-lost", `this database has no record of ${missing} of the actions`));
-  return { client, request, actions: chosen.actions, obstacles };
+  return { client, request, policy, actions: chosen.actions, obstacles };
 }
 
-/** Finds the live table for each layout that the actions used. */
+interface Source {
+  layout: string | null;
+  rows: number;
+  onlyLogged: boolean;
+  isRemainder: boolean;
+}
+
+/** Finds the live table for each layout that the actions used. Adds to `obstacles`. */
 async function findTargets(
-  { client, obstacles }: Pick<Undo, "client" | "obstacles">,
+  { client, request, obstacles }: Choice,
   { after, before, plannableOnly = false }: Stretch,
-): Promise<Target[]> {
+): Promise<Pick<Undo, "targets" | "unselected" | "lostLogs" | "isRemainder">> {
   const bounds = [after?.tx, after?.step, before?.tx, before?.step, plannableOnly];
-  const used = new Map(
-    (await rowsOf<{ layout: string | null; rows: number }>(client, "undo/list-sources", ...bounds)).map(
-      ({ layout, rows }) => [layout, rows],
-    ),
-  );
+  const sources = await rowsOf<Source>(client, "undo/list-sources", ...bounds);
+  const used = new Map(sources.map((source) => [source.layout, source]));
   const layouts = await loadLayouts(
     client,
     [...used.keys()].filter((id) => id !== null),
   );
-  if (layouts.length < used.size)
+  if (layouts.length < used.size && !request.selection)
     obstacles.push(obstacle("table-lost", "nothing records the columns of a table that was written"));
 
-  const targets = new Map<number, Target>();
-  const lostTables = new Set<number>();
-  const lose = (layout: Layout, reason: string): void => {
-    if (!obstacles.some(({ table }) => table === layout.name))
-      obstacles.push(obstacle("table-lost", reason, layout.name));
-  };
+  const found = new Map<number, Target>();
+  const [selected, lostTables] = [new Set<number>(), new Set<number>()];
+  const lostLogs: string[] = [];
+  const isSelected = (layout: Layout) => request.selection?.tables?.some((name) => answersTo(layout, name)) ?? true;
+  function lose(layout: Layout, { lost }: Lost): void {
+    if (!request.exact && used.get(layout.id)?.onlyLogged) lostLogs.push(layout.id);
+    else if (isSelected(layout) && !obstacles.some(({ table }) => table === layout.name))
+      obstacles.push(obstacle("table-lost", lost, layout.name));
+  }
   for (const layout of layouts) {
     const oid = findTable(layout);
     if (typeof oid !== "number") {
-      lose(layout, oid.lost);
+      lose(layout, oid);
       continue;
     }
-    const target: Target = targets.get(oid) ?? {
+    const target: Target = found.get(oid) ?? {
       ...(await loadLiveTable(client, oid)),
       rows: 0,
       keyed: false,
       layouts: new Map(),
       unfilled: [],
     };
-    targets.set(oid, target);
+    found.set(oid, target);
+    if (isSelected(layout)) selected.add(oid);
     const map = mapColumns(layout, target);
     const translation = "lost" in map ? map : new Translation(layout, target, map);
     const lost = "lost" in translation ? translation : translation.obstacle;
     if (lost) {
-      lose(layout, lost.lost);
+      lose(layout, lost);
       lostTables.add(oid);
     }
     if ("lost" in translation) continue;
     target.layouts.set(layout.id, translation);
-    target.rows += used.get(layout.id) ?? 0;
+    target.rows += used.get(layout.id)?.rows ?? 0;
   }
-  return [...targets.values()].filter(({ oid }) => !lostTables.has(oid)).toSorted((a, b) => a.oid - b.oid);
+  const tables = [...found.values()].filter(({ oid }) => !lostTables.has(oid)).toSorted((a, b) => a.oid - b.oid);
+  return {
+    targets: tables.filter(({ oid }) => selected.has(oid)),
+    unselected: tables.filter(({ oid }) => !selected.has(oid)),
+    lostLogs,
+    isRemainder: sources.some(({ isRemainder }) => isRemainder),
+  };
 }
 
 async function translateImages(client: pg.Client, target: Target, translation: Translation): Promise<void> {
@@ -139,11 +158,12 @@ async function translateImages(client: pg.Client, target: Target, translation: T
       column(({ nested }) => nested),
       column(({ old_row }) => convert(old_row)),
       column(({ new_row }) => convert(new_row)),
+      column(({ id }) => id),
     );
   }
 }
 
-async function gatherTable(client: pg.Client, target: Target): Promise<void> {
+async function translateTable(client: pg.Client, target: Target): Promise<void> {
   const added = new Set<string>();
   for (const translation of target.layouts.values()) {
     const { map } = translation;
@@ -153,6 +173,9 @@ async function gatherTable(client: pg.Client, target: Target): Promise<void> {
   target.unfilled = target.columns
     .filter(({ name, filler }) => added.has(name) && !filler.known)
     .map(({ name }) => name);
+}
+
+async function gatherSteps(client: pg.Client, target: Target): Promise<void> {
   const hasKey = target.key.length > 0 && !target.key.some((name) => target.unfilled.includes(name));
   target.keyed = hasKey && (await call<boolean>(client, "gather_steps", target.oid));
 }
@@ -170,11 +193,27 @@ function progressOf({ onProgress }: UndoRequest, targets: Target[]): Undo["advan
   };
 }
 
-/** Finds the tables that the images belong to, without reading any image. */
-export async function locate({ client, request, actions, ...choice }: Choice, stretch: Stretch = {}): Promise<Undo> {
-  const obstacles = [...choice.obstacles];
-  const found = await findTargets({ client, obstacles }, stretch);
-  const placed = found.flatMap((target) =>
+/** Does the work for each table, and leaves out those whose images it cannot read. */
+async function withEachTable(undo: Undo, work: (client: pg.Client, target: Target) => Promise<void>): Promise<Undo> {
+  const { client } = undo;
+  const obstacles = [...undo.obstacles];
+  const targets: Target[] = [];
+  for (const target of undo.targets) {
+    const failure = await attempt(client, () => work(client, target));
+    if (!(failure instanceof pg.DatabaseError)) targets.push(target);
+    else if (!isAboutData(failure)) throw failure;
+    else if (failure.code === NOT_PERMITTED) obstacles.push(obstacle("rejected", failure.message, target.name));
+    else obstacles.push(obstacle("table-lost", `its images no longer fit it: ${failure.message}`, target.name));
+  }
+  return { ...undo, targets, obstacles };
+}
+
+/** Finds the tables that the images belong to, and the rules for each. */
+export async function locate(choice: Choice, stretch: Stretch = {}): Promise<Undo> {
+  const { client, request } = choice;
+  const own = { ...choice, obstacles: [...choice.obstacles] };
+  const found = await findTargets(own, stretch);
+  const placed = [...found.targets, ...found.unselected].flatMap((target) =>
     [...target.layouts.values()].map(({ layout, isNeedless }) => ({
       layout: layout.id,
       relation: target.oid,
@@ -183,24 +222,18 @@ export async function locate({ client, request, actions, ...choice }: Choice, st
   );
   await run(client, "undo/place-sources", JSON.stringify(placed));
   await client.query("analyze belay_source");
-  return { client, request, actions, targets: found, obstacles, advance: progressOf(request, found) };
+  const undo = { ...own, ...found, rules: {}, triggers: [], advance: progressOf(request, found.targets) };
+  return decideRules(await withEachTable(undo, translateTable));
 }
 
-export async function readImages(undo: Undo): Promise<Undo> {
-  const { client, advance } = undo;
-  const obstacles = [...undo.obstacles];
-  const targets: Target[] = [];
-  for (const target of undo.targets) {
-    advance("reading images", 0);
-    const failure = await attempt(client, () => gatherTable(client, target));
-    if (!(failure instanceof pg.DatabaseError)) targets.push(target);
-    else if (!isAboutData(failure)) throw failure;
-    else if (failure.code === NOT_PERMITTED) obstacles.push(obstacle("rejected", failure.message, target.name));
-    else obstacles.push(obstacle("table-lost", `its images no longer fit it: ${failure.message}`, target.name));
-    advance("reading images", target.rows);
-  }
-  await client.query("analyze belay_step");
-  return { ...undo, targets, obstacles };
+export async function readImages(located: Undo): Promise<Undo> {
+  const undo = await withEachTable(located, async (client, target) => {
+    located.advance("reading images", 0);
+    await gatherSteps(client, target);
+    located.advance("reading images", target.rows);
+  });
+  await undo.client.query("analyze belay_step");
+  return undo;
 }
 
 /** The first half of an undo, which needs only the images and so holds no lock on the user's rows. */

@@ -1,20 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
 import { isLockTimeout } from "../lock-queue.ts";
-import { call, rowOf, rowsOf, setLocal } from "../query.ts";
-import { oidsOf, type Target } from "./workspace.ts";
+import { call, rowOf, setLocal } from "../query.ts";
+import { type TableLock, tableLocks } from "./revert-plan.ts";
+import { kindsOn, oidsOf, type Target, type Undo } from "./workspace.ts";
 
 /** For the locks that only turn up while the inverse runs. */
 export const BRIEF_WAIT_MS = 20;
 const POLLS = 10;
 const MOST_CONTENDED = 100;
 const ROUNDS_BEFORE_TABLE_LOCKS = 4;
-
-export interface TableLock {
-  name: string;
-  mode: "share row exclusive" | "access exclusive";
-  reason: string;
-}
 
 /**
  * Postgres looks for a deadlock once, when a backend has waited `deadlock_timeout`, and cancels that backend. So an
@@ -31,7 +26,7 @@ export class RowLocks {
 
   private constructor(
     private readonly client: pg.Client,
-    private readonly targets: Target[],
+    targets: Target[],
     private readonly budgetMs: number,
   ) {
     // Rows without a key are locked as they are deleted.
@@ -47,14 +42,14 @@ export class RowLocks {
     return firstLockAt + this.budgetMs;
   }
 
-  /** False, or a timeout from the server, means that the caller should let go of everything and try again. */
-  async takeTables(deadline: number): Promise<boolean> {
-    const wanted = await rowsOf<TableLock>(this.client, "undo/table-locks", oidsOf(this.targets), this.#wasStopped);
+  /** Undefined, or a timeout from the server, means that the caller should let go of everything and try again. */
+  async takeTables(undo: Undo, deadline: number): Promise<TableLock[] | undefined> {
+    const wanted = await tableLocks(undo, this.#wasStopped ? await kindsOn(this.client, oidsOf(undo.targets)) : null);
     for (const { name, mode } of wanted) {
       const lock = () => this.client.query(`lock table only ${name} in ${mode} mode`);
-      if (!(await this.#queue(deadline, lock))) return false;
+      if (!(await this.#queue(deadline, lock))) return undefined;
     }
-    return true;
+    return wanted;
   }
 
   async whileWriting<Result>(write: () => Promise<Result>): Promise<Result> {
@@ -64,7 +59,7 @@ export class RowLocks {
     });
   }
 
-  /** Answers as `takeTables` does. */
+  /** False means the same. */
   async takeRows(deadline: number): Promise<boolean> {
     await setLocal(this.client, { lock_timeout: BRIEF_WAIT_MS });
     const order = this.#order;

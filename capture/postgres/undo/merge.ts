@@ -1,4 +1,4 @@
-import type { ConflictKind } from "../../undo-plan.ts";
+import type { ConflictKind, Resolution } from "../../undo-plan.ts";
 import type { Row } from "../images/row-text.ts";
 
 /** What one step made of one row. Null is no row. */
@@ -7,6 +7,8 @@ export interface RowEdit {
   after: Row | null;
   /** The columns that it changed by adding or subtracting. */
   deltas: ReadonlySet<number>;
+  /** When its action committed, in seconds. */
+  at: number;
 }
 
 export interface MergeRules {
@@ -14,11 +16,15 @@ export interface MergeRules {
   columns: readonly { index: number; name: string; optional: boolean }[];
   /** `current - (after - before)`, or null where that has no value. */
   shift(column: number, current: string, before: string, after: string): Promise<string | null>;
-  /** Resolve a conflict in favour of the image. */
-  overwrite: boolean;
+  /** Whether `shift` works for this column. */
+  isAmount(column: number): boolean;
+  /** Whether another run has set the cell since then, other than by adding to it. */
+  wasAssigned(column: number, since: number): Promise<boolean>;
+  /** What to do with a cell in conflict. Only `restore` settles a conflict of the whole row. */
+  choice?: Resolution;
 }
 
-export type Merged = { row: Row | null } | { conflict: ConflictKind; reason: string };
+export type Merged = { row: Row | null } | { conflict: ConflictKind; reason: string; subtractable?: boolean };
 
 /** Takes a row's steps back, latest first, and keeps what others did to it in between and since. */
 export class RowMerge {
@@ -64,14 +70,15 @@ export class RowMerge {
     const deltas = [...earlier.deltas, ...later.deltas].filter(
       (index) => onlyShifts(earlier, index) && onlyShifts(later, index),
     );
-    return { before: earlier.before, after: later.after, deltas: new Set(deltas) };
+    return { before: earlier.before, after: later.after, deltas: new Set(deltas), at: earlier.at };
   }
 
-  async #reverse({ before, after, deltas }: RowEdit, current: Row | null): Promise<Merged> {
+  async #reverse(edit: RowEdit, current: Row | null): Promise<Merged> {
+    const { before, after } = edit;
     if (this.#same(before, after)) return { row: current };
-    if (before && after && current) return this.#reverseCells(before, after, current, deltas);
+    if (before && after && current) return this.#reverseCells(before, after, current, edit);
     if (this.#same(current, before)) return { row: current };
-    if (this.rules.overwrite || this.#same(current, after)) return { row: before };
+    if (this.rules.choice === "restore" || this.#same(current, after)) return { row: before };
 
     // A missing row may have been deleted, or moved to another key with the agent's values still in it.
     if (!current) return { conflict: "row-gone", reason: "the row was deleted since, or its key was changed" };
@@ -80,18 +87,35 @@ export class RowMerge {
     return { conflict: "row-edited", reason: `the row that the run added was edited since (${edited.join(", ")})` };
   }
 
-  async #reverseCells(before: Row, after: Row, current: Row, deltas: ReadonlySet<number>): Promise<Merged> {
+  async #reverseCells(before: Row, after: Row, current: Row, { deltas, at }: RowEdit): Promise<Merged> {
+    const { rules } = this;
     const row = [...current];
-    const rewritten: string[] = [];
-    for (const { index, name } of this.rules.columns) {
+    const clashes: { reason: string; subtractable: boolean }[] = [];
+    for (const { index, name } of rules.columns) {
       const [was, left, is] = [before[index] ?? null, after[index] ?? null, current[index] ?? null];
       if (was === left) continue;
-      const shifts = deltas.has(index) && is !== left && is !== null && was !== null && left !== null;
-      const shifted = shifts ? await this.rules.shift(index, is, was, left) : null;
-      row[index] = shifted ?? was;
-      if (shifted === null && is !== left && is !== was) rewritten.push(name);
+      const isAmount = rules.isAmount(index) && was !== null && left !== null && is !== null;
+      const isDelta = isAmount && deltas.has(index);
+      if (is === left || (is === was && !isDelta)) {
+        row[index] = was;
+        continue;
+      }
+
+      let reason: string | undefined = `${name} was set again since`;
+      // Either someone took the amount back, or others' amounts happen to add up to its opposite.
+      if (isDelta && is === was) reason = `${name} is back at its old value, so someone may have corrected it already`;
+      else if (isDelta) reason = (await rules.wasAssigned(index, at)) ? `another run has set ${name} since` : undefined;
+      const shifted = isAmount ? await rules.shift(index, is, was, left) : null;
+      if (shifted !== null && (reason === undefined || rules.choice === "subtract")) row[index] = shifted;
+      else if (rules.choice === "restore") row[index] = was;
+      else if (rules.choice !== "keep")
+        clashes.push({ reason: reason ?? `${name} was set again since`, subtractable: shifted !== null });
     }
-    if (rewritten.length === 0 || this.rules.overwrite) return { row };
-    return { conflict: "cell-rewritten", reason: `${rewritten.join(", ")} was set again since` };
+    if (clashes.length === 0) return { row };
+    return {
+      conflict: "cell-rewritten",
+      reason: clashes.map(({ reason }) => reason).join("; "),
+      subtractable: clashes.every(({ subtractable }) => subtractable),
+    };
   }
 }

@@ -1,11 +1,20 @@
-import { MOST_CONFLICTS, type Conflict, type ConflictKind, type RowChange, type UndoPlan } from "../../undo-plan.ts";
+import { joinReverts } from "../../join-plans.ts";
+import { conflictId, MOST_CONFLICTS } from "../../undo-plan.ts";
+import type { Conflict, ConflictKind, Resolution, RowChange, UndoPlan } from "../../undo-plan.ts";
 import { keyOf, rowChange, valuesOf } from "../images/layout.ts";
-import { call, rowsOf, run } from "../query.ts";
-import type { Choice } from "./gather.ts";
-import { mergePendingRows } from "./merge-rows.ts";
-import { chooseJoins, movesIn, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
+import { batchesOf, call, rowsOf } from "../query.ts";
+import { type PlanOptions, planRows, type RowChoices } from "./plan-rows.ts";
+import { type Choice, oidsOf, type Target, type Undo } from "./workspace.ts";
 
 const SAMPLE_ROWS = 20;
+const RESTORABLE = new Set<ConflictKind>([
+  "cell-rewritten",
+  "row-edited",
+  "row-gone",
+  "key-taken",
+  "check-fails",
+  "column-converted",
+]);
 
 interface MoveCount {
   relation: number;
@@ -15,6 +24,8 @@ interface MoveCount {
 }
 
 interface ConflictRow {
+  id: string;
+  subtractable: boolean | null;
   relation: number;
   kind: ConflictKind;
   reason: string;
@@ -30,87 +41,27 @@ export interface Planned {
   moving: Target[];
 }
 
-interface PlanOptions {
-  constraints?: boolean;
-  /** Tables that cannot be read. Their rows are taken to be as the run left them. */
-  hidden?: number[];
+/** A log's row stays, and so keeps the row that it refers to. */
+function withLogAdvice({ targets, unselected, rules }: Undo, reason: string): string {
+  const isLog = [...targets, ...unselected].some(({ oid, name }) => rules[oid]?.log && reason.includes(` ${name} `));
+  return isLog ? `${reason}, and that table is a log, whose rows only --exact removes` : reason;
 }
 
-async function markConverted({ client }: Undo, { oid, layouts }: Target): Promise<void> {
-  for (const { layout, converted } of layouts.values()) {
-    for (const { name, from, to } of converted) {
-      const reason = `${name} was converted from ${from} to ${to} since, perhaps to another unit`;
-      await call(client, "mark_converted", oid, layout.id, name, reason);
-    }
-  }
-}
-
-async function planRows(undo: Undo, hidden: number[]): Promise<void> {
-  const { client, request, targets } = undo;
-  for (const target of targets.filter(({ keyed }) => keyed))
-    await call(client, "plan_keyed", target.oid, hidden.includes(target.oid));
-  await chooseJoins(undo);
-  for (const target of targets.filter(({ keyed }) => !keyed)) {
-    await call(client, "plan_keyless", target.oid, hidden.includes(target.oid));
-    await run(
-      client,
-      request.onConflict === "overwrite" ? "undo/release-keyless" : "undo/hold-back-keyless",
-      target.oid,
-    );
-  }
-  await client.query("analyze belay_plan");
-  for (const target of targets) {
-    if (target.keyed) {
-      await call(client, "follow_rekeyed", target.oid);
-      await call(client, "hold_shuffled", target.oid, request.onConflict === "overwrite");
-      await mergePendingRows(undo, target);
-    }
-    if (request.onConflict !== "overwrite") await markConverted(undo, target);
-    undo.advance("comparing", target.rows);
-  }
-}
-
-/** Takes out of the plan each move that would break a constraint. Returns how many there were. */
-function markViolations({ client, targets }: Undo): Promise<number> {
-  const oids = oidsOf(targets);
-  const tables = targets.map(({ oid, keyed, unfilled }) => ({ relation: oid, keyed, unfilled }));
-  return run(client, "undo/mark-violations", oids, movesIn(PLANNED), JSON.stringify(tables));
-}
-
-/** A row that changed its key is two moves, and skipping only one would lose or double it. False without conflicts. */
-async function tieHalves({ client, targets }: Undo): Promise<boolean> {
-  if ((await rowsOf(client, "undo/conflicts", 1)).length === 0) return false;
-  for (const { oid, keyed } of targets) await call(client, "tie_halves", oid, keyed);
-  await call(client, "tie_moved", oidsOf(targets));
-  await client.query("analyze belay_tie");
-  return true;
-}
-
-async function checkConstraints(undo: Undo): Promise<void> {
-  const { client, request, targets } = undo;
-  if (targets.length === 0) return;
-  undo.advance("checking constraints", 0);
-  let marked = await markViolations(undo);
-  if (request.onConflict === "overwrite" && (await run(client, "undo/fall-back-on-images")) > 0)
-    await markViolations(undo);
-  // A row that stays as it is can in turn be the missing parent, or hold the unique value, of another.
-  if (request.onConflict === "skip" && (await tieHalves(undo)))
-    while (marked + (await run(client, "undo/hold-back-tied")) > 0) marked = await markViolations(undo);
-  undo.advance("checking constraints", Infinity);
-}
-
-function toConflict(target: Target, { kind, reason, origin, agent: left, old_row }: ConflictRow): Conflict {
+function toConflict(undo: Undo, target: Target, row: ConflictRow): Conflict {
+  const { kind, reason, origin, agent: left, old_row, subtractable } = row;
+  const choices: Resolution[] = subtractable ? ["keep", "restore", "subtract"] : ["keep", "restore"];
   const [before = null, agent = null, current = null] = [origin, left, old_row].map((text) =>
     valuesOf(target.columns, text),
   );
   return {
     kind,
-    reason,
+    reason: kind === "child-gained" ? withLogAdvice(undo, reason) : reason,
     table: target.name,
     key: keyOf(target.key, current ?? agent ?? before),
     before,
     agent,
     current,
+    ...(RESTORABLE.has(kind) && { choices }),
   };
 }
 
@@ -144,44 +95,81 @@ export async function describeMoves(undo: Undo, counting: string, sampling: stri
   };
 }
 
+/** Adds to `choices` for the plan's conflicts that have a resolution, and to `used`. False if there were no new ones. */
+async function findResolved(undo: Undo, choices: RowChoices, used: Set<string>): Promise<boolean> {
+  const found: string[] = [];
+  for await (const rows of batchesOf<ConflictRow>(undo.client, "undo/conflicts", null)) {
+    for (const [target, row] of withTargets(undo, rows)) {
+      const id = conflictId(toConflict(undo, target, row));
+      const choice = undo.request.resolutions?.get(id);
+      if (!choice || used.has(id)) continue;
+      found.push(id);
+      choices.set(row.id, choice === "keep" && row.kind !== "cell-rewritten" ? "keep-row" : choice);
+    }
+  }
+  for (const id of found) used.add(id);
+  return found.length > 0;
+}
+
+/** Plans again for as long as that turns up conflicts that have a resolution. Returns the ids of those. */
+async function planWithResolutions(undo: Undo, options: PlanOptions): Promise<string[]> {
+  const { client, request } = undo;
+  const choices: RowChoices = new Map();
+  const used = new Set<string>();
+  // Overwriting leaves no conflict for a resolution to be found by, so it comes last.
+  const ways =
+    request.resolutions?.size && request.onConflict === "overwrite"
+      ? (["abort", "overwrite"] as const)
+      : [request.onConflict];
+  await client.query("savepoint unplanned");
+  for (const onConflict of ways) {
+    do {
+      await client.query("rollback to unplanned");
+      await planRows({ ...undo, request: { ...request, onConflict } }, choices, options);
+    } while (request.resolutions?.size && (await findResolved(undo, choices, used)));
+  }
+  await client.query("release unplanned");
+  return [...used];
+}
+
 /** The second half of planning: the images against the live rows. */
-export async function planUndo(undo: Undo, { constraints = true, hidden = [] }: PlanOptions = {}): Promise<Planned> {
-  const { client, request, obstacles } = undo;
-  await planRows(undo, hidden);
-  if (constraints) await checkConstraints(undo);
+export async function planUndo(undo: Undo, options: PlanOptions = {}): Promise<Planned> {
+  const { client, request } = undo;
+  const resolved = await planWithResolutions(undo, options);
 
   const { tables, sample, moving } = await describeMoves(undo, "undo/count-moves", "undo/sample-moves");
   // Here, so that a dry run and the monitor learn of it too.
-  if (constraints) await call(client, "require_privileges", oidsOf(moving));
-  const conflicts = await rowsOf<ConflictRow>(client, "undo/conflicts", MOST_CONFLICTS);
-  const conflictCount = obstacles.length + (conflicts[0]?.total ?? 0);
-  const plan: UndoPlan = {
-    actions: undo.actions,
+  if (options.constraints !== false) await call(client, "require_privileges", oidsOf(moving));
+  const rows = await rowsOf<ConflictRow>(client, "undo/conflicts", MOST_CONFLICTS);
+  const conflictCount = rows[0]?.total ?? 0;
+  const plan = joinPlans(planOf(undo), {
+    ...planOf({ ...undo, obstacles: [] }),
     tables,
     sample,
-    schema: [],
-    notes: [],
-    conflicts: [...obstacles, ...withTargets(undo, conflicts).map(([target, row]) => toConflict(target, row))].slice(
-      0,
-      MOST_CONFLICTS,
-    ),
+    resolved,
+    conflicts: withTargets(undo, rows).map(([target, row]) => toConflict(undo, target, row)),
     conflictCount,
     blocked: conflictCount > 0 && request.onConflict !== "skip",
-  };
+  });
   return { plan, moving };
 }
 
-/** A plan that changes no rows. */
-export const planOf = ({ actions, obstacles, request }: Choice): UndoPlan => ({
-  actions,
-  tables: [],
-  sample: [],
-  schema: [],
-  notes: [],
-  conflicts: obstacles,
-  conflictCount: obstacles.length,
-  blocked: obstacles.length > 0 && request.onConflict !== "skip",
-});
+/** A plan that changes no rows. An obstacle that a person keeps leaves its part to a later undo. */
+export function planOf({ actions, obstacles, request }: Choice): UndoPlan {
+  const isKept = (conflict: Conflict) => request.resolutions?.get(conflictId(conflict)) === "keep";
+  const conflicts = obstacles.filter((conflict) => !isKept(conflict));
+  return {
+    actions,
+    tables: [],
+    sample: [],
+    schema: [],
+    notes: [],
+    resolved: obstacles.filter(isKept).map(conflictId),
+    conflicts,
+    conflictCount: conflicts.length,
+    blocked: conflicts.length > 0 && request.onConflict !== "skip",
+  };
+}
 
 export function joinPlans(first: UndoPlan, second: UndoPlan): UndoPlan {
   const tables = new Map(first.tables.map((counts) => [counts.table, counts]));
@@ -200,6 +188,8 @@ export function joinPlans(first: UndoPlan, second: UndoPlan): UndoPlan {
     sample: [...first.sample, ...second.sample].slice(0, SAMPLE_ROWS),
     schema: [...first.schema, ...second.schema],
     notes: [...new Set([...first.notes, ...second.notes])],
+    revert: joinReverts([first, second]),
+    resolved: [...(first.resolved ?? []), ...(second.resolved ?? [])],
     conflicts: [...first.conflicts, ...second.conflicts].slice(0, MOST_CONFLICTS),
     conflictCount: first.conflictCount + second.conflictCount,
     blocked: first.blocked || second.blocked,

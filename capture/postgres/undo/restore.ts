@@ -3,7 +3,10 @@ import type { UndoPlan } from "../../undo-plan.ts";
 import { call, isAboutData, rowsOf } from "../query.ts";
 import type { RowLocks } from "./locks.ts";
 import { joinPlans, planUndo } from "./plan.ts";
-import { forcedTables, kindsOn, movesIn, obstacle, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
+import { settleRows } from "./remainder.ts";
+import { type Reverted, withRevertPlan } from "./revert-plan.ts";
+import { mutedTriggers } from "./rules.ts";
+import { forcedTables, movesIn, obstacle, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
 
 /** Raised by `belay.apply_moves` when the rows did not come out as planned. */
 const UNVERIFIED = "P0B01";
@@ -21,6 +24,7 @@ export class Rejected extends Error {
   }
 
   static from(error: unknown, plan?: UndoPlan): unknown {
+    if (error instanceof Rejected) return new Rejected(error.message, error.plan ?? plan);
     const isOurs = error instanceof pg.DatabaseError && isAboutData(error);
     if (!isOurs) return error;
     return new Rejected(
@@ -36,24 +40,40 @@ export class Rejected extends Error {
   }
 }
 
-/** Applies and verifies the moves. Returns what else went wrong, if anything did. */
-export async function restore(
-  { client, advance }: Undo,
-  moving: Target[],
-  view = PLANNED,
-): Promise<string | undefined> {
+/** Applies and verifies the moves. */
+export async function restore(undo: Undo, moving: Target[], view = PLANNED): Promise<Reverted> {
+  const { client, policy, advance } = undo;
   const [moves, oids] = [movesIn(view), oidsOf(moving)];
   for (const { oid, unfilled } of moving) if (unfilled.length > 0) await call(client, "fill_defaults", oid, unfilled);
 
   advance("restoring", 0);
-  const way = await call<string | null>(client, "apply_moves", await kindsOn(client, oids), moves, "silenced", "undo");
+  const rules = Object.entries(undo.rules).map(([oid, rule]) => [
+    oid,
+    oids.includes(Number(oid)) ? rule : { ...rule, fires: [] },
+  ]);
+  const muted = mutedTriggers(undo);
+  await call(
+    client,
+    "alter_tables",
+    muted.map(({ disable }) => disable),
+  );
+  const given = [Object.fromEntries(rules), policy.tables()].map((value) => JSON.stringify(value));
+  const reverted = await call<Reverted>(client, "revert", oids, moves, ...given, "undo");
+  await call(
+    client,
+    "alter_tables",
+    muted.map(({ enable }) => enable),
+  );
+  await call(client, "note_rules", JSON.stringify(reverted.rules));
   advance("restoring", Infinity);
 
   advance("verifying", 0);
-  const [broken] =
-    way === "replica" ? await rowsOf<{ reason: string }>(client, "undo/broken-reference", oids, moves, true) : [];
+  const [broken] = [reverted.way, reverted.earlyWay].includes("replica")
+    ? await rowsOf<{ reason: string }>(client, "undo/broken-reference", oids, moves, true)
+    : [];
+  if (broken) throw new Rejected(`a row would be left dangling: ${broken.reason}`);
   advance("verifying", Infinity);
-  return broken && `a row would be left dangling: ${broken.reason}`;
+  return reverted;
 }
 
 /** Locks the rows, plans against them, and unless the plan is blocked, puts them back. */
@@ -62,18 +82,19 @@ export async function undoRows(undo: Undo, locks: RowLocks, firstLockAt?: number
   let plan: UndoPlan | undefined;
   try {
     const deadline = locks.deadlineAfter(firstLockAt);
-    if (!(await locks.takeTables(deadline))) throw new Busy();
+    const taken = await locks.takeTables(undo, deadline);
+    if (!taken) throw new Busy();
     const forced = await forcedTables(undo);
     await call(client, "force_row_security", forced, false);
     if (!(await locks.takeRows(deadline))) throw new Busy();
 
     const planned = await planUndo(undo);
     plan = planned.plan;
+    if (!plan.blocked) await settleRows(undo);
     const isDue = !plan.blocked && planned.moving.length > 0;
-    const fault = isDue ? await locks.whileWriting(() => restore(undo, planned.moving)) : undefined;
-    if (fault) throw new Rejected(fault, plan);
+    const reverted = isDue ? await locks.whileWriting(() => restore(undo, planned.moving)) : undefined;
     await call(client, "force_row_security", forced, true);
-    return plan;
+    return await withRevertPlan(undo, plan, reverted, taken);
   } catch (error) {
     throw Rejected.from(error, plan);
   }

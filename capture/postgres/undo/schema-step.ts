@@ -1,15 +1,15 @@
 import pg from "pg";
 import type { Conflict, UndoPlan } from "../../undo-plan.ts";
-import { attempt, call, NOT_PERMITTED, rowsOf } from "../query.ts";
+import { attempt, call, NOT_PERMITTED, rowsOf, run } from "../query.ts";
 import type { Task } from "../schema/task.ts";
 import type { Forecast } from "../schema/forecast.ts";
 import type { Inverse } from "../schema/stored-inverse.ts";
 import { differing, isColumn, type Fingerprints, type TableShape } from "../schema/recipe.ts";
 import { readable } from "../schema/script.ts";
 import { saveColumns, saveWhole } from "../schema/table-change.ts";
-import type { Choice, Place } from "./gather.ts";
+import type { Place } from "./gather.ts";
 import { joinPlans, planOf } from "./plan.ts";
-import { obstacle } from "./workspace.ts";
+import { type Choice, obstacle } from "./workspace.ts";
 
 export interface SchemaStep extends Place {
   inverse: Inverse;
@@ -31,6 +31,15 @@ const NO_SUCH_TABLE_OR_COLUMN = ["42P01", "42703", "3F000"];
 
 /** Latest first. */
 export const loadSchemaSteps = (client: pg.Client): Promise<SchemaStep[]> => rowsOf(client, "undo/schema-steps");
+
+const SCHEMA_LEFT =
+  "a selection takes back no change of schema, nor the earlier rows of a table that one reshaped; undo those actions whole";
+
+export const withSchemaLeft = (plan: UndoPlan, steps: SchemaStep[]): UndoPlan =>
+  steps.length > 0 ? { ...plan, notes: [...plan.notes, SCHEMA_LEFT] } : plan;
+
+export const settleSchemaStep = (client: pg.Client, { tx, step }: Place): Promise<unknown> =>
+  run(client, "undo/settle-schema-step", tx, step);
 
 export const taskOn =
   (client: pg.Client): Task =>
@@ -109,12 +118,17 @@ export async function previewSchemaSteps(choice: Choice, steps: SchemaStep[], ro
       asTheyLeftIt && ![...inverse.scope, ...Object.keys(inverse.before)].some((address) => later.has(address))
         ? await survey(client, inverse)
         : undefined;
-    if (now && isAlreadyUndone(inverse, now)) continue;
+    if (now && isAlreadyUndone(inverse, now)) {
+      await settleSchemaStep(client, step);
+      continue;
+    }
 
     const found = now ? definitionConflicts(inverse, later.size > 0 ? { ...now, attached: [] } : now) : [];
     const rewritten = rows.tables.some(({ table }) => table in inverse.undoLoses);
     const guarded = now && found.length === 0 && !rewritten && !request.definitionsOnly;
-    plan = joinPlans(plan, planOfStep(choice, step, guarded ? await valueConflicts(client, inverse.guards) : found));
+    const conflicts = guarded ? await valueConflicts(client, inverse.guards) : found;
+    plan = joinPlans(plan, planOfStep(choice, step, conflicts));
+    if (conflicts.length === 0) await settleSchemaStep(client, step);
     for (const address of inverse.scope) later.add(address);
     // A rename or a drop also changes how other objects read. Mere additions do not.
     asTheyLeftIt &&= Object.keys(inverse.before).length === 0;

@@ -4,7 +4,7 @@ import { call, isAboutData, run, setLocal } from "../query.ts";
 import { SchemaCapture } from "../schema/capture.ts";
 import { differing } from "../schema/recipe.ts";
 import type { Item } from "../schema/script.ts";
-import { type Choice, gather, type Place, type Stretch } from "./gather.ts";
+import { gather, type Place, type Stretch } from "./gather.ts";
 import { BRIEF_WAIT_MS, RowLocks } from "./locks.ts";
 import { joinPlans, planOf } from "./plan.ts";
 import { undoRows } from "./restore.ts";
@@ -15,11 +15,12 @@ import {
   isAlreadyUndone,
   planOfStep,
   type SchemaStep,
+  settleSchemaStep,
   survey,
   taskOn,
   valueConflicts,
 } from "./schema-step.ts";
-import { obstacle } from "./workspace.ts";
+import { type Choice, obstacle } from "./workspace.ts";
 
 type Failed = Item & { error: string };
 
@@ -49,6 +50,7 @@ class Sequence {
       return { conflicts: [obstacle("in-use", error.message)], rows: undefined };
     });
     if (conflicts.length > 0) await this.#client.query("rollback to schema_step");
+    else await settleSchemaStep(this.#client, step);
     await this.#client.query("release schema_step");
     const plan = planOfStep(this.choice, step, conflicts);
     return rows && conflicts.length === 0 ? joinPlans(plan, rows) : { ...plan, schema: [], notes: [] };
@@ -60,10 +62,10 @@ class Sequence {
     await setLocal(this.#client, { lock_timeout: BRIEF_WAIT_MS });
   }
 
-  async #rowsWithinStep(stretch: Stretch): Promise<UndoPlan> {
+  async #rowsWithinStep(stretch: Stretch, request = this.choice.request): Promise<UndoPlan> {
     await run(this.#client, "undo/clear-workspace");
-    const undo = await gather({ ...this.choice, obstacles: [] }, stretch);
-    if (undo.targets.length === 0) return planOf(undo);
+    const undo = await gather({ ...this.choice, request, obstacles: [] }, stretch);
+    if (undo.targets.length + undo.lostLogs.length === 0) return planOf(undo);
     return undoRows(undo, await RowLocks.for(this.#client, undo.targets), this.#startedAt);
   }
 
@@ -83,7 +85,11 @@ class Sequence {
 
     await call(client, "set_note", "overwrite", overwrites ? "yes" : null);
     const waiting = await call<Failed[]>(client, "run_script_alone", JSON.stringify(inverse.beforeRows), "[]");
-    const rows = await this.#rowsWithinStep({ after: { tx, step: step - 1 }, before: { tx, step: step + 1 } });
+    // Its table is halfway between two shapes, which no trigger was written for.
+    const rows = await this.#rowsWithinStep(
+      { after: { tx, step: step - 1 }, before: { tx, step: step + 1 } },
+      { ...this.choice.request, exact: true },
+    );
     if (rows.blocked) return { conflicts: [], rows };
     const failed = await call<Failed[]>(
       client,

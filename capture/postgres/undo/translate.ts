@@ -76,6 +76,11 @@ export class Translation {
     );
   }
 
+  /** What the images call the live table's column. */
+  formerName(column: number): string | undefined {
+    return this.#columns[column]?.old?.name;
+  }
+
   apply(row: Row): Row {
     return this.#columns.map(({ live, place, renamed }) => {
       const value = place === undefined ? live.filler.value : (row[place] ?? null);

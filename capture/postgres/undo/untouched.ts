@@ -3,15 +3,21 @@ import type { UndoPlan } from "../../undo-plan.ts";
 import { attempt, call, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";
-import { restore } from "./restore.ts";
+import { Rejected, restore } from "./restore.ts";
+import { settleRows } from "./remainder.ts";
+import { withRevertPlan } from "./revert-plan.ts";
 import { chooseJoins, movesIn, oidsOf, PHASES, type Undo } from "./workspace.ts";
 
 /** Below this, planning row by row costs too little to be worth a second try that may fail. */
 export const FEWEST_UNTOUCHED_ROWS = 1000;
 const REVERSED = "pg_temp.belay_reversed_move";
 
-const fitsAsItIs = ({ targets, obstacles }: Undo): boolean =>
-  obstacles.length === 0 && targets.every(({ layouts }) => [...layouts.values()].every(({ isNeedless }) => isNeedless));
+/** Whether the whole of each action goes, with no log, stamp or trigger to make the undo differ from its images. */
+function isMereReversal({ request, targets, obstacles, lostLogs, isRemainder, rules }: Undo): boolean {
+  if (request.selection || obstacles.length > 0 || lostLogs.length > 0 || isRemainder) return false;
+  if (Object.values(rules).some((rule) => rule?.log ?? rule?.stamps ?? rule?.fires?.length)) return false;
+  return targets.every(({ layouts }) => [...layouts.values()].every(({ isNeedless }) => isNeedless));
+}
 
 /** Asked beforehand, so that nothing cascades into a stranger's row: a table without capture would not even show it. */
 async function breaksReference(undo: Undo): Promise<boolean> {
@@ -39,12 +45,15 @@ async function reverseCaptured(undo: Undo): Promise<boolean> {
 
   if (await breaksReference(undo)) return false;
   advance("checking constraints", Infinity);
-  return (await restore(undo, targets, REVERSED)) === undefined;
+  return restore(undo, targets, REVERSED).then(
+    () => true,
+    (error: unknown) => (error instanceof Rejected ? false : Promise.reject(error)),
+  );
 }
 
 /** If the way does not work out, it returns undefined with nothing changed and no row locked. */
 async function tryWay(undo: Undo, reverse: (undo: Undo) => Promise<boolean>): Promise<UndoPlan | undefined> {
-  if (!fitsAsItIs(undo)) return undefined;
+  if (!isMereReversal(undo)) return undefined;
   const outcome = await attempt(undo.client, async () => {
     await setLocal(undo.client, { lock_timeout: BRIEF_WAIT_MS });
     if (!(await reverse(undo))) {
@@ -52,7 +61,8 @@ async function tryWay(undo: Undo, reverse: (undo: Undo) => Promise<boolean>): Pr
       return undefined;
     }
     const { tables, sample } = await describeMoves(undo, "undo/count-own-images", "undo/sample-own-images");
-    return { ...planOf(undo), tables, sample };
+    await settleRows(undo);
+    return withRevertPlan(undo, { ...planOf(undo), tables, sample });
   });
   return outcome instanceof pg.DatabaseError ? undefined : outcome;
 }

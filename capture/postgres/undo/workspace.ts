@@ -6,6 +6,7 @@ import { Connections } from "../connections.ts";
 import type { LiveTable } from "../images/layout.ts";
 import { call, rowOf, rowsOf, run } from "../query.ts";
 import { installedSchema, installSchema, isCurrent } from "../install/install.ts";
+import type { Rules, TriggerPolicy, UserTrigger } from "./trigger-policy.ts";
 import type { Translation } from "./translate.ts";
 
 /** A live table that an undo will touch. */
@@ -19,17 +20,34 @@ export interface Target extends LiveTable {
   unfilled: string[];
 }
 
-/** An undo in progress. Its rows are in the temporary tables of `workspace.sql`. */
-export interface Undo {
+/** The actions that an undo is about. They are in the temporary table `belay_action`. */
+export interface Choice {
   client: pg.Client;
   request: UndoRequest;
+  policy: TriggerPolicy;
   actions: number;
-  targets: Target[];
   /** Conflicts that are about a whole table or action, not a row. */
   obstacles: Conflict[];
+}
+
+/** An undo in progress. Its rows are in the temporary tables of `workspace.sql`. */
+export interface Undo extends Choice {
+  /** The selected tables. */
+  targets: Target[];
+  unselected: Target[];
+  /** The layouts of logs that are gone, whose rows would have stayed anyway. */
+  lostLogs: string[];
+  /** An earlier undo took back some of the rows. */
+  isRemainder: boolean;
+  rules: Rules;
+  triggers: UserTrigger[];
   /** Reports a phase's work on some of the images. */
   advance: (phase: Phase, rows: number) => void;
 }
+
+/** Whether some of the actions may stay in effect, so that the undo has to keep track of what it has done. */
+export const mayLeaveSome = ({ selection, onConflict, resolutions }: UndoRequest): boolean =>
+  selection !== undefined || onConflict === "skip" || (resolutions?.size ?? 0) > 0;
 
 export const PHASES = ["reading images", "comparing", "checking constraints", "restoring", "verifying"] as const;
 export type Phase = (typeof PHASES)[number];
@@ -56,8 +74,8 @@ export const oidsOf = (targets: readonly Target[]): number[] => targets.map(({ o
 export const kindsOn = (client: pg.Client, oids: number[]): Promise<string[]> => call(client, "kinds_on", oids);
 
 /** Those whose rows even their owner sees only once FORCE is lifted. */
-export const forcedTables = async ({ client, targets }: Undo): Promise<number[]> =>
-  (await rowOf<{ forced: number[] }>(client, "undo/forced-tables", oidsOf(targets))).forced;
+export const forcedTables = async ({ client, targets, unselected }: Undo): Promise<number[]> =>
+  (await rowOf<{ forced: number[] }>(client, "undo/forced-tables", oidsOf([...targets, ...unselected]))).forced;
 
 /** Lasts until the transaction ends. */
 export async function chooseJoins({ client, targets }: Undo): Promise<void> {

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
-import { type CompiledProof, inFull, type ShortReport } from "../../../capture/postgres/proof/compiled-proofs.ts";
-import type { ProofReport } from "../../../capture/postgres/proof/proof.ts";
+import { inFull, type ShortReport } from "../../../capture/postgres/proof/compiled-proofs.ts";
+import type { CompiledProof, ProofReport } from "../../../capture/postgres/proof/proof.ts";
 import { Skipped } from "../session/halt.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 

@@ -12,6 +12,7 @@ import {
 import type { Change } from "../../../capture/postgres/images/changes.ts";
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
 import type { Proof } from "../../../oracle/proof.ts";
+import type { TableRule } from "../../../policy/tables.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { ClassificationCache } from "../classify/cache.ts";
 import { OfferedProofs } from "./offered-proofs.ts";
@@ -46,6 +47,7 @@ export class Prover {
     private readonly classifications: ClassificationCache,
     private readonly database: ProtectedDatabase,
     private readonly settings: Settings,
+    private readonly tables: () => readonly TableRule[],
   ) {
     this.#offered = new OfferedProofs(internal);
   }
@@ -154,6 +156,8 @@ export class Prover {
       drill,
       maxBytes: this.settings.maxImageBytes,
       vetted: [...vetted],
+      tables: this.tables(),
+      soFar: call === "prove-so-far",
       schemaChanges: changedSchema,
       staleCounters,
       subtransactions: hasSubtransactions || vetted.size > 0,

@@ -1,7 +1,8 @@
 import { timed } from "../../../base/measurements.ts";
 import type { SchemaSummary } from "../../../capture/postgres/proof/proof.ts";
-import { SchemaCapture, type Task } from "../../../capture/postgres/schema/capture.ts";
+import { SchemaCapture } from "../../../capture/postgres/schema/capture.ts";
 import { forecastFrom, type Rehearsal } from "../../../capture/postgres/schema/forecast.ts";
+import type { Task } from "../../../capture/postgres/schema/task.ts";
 import { quotedParts } from "../../../base/sql-lexer.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { Prover } from "./prover.ts";

@@ -71,7 +71,13 @@ export class TransactionGate {
     const report = (what: Report): Buffer => this.report(what);
     this.internal = internal;
     const classifications = (this.classifications = new ClassificationCache(connection, internal, database, scratch));
-    const prover = (this.#prover = new Prover(internal, classifications, database, gatekeeper.settings));
+    const prover = (this.#prover = new Prover(
+      internal,
+      classifications,
+      database,
+      gatekeeper.settings,
+      () => gatekeeper.policy.tables,
+    ));
     const stage = (this.#stage = new Stage({ ...parts, report, prover }));
     const pendingCancel = (this.pendingCancel = new PendingCancel(connection, internal));
     const refusedEmptying = (this.#refusedEmptying = new RefusedEmptying(parts));

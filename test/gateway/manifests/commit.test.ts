@@ -104,7 +104,10 @@ test("rules, denials, a freeze and revocation apply", async () => {
   const scene = await startManifests();
   const id = await scene.approved(removal("reports"));
   const usual = scene.policy.current;
-  scene.policy.current = compilePolicy([{ id: "old", match: { path: ["**/q0.csv"] }, verdict: "block" }], true);
+  scene.policy.current = compilePolicy(
+    { rules: [{ id: "old", match: { path: ["**/q0.csv"] }, verdict: "block" }], tables: {} },
+    true,
+  );
   await expect(scene.prepare(removal("reports"))).rejects.toThrow(/^blocked.*rule old/);
   await expect(scene.manifests.commit(id)).rejects.toThrow(/^blocked.*rule old/);
   scene.policy.current = usual;

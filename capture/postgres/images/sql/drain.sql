@@ -13,11 +13,12 @@ with unseen as (
    order by xid, tx
    limit $4)
 )
--- Commands read a schema that no gateway has upgraded yet. There, expires_at resolves to the outer null.
+-- Commands read a schema that no gateway has upgraded yet. There, the columns that it lacks resolve to the outer nulls.
 select page.*
-from (select null::timestamptz as expires_at) undated, lateral (
+from (select null::timestamptz as expires_at, null::boolean as partly_undone) missing, lateral (
   select tx, xid::text, run, at, record, images, expires_at as "expiresAt",
-         undone_by is not null as undone, reverses is not null as reversal,
+         case when undone_by is not null then 'undone' when partly_undone then 'partly-undone' else 'committed' end as status,
+         reverses is not null as reversal,
          case when record is null or record ? 'outrun' then changes end as changes
   from unseen
   order by unseen.xid, tx

@@ -10,6 +10,7 @@ erased_saved as (
   returning 1
 ),
 erased_inverses as (delete from belay.schema_change where tx = any (array(select tx from batch))),
+erased_remainders as (delete from belay.remainder where tx = any (array(select tx from batch))),
 finished as (
   delete from belay.erasure
   where tx in (select tx from batch) and (select count(*) from erased) < $1 and (select count(*) from erased_saved) < $1

@@ -6,7 +6,10 @@ create table belay.remainder (
   tx           bigint    not null,
   turn         integer   not null, -- counts the action's partial undos
   undo         bigint    not null,
-  changes      jsonb     not null, -- as in belay.action. An entry with `savedIn` has its images under that transaction and step.
+  changes      jsonb     not null, -- as in belay.action. An entry with a `savedStep` has copies of its images under that step.
   schema_steps integer[] not null,
   primary key (tx, turn)
 );
+
+-- It has a remainder, and is not undone.
+alter table belay.action add partly_undone boolean;

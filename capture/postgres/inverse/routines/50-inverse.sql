@@ -37,7 +37,7 @@ returns name[]
 language plpgsql stable as $$
 begin
   return belay.with_generated(relation,
-    array(select jsonb_object_keys(rule -> 'stamps'))::name[] || coalesce(belay.texts(rule -> 'unselected')::name[], '{}'));
+    array(select jsonb_object_keys(rule -> 'stamps'))::name[] || coalesce(belay.texts(rule -> 'untouched')::name[], '{}'));
 end
 $$;
 
@@ -92,7 +92,7 @@ begin
 
   same_row := belay.same_row_sql(relation, 't', '(m.r)');
   select string_agg(format('%I = %s', attname, case
-      when rule -> 'unselected' ? attname or fires and rule -> 'stamps' ->> attname = 'trigger' then format('t.%I', attname)
+      when rule -> 'untouched' ? attname or fires and rule -> 'stamps' ->> attname = 'trigger' then format('t.%I', attname)
       when rule -> 'stamps' ? attname then belay.next_stamp_sql(a)
       else format('(m.r).%I', attname) end), ', ')
   into values_sql

@@ -53,6 +53,20 @@ begin
 end
 $$;
 
+-- Gives triggers the time zone and the path that the application's own writes would have. The caller's SET clauses end that.
+create or replace function belay.use_application_settings(path text)
+returns void
+language plpgsql as $$
+begin
+  set local TimeZone to default;
+  if belay.agent_role() is null then
+    set local search_path to default;
+    path := pg_catalog.concat_ws(', ', 'pg_catalog', nullif(pg_catalog.current_setting('search_path'), ''), path);
+  end if;
+  perform pg_catalog.set_config('search_path', path, true);
+end
+$$;
+
 -- Makes those kinds of move in one statement, and returns how many there were. Unless it `fires` triggers, it raises
 -- P0B01 if a row was not found or did not come out as wanted. Tables that are `replaced` have no row updated in place.
 create or replace function belay.run_moves(kinds bigint[], source text, rules jsonb, replaced oid[], fires boolean, on_copies boolean)
@@ -95,15 +109,11 @@ begin
   else
     statement := belay.with_rights_sql(relations, statement, result, belay.sources_of(relations, source), writes => true);
   end if;
-  -- Triggers get the time zone and the path that the application's own writes would have.
   if fires then
-    set local TimeZone to default;
-    if belay.agent_role() is null then
-      set local search_path to default;
-      path := pg_catalog.concat_ws(', ', 'pg_catalog', nullif(pg_catalog.current_setting('search_path'), ''), path);
-    end if;
+    perform belay.use_application_settings(path);
+  else
+    perform set_config('search_path', path, true);
   end if;
-  perform pg_catalog.set_config('search_path', path, true);
   execute statement into move_count, unrestored;
   perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
   if unrestored is not null and not fires then

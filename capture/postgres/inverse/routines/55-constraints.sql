@@ -195,14 +195,14 @@ $$;
 
 -- A FROM list of the rows that the moves add to one table, under the table's own name and type, as its checks and indexes
 -- know them. Our columns have a space in their names, to keep out of the way.
-create or replace function belay.added_rows_sql(relation oid, source text)
+create or replace function belay.added_rows_sql(relation oid, source text, alias text default null)
 returns text
 language sql stable as $$
   select format($sql$
     (select id as "move id", location as "move location", %s::oid as tableoid, array[new_row::%s] as "move row"
      from (%s) m where new_row is not null offset 0) "the move",
     lateral unnest("move row") %I$sql$,
-    relation, relation::regclass, format(source, relation), relname)
+    relation, relation::regclass, format(source, relation), coalesce(alias, relname))
   from pg_class where oid = relation
 $$;
 

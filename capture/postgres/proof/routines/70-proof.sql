@@ -39,23 +39,27 @@ exception
 end
 $$;
 
--- Runs the real inverse in a subtransaction and rolls it back. Returns its `failure`, or else the `way` that it took.
-create or replace function belay.drill(relations oid[])
+-- Runs the real inverse in a subtransaction and rolls it back. Returns its `failure`, or else what belay.revert did.
+create or replace function belay.drill(relations oid[], policy jsonb, exact boolean)
 returns jsonb
 language plpgsql as $$
 declare
-  lossy text := (select format('%I of %s', name, r::regclass) from unnest(relations) r, belay.lossy_column(r) name where name is not null limit 1);
+  images constant text := belay.own_images_sql('true');
+  rules jsonb := '{}';
   outcome jsonb;
 begin
-  if lossy is not null then
-    return jsonb_build_object('failure', format('column %s holds xml inside another type, where an image loses its declaration', lossy));
-  end if;
   begin
+    if not exact then
+      rules := belay.undo_rules(relations, images, images, '{}', policy);
+    end if;
     if belay.has_deferrable_triggers(relations) then
       perform belay.set_pending_aside();
     end if;
-    outcome := jsonb_build_object('way',
-      belay.apply_moves(belay.kinds_on(relations), 'select * from belay.moves_left(%s, null, false)', 'silenced', 'drill'));
+    if belay.fired_kinds(rules) <> '{}' then
+      -- A step of its own tells the drill's images from the agent's.
+      perform belay.set_note('step', '2147483647');
+    end if;
+    outcome := belay.revert(relations, null, rules, policy, 'drill');
     raise sqlstate 'BL000';
   exception
     when sqlstate 'BL000' then null;
@@ -64,6 +68,10 @@ begin
     when sqlstate 'P0B01' then outcome := jsonb_build_object('failure', sqlerrm);
     when others then outcome := jsonb_build_object('failure', 'running its undo failed: ' || sqlerrm);
   end;
+  -- A log's row may refer to a row that has to go. That is a conflict for a person, whom --exact still gets there.
+  if outcome ? 'failure' and jsonb_path_exists(rules, '$.* ? (exists(@.log) || exists(@.stamps))') then
+    return belay.drill(relations, policy, true) || jsonb_build_object('rules', rules);
+  end if;
   return outcome;
 end
 $$;
@@ -80,12 +88,16 @@ $$;
 
 -- A drill that waited for a lock could close a deadlock whose victim is the application, and would hold up whoever queues
 -- behind it. Most locks go within moments, so it looks again a few times, without standing in the queue between them.
-create or replace function belay.drill_without_waiting(changes jsonb, relations oid[])
+create or replace function belay.drill_without_waiting(changes jsonb, relations oid[], policy jsonb)
 returns jsonb
 language plpgsql set lock_timeout = '1ms' set client_min_messages = error set work_mem = '64MB' set row_security = on as $$
 declare
+  lossy text := (select format('%I of %s', name, r::regclass) from unnest(relations) r, belay.lossy_column(r) name where name is not null limit 1);
   pause float8;
 begin
+  if lossy is not null then
+    return jsonb_build_object('failure', format('column %s holds xml inside another type, where an image loses its declaration', lossy));
+  end if;
   -- Forced row security applies under the agent's own settings, unless a policy could then run its code with our rights.
   if belay.agent_role() is not null then
     if not exists (select from unnest(relations) r where row_security_active(r)) or belay.agent_has_code() then
@@ -95,7 +107,7 @@ begin
   foreach pause in array '{0, 0.005, 0.02, 0.05, 0.1}'::float8[] loop
     perform pg_sleep(pause);
     begin
-      return case when belay.passes_direct_drill(changes) then '{}' else belay.drill(relations) end;
+      return case when belay.passes_direct_drill(changes) then '{}' else belay.drill(relations, policy, false) end;
     exception when lock_not_available then
       null;
     end;
@@ -123,13 +135,12 @@ $$;
 create or replace function belay.casts_doubt(relations oid[])
 returns boolean
 language plpgsql stable as $$
-declare
-  silenced boolean := belay.can_silence_triggers();
 begin
   return exists (
       select from pg_trigger
       where tgrelid = any (relations) and tgname not in ('belay_capture', 'belay_truncate') and tgenabled <> 'D'
-        and (tgenabled <> 'O' or not silenced))
+        -- Only a drill shows which columns the user's triggers stamp, and which tables they log to.
+        and (tgenabled <> 'O' or not tgisinternal or not belay.can_silence_triggers()))
     or exists (select from pg_rewrite where ev_class = any (relations))
     -- A row from before a NOT VALID constraint may not be allowed back, and a function may have changed its mind.
     or exists (
@@ -182,7 +193,8 @@ end
 $$;
 
 -- request: key; drill (always, if-doubted or never); maxBytes; vetted, the trigger functions known to stay inside
--- the transaction. Others stop the drill until the gateway has looked at them. The rest is for belay.shows_rollback.
+-- the transaction. Others stop the drill until the gateway has looked at them. tables, for
+-- belay.table_policy. The rest is for belay.shows_rollback.
 create or replace function belay.prove(request jsonb)
 returns jsonb
 language plpgsql security definer set jit = off set plan_cache_mode = force_generic_plan as $$
@@ -226,7 +238,11 @@ begin
     and bytes <= (request -> 'maxBytes')::numeric
     and (request ->> 'drill' = 'always' or request ->> 'drill' = 'if-doubted' and belay.casts_doubt(relations))
   then
-    drill := belay.drill_without_waiting(changes, relations);
+    drill := belay.drill_without_waiting(changes, relations, coalesce(request -> 'tables', '[]'));
+    -- The rows before a change of schema are not drilled again at the commit.
+    if (request -> 'soFar')::boolean then
+      perform belay.note_rules(drill -> 'rules');
+    end if;
   end if;
 
   -- What to ask about if the answer to the commit is lost.
@@ -236,7 +252,7 @@ begin
   end if;
 
   return report || jsonb_build_object(
-    'changes', changes, 'unvetted', unvetted,
+    'changes', belay.with_rules(changes, drill -> 'rules'), 'unvetted', unvetted,
     'drilled', drill is not null, 'drillFailure', drill -> 'failure', 'onCopy', drill ->> 'way' = 'copy',
     'missingPrivileges', belay.missing_privileges(relations), 'compiled', belay.offer_for(changes));
 end

@@ -1,5 +1,11 @@
 -- The parts of an undo that need a table's own row type. They work in the temporary tables of undo/workspace.sql.
 
+create or replace function belay.address_as_number(address tid)
+returns bigint
+language sql stable as $$
+  select ('x' || encode(tidsend(address), 'hex'))::bit(48)::bigint
+$$;
+
 -- What a row written before the column existed would hold in it. `known` is false where that differs from row to row.
 create or replace function belay.filler(a pg_attribute, out known boolean, out value text)
 language plpgsql stable as $$
@@ -232,22 +238,27 @@ $$;
 
 -- A row that is as the run left it goes straight back to its origin. The others are left pending, to be merged.
 -- The rows of a `hidden` table are not read, but given an address that no other has.
-create or replace function belay.plan_keyed(relation oid, hidden boolean)
+-- Stamps keep their live values in the plan, and move forward as the row is written.
+create or replace function belay.plan_keyed(relation oid, hidden boolean, rule jsonb)
 returns void
 language plpgsql as $$
 declare
   keys text := belay.touched_keys_sql(relation, 'true');
+  loose name[] := belay.loose_columns(relation, rule);
+  wanted text := case when loose = '{}' then 's.origin' else format(
+    'case when t.ctid is null or s.origin is null then s.origin else (select %s from (select s.origin::%s as r offset 0) o) end',
+    belay.row_text_sql(relation, '(o.r)', loose, 't'), relation::regclass) end;
 begin
   execute format($sql$
     insert into pg_temp.belay_plan (id, relation, origin, agent, location, old_row, new_row, pending)
-    select id, $1, origin, after, location, live, origin, not unbroken or live is distinct from after from (%s) found
+    select id, $1, origin, after, location, live, wanted, not unbroken or live is distinct from after from (%s) found
     $sql$,
     case when hidden then
-      format('select *, case when after is not null then belay.made_up_location(id) end as location, after as live from (%s) k', keys)
+      format('select *, case when after is not null then belay.made_up_location(id) end as location, after as live, origin as wanted from (%s) k', keys)
     else belay.with_rights_sql(array[relation],
-      format('select s.id, s.origin, s.after, s.unbroken, t.ctid as location, case when t.ctid is not null then %s end as live from %s offset 0',
-        belay.row_text_sql(relation, 't'), belay.with_live_rows_sql(relation, keys, 'left join')),
-      'id bigint, origin text, after text, unbroken boolean, location tid, live text', array[keys], belay.touched_key_columns()) end)
+      format('select s.id, s.origin, s.after, s.unbroken, t.ctid as location, case when t.ctid is not null then %s end as live, %s as wanted from %s offset 0',
+        belay.row_text_sql(relation, 't'), wanted, belay.with_live_rows_sql(relation, keys, 'left join')),
+      'id bigint, origin text, after text, unbroken boolean, location tid, live text, wanted text', array[keys], belay.touched_key_columns()) end)
   using relation;
 end
 $$;
@@ -307,7 +318,7 @@ language plpgsql as $$
 declare
   moves constant text := $sql$
     select id, location, old_row, new_row from pg_temp.belay_move m
-    where relation = $1 and new_row is not null and (
+    where relation = $1 and new_row is not null and choice is distinct from 'restore' and (
       not exists (select from pg_temp.belay_step where relation = $1)
       or id in (select id from pg_temp.belay_step join pg_temp.belay_source using (relation, ord) where layout = $2))$sql$;
   survivors constant text := $sql$

@@ -109,7 +109,7 @@ begin
     return;
   end if;
   execute format($sql$
-    insert into pg_temp.belay_tie
+    insert into pg_temp.belay_tie (one, other)
     select both_ways.*
     from (
       select was, became from pg_temp.belay_rekey where relation = $1
@@ -157,7 +157,7 @@ begin
   if halves is not null then
     execute format($sql$
       with halves as materialized (%s)
-      insert into pg_temp.belay_tie
+      insert into pg_temp.belay_tie (one, other)
       select both_ways.*
       from halves, lateral (values (id, token), (token, id)) both_ways
       where token in (
@@ -169,7 +169,7 @@ $$;
 
 -- Where the run moved rows onto each other's keys, one key's before and after are different rows. Merging them would put
 -- someone's later edit on the wrong one.
-create or replace function belay.hold_shuffled(relation oid, overwrite boolean)
+create or replace function belay.hold_shuffled(relation oid)
 returns void
 language plpgsql as $$
 #variable_conflict use_column
@@ -182,13 +182,13 @@ begin
   execute format($sql$
     update pg_temp.belay_plan p
     set pending = false,
-      kind = case when not $2 then 'row-edited' end,
-      reason = case when not $2 then 'the run moved another row onto this key, and that row was edited since' end
+      kind = case when choice is distinct from 'restore' then 'row-edited' end,
+      reason = case when choice is distinct from 'restore' then 'the run moved another row onto this key, and that row was edited since' end
     from (%s) keys
     where p.id = keys.id and key in (select unnest(array[was, became]) from pg_temp.belay_rekey where relation = $1)
     $sql$, belay.key_hashes_sql(relation, true,
       'select id, agent as image from pg_temp.belay_plan
        where relation = $1 and pending and not rekeyed and num_nulls(origin, agent, old_row) = 0'))
-  using relation, overwrite;
+  using relation;
 end
 $$;

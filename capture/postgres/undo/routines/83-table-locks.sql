@@ -22,7 +22,7 @@ language sql as $$
 $$;
 
 -- The locks that making those kinds of move in silence takes, beyond those of their rows.
-create or replace function belay.table_locks(relations oid[], silenced bigint[])
+create or replace function belay.table_locks(relations oid[], silenced bigint[], muting oid[])
 returns table (name text, mode text, reason text)
 language sql as $$
   select distinct on (relation) relation::regclass::text, mode, reason
@@ -32,6 +32,8 @@ language sql as $$
     select relation, case what when 'rule' then 'access exclusive' else 'share row exclusive' end, format('its %ss are disabled', what)
     from belay.set_off_by(silenced)
     where not belay.can_silence_triggers()
+    union all
+    select relation, 'share row exclusive', 'a trigger with an outside effect is disabled' from unnest(muting) relation
     union all
     -- In replica mode nothing makes a concurrent writer wait for these constraints.
     select conrelid, 'share row exclusive', 'it has a deferrable unique or exclusion constraint'

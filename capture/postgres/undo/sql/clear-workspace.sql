@@ -4,3 +4,4 @@ delete from belay_step;
 delete from belay_rekey;
 delete from belay_tie;
 delete from belay_plan;
+delete from belay_unfinished

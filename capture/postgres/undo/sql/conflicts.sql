@@ -1,6 +1,5 @@
-select relation, kind, reason, origin, agent, old_row,
-       (select count(*) from belay_plan where kind is not null)::integer as total
-from belay_plan
-where kind is not null
+-- A null $1 is no limit.
+select id, relation, kind, reason, origin, agent, old_row, subtractable, (select count(*) from belay_conflict)::integer as total
+from belay_conflict
 order by id
 limit $1

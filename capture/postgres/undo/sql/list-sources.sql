@@ -5,18 +5,26 @@ with reshaped as materialized (
   from belay_action a
   join belay.schema_change s using (tx)
   join belay.layout l on s.inverse -> 'tables' @> to_jsonb(l.relation)
-  where $5
+  where $5 and (a.schema_steps is null or s.step = any (a.schema_steps))
 ),
 listed as (
-  insert into belay_source (tx, step, table_oid, layout, ord, deltas, updated, inserted, total)
-  select tx, step, "table", layout, dense_rank() over (order by at, tx, step), deltas, updated, inserted,
-         inserted + updated + deleted + coalesce(truncated, 0)
-  from belay_action, jsonb_to_recordset(changes) c (
-    step integer, "table" oid, layout uuid, deltas text[], inserted bigint, updated bigint, deleted bigint, truncated bigint)
+  insert into belay_source (tx, at, entry, saved_step, table_oid, layout, ord, deltas, updated, inserted, total, recorded, done_columns)
+  select tx, at, entry, coalesce("savedStep", step), "table", layout, dense_rank() over (order by at, tx, step, "savedStep"),
+         deltas, updated, inserted, inserted + updated + deleted + coalesce(truncated, 0),
+         nullif(jsonb_strip_nulls(jsonb_build_object('log', log, 'appends', appends, 'stamps', stamps)), '{}'), "doneColumns"
+  from belay_action, rows from (jsonb_to_recordset(changes) as (
+      step integer, "savedStep" integer, "table" oid, layout uuid, deltas text[], "doneColumns" text[],
+      inserted bigint, updated bigint, deleted bigint, truncated bigint, log text, appends bigint, stamps jsonb)
+    ) with ordinality c (
+      step, "savedStep", "table", layout, deltas, "doneColumns", inserted, updated, deleted, truncated, log, appends, stamps, entry)
   where ($1::bigint is null or (at, tx, step) > ((select at from belay_action where tx = $1), $1, $2::integer))
     and ($3::bigint is null or (at, tx, step) < ((select at from belay_action where tx = $3), $3, $4::integer))
     and not exists (
       select from reshaped r where r.layout = c.layout and (r.at, r.tx, r.step) > (belay_action.at, belay_action.tx, c.step))
-  returning layout, total
+  returning *
 )
-select layout, sum(total)::float8 as rows from listed group by layout order by min(layout::text)
+select layout, sum(total)::float8 as rows, bool_and(inserted = total and recorded ? 'log' is true) as "onlyLogged",
+  bool_or(saved_step < 0) as "isRemainder"
+from listed
+group by layout
+order by min(layout::text)

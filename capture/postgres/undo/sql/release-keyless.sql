@@ -1,1 +1,1 @@
-delete from belay_plan where relation = $1 and kind is not null
+delete from belay_plan where relation = $1 and kind = 'row-gone' and choice = 'restore'

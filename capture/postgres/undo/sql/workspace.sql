@@ -1,26 +1,43 @@
 -- An undo's working tables. They can be written in a read-only transaction, so a dry run provably changes nothing.
-create temporary table belay_action (tx bigint primary key, at timestamptz, changes jsonb) on commit delete rows;
+create temporary table belay_action (
+  tx bigint primary key, at timestamptz,
+  changes jsonb, schema_steps integer[], -- what earlier undos have left of it
+  has_gaps boolean,                      -- it did something that has no inverse
+  touched boolean                        -- this undo is about some of it
+) on commit delete rows;
 
--- One row for each table in each step of those actions. `ord` orders the steps.
+-- One row for each entry in those changes: a table in a step. `ord` orders them.
 create temporary table belay_source (
-  tx bigint, step integer, table_oid oid, layout uuid, ord bigint, deltas text[], updated bigint, total bigint,
-  inserted bigint,
-  relation oid,      -- the live table
-  translated boolean -- its columns have changed, so its images are in belay_translated
+  tx bigint, at timestamptz, entry integer, saved_step integer, table_oid oid, layout uuid, ord bigint,
+  deltas text[], updated bigint, total bigint, inserted bigint,
+  recorded jsonb,     -- what the drill took for a log or a stamp
+  done_columns text[], -- the origins of the columns that an earlier undo has taken back
+  relation oid,       -- the live table
+  translated boolean, -- its columns have changed, so its images are in belay_translated
+  stays "char"[] default '{}' -- in a log: the causes of the inserts that stay
 ) on commit delete rows;
 
 create temporary table belay_translated (
-  relation oid, ord bigint, location tid, nested boolean, old_row text, new_row text
+  relation oid, ord bigint, id bigint, location tid, nested boolean, old_row text, new_row text
 ) on commit delete rows;
+
+-- The images as they were taken. An image's address serves as its id.
+create temporary view belay_original as
+  select s.relation, s.ord, belay.address_as_number(i.ctid) as id, s.tx, s.at, s.entry, s.layout, s.translated,
+    i.table_oid, i.location, i.cause, i.cause = 'n' as nested, i.old_row, i.new_row,
+    i.old_row is null and i.cause = any (s.stays) as stays
+  from belay_source s
+  join belay.image i on i.tx = s.tx and i.step = s.saved_step and i.table_oid = s.table_oid
+  where i.old_row is not null or i.new_row is not null;
 
 -- The images to take back, in their tables' present layout.
 create temporary view belay_image as
-  select relation, ord, location, cause = 'n' as nested, old_row, new_row
-  from belay_source
-  join belay.image using (tx, step, table_oid)
-  where not translated
+  select relation, ord, id, at, location, nested, old_row, new_row from belay_original where not translated and not stays
   union all
-  select * from belay_translated;
+  select relation, ord, t.id, at, t.location, t.nested, t.old_row, t.new_row
+  from belay_translated t
+  join belay_source s using (relation, ord)
+  where not (t.old_row is null and case when t.nested then 'n'::"char" else 's'::"char" end = any (s.stays));
 
 create temporary table belay_step (
   relation oid, id bigint, ord bigint, nested boolean, ambiguous boolean, before text, after text,
@@ -33,22 +50,37 @@ create temporary table belay_step (
 create temporary table belay_rekey (relation oid, was bigint, became bigint) on commit delete rows;
 
 -- Joins each of those keys to the next, and to its row in the plan, in both directions.
-create temporary table belay_tie (one bigint, other bigint) on commit delete rows;
+-- `by_amount` joins the rows whose amounts one transaction changed together.
+create temporary table belay_tie (one bigint, other bigint, by_amount boolean default false) on commit delete rows;
 create index on belay_tie (one);
 
--- One move for each row. A row with a `kind` is in conflict, and stays as it is.
+-- One move for each row. A row with a `kind` stays as it is: it is 'unselected', 'kept' by a person, or in conflict.
 create temporary table belay_plan (
   id bigint primary key, relation oid, origin text, agent text, location tid, old_row text, new_row text,
   rekeyed boolean default false, -- the move gives the row back an earlier key
-  pending boolean default false, kind text, reason text
+  choice text,                   -- a resolution, or 'keep-row'
+  pending boolean default false, kind text, reason text, subtractable boolean
 ) on commit delete rows;
 
 create temporary view belay_move as
   select * from belay_plan where kind is null and old_row is distinct from new_row;
 
--- Each image of the chosen actions as a move of its own. Its address serves as its id.
+create temporary view belay_conflict as
+  select * from belay_plan where kind not in ('unselected', 'kept');
+
+-- Under a selection of columns, the steps that changed others. Those that are `partly` done changed a selected one too.
+create temporary table belay_unfinished (id bigint, ord bigint, partly boolean) on commit delete rows;
+
+-- The entries and schema changes that are dealt with, and the images that are left of those entries.
+create temporary table belay_settled (tx bigint, entry integer, schema_step integer) on commit delete rows;
+create temporary table belay_left (
+  tx bigint, entry integer, done_columns text[], was_selected boolean,
+  table_oid oid, location tid, cause "char", old_row text, new_row text
+) on commit delete rows;
+
+-- Each image of the chosen actions as a move of its own.
 create temporary view belay_reversed as
-  select ('x' || encode(tidsend(i.ctid), 'hex'))::bit(48)::bigint as id, relation, location,
+  select belay.address_as_number(i.ctid) as id, relation, location,
          i.new_row as old_row, i.old_row as new_row
   from (select distinct tx, table_oid, relation from belay_source) source
   join belay.image i using (tx, table_oid)

@@ -14,7 +14,7 @@ export async function expectProvedAndUndone(shop: TestGateway, ...queries: strin
   expect(actions).not.toEqual([]);
   for (const action of actions)
     expect(action).toMatchObject({ status: "committed", score: 100, proof: { drilled: true } });
-  expect(await run.undo()).toMatchObject({ applied: true, conflicts: [] });
+  expect(await run.undo({ exact: true })).toMatchObject({ applied: true, conflicts: [] });
   expect(await shop.state()).toEqual(before);
 }
 

@@ -1,0 +1,23 @@
+// Keeping track of what an undo leaves to a later one.
+import type { UndoPlan } from "../../undo-plan.ts";
+import { call, rowOf, run } from "../query.ts";
+import { selectedColumns } from "./rules.ts";
+import { type Choice, mayLeaveSome, type Undo } from "./workspace.ts";
+
+/** Once the rows are planned. */
+export async function settleRows(undo: Undo): Promise<void> {
+  const { client, request, targets, lostLogs } = undo;
+  if (!mayLeaveSome(request)) return;
+  await run(client, "undo/settle-logs", lostLogs);
+  for (const target of targets) {
+    const names = selectedColumns(undo, target);
+    const origins = names && target.columns.filter(({ name }) => names.includes(name)).map(({ origin }) => origin);
+    await call(client, "settle_table", target.oid, target.keyed, origins ?? null);
+  }
+}
+
+/** Counts only the actions that a selection is about, and says how many are not finished. */
+export async function withActionCounts({ client, request }: Choice, plan: UndoPlan): Promise<UndoPlan> {
+  if (!mayLeaveSome(request) || plan.blocked || request.direction === "redo") return plan;
+  return { ...plan, ...(await rowOf<Pick<UndoPlan, "actions" | "actionsLeft">>(client, "undo/count-actions")) };
+}

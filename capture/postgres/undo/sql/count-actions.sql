@@ -1,0 +1,1 @@
+select count(*)::integer as actions, count(*) filter (where is_left)::integer as "actionsLeft" from belay.outcomes()

@@ -1,0 +1,1 @@
+insert into belay_settled (tx, schema_step) values ($1, $2)

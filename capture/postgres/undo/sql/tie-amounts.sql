@@ -1,0 +1,12 @@
+-- A transfer is skipped whole. So is a transaction whose triggers kept count, since its images do not say for which row.
+with step as materialized (
+  select distinct id, tx, cardinality(deltas) > 0 and num_nulls(before, after) = 0 as is_delta, nested
+  from belay_step
+  join belay_source using (relation, ord)
+  where id in (select id from belay_plan where kind is null or kind not in ('unselected', 'kept'))
+)
+insert into belay_tie
+select distinct both_ways.*, true
+from step, hashint8extended(tx, 0) hashed, lateral (select hashed | (1::bigint << 63)) transaction (token),
+  lateral (values (id, token), (token, id)) both_ways
+where is_delta or tx in (select tx from step where is_delta and nested)

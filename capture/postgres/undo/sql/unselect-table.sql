@@ -1,0 +1,1 @@
+update belay_plan set kind = 'unselected', pending = false where relation = $1
