@@ -1,7 +1,7 @@
 import { UsageError } from "../base/errors.ts";
 import { typeOf } from "../capture/registry.ts";
 import type { Resource } from "../capture/resource.ts";
-import type { UndoPlan, UndoRequest, UndoResult } from "../capture/undo-plan.ts";
+import { type Conflict, conflictId, type UndoPlan, type UndoRequest, type UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Action, ActionScope } from "../ledger/actions/records.ts";
 import { refuseIfDeferred, refuseIfFenced } from "./fence/guard.ts";
@@ -23,10 +23,20 @@ async function scopeOf(ledger: Ledger, id: string): Promise<ActionScope> {
   return { runs: [action.run], action: id };
 }
 
-async function requestFor(ledger: Ledger, resource: Undoable, { id, ...options }: UndoOptions): Promise<UndoRequest> {
-  // The actions would count as committed again, and the next undo would subtract amounts that were never added back.
-  if (options.direction === "redo" && options.onConflict === "skip")
+/** The actions would count as committed again, and the next undo would subtract amounts that were never added back. */
+function refusePartialRedo({ direction, onConflict, selection, resolutions }: UndoOptions): void {
+  if (direction !== "redo") return;
+  if (selection)
+    throw new UsageError(
+      "A redo brings back whole actions, so it takes no --table, --column or --where. Redo all of it, then undo the part that should go.",
+    );
+  if (onConflict === "skip")
     throw new UsageError("A redo cannot skip rows. Mend them first, or use --on-conflict overwrite.");
+  if ([...(resolutions?.values() ?? [])].includes("keep"))
+    throw new UsageError('A redo cannot leave a row as it is. Mend it first, or choose "restore" in place of "keep".');
+}
+
+async function requestFor(ledger: Ledger, resource: Undoable, { id, ...options }: UndoOptions): Promise<UndoRequest> {
   await resource.sync(ledger);
   const request = { ...options, ...(await scopeOf(ledger, id)) };
   return { ...request, captured: await ledger.countCaptured(request) };
@@ -72,8 +82,21 @@ function blockedIfAllLost<Plan extends UndoPlan>(plan: Plan): Plan {
   return plan.actions === 0 && isLost ? { ...plan, blocked: true } : plan;
 }
 
-export const planUndo = (ledger: Ledger, resource: Undoable, options: UndoOptions): Promise<UndoPlan & Leftovers> =>
-  planFor(ledger, resource, options).then(blockedIfAllLost);
+type Identified<Plan> = Omit<Plan, "conflicts"> & { conflicts: (Conflict & { id: string })[] };
+
+const identified = <Plan extends UndoPlan>(plan: Plan): Identified<Plan> => ({
+  ...plan,
+  conflicts: plan.conflicts.map((conflict) => ({ id: conflictId(conflict), ...conflict })),
+});
+
+export async function planUndo(
+  ledger: Ledger,
+  resource: Undoable,
+  options: UndoOptions,
+): Promise<Identified<UndoPlan & Leftovers>> {
+  refusePartialRedo(options);
+  return identified(blockedIfAllLost(await planFor(ledger, resource, options)));
+}
 
 const noteUnapplied = (ledger: Ledger, reason: "conflict" | "failed", { id, direction, onConflict }: UndoOptions) =>
   ledger.append({ kind: `reversal.${reason}`, subject: id, evidence: { direction, onConflict } });
@@ -108,8 +131,9 @@ export async function applyUndo(
   ledger: Ledger,
   resource: Undoable,
   options: UndoOptions,
-): Promise<UndoResult & Leftovers> {
+): Promise<Identified<UndoResult & Leftovers>> {
+  refusePartialRedo(options);
   const result = blockedIfAllLost(await ledger.whileWorking(() => reverse(ledger, resource, options)));
   if (result.blocked) await noteUnapplied(ledger, "conflict", options);
-  return result;
+  return identified(result);
 }

@@ -2,15 +2,18 @@ import { Option } from "commander";
 import { counted, printable } from "../../../base/text.ts";
 import type { ConflictKind, OnConflict } from "../../../capture/undo-plan.ts";
 import { applyUndo, planUndo } from "../../../recovery/undo.ts";
-import { BelayCommand, sinceOption, yesOption } from "../../command.ts";
+import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { print, report, warn } from "../../output.ts";
 import { confirm, progressBar, requireTerminal } from "../../prompt.ts";
 import { extent, planLines, type Plan } from "../../views/undo.ts";
 import { Workspace } from "../../workspace.ts";
+import { readResolutions } from "./resolve-file.ts";
+import { scopeFrom, type ScopeOptions, withScopeOptions } from "./scope-options.ts";
 
-interface Options extends GlobalOptions {
-  since?: Date;
+interface Options extends GlobalOptions, ScopeOptions {
+  exact?: boolean;
+  resolve?: string;
   dryRun?: boolean;
   yes?: boolean;
   onConflict: OnConflict;
@@ -67,7 +70,9 @@ function onBlocked(blocker: string): void {
 }
 
 async function reverse(direction: Direction, options: Options, id: string): Promise<number> {
-  const { since, onConflict, dryRun, yes } = options;
+  const { onConflict, exact, dryRun, yes } = options;
+  const resolutions = options.resolve === undefined ? undefined : readResolutions(options.resolve);
+  const request = { id, direction, onConflict, exact, resolutions, ...scopeFrom(options) };
   if (!dryRun && !yes) requireTerminal(direction);
   await using workspace = new Workspace(options);
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
@@ -76,7 +81,7 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
 
   async function withProgress(step: typeof planUndo | typeof applyUndo): Promise<Outcome> {
     using bar = progressBar();
-    return await step(ledger, resources, { id, direction, since, onConflict, onProgress: bar.update, onBlocked });
+    return await step(ledger, resources, { ...request, onProgress: bar.update, onBlocked });
   }
 
   let outcome = await withProgress(yes && !dryRun ? applyUndo : planUndo);
@@ -99,9 +104,9 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
 
 /** `redo` takes the same flags. */
 export const undoOrRedo = (direction: Direction): BelayCommand =>
-  new BelayCommand(direction)
-    .arguments("<id>")
-    .addOption(sinceOption("only the actions from this time on"))
+  withScopeOptions(new BelayCommand(direction).arguments("<id>"), { selects: direction === "undo" })
+    .option("--exact", "leave no trace in stamps and logs, and fire no trigger")
+    .option("--resolve <file>", 'a choice for each conflict: {"CONFLICT_ID": "keep" | "restore" | "subtract"}')
     .option("--dry-run", "show the plan and change nothing")
     .addOption(yesOption())
     .addOption(
