@@ -11,6 +11,7 @@ import { installed } from "./parts/installed.ts";
 import { mcp } from "./parts/mcp.ts";
 import { objects } from "./parts/objects.ts";
 import { reads } from "./parts/reads.ts";
+import { revert } from "./parts/revert.ts";
 import { schema } from "./parts/schema.ts";
 import { snapshot } from "./parts/snapshot.ts";
 import { streams } from "./parts/streams.ts";
@@ -26,6 +27,7 @@ const PARTS: Record<string, Part> = {
   writes,
   installed,
   bulk,
+  revert,
   streams,
   tables,
   "undo-rows": undoRows,

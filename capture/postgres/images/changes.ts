@@ -17,6 +17,8 @@ export interface Change extends TableName {
   bytes: number;
   /** The columns that the step changed only by adding or subtracting. */
   deltas?: string[];
+  /** That holds for what its triggers wrote too. Without this, their writes count as assignments. */
+  nestedDeltas?: true;
 }
 
 /** One effect for each table and operation, whatever the number of steps. */

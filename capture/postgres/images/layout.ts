@@ -13,6 +13,10 @@ export interface Column {
   origin: string;
   /** The labels of the enums that it holds, by their OIDs. */
   labels?: Record<string, string> | null;
+  /** The attributes of the composites that it holds. */
+  attributes?: string | null;
+  /** Differs once someone has altered the column in any way. */
+  version?: string | null;
   /** Images have its xml with any declaration. Those of a layout without this have it as Postgres prints it. */
   xml?: "exact" | "lossy" | null;
 }

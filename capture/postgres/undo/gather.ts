@@ -222,7 +222,14 @@ export async function locate(choice: Choice, stretch: Stretch = {}): Promise<Und
   );
   await run(client, "undo/place-sources", JSON.stringify(placed));
   await client.query("analyze belay_source");
-  const undo = { ...own, ...found, rules: {}, triggers: [], advance: progressOf(request, found.targets) };
+  const undo = {
+    ...own,
+    ...found,
+    notes: new Set<string>(),
+    rules: {},
+    triggers: [],
+    advance: progressOf(request, found.targets),
+  };
   return decideRules(await withEachTable(undo, translateTable));
 }
 

@@ -42,12 +42,14 @@ export class RowLocks {
     return firstLockAt + this.budgetMs;
   }
 
-  /** Undefined, or a timeout from the server, means that the caller should let go of everything and try again. */
-  async takeTables(undo: Undo, deadline: number): Promise<TableLock[] | undefined> {
+  /** A timeout from the server means that the caller should let go of everything and try again. */
+  async takeTables(undo: Undo, deadline: number): Promise<TableLock[]> {
     const wanted = await tableLocks(undo, this.#wasStopped ? await kindsOn(this.client, oidsOf(undo.targets)) : null);
     for (const { name, mode } of wanted) {
       const lock = () => this.client.query(`lock table only ${name} in ${mode} mode`);
-      if (!(await this.#queue(deadline, lock))) return undefined;
+      if (await this.#queue(deadline, lock)) continue;
+      await setLocal(this.client, { lock_timeout: BRIEF_WAIT_MS });
+      await lock();
     }
     return wanted;
   }
@@ -59,7 +61,7 @@ export class RowLocks {
     });
   }
 
-  /** False means the same. */
+  /** False means the same, and so does a timeout. */
   async takeRows(deadline: number): Promise<boolean> {
     await setLocal(this.client, { lock_timeout: BRIEF_WAIT_MS });
     const order = this.#order;

@@ -37,7 +37,7 @@ function columnsOf(undo: Undo, target: Target): Record<"selected" | "unselected"
 
 function amountRules({ client }: Undo, target: Target): Pick<MergeRules, "isAmount" | "shift"> {
   const converted = [...target.layouts.values()].flatMap((translation) =>
-    translation.converted.map(({ name }) => name),
+    translation.converted.map(({ column }) => column.name),
   );
   const amounts = target.columns.map((column) => takesDeltas(column) && !converted.includes(column.name));
   return {

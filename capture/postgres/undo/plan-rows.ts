@@ -3,6 +3,7 @@ import pg from "pg";
 import { UsageError } from "../../../base/errors.ts";
 import type { Resolution } from "../../undo-plan.ts";
 import { attempt, call, rowsOf, run } from "../query.ts";
+import { takesDeltas } from "./delta.ts";
 import { mergePendingRows } from "./merge-rows.ts";
 import { selectedColumns } from "./rules.ts";
 import { chooseJoins, movesIn, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
@@ -42,11 +43,14 @@ async function selectRows({ client, request, targets }: Undo, condition: string)
   if (outcome instanceof pg.DatabaseError) throw outcome;
 }
 
-async function markConverted({ client }: Undo, { oid, layouts }: Target): Promise<void> {
+async function markConverted({ client, notes }: Undo, { oid, name, layouts }: Target): Promise<void> {
   for (const { layout, converted } of layouts.values()) {
-    for (const { name, from, to } of converted) {
-      const reason = `${name} was converted from ${from} to ${to} since, perhaps to another unit`;
-      await call(client, "mark_converted", oid, layout.id, name, reason);
+    for (const { column, change } of converted) {
+      const reason = `${change}, so its values may have another unit or meaning`;
+      if (await call<boolean>(client, "mark_converted", oid, layout.id, column.name, takesDeltas(column), reason))
+        notes.add(
+          `in ${name}, ${change}. The values that the run left there are unchanged, so that is taken for a plain cast`,
+        );
     }
   }
 }

@@ -146,6 +146,7 @@ export async function planUndo(undo: Undo, options: PlanOptions = {}): Promise<P
     ...planOf({ ...undo, obstacles: [] }),
     tables,
     sample,
+    notes: [...undo.notes],
     resolved,
     conflicts: withTargets(undo, rows).map(([target, row]) => toConflict(undo, target, row)),
     conflictCount,

@@ -11,6 +11,9 @@ import { forcedTables, movesIn, obstacle, oidsOf, PLANNED, type Target, type Und
 /** Raised by `belay.apply_moves` when the rows did not come out as planned. */
 const UNVERIFIED = "P0B01";
 
+/** A function, table or type that the user's own code names. */
+const NOT_FOUND = new Set(["42883", "42P01", "42704"]);
+
 /** Others hold locks that the undo needs. It lets go of everything, and tries again. */
 export class Busy extends Error {}
 
@@ -25,7 +28,7 @@ export class Rejected extends Error {
 
   static from(error: unknown, plan?: UndoPlan): unknown {
     if (error instanceof Rejected) return new Rejected(error.message, error.plan ?? plan);
-    const isOurs = error instanceof pg.DatabaseError && isAboutData(error);
+    const isOurs = error instanceof pg.DatabaseError && (isAboutData(error) || NOT_FOUND.has(error.code ?? ""));
     if (!isOurs) return error;
     return new Rejected(
       error.code === UNVERIFIED ? error.message : `Postgres rejected the undo: ${error.message}`,
@@ -83,7 +86,6 @@ export async function undoRows(undo: Undo, locks: RowLocks, firstLockAt?: number
   try {
     const deadline = locks.deadlineAfter(firstLockAt);
     const taken = await locks.takeTables(undo, deadline);
-    if (!taken) throw new Busy();
     const forced = await forcedTables(undo);
     await call(client, "force_row_security", forced, false);
     if (!(await locks.takeRows(deadline))) throw new Busy();

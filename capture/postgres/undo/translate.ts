@@ -30,13 +30,13 @@ const changedType = (old: Column, live: Column): boolean =>
   old.type !== live.type && !Object.keys(old.labels ?? {}).some((oid) => live.labels?.[oid] !== undefined);
 
 interface Conversion {
-  name: string;
-  from: string;
-  to: string;
+  column: LiveColumn;
+  /** A clause for a person. */
+  change: string;
 }
 
 export class Translation {
-  /** The columns whose type changed in a rewrite. Postgres does not record whether that had a USING clause. */
+  /** The columns that were altered, in a table that was rewritten. Postgres does not record whether there was a USING clause. */
   readonly converted: Conversion[];
   readonly #columns: { live: LiveColumn; old?: Column; place?: number; renamed: Map<string, string> }[];
 
@@ -53,6 +53,11 @@ export class Translation {
   }
 
   get obstacle(): Lost | undefined {
+    const reshaped = this.#columns.find(
+      ({ live, old }) =>
+        this.layout.oid !== null && old?.attributes && live.attributes && old.attributes !== live.attributes,
+    );
+    if (reshaped) return { lost: `the attributes of a composite type in column ${reshaped.live.name} have changed` };
     const nested = this.#columns.find(({ live, renamed }) => renamed.size > 0 && live.enum === null);
     return (
       nested && { lost: `a label was renamed in an enum that column ${nested.live.name} holds inside another type` }
@@ -70,10 +75,15 @@ export class Translation {
   }
 
   #converted(): Conversion[] {
-    if (this.layout.oid === this.table.oid && this.layout.filenode === this.table.filenode) return [];
-    return this.#columns.flatMap(({ live, old }) =>
-      old && !live.generated && changedType(old, live) ? [{ name: live.name, from: old.type, to: live.type }] : [],
-    );
+    const isSameTable = this.layout.oid === this.table.oid;
+    if (isSameTable && this.layout.filenode === this.table.filenode) return [];
+    return this.#columns.flatMap(({ live: column, old }) => {
+      if (!old || column.generated) return [];
+      const isAltered = isSameTable && old.version && column.version ? old.version !== column.version : undefined;
+      if (isAltered !== false && changedType(old, column))
+        return [{ column, change: `${column.name} went from ${old.type} to ${column.type} since` }];
+      return isAltered ? [{ column, change: `${column.name} was altered since, and its table rewritten` }] : [];
+    });
   }
 
   /** What the images call the live table's column. */

@@ -16,7 +16,9 @@ const REVERSED = "pg_temp.belay_reversed_move";
 function isMereReversal({ request, targets, obstacles, lostLogs, isRemainder, rules }: Undo): boolean {
   if (request.selection || obstacles.length > 0 || lostLogs.length > 0 || isRemainder) return false;
   if (Object.values(rules).some((rule) => rule?.log ?? rule?.stamps ?? rule?.fires?.length)) return false;
-  return targets.every(({ layouts }) => [...layouts.values()].every(({ isNeedless }) => isNeedless));
+  return targets.every(({ layouts }) =>
+    [...layouts.values()].every(({ isNeedless, converted }) => isNeedless && converted.length === 0),
+  );
 }
 
 /** Asked beforehand, so that nothing cascades into a stranger's row: a table without capture would not even show it. */

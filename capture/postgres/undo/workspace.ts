@@ -39,6 +39,8 @@ export interface Undo extends Choice {
   lostLogs: string[];
   /** An earlier undo took back some of the rows. */
   isRemainder: boolean;
+  /** What planning has found that a person should know. */
+  notes: Set<string>;
   rules: Rules;
   triggers: UserTrigger[];
   /** Reports a phase's work on some of the images. */

@@ -90,10 +90,10 @@ export class Prover {
 
     const all = [...transaction.hazards.filter(leavesTransaction), ...witnessed];
     const hazards = [...new Map(all.map((hazard) => [hazard.reason, hazard])).values()];
-    const changes = report.changes.map((change) => ({
-      deltas: transaction.steps.deltas(change.step, change.table),
-      ...change,
-    }));
+    const changes = report.changes.map((change) => {
+      const deltas = transaction.steps.deltas(change.step, change.table);
+      return { deltas, nestedDeltas: deltas.length > 0 || undefined, ...change };
+    });
     const effects = transaction.effects(
       changes,
       summaries.flatMap((summary) => summary.effects),

@@ -13,3 +13,11 @@ create table belay.remainder (
 
 -- It has a remainder, and is not undone.
 alter table belay.action add partly_undone boolean;
+
+-- The rows of pg_attribute that an undo wrote. It put the columns' values back too, so they were not converted.
+create table belay.restored_attribute (
+  table_oid oid      not null,
+  number    smallint not null,
+  version   text     not null, -- the row's xmin
+  primary key (table_oid, number, version)
+);

@@ -96,6 +96,18 @@ begin
 end
 $$;
 
+-- The attributes of the composites that a type holds. Their text has no names, so it fits only the same ones.
+create or replace function belay.attributes_within(type oid)
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select string_agg(concat(attnum, ':', case when atttypid < 16384 then atttypid end), ' ' order by n, attnum)
+    from unnest(belay.types_within(type)) with ordinality w (within, n), lateral (select typrelid from pg_type where oid = within offset 0) t,
+      belay.columns(typrelid));
+end
+$$;
+
 -- An operator spelled so that the search path does not matter.
 create or replace function belay.operator_sql(operator_oid oid)
 returns text
@@ -185,9 +197,12 @@ begin
     select coalesce(jsonb_agg(
       jsonb_strip_nulls(jsonb_build_object(
         'number', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod), 'generated', attgenerated <> '',
-        'labels', case when atttypid >= 16384 then belay.enum_labels(atttypid) end, 'xml', belay.xml_in(atttypid)))
+        'labels', case when atttypid >= 16384 then belay.enum_labels(atttypid) end,
+        'attributes', case when atttypid >= 16384 then belay.attributes_within(atttypid) end,
+        'xml', belay.xml_in(atttypid), 'version', xmin::text))
       order by attnum), '[]')
-    from belay.columns(relation)
+    from pg_attribute
+    where attrelid = relation and attnum > 0 and not attisdropped
   );
 end
 $$;

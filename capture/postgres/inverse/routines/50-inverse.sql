@@ -45,7 +45,7 @@ $$;
 -- for each: `same` if the result is as wanted. Null for an update where the table allows none.
 --   copy:   a table to write in place of the real one, whose column "move location" says where each row lies there
 --   fires:  triggers will change rows, so nothing is compared
---   rule:   the table's entry in belay.undo_rules
+--   rule:   the table's entry in belay.undo_rules. Rows that are `parked` have been compared, and are found by their key.
 --   gives:  further columns: 'keys' for belay.moves_keys_sql, 'images' for the images that capture would save
 create or replace function belay.write_sql(kind bigint, moves text, copy text, fires boolean, rule jsonb, gives text)
 returns text
@@ -101,7 +101,7 @@ begin
     written_%s as (
       update only %s t set %s from (%s) m where %s and (%s) is true
       returning %s::oid as relation, %s as same %s)$sql$,
-    kind, target, values_sql, moves, found_row, same_row, relation,
+    kind, target, values_sql, moves, case when rule ? 'parked' then same_row else found_row end, same_row, relation,
     case when fires then 'true' else belay.row_text_sql(relation, 't', belay.loose_columns(relation, rule), '(m.r)') || ' = m.new_row' end,
     more) end;
 end

@@ -92,7 +92,9 @@ create or replace function belay.drill_without_waiting(changes jsonb, relations 
 returns jsonb
 language plpgsql set lock_timeout = '1ms' set client_min_messages = error set work_mem = '64MB' set row_security = on as $$
 declare
-  lossy text := (select format('%I of %s', name, r::regclass) from unnest(relations) r, belay.lossy_column(r) name where name is not null limit 1);
+  lossy text := (
+    select format('%I of %s', name, r::regclass) from unnest(relations) r, belay.lossy_column(r) name
+    where name is not null and exists (select from belay.open_images() where table_oid = r and strpos(old_row, '<') > 0) limit 1);
   pause float8;
 begin
   if lossy is not null then

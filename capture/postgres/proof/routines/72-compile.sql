@@ -74,11 +74,12 @@ end$sql$,
     belay.traits(watched),
     relations,
     (select string_agg(format('%L::regclass', relation), ', ') from unnest(belay.with_cascades(relations)) relation),
-    -- Neither a domain's new constraint nor an enum's new label makes Postgres plan anything again.
-    (select 'or belay.has_unchecked_domains()' || coalesce(string_agg(
-       format(' or belay.enum_labels(%s) is distinct from %L', type, labels), '') filter (where labels is not null), '')
+    -- Altering a type does not make Postgres plan anything again.
+    (select concat('or belay.has_unchecked_domains()',
+       string_agg(format(' or belay.enum_labels(%s) is distinct from %L', type, labels), '') filter (where labels is not null),
+       string_agg(format(' or belay.attributes_within(%s) is distinct from %L', type, attributes), '') filter (where attributes is not null))
      from (select distinct atttypid from unnest(relations) r, belay.columns(r) where atttypid >= 10000) used (type),
-       belay.enum_labels(type) labels
+       belay.enum_labels(type) labels, belay.attributes_within(type) attributes
      having count(*) > 0),
     relations,
     array(select reltype from pg_class where oid = any (relations)),

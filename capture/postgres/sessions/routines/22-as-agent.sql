@@ -187,12 +187,22 @@ begin
 end
 $$;
 
+-- The path that this connection's role has unless it sets one.
+create or replace function belay.default_path()
+returns text
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  set local search_path to default;
+  return nullif(pg_catalog.current_setting('search_path'), '');
+end
+$$;
+
 create or replace function belay.search_path_for(relations oid[])
 returns text
 language plpgsql stable as $$
 begin
   return (
-    select concat_ws(', ', 'pg_catalog', string_agg(distinct relnamespace::regnamespace::text, ', '), 'public, pg_temp')
+    select concat_ws(', ', 'pg_catalog', belay.default_path(), string_agg(distinct relnamespace::regnamespace::text, ', '), 'public, pg_temp')
     from pg_class
     where oid = any (relations)
   );

@@ -33,6 +33,31 @@ exception when insufficient_privilege then
 end
 $$;
 
+-- It changes whenever the column is altered. Null where an undo was the last to do that.
+create or replace function belay.attribute_version(relation oid, number smallint)
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select a.xmin::text from pg_attribute a
+    where attrelid = relation and attnum = $2
+      and not (age(a.xmin) <= 0 and relation in (select belay.exclusive_locks()))
+      and not exists (select from belay.restored_attribute r where table_oid = relation and r.number = $2 and version = a.xmin::text));
+end
+$$;
+
+create or replace function belay.note_restored_attributes()
+returns void
+language plpgsql as $$
+begin
+  insert into belay.restored_attribute
+  select attrelid, attnum, a.xmin::text
+  from belay.exclusive_locks() relation join belay.user_tables() t on t.oid = relation join pg_attribute a on attrelid = relation
+  where attnum > 0 and age(a.xmin) <= 0
+  on conflict do nothing;
+end
+$$;
+
 -- Without its columns' fillers, so that nothing of the user's runs.
 create or replace function belay.table_outline(relation oid)
 returns jsonb
@@ -54,7 +79,9 @@ language sql stable as $$
         'enum', (select case when t.typtype = 'e' then 'value' when e.typtype = 'e' then 'array' end
                  from pg_type t left join pg_type e on e.oid = belay.base_type(t.typelem)
                  where atttypid >= 16384 and t.oid = belay.base_type(atttypid)),
+        'attributes', case when atttypid >= 16384 then belay.attributes_within(atttypid) end,
         'xml', belay.xml_in(atttypid),
+        'version', belay.attribute_version(relation, attnum),
         'references', exists (select from pg_constraint where conrelid = relation and contype = 'f' and attnum = any (conkey))
         ) order by attnum), '[]')
       from belay.columns(relation)))
@@ -310,39 +337,42 @@ begin
 end
 $$;
 
--- A value from before someone converted the column would come back in the old unit, or with the old meaning.
--- The conversion counts as a plain cast if the run has left values there, other than zero, and it changed none of them.
-create or replace function belay.mark_converted(relation oid, layout uuid, name name, reason text)
-returns void
+-- A value from before someone converted the column would come back in the old unit, or with the old meaning, and an old
+-- key may be another row's. Returns true if the conversion is taken for a plain cast: the run has left values there, other
+-- than zero, and it changed none of them. One amount vouches only for itself.
+create or replace function belay.mark_converted(relation oid, layout uuid, name name, is_amount boolean, reason text)
+returns boolean
 language plpgsql as $$
 declare
-  moves constant text := $sql$
-    select id, location, old_row, new_row from pg_temp.belay_move m
-    where relation = $1 and new_row is not null and choice is distinct from 'restore' and (
-      not exists (select from pg_temp.belay_step where relation = $1)
-      or id in (select id from pg_temp.belay_step join pg_temp.belay_source using (relation, ord) where layout = $2))$sql$;
-  survivors constant text := $sql$
-    select id, location, old_row, agent as new_row from pg_temp.belay_plan
+  is_key boolean := name in (select k.name from belay.key_columns(relation) k);
+  planned constant text := $sql$
+    select id, old_row, new_row, agent, kind is null and choice is distinct from 'restore' as is_open
+    from pg_temp.belay_plan
     where relation = $1 and (
       not exists (select from pg_temp.belay_step where relation = $1)
-      or id in (select id from pg_temp.belay_step join pg_temp.belay_source using (relation, ord) where is_last and layout = $2))$sql$;
+      or id in (select id from pg_temp.belay_step join pg_temp.belay_source using (relation, ord) where layout = $2))$sql$;
+  doubted bigint[];
   is_plain_cast boolean;
 begin
   execute belay.with_rights_sql(array[relation], format($sql$
-      select bool_and(belay.text_of((live).%3$I) is not distinct from belay.text_of((agents).%3$I))
-      from (select old_row::%1$s as live, new_row::%1$s as agents from (%2$s) m where old_row is not null offset 0) m
-      where belay.text_of((agents).%3$I) !~ '^[-$0.:]*$'
-      $sql$, relation::regclass, survivors, name), 'is_plain_cast boolean', array[survivors])
-  into is_plain_cast using relation, layout;
-  if is_plain_cast then
-    return;
-  end if;
-  execute format($sql$update pg_temp.belay_plan set kind = 'column-converted', reason = $3 where id in (%s)$sql$,
-    belay.with_rights_sql(array[relation], format(
-      'select id from (select id, old_row::%1$s as live, new_row::%1$s as wanted from (%2$s) m offset 0) m
-       where num_nulls((wanted).%3$I) = 0 and belay.text_of((wanted).%3$I) is distinct from belay.text_of((live).%3$I)',
-      relation::regclass, moves, name), 'id bigint', array[moves]))
-  using relation, layout, reason;
+      with cell as materialized (
+        select id, is_open, old_row is not null as is_there, belay.text_of((live).%3$I) as live,
+          belay.text_of((wanted).%3$I) as wanted, belay.text_of((agents).%3$I) as agents
+        from (select *, old_row::%1$s as live, new_row::%1$s as wanted, agent::%1$s as agents from (%2$s) m offset 0) m),
+      evidence as (
+        select bool_and(live is not distinct from agents) is true as unchanged, count(distinct agents) > 1 or not %5$L as general
+        from cell where (is_there or %4$L) and agents !~ '^[-$0.:]*$')
+      select array(
+          select id from cell
+          where is_open and (%4$L or wanted is distinct from live and wanted is not null)
+            and not (unchanged and (general or wanted in (select agents from cell where is_there and agents is not null)))),
+        unchanged
+      from evidence
+      $sql$, relation::regclass, planned, name, is_key, is_amount and not is_key),
+    'doubted bigint[], is_plain_cast boolean', array[planned], 'id bigint, old_row text, new_row text, agent text, is_open boolean')
+  into doubted, is_plain_cast using relation, layout;
+  update pg_temp.belay_plan p set kind = 'column-converted', reason = $5 from unnest(doubted) d (id) where p.id = d.id;
+  return is_plain_cast and doubted = '{}';
 end
 $$;
 
@@ -359,5 +389,14 @@ begin
   if missing is not null then
     raise insufficient_privilege using message = missing;
   end if;
+end
+$$;
+
+create or replace function belay.schemas_on(path text)
+returns name[]
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  perform set_config('search_path', path, true);
+  return pg_catalog.current_schemas(true);
 end
 $$;

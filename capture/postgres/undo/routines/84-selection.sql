@@ -187,6 +187,7 @@ declare
   unfinished bigint[] := '{}';
 begin
   perform belay.advance_own_sequences();
+  perform belay.note_restored_attributes() where exists (select from belay.schema_change where tx = belay.this_transaction());
   -- A column stays a delta for the redo if every step that updated its table had it as one, and no row can have been
   -- deleted and inserted again, which the undo turns into an update.
   with delta as (
@@ -197,6 +198,7 @@ begin
     having count(*) = (select count(*) from pg_temp.belay_source where relation = s.relation and updated > 0)
       and (select sum(inserted) = 0 or sum(inserted + updated) = sum(total) from pg_temp.belay_source where relation = s.relation))
   select belay.save_action($1, coalesce(jsonb_agg(change || jsonb_build_object(
+    'nestedDeltas', (select bool_and(nested_deltas) from pg_temp.belay_source where relation = (change ->> 'table')::oid and updated > 0),
     'deltas', array(select name from delta where relation = (change ->> 'table')::oid))), '[]'), null, reversed)
   into this
   from jsonb_array_elements(belay.with_rules(belay.changes(belay.lineage()), '{}')) change;

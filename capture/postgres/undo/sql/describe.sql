@@ -1,1 +1,1 @@
-select belay.describe($1, string_to_array(belay.search_path_for($2), ', ')::name[]) as answers
+select belay.describe($1, belay.schemas_on(belay.search_path_for($2))) as answers

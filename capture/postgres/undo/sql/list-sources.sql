@@ -8,15 +8,17 @@ with reshaped as materialized (
   where $5 and (a.schema_steps is null or s.step = any (a.schema_steps))
 ),
 listed as (
-  insert into belay_source (tx, at, entry, saved_step, table_oid, layout, ord, deltas, updated, inserted, total, recorded, done_columns)
+  insert into belay_source (tx, at, entry, saved_step, table_oid, layout, ord, deltas, nested_deltas, updated, inserted, total, recorded,
+    done_columns)
   select tx, at, entry, coalesce("savedStep", step), "table", layout, dense_rank() over (order by at, tx, step, "savedStep"),
-         deltas, updated, inserted, inserted + updated + deleted + coalesce(truncated, 0),
+         deltas, "nestedDeltas" is true, updated, inserted, inserted + updated + deleted + coalesce(truncated, 0),
          nullif(jsonb_strip_nulls(jsonb_build_object('log', log, 'appends', appends, 'stamps', stamps)), '{}'), "doneColumns"
   from belay_action, rows from (jsonb_to_recordset(changes) as (
-      step integer, "savedStep" integer, "table" oid, layout uuid, deltas text[], "doneColumns" text[],
+      step integer, "savedStep" integer, "table" oid, layout uuid, deltas text[], "nestedDeltas" boolean, "doneColumns" text[],
       inserted bigint, updated bigint, deleted bigint, truncated bigint, log text, appends bigint, stamps jsonb)
     ) with ordinality c (
-      step, "savedStep", "table", layout, deltas, "doneColumns", inserted, updated, deleted, truncated, log, appends, stamps, entry)
+      step, "savedStep", "table", layout, deltas, "nestedDeltas", "doneColumns", inserted, updated, deleted, truncated,
+      log, appends, stamps, entry)
   where ($1::bigint is null or (at, tx, step) > ((select at from belay_action where tx = $1), $1, $2::integer))
     and ($3::bigint is null or (at, tx, step) < ((select at from belay_action where tx = $3), $3, $4::integer))
     and not exists (

@@ -1,6 +1,6 @@
 -- A transfer is skipped whole. So is a transaction whose triggers kept count, since its images do not say for which row.
 with step as materialized (
-  select distinct id, tx, cardinality(deltas) > 0 and num_nulls(before, after) = 0 as is_delta, nested
+  select distinct id, tx, cardinality(deltas) > 0 and num_nulls(before, after) = 0 and (nested_deltas or not nested) as is_delta, nested
   from belay_step
   join belay_source using (relation, ord)
   where id in (select id from belay_plan where kind is null or kind not in ('unselected', 'kept'))

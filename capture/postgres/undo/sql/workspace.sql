@@ -9,7 +9,7 @@ create temporary table belay_action (
 -- One row for each entry in those changes: a table in a step. `ord` orders them.
 create temporary table belay_source (
   tx bigint, at timestamptz, entry integer, saved_step integer, table_oid oid, layout uuid, ord bigint,
-  deltas text[], updated bigint, total bigint, inserted bigint,
+  deltas text[], nested_deltas boolean, updated bigint, total bigint, inserted bigint,
   recorded jsonb,     -- what the drill took for a log or a stamp
   done_columns text[], -- the origins of the columns that an earlier undo has taken back
   relation oid,       -- the live table

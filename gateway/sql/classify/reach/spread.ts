@@ -110,7 +110,7 @@ export function spread(place: Place, write: Write): void {
   for (const oid of [...computed, ...relation.casts]) followRoutineById(oid, scope, walk, family);
   const overwritten = followTriggers(place, write);
 
-  if (relation.kind === "r" && !relation.temporary && scope.mode !== "trigger") {
+  if (relation.kind === "r" && !relation.temporary) {
     // In a rule, NEW.x stands for an expression that may well read the column.
     const asWritten = scope.mode === "rule" ? sets?.map(({ column }) => ({ column, delta: false })) : sets;
     walk.result.assignments.add(relation.oid, { op, sets: asWritten, besideUpdate });

@@ -42,6 +42,66 @@ test.each([
   expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
 });
 
+const SWAP =
+  "update item set n = 15 where id = 1; update item set n = 10 where id = 2; update item set n = 20 where id = 1";
+const AUDIT_UPDATES = "create trigger updates after update on item for each row execute function audit();";
+
+test.each(["", AUDIT + AUDIT_UPDATES])(
+  "a plain owner's swap of unique values is undone and redone, and no child is lost",
+  async (triggers) => {
+    await using shop = await startGateway(`${SHOP} ${triggers} alter table item add unique (n)`, GUARANTEE);
+    const before = await shop.state();
+    await shop.agent.query(SWAP);
+    const after = await shop.state();
+    expect(await shop.planUndo({ exact: true })).toMatchObject({ blocked: false });
+    await shop.undo({ exact: true });
+    expect(await shop.state()).toEqual(before);
+    await shop.undo({ exact: true, direction: "redo" });
+    expect(await shop.state()).toEqual(after);
+  },
+);
+
+test("a flag under a partial unique index goes back to its row, and comes again", async () => {
+  await using shop = await startGateway(
+    `${SHOP} ${AUDIT} ${AUDIT_UPDATES} alter table item add main boolean not null default false;
+     update item set main = true where id = 1; create unique index on item ((true)) where main`,
+    GUARANTEE,
+  );
+  await shop.agent.query("update item set main = false where id = 1; update item set main = true where id = 2");
+  const main = () => shop.direct.query("select id from item where main");
+  await shop.undo();
+  expect(await main()).toEqual([{ id: 1 }]);
+  await shop.undo({ direction: "redo" });
+  expect(await main()).toEqual([{ id: 2 }]);
+});
+
+test("an index's function runs in the drill on a copy, and under the role's own search path", async () => {
+  await using shop = await startGateway(
+    `${SHOP} ${AUDIT} create schema ext; create function ext.twice(int) returns int immutable return $1 * 2;
+     alter role current_user set search_path = public, ext; set search_path = public, ext;
+     create function weight(int) returns int language plpgsql immutable as 'begin return twice($1); end';
+     create index on item (weight(n))`,
+    GUARANTEE,
+  );
+  await expectProvedAndUndone(shop, "delete from item where id = 1");
+  await shop.asOwner("create or replace function ext.twice(int) returns int immutable return 1 / ($1 - 10)");
+  expect(await unmetBy(shop, "delete from item where id = 1")).toEqual(["invertible"]);
+});
+
+test("an undo that is long under way still takes the table locks that it needs", async () => {
+  await using shop = await startGateway(`${SHOP} ${AUDIT} create table old ()`, GUARANTEE);
+  await shop.direct.query(`alter role ${shop.owner.name} set deadlock_timeout = '10ms'`);
+  await expectProvedAndUndone(shop, "delete from item where id = 1", "drop table old");
+});
+
+test("a swap that could be undone only by deleting parents is held, also when it is drilled on a copy", async () => {
+  await using shop = await startGateway(
+    `${SHOP} ${AUDIT} ${AUDIT_UPDATES} alter table item add unique (n), add check (n <= 20)`,
+    GUARANTEE,
+  );
+  expect(await unmetBy(shop, SWAP)).toEqual(["invertible"]);
+});
+
 test("forced row security is lifted for an undo alone, and a dry run says that it cannot see past it", async () => {
   await using shop = await startGateway(
     `${SHOP} ${AUDIT} alter table item enable row level security, force row level security;

@@ -76,8 +76,8 @@ test("with triggers silenced, keys are checked between the agent's table and one
     "update task set project = 2",
     "delete from task where id = 2",
   );
-  await expectUndone(run, { id: (await run.actions())[0].id });
-  await expectUndone(run);
+  await expectUndone(run, { id: (await run.actions())[0].id, exact: true });
+  await expectUndone(run, { exact: true });
   expect(await shop.state()).toEqual(before);
 });
 

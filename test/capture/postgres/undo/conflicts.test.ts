@@ -99,7 +99,7 @@ test.for(["cascade", "set null", "set default"])(
   },
 );
 
-test("the user's triggers do not fire again, and what they wrote is taken back", async () => {
+test("in an exact undo the user's triggers do not fire again, and what they wrote is taken back", async () => {
   const scene = await afterWrites(
     `${ACCOUNTS};
      create table audit (what text);
@@ -108,7 +108,7 @@ test("the user's triggers do not fire again, and what they wrote is taken back",
     "delete from account where id = 1; update account set plan = 'a' where id = 2",
     "update account set balance = 1 where id = 2",
   );
-  await expectUndone(scene);
+  await expectUndone(scene, { exact: true });
   expect(await rows(scene, "audit")).toEqual(["UPDATE"]);
 });
 

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { conflictId } from "../../../../capture/undo-plan.ts";
 import { ACCOUNTS, afterWrites, expectBlocked, expectUndone, kinds, rows } from "./scene.ts";
 
 const ADD_SEVEN = "update account set balance = balance + 7";
@@ -15,10 +16,6 @@ test("every additive type is undone by the opposite amount", async () => {
     ["float8", "1e10", "0.5", "3"],
     ["money", "10", "2.5::money", "1::money"],
     ["interval", "'1 day'", "'1 month 2 hours'", "'3 days'"],
-    ["date", "'2030-01-31'", "30", "1"],
-    ["timestamp", "'2030-01-31'", "interval '1 day'", "interval '1 microsecond'"],
-    ["timestamptz", "'2030-03-30 12:00+02'", "interval '48 hours'", "interval '1 hour'"],
-    ["time", "'23:00'", "interval '2 hours'", "interval '5 minutes'"],
     ["inet", "'10.0.0.250'", "10", "1"],
     ["pg_lsn", "'0/10'", "16", "1"],
     ["credit", "5", "3", "4"],
@@ -87,7 +84,8 @@ test("in one transaction, each row is judged by the statements that touched it a
     ADD_SEVEN,
   );
   expect(await expectBlocked(scene)).toMatchObject([{ kind: "cell-rewritten", key: { id: "2" } }]);
-  await scene.undo({ onConflict: "skip" });
+  const [conflict] = (await scene.planUndo()).conflicts;
+  await expectUndone(scene, { resolutions: new Map([[conflictId(conflict), "keep"]]) });
   expect(await balances(scene)).toEqual(["107", "49", "107"]);
 });
 

@@ -44,6 +44,41 @@ test.each([
   expect(kinds(await expectBlocked(scene))).toEqual([expect.stringMatching(/column-converted|cell-rewritten/)]);
 });
 
+const DELETE = "delete from member where id = 1";
+test.each([
+  ["kept its type", DELETE, "alter balance type int using balance * 100"],
+  [
+    "kept its type, under an amount",
+    "update member set balance = balance + 3",
+    "alter balance type int using balance * 100",
+  ],
+  [
+    "spared the one value that the run left",
+    `${DELETE}; update member set balance = 1`,
+    "alter balance type bigint using balance * balance",
+  ],
+  ["moved the keys", "insert into member values (3)", "alter id type bigint using id + 1000"],
+])("a conversion that %s is a conflict", async (_, sql, change) => {
+  const scene = await afterWrites(MEMBERS, sql, `alter table member ${change}`);
+  expect(kinds(await expectBlocked(scene))).toContainEqual(expect.stringMatching(/column-converted|cell-rewritten/));
+});
+
+test.each([true, false])("a conversion that an undo takes back is none (by itself: %s)", async (isAlone) => {
+  const scene = await afterWrites(MEMBERS, [DELETE, "alter table member alter balance type int using balance * 100"]);
+  if (isAlone) await expectUndone(scene, { id: (await scene.actions())[1].id });
+  await expectUndone(scene);
+  expect(await scene.direct.query("select balance from member")).toEqual([{ balance: 100 }, { balance: 100 }]);
+});
+
+test("values are not poured into a composite's other attributes", async () => {
+  const scene = await afterWrites(
+    "create type pair as (a int, b int); create table t (v pair); insert into t values (row(3, 4))",
+    "delete from t",
+    "alter type pair drop attribute a, add attribute z int",
+  );
+  expect(kinds(await expectBlocked(scene))).toEqual(["table-lost"]);
+});
+
 test("a change of type that rewrote nothing is no conflict, and overwrite brings back a converted row", async () => {
   const scene = await afterWrites(
     "create table t (id int primary key, name varchar(5), n int); insert into t values (1, 'a', 1), (2, 'b', 2)",

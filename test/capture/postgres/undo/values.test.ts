@@ -57,12 +57,18 @@ function play(writes, overwrite = false) {
     const before = [...live];
     for (const row of byAgent ? [live] : [live, alone])
       row[column] = `${adds ? Number(row[column]) + 2 ** index : 1000 * (index + 1)}`;
-    return byAgent ? [{ before, after: [...live], deltas: new Set(adds ? [column] : []) }] : [];
+    return byAgent ? [{ before, after: [...live], deltas: new Set(adds ? [column] : []), at: index }] : [];
   });
   const columns = live.map((_, index) => ({ index, name: `c${index}`, optional: false }));
   const shift = async (_, current, before, after) => shiftDecimal("integer", current, before, after) ?? null;
   async function undo() {
-    const merge = new RowMerge(live, { columns, shift, overwrite });
+    const merge = new RowMerge(live, {
+      columns,
+      shift,
+      isAmount: () => true,
+      wasAssigned: async () => false,
+      choice: overwrite ? "restore" : undefined,
+    });
     for (const step of steps.toReversed()) await merge.takeBack(step);
     return merge.finish();
   }
@@ -79,7 +85,7 @@ test("a merge gives what the others alone would have left, and conflicts only ov
     // Others' statements are not seen, so their assignment over the agent's delta passes for another delta.
     fc.pre(!writes.some((write, index) => !write.adds && followsAgent(true)(write, index)));
     const { alone, undo } = play(writes);
-    const conflict = { conflict: "cell-rewritten", reason: expect.any(String) };
+    const conflict = { conflict: "cell-rewritten", reason: expect.any(String), subtractable: true };
     expect(await undo()).toEqual(writes.some(followsAgent(false)) ? conflict : { row: alone });
     expect(await play(writes, true).undo()).toHaveProperty("row");
   });

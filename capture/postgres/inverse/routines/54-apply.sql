@@ -53,16 +53,12 @@ begin
 end
 $$;
 
--- Gives triggers the time zone and the path that the application's own writes would have. The caller's SET clauses end that.
+-- Gives triggers the path, and the time zone that the application's own writes would have. The caller's SET clauses end that.
 create or replace function belay.use_application_settings(path text)
 returns void
 language plpgsql as $$
 begin
   set local TimeZone to default;
-  if belay.agent_role() is null then
-    set local search_path to default;
-    path := pg_catalog.concat_ws(', ', 'pg_catalog', nullif(pg_catalog.current_setting('search_path'), ''), path);
-  end if;
   perform pg_catalog.set_config('search_path', path, true);
 end
 $$;
@@ -181,9 +177,11 @@ returns text
 language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_nestloop = on set jit = off as $$
 declare
   relations oid[] := belay.tables_of(kinds);
+  parked oid[] := '{}';
   replaced oid[] := '{}';
   present bigint[];
   way text;
+  parked_rules jsonb;
   switches record;
   images bigint;
   moves bigint;
@@ -218,7 +216,11 @@ begin
       end if;
 
       images := belay.count_images();
-      moves := belay.run_moves_by_rights(present, source, rules, replaced, way = 'copy');
+      select coalesce(sum(belay.park(r, source, rules -> r::text, way = 'copy')), 0),
+        rules || coalesce(jsonb_object_agg(r, coalesce(rules -> r::text, '{}') || '{"parked": true}'), '{}')
+      into moves, parked_rules
+      from unnest(parked) r;
+      moves := moves + belay.run_moves_by_rights(present, source, parked_rules, replaced, way = 'copy');
       if way <> 'copy' then
         -- One that is always enabled may be deferred as well.
         if belay.has_deferrable_triggers(relations) and belay.kinds_on(relations) <@ kinds then
@@ -229,14 +231,25 @@ begin
       perform belay.set_replication_role('origin');
       perform belay.alter_tables(switches.back);
       return way;
-    exception when unique_violation or exclusion_violation then
-      -- Values that were swapped cannot be put back one row at a time. That table's rows go out and come in again.
-      get stacked diagnostics culprit_schema = schema_name, culprit_name = table_name;
-      culprit := to_regclass(format('%I.%I', culprit_schema, culprit_name));
-      if culprit is null or culprit = any (replaced) or not belay.kinds_on(array[culprit]) <@ kinds then
+    exception when integrity_constraint_violation or data_exception then
+      get stacked diagnostics culprit_name = table_name, culprit_schema = schema_name;
+      culprit := case when way = 'copy' then substring(culprit_name from '^belay_copy_([0-9]+)$')::oid
+        when culprit_name <> '' then to_regclass(format('%I.%I', culprit_schema, culprit_name)) end;
+      if sqlstate in ('23505', '23P01') and belay.kinds_on(array[culprit]) <@ kinds and culprit <> all (parked || replaced) then
+        parked := parked || culprit;
+      elsif parked <> '{}' then
+        -- The rows go out and come in again instead. Without replica mode that sets off their foreign keys' actions.
+        replaced := replaced || parked;
+        parked := '{}';
+        if way = 'copy' and not belay.can_silence_triggers() and exists (
+          select from pg_constraint where confrelid = any (replaced) and confdeltype <> 'a')
+        then
+          raise sqlstate 'P0B01' using message = format('the values that were swapped in %s cannot be put back without deleting rows that others may refer to',
+            array_to_string(replaced::regclass[], ', '));
+        end if;
+      else
         raise;
       end if;
-      replaced := replaced || culprit;
     end;
   end loop;
 end
