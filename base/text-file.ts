@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import { messageOf, UsageError } from "./errors.ts";
 
-/** A UTF-8 file that the user named, without its byte order mark. `what` says which, as in "the policy file". */
-export function readTextFile(what: string, file: string): string {
+/** A file that the user named, without its byte order mark. `what` says which, as in "the policy file". */
+export function readTextFile(what: string, file: string, encodingOf = (_bytes: Buffer) => "utf-8"): string {
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
+    const bytes = readFileSync(file);
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch (error) {
     throw new UsageError(`Cannot read ${what} ${file}: ${messageOf(error)}`);
   }

@@ -14,6 +14,11 @@ export const printableJson = (value: unknown): string =>
 export const counted = (count: number, noun: string): string =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+/** "a, b, c and 7 more" */
+export const someOf = (names: readonly string[], most = 3): string =>
+  names.slice(0, most).join(", ") +
+  (names.length > most ? ` and ${(names.length - most).toLocaleString("en")} more` : "");
+
 /** A live screen stops counting here, so that a long run costs it no more than a short one. */
 export const MOST_COUNTED = 1000;
 

@@ -1,9 +1,11 @@
+import type { ActionScope } from "../ledger/actions/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry } from "../oracle/effect.ts";
 import { dump } from "./dump/resource.ts";
 import { files } from "./files/resource.ts";
 import { applyInTurn, joinPlans, sum } from "./join-plans.ts";
 import { postgres } from "./postgres/resource.ts";
+import { Resolver } from "./resolutions.ts";
 import type { ActionFilter, Resource, ResourceType, Site } from "./resource.ts";
 import { s3 } from "./s3/resource.ts";
 import { tool } from "./tool/resource.ts";
@@ -80,7 +82,9 @@ export class Resources {
     if ([unreached, ...later].some(({ blocked }) => blocked))
       return { ...(await this.planUndo(request)), blocked: true, applied: false };
     const parts = changed.map((resource) => () => resource.applyUndo(request));
-    return applyInTurn(request.direction, parts, (results) => joinPlans([...results, unreached]));
+    const result = await applyInTurn(request.direction, parts, (results) => joinPlans([...results, unreached]));
+    // The turn of the later ones may not have come.
+    return result.blocked ? { ...result, resolved: [...new Set(joinPlans([result, ...later]).resolved)] } : result;
   }
 
   async disconnect(runs: string[]): Promise<number> {
@@ -91,8 +95,12 @@ export class Resources {
     return (await this.get((await this.ledger.action(action))?.resource)?.rowsOf(action, limit)) ?? [];
   }
 
-  async findActions(filter: ActionFilter): Promise<string[]> {
-    return (await this.#each((resource) => resource.findActions(filter))).flat();
+  /** With a scope, it asks only the resources that those actions may have changed. */
+  async findActions(filter: ActionFilter, scope?: ActionScope): Promise<string[]> {
+    const found = await this.#each(async (resource) =>
+      !scope || (await resource.mayHaveChanged(scope)) ? resource.findActions(filter) : [],
+    );
+    return found.flat();
   }
 
   async expire(now: Date, straysBefore?: Date): Promise<number> {
@@ -114,8 +122,9 @@ export class Resources {
   /** An undo that passed over a resource which is not open here would look complete. */
   async #planUnreached(request: UndoRequest): Promise<UndoPlan> {
     const named = await this.ledger.resourcesToReverse(request, request.direction);
-    const conflicts = named.filter((id) => !this.get(id)).map(outOfReach);
+    const resolver = new Resolver(request);
+    const conflicts = resolver.unkept(named.filter((id) => !this.get(id)).map(outOfReach));
     const blocked = conflicts.length > 0 && request.onConflict !== "skip";
-    return { ...joinPlans([]), conflicts, conflictCount: conflicts.length, blocked };
+    return { ...joinPlans([]), conflicts, conflictCount: conflicts.length, blocked, resolved: resolver.resolved };
   }
 }

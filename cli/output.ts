@@ -4,7 +4,7 @@ import { printable, printableJson, shellWord } from "../base/text.ts";
 
 const COLOURS = new Map<string, "green" | "yellow" | "red">([
   ...["automatic", "allow", "committed", "stable", "ok"].map((word) => [word, "green"] as const),
-  ...["assisted", "warn", "hold", "held", "degraded", "manual", "pending", "unknown"].map(
+  ...["assisted", "warn", "hold", "held", "degraded", "manual", "pending", "unknown", "partly-undone"].map(
     (word) => [word, "yellow"] as const,
   ),
   ...["impossible", "block", "blocked", "lost", "failed"].map((word) => [word, "red"] as const),

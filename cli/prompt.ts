@@ -22,6 +22,16 @@ export async function confirm(question: string): Promise<void> {
   if (!/^y(es)?$/i.test((await ask(`${question} [y/N] `)).trim())) throw new Refused("Nothing was changed.");
 }
 
+/** Asks until the answer is one of these, or the start of only one. Undefined for an empty answer. */
+export async function choose<Word extends string>(question: string, words: Word[]): Promise<Word | undefined> {
+  for (;;) {
+    const answer = (await ask(`${question} [${words.join("/")}] `)).trim().toLowerCase();
+    if (answer === "") return undefined;
+    const [word, another] = words.filter((one) => one.startsWith(answer));
+    if (word && !another) return word;
+  }
+}
+
 const BAR_WIDTH = 24;
 const CLEAR_LINE = "\r\u001b[K";
 const REDRAW_MS = 200;

@@ -79,7 +79,8 @@ export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<Ru
       reason: "it has nothing to undo",
       retired: false,
     } as const;
-    const health = counts.committed + counts.unknown > 0 ? await checkRun(ledger, resource, id, baseline) : idle;
+    const hasWork = counts.committed + counts["partly-undone"] + counts.unknown > 0;
+    const health = hasWork ? await checkRun(ledger, resource, id, baseline) : idle;
     results.set(id, { parent, health });
   }
   return withDescendants(results);

@@ -1,17 +1,15 @@
 import { UsageError } from "../base/errors.ts";
 import { typeOf } from "../capture/registry.ts";
-import type { Resource } from "../capture/resource.ts";
-import { type Conflict, conflictId, type UndoPlan, type UndoRequest, type UndoResult } from "../capture/undo-plan.ts";
+import type { UndoPlan, UndoRequest, UndoResult } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Action, ActionScope } from "../ledger/actions/records.ts";
 import { refuseIfDeferred, refuseIfFenced } from "./fence/guard.ts";
 import { applyParts, partsOf, planParts } from "./manifests.ts";
-import type { Leftovers, UndoOptions } from "./undo-options.ts";
+import { type Checked, refuseWrongChoices, withIds } from "./resolutions.ts";
+import { requireTables, selectedEffects } from "./selection.ts";
+import type { Leftovers, Undoable, UndoOptions } from "./undo-options.ts";
 
 export type { Leftovers, UndoOptions };
-
-/** One resource, or the registry of them all. */
-type Undoable = Pick<Resource, "sync" | "planUndo" | "applyUndo" | "disconnect">;
 
 const PAGE = 1000;
 
@@ -52,14 +50,16 @@ function lastingEffects({ resource, images, reasons, hazards }: Action, listed: 
   return outside.map(({ reason }) => reason).filter((reason) => !listed.has(reason));
 }
 
-async function leftovers(ledger: Ledger, request: UndoRequest): Promise<Leftovers> {
+async function leftovers(ledger: Ledger, resource: Undoable, request: UndoRequest): Promise<Leftovers> {
   const irreversible: Leftovers["irreversible"] = [];
   if (request.direction === "redo") return { irreversible };
   const listed = new Set<string>();
+  const selectedIn = request.selection && (await selectedEffects(resource, request, request.selection));
   let after: string | undefined;
   do {
     const page = await ledger.doubtfulActions(request, { after, limit: PAGE });
     for (const action of page) {
+      if (selectedIn?.(action).length === 0) continue;
       const reasons = lastingEffects(action, listed);
       if (reasons.length > 0) irreversible.push({ action: action.id, reasons });
       for (const reason of reasons) listed.add(reason);
@@ -73,7 +73,7 @@ async function planFor(ledger: Ledger, resource: Undoable, options: UndoOptions)
   const parts = await partsOf(ledger, options);
   if (parts) return planParts(parts, (part) => planFor(ledger, resource, part));
   const request = await requestFor(ledger, resource, options);
-  return { ...(await resource.planUndo(request)), ...(await leftovers(ledger, request)) };
+  return { ...(await resource.planUndo(request)), ...(await leftovers(ledger, resource, request)) };
 }
 
 /** Where skipping leaves nothing because the images are gone, "nothing to undo" would be untrue. */
@@ -82,20 +82,40 @@ function blockedIfAllLost<Plan extends UndoPlan>(plan: Plan): Plan {
   return plan.actions === 0 && isLost ? { ...plan, blocked: true } : plan;
 }
 
-type Identified<Plan> = Omit<Plan, "conflicts"> & { conflicts: (Conflict & { id: string })[] };
-
-const identified = <Plan extends UndoPlan>(plan: Plan): Identified<Plan> => ({
-  ...plan,
-  conflicts: plan.conflicts.map((conflict) => ({ id: conflictId(conflict), ...conflict })),
-});
+async function checkOptions(ledger: Ledger, resource: Undoable, options: UndoOptions): Promise<void> {
+  refusePartialRedo(options);
+  if (!options.selection?.tables) return;
+  await resource.sync(ledger);
+  const parts = (await partsOf(ledger, options)) ?? [options];
+  await requireTables(ledger, resource, await Promise.all(parts.map(({ id }) => scopeOf(ledger, id))), options);
+}
 
 export async function planUndo(
   ledger: Ledger,
   resource: Undoable,
   options: UndoOptions,
-): Promise<Identified<UndoPlan & Leftovers>> {
-  refusePartialRedo(options);
-  return identified(blockedIfAllLost(await planFor(ledger, resource, options)));
+): Promise<Checked<UndoPlan & Leftovers>> {
+  await checkOptions(ledger, resource, options);
+  const plan = withIds(blockedIfAllLost(await planFor(ledger, resource, options)), options);
+  refuseWrongChoices(plan, options);
+  return plan;
+}
+
+/** The chain cannot be erased, so it gets no condition's text, which may hold a customer's data. */
+function evidenceOf({ direction, onConflict, exact, since, until, selection }: UndoOptions, result: UndoResult) {
+  const { actions, actionsLeft, conflictCount: conflicts, resolved = [] } = result;
+  return {
+    direction,
+    onConflict,
+    actions,
+    conflicts,
+    ...(exact && { exact }),
+    ...(since && { since: since.toISOString() }),
+    ...(until && { until: until.toISOString() }),
+    ...(selection && { tables: selection.tables, columns: selection.columns, where: selection.where !== undefined }),
+    ...(resolved.length > 0 && { resolved: resolved.length }),
+    ...(actionsLeft ? { actionsLeft } : {}),
+  };
 }
 
 const noteUnapplied = (ledger: Ledger, reason: "conflict" | "failed", { id, direction, onConflict }: UndoOptions) =>
@@ -121,19 +141,29 @@ async function reverse(ledger: Ledger, resource: Undoable, options: UndoOptions)
     throw error;
   });
   await resource.sync(ledger);
-  const { id: subject, direction, onConflict } = options;
-  const evidence = { direction, onConflict, actions: result.actions, conflicts: result.conflictCount };
-  if (result.applied) await ledger.append({ kind: "reversal", run: request.runs[0], subject, evidence });
-  return { ...result, ...(await leftovers(ledger, request)) };
+  if (result.applied)
+    await ledger.append({
+      kind: "reversal",
+      run: request.runs[0],
+      subject: options.id,
+      evidence: evidenceOf(options, result),
+    });
+  return { ...result, ...(await leftovers(ledger, resource, request)) };
 }
 
 export async function applyUndo(
   ledger: Ledger,
   resource: Undoable,
   options: UndoOptions,
-): Promise<Identified<UndoResult & Leftovers>> {
-  refusePartialRedo(options);
-  const result = blockedIfAllLost(await ledger.whileWorking(() => reverse(ledger, resource, options)));
+): Promise<Checked<UndoResult & Leftovers>> {
+  // Under `abort` a wrong choice leaves its conflict, which stops the undo. Otherwise it has to be found beforehand.
+  const isRisky = options.onConflict !== "abort" && options.resolutions?.size;
+  const planned = await (isRisky ? planUndo(ledger, resource, options) : checkOptions(ledger, resource, options));
+  const outcome = planned?.blocked
+    ? { ...planned, applied: false }
+    : blockedIfAllLost(await ledger.whileWorking(() => reverse(ledger, resource, options)));
+  const result = withIds<UndoResult & Leftovers>(outcome, options);
   if (result.blocked) await noteUnapplied(ledger, "conflict", options);
-  return identified(result);
+  if (result.blocked && !result.partial) refuseWrongChoices(result, options);
+  return result;
 }

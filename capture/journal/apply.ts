@@ -4,7 +4,9 @@ import type { Alias, Progress, StoredChange } from "../../ledger/actions/journal
 import { chunks } from "../../ledger/storage/tables.ts";
 import type { Conflict, UndoRequest } from "../undo-plan.ts";
 import { type Journal, Mismatch, Overtaken } from "./driver.ts";
-import { conflictAt, grouped, type JournalPlan, SIDE_BY_SIDE, type PlannedChange } from "./plan.ts";
+import { conflictAt, type PlannedChange } from "./examine.ts";
+import { grouped, type JournalPlan, SIDE_BY_SIDE } from "./plan.ts";
+import { unfinished } from "./summary.ts";
 
 export interface Applied {
   /** What stopped it, or under `skip` what was overtaken and left. */
@@ -12,6 +14,7 @@ export interface Applied {
   finished: boolean;
   /** How many targets were written. */
   written: number;
+  actionsLeft: number;
 }
 
 const marked = (changes: StoredChange[], progress: Progress) => changes.map((change) => ({ ...change, progress }));
@@ -45,8 +48,8 @@ export async function applyPlan(
 ): Promise<Applied> {
   const undoing = request.direction === "undo";
   const limit = pLimit(SIDE_BY_SIDE);
-  const result: Applied = { conflicts: [], finished: false, written: 0 };
-  const left = [...plan.left];
+  const result: Applied = { conflicts: [], finished: false, written: 0, actionsLeft: 0 };
+  const overtaken: StoredChange[] = [];
   const dropped = new Set<PlannedChange>();
   let stopped = false;
 
@@ -61,7 +64,7 @@ export async function applyPlan(
       await work(planned).catch((error: unknown) => {
         result.conflicts.push(failure(planned, error));
         dropped.add(planned);
-        if (error instanceof Overtaken && request.onConflict === "skip") left.push(...planned.move.changes);
+        if (error instanceof Overtaken && request.onConflict === "skip") overtaken.push(...planned.move.changes);
         else stopped = true;
       });
     });
@@ -92,7 +95,18 @@ export async function applyPlan(
     }
   }
   if (stopped) return result;
-  await journal.saveProgress(marked(left, undoing ? "skipped" : "applied"));
-  await journal.markReversed(plan.actions, undoing ? "undone" : "committed");
-  return { ...result, finished: true };
+  // What was overtaken gets back the progress that it had.
+  await journal.saveProgress([...overtaken, ...marked(plan.kept, undoing ? "skipped" : "applied")]);
+  const left = unfinished(plan.actions, [...plan.left, ...overtaken]);
+  const finished = plan.actions.filter((action) => !left.has(action));
+  const moved = new Set(
+    plan.plannedChanges.flatMap((planned) =>
+      dropped.has(planned) ? [] : planned.move.changes.map(({ action }) => action),
+    ),
+  );
+  // An action in doubt that was passed over stays in doubt, so that its outcome is still looked for.
+  const partly = [...left].filter(({ id, status }) => moved.has(id) || (status !== "pending" && status !== "unknown"));
+  await journal.markReversed(partly, "partly-undone");
+  await journal.markReversed(finished, undoing ? "undone" : "committed");
+  return { ...result, finished: true, actionsLeft: left.size };
 }

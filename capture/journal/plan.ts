@@ -1,28 +1,23 @@
 import pLimit from "p-limit";
 import type { JournalAction, StoredChange } from "../../ledger/actions/journal-changes.ts";
-import type { Conflict, UndoRequest } from "../undo-plan.ts";
-import type { Driver, Journal, Retention, Move, Obstacle } from "./driver.ts";
+import type { ActionStatus } from "../../ledger/actions/records.ts";
+import { Resolver } from "../resolutions.ts";
+import { actsOn, namesPlace } from "../selection.ts";
+import type { Conflict, ConflictKind, UndoRequest } from "../undo-plan.ts";
+import type { Journal, Retention, Move } from "./driver.ts";
+import { conflictAt, examine, type PlannedChange } from "./examine.ts";
 import { type OngoingAction, ongoingActions, peekAt } from "./ongoing.ts";
 
 export const SIDE_BY_SIDE = 16;
 
-/** What is to become of one target. */
-export interface PlannedChange {
-  driver: Driver;
-  move: Omit<Move, "changes"> & { changes: StoredChange[] };
-  /** The identity that the target answers to once it has been moved. */
-  standsFor: string;
-  /** It already is as wanted, so there is only the record to keep. */
-  arrived: boolean;
-  /** It was changed by someone else, whose work the move replaces. */
-  overwrites: boolean;
-}
-
 export interface JournalPlan {
   actions: JournalAction[];
   plannedChanges: PlannedChange[];
-  /** Changes that a conflict leaves as they are, or for a redo those that the undo had left. */
+  /** Changes that stay for a later undo, because of a conflict or a selection. */
   left: StoredChange[];
+  /** Changes that a person keeps for good, or for a redo those that the undo had kept. */
+  kept: StoredChange[];
+  resolved: string[];
   conflicts: Conflict[];
   threats: string[];
   damaged: string[];
@@ -40,85 +35,16 @@ export function grouped<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   return groups;
 }
 
-export function conflictAt({ driver, move }: PlannedChange, { kind, reason }: Omit<Obstacle, "target">): Conflict {
-  const { place: table, key } = driver.label(move.target);
-  const [first, last] = [move.changes[0], move.changes.at(-1)];
-  const values = (state: unknown) => (state === null || state === undefined ? null : driver.values(state));
-  return {
-    kind,
-    reason,
-    table,
-    key,
-    before: values(first?.before),
-    agent: values(last?.after),
-    current: values(move.current),
-  };
-}
+/** Keeping one of these leaves the agent's own change in place, so its action is not done with. */
+const BEYOND_REPAIR = new Set<ConflictKind>(["images-gone", "record-lost", "no-inverse"]);
 
-interface Target {
-  driver: Driver;
-  target: string;
-  changes: StoredChange[];
-  known: unknown[];
-  aliases: Map<string, string>;
-}
-
-/** Compares one target with what the run left. `planned` is what may be done about it under `onConflict`. */
-async function examine(
-  { driver, target, changes, known, aliases }: Target,
-  { direction, onConflict }: UndoRequest,
-): Promise<{ planned?: PlannedChange; conflict?: Conflict }> {
-  const identity = (state: unknown) => aliases.get(driver.identity(state)) ?? driver.identity(state);
-  const same = (a: unknown, b: unknown) => a !== null && b !== null && identity(a) === identity(b);
-  const settles = (left: unknown, found: unknown) => left !== null && (driver.settlesAs?.(left, found) ?? false);
-  const current = await driver.observe(target);
-  const ends = (span: StoredChange[]) => {
-    const [before, after] = [span[0]?.before, span.at(-1)?.after];
-    return direction === "undo" ? { from: after, wanted: before } : { from: before, wanted: after };
-  };
-  async function planOver(span: StoredChange[]): Promise<PlannedChange & { untouched: boolean }> {
-    const { from, wanted } = ends(span);
-    const move = { target, current, wanted, changes: span, known, direction, position: span.at(-1)?.position ?? 0 };
-    // A move that was killed may have landed, with an identity that nobody wrote down.
-    const killed = span.some(({ progress }) => progress === "moving");
-    // Such a write is taken back even if the target still looks as it is wanted.
-    const wasUnseen = settles(from, current);
-    const untouched =
-      wasUnseen || same(current, from) || (killed && from !== null && (await driver.holds({ ...move, wanted: from })));
-    const arrived = !wasUnseen && (same(current, wanted) || (!untouched && (await driver.holds(move))));
-    return { driver, move, standsFor: identity(wanted), arrived, untouched, overwrites: !untouched && !arrived };
-  }
-
-  const whole = await planOver(changes);
-  // A write whose outcome is still open, and of which nothing shows, may yet land behind the undo's back.
-  const mayLand = changes.some(({ after, progress }) => after === null && progress === "applied");
-  if (whole.arrived && mayLand && onConflict !== "overwrite") {
-    const reason = `a write to the ${driver.label(target).noun} got no answer, and may still land`;
-    return { conflict: conflictAt(whole, { kind: "outcome-unknown", reason }) };
-  }
-  if (whole.arrived) return { planned: whole };
-  // Someone else's write between two of the run's is as much theirs as a later one.
-  const follows = (before: unknown, left: unknown) => same(before, left) || settles(left, before);
-  const gap =
-    direction === "undo"
-      ? changes.findLastIndex(({ before }, at) => at > 0 && !follows(before, changes[at - 1]?.after))
-      : -1;
-  if ((whole.untouched && gap < 0) || onConflict === "overwrite") return { planned: whole };
-
-  const { noun } = driver.label(target);
-  const inDoubt = (whole.untouched ? changes[gap - 1] : changes.at(-1))?.after === null;
-  const when = whole.untouched ? "between two of the run's changes" : "since";
-  const conflict = inDoubt
-    ? conflictAt(whole, {
-        kind: "outcome-unknown",
-        reason: `it is not known whether the run or someone else changed the ${noun}`,
-      })
-    : conflictAt(whole, { kind: "object-changed", reason: `someone else changed the ${noun} ${when}` });
-  const rest = gap > 0 ? await planOver(changes.slice(gap)) : undefined;
-  return { conflict, planned: rest?.overwrites ? undefined : rest };
-}
-
-async function planTargets(journal: Journal, own: StoredChange[], request: UndoRequest, recorded: StoredChange[]) {
+async function planTargets(
+  journal: Journal,
+  own: StoredChange[],
+  request: UndoRequest,
+  recorded: StoredChange[],
+  resolver: Resolver,
+) {
   const [{ ledger, kind }, driver] = [journal, await journal.driver()];
   const inOrder = own.toSorted((a, b) => (driver.sequence?.(a) ?? 0) - (driver.sequence?.(b) ?? 0));
   const byTarget = grouped(inOrder, ({ target }) => target);
@@ -132,29 +58,39 @@ async function planTargets(journal: Journal, own: StoredChange[], request: UndoR
       after === null ? [before] : [before, after],
     );
     const aliases = new Map(aliasesOf.get(target)?.map(({ identity, standsFor }) => [identity, standsFor]));
-    return examine({ driver, target, changes, known, aliases }, request);
+    return examine({ driver, target, changes, known, aliases }, request.direction);
   });
 
-  const conflicts = examined.flatMap(({ conflict }) => conflict ?? []);
+  const conflicts: Conflict[] = [];
   const damaged: string[] = [];
-  const plannedChanges = new Map(
-    examined.flatMap(({ planned }) => (planned ? [[planned.move.target, planned] as const] : [])),
-  );
+  const kept = new Set<StoredChange>();
+  const plannedChanges = new Map<string, PlannedChange>();
+  function leave({ move }: PlannedChange, conflict: Conflict): void {
+    if (resolver.choiceFor(conflict) !== "keep") conflicts.push(conflict);
+    else if (!BEYOND_REPAIR.has(conflict.kind)) for (const change of move.changes) kept.add(change);
+  }
+  const byDefault = request.onConflict === "overwrite" ? "restore" : undefined;
+  for (const { whole, conflict, rest } of examined) {
+    const stands = conflict && (resolver.choiceFor(conflict) ?? byDefault) !== "restore";
+    if (stands) leave(whole, conflict);
+    const planned = stands ? rest : whole;
+    if (planned) plannedChanges.set(planned.move.target, planned);
+  }
   // A move that is left out can stand in the way of another: a file that stays keeps its folder.
   for (let size = -1; size !== plannedChanges.size;) {
     size = plannedChanges.size;
     const moves = [...plannedChanges.values()].flatMap(({ arrived, move }) => (arrived ? [] : [move]));
     for (const obstacle of await driver.obstacles(moves, recorded)) {
       const planned = plannedChanges.get(obstacle.target);
-      if (planned) conflicts.push(conflictAt(planned, obstacle));
+      if (planned) leave(planned, conflictAt(planned, obstacle));
       const isLoss = obstacle.kind === "images-gone" || obstacle.kind === "record-lost";
       const holder = planned?.move.changes[0]?.action;
       if (isLoss && holder && request.direction === "undo") damaged.push(holder);
       plannedChanges.delete(obstacle.target);
     }
-    if (request.onConflict !== "skip") break;
+    if (conflicts.length > 0 && request.onConflict !== "skip") break;
   }
-  return { plannedChanges: [...plannedChanges.values()], conflicts, damaged };
+  return { plannedChanges: [...plannedChanges.values()], conflicts, damaged, kept };
 }
 
 function lostConflict({ id, images }: JournalAction): Conflict {
@@ -179,6 +115,27 @@ function threatsTo(plannedChanges: PlannedChange[], actions: JournalAction[]): P
   return plannedChanges[0]?.driver.threats?.(moves, retentionOf);
 }
 
+async function selectedChanges(journal: Journal, due: StoredChange[], tables?: string[]): Promise<StoredChange[]> {
+  if (!tables || due.length === 0) return due;
+  const driver = await journal.driver();
+  return due.filter(({ target }) => tables.some((name) => namesPlace(name, driver.label(target).place)));
+}
+
+/** For actions whose changes cannot be read, so that only their records say where they were. */
+async function selectedActions<One extends JournalAction>(
+  { ledger }: Journal,
+  actions: One[],
+  tables?: string[],
+): Promise<One[]> {
+  if (!tables) return actions;
+  const selected: One[] = [];
+  for (const action of actions) {
+    const { effects = [] } = (await ledger.action(action.id)) ?? {};
+    if (effects.some((effect) => tables.some((name) => actsOn(effect, name)))) selected.push(action);
+  }
+  return selected;
+}
+
 /** Reads only. The monitor does not peek, since a command that is still at work is no decay. */
 export async function planMoves(
   journal: Journal,
@@ -192,23 +149,32 @@ export async function planMoves(
   const peeked = await peekAt(ongoing);
   const all = [...(await ledger.journal.changesIn(kind, request)), ...peeked.changes];
   const due = all.filter(({ progress }) => progress === "moving" || progress === (undoing ? "applied" : "reverted"));
-  const started = new Set(due.map(({ action }) => action));
-  const open = inScope.filter(({ id, status }) => started.has(id) || (status === "undone") !== undoing);
+  const { tables } = request.selection ?? {};
+  const selected = await selectedChanges(journal, due, tables);
+  const started = new Set(selected.map(({ action }) => action));
+  const isDue = (status: ActionStatus) => status === "partly-undone" || (status === "undone") !== undoing;
+  const open = inScope.filter(({ id, status }) => started.has(id) || isDue(status));
 
-  const conflicts = open
-    .filter(({ images }) => images !== "kept")
-    .concat(inScope.filter(({ id }) => peeked.lost.has(id)))
-    .map(lostConflict);
-  for (const action of await ledger.journal.actionsElsewhere(request, kind))
-    if ((action.status === "undone") !== undoing) conflicts.push(distantConflict(action));
-  const found = due.length > 0 ? await planTargets(journal, due, request, all) : undefined;
+  const lost = open.filter(({ images }) => images !== "kept").concat(inScope.filter(({ id }) => peeked.lost.has(id)));
+  const distant = (await ledger.journal.actionsElsewhere(request, kind)).filter(({ status }) => isDue(status));
+  const resolver = new Resolver(request);
+  const unread = resolver.unkept([
+    ...(await selectedActions(journal, lost, tables)).map(lostConflict),
+    ...(await selectedActions(journal, distant, tables)).map(distantConflict),
+  ]);
+  const found = selected.length > 0 ? await planTargets(journal, selected, request, all, resolver) : undefined;
   const plannedChanges = found?.plannedChanges ?? [];
-  for (const conflict of found?.conflicts ?? []) conflicts.push(conflict);
+  const conflicts = unread.concat(found?.conflicts ?? []);
   const moved = new Set(plannedChanges.flatMap(({ move }) => move.changes));
+  const unmoved = due.filter((change) => !moved.has(change));
   return {
-    actions: open.filter(({ images }) => images === "kept"),
+    actions: open.filter(({ id, images }) => images === "kept" && (!tables || started.has(id))),
     plannedChanges,
-    left: undoing ? due.filter((change) => !moved.has(change)) : all.filter(({ progress }) => progress === "skipped"),
+    left: unmoved.filter((change) => !found?.kept.has(change)),
+    kept: undoing
+      ? unmoved.filter((change) => found?.kept.has(change))
+      : all.filter(({ progress }) => progress === "skipped"),
+    resolved: resolver.resolved,
     conflicts,
     threats: (undoing && (await threatsTo(plannedChanges, inScope))) || [],
     damaged: [...new Set(found?.damaged)],

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, messageOf } from "../../base/errors.ts";
 import type { Lapsed } from "../../ledger/actions/journal-intents.ts";
-import type { ActionScope } from "../../ledger/actions/records.ts";
+import { type ActionScope, wasApplied } from "../../ledger/actions/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { LEASE_MS } from "../../ledger/storage/leases.ts";
 import { joinPlans } from "../join-plans.ts";
 import { type ActionFilter, type Depth, type Inventory, NO_IMAGES } from "../resource.ts";
 import type { Resource, ResourceType, Site } from "../resource.ts";
+import { namesPlace, selectsOnlyRows } from "../selection.ts";
 import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../undo-plan.ts";
 import { applyPlan } from "./apply.ts";
 import { type Change, type Driver, type Journal, JOURNAL_LEASE, type Outcome } from "./driver.ts";
@@ -48,7 +49,7 @@ export abstract class JournalResource implements Resource {
   async outcomeOf(action: string): Promise<"applied" | "not-applied"> {
     for (const deadline = Date.now() + 2 * LEASE_MS; Date.now() < deadline; await sleep(POLL_MS)) {
       const status = (await this.#ledger.action(action))?.status;
-      if (status === "committed" || status === "undone") return "applied";
+      if (wasApplied(status)) return "applied";
       if (status !== "pending" && status !== "unknown") return "not-applied";
       const lapsed = (await this.#ledger.journal.lapsed(this.id)).find((one) => one.action === action);
       if (!lapsed) continue;
@@ -64,10 +65,12 @@ export abstract class JournalResource implements Resource {
   }
 
   async planUndo(request: UndoRequest): Promise<UndoPlan> {
-    return (await this.mayHaveChanged(request)) ? summarise(await planMoves(this.#journal, request)) : joinPlans([]);
+    const hasPart = !selectsOnlyRows(request.selection) && (await this.mayHaveChanged(request));
+    return hasPart ? summarise(await planMoves(this.#journal, request)) : joinPlans([]);
   }
 
-  applyUndo(request: UndoRequest): Promise<UndoResult> {
+  async applyUndo(request: UndoRequest): Promise<UndoResult> {
+    if (selectsOnlyRows(request.selection)) return { ...joinPlans([]), applied: false };
     return this.#ledger.withLease(JOURNAL_LEASE, async () => {
       let plan = await planMoves(this.#journal, request);
       if (!plan.blocked && plan.ongoing.length > 0) {
@@ -77,9 +80,10 @@ export abstract class JournalResource implements Resource {
       // Applying replaces the states that the summary shows.
       const summary = summarise(plan);
       if (plan.blocked || plan.actions.length === 0) return { ...summary, applied: false };
-      const { conflicts, finished, written } = await applyPlan(this.#journal, plan, request);
+      const { conflicts, finished, written, actionsLeft } = await applyPlan(this.#journal, plan, request);
       return {
         ...summary,
+        actionsLeft,
         conflicts: [...conflicts, ...summary.conflicts],
         conflictCount: summary.conflictCount + conflicts.length,
         blocked: !finished,
@@ -117,7 +121,7 @@ export abstract class JournalResource implements Resource {
     const found = new Set<string>();
     for (const { action, target } of await this.#ledger.journal.targetsSince(this.id, since)) {
       const label = (await this.#driver()).label(target);
-      const inPlace = table === undefined || label.place === table || label.place.endsWith(`/${table}`);
+      const inPlace = table === undefined || namesPlace(table, label.place);
       if (inPlace && (key === undefined || Object.values(label.key).includes(key))) found.add(action);
     }
     return [...found];

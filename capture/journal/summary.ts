@@ -1,3 +1,4 @@
+import type { JournalAction, StoredChange } from "../../ledger/actions/journal-changes.ts";
 import { MOST_CONFLICTS, type PlaceCount, type RowChange, type UndoPlan } from "../undo-plan.ts";
 import type { Driver } from "./driver.ts";
 import type { JournalPlan } from "./plan.ts";
@@ -12,7 +13,14 @@ export function rowChange(driver: Driver, target: string, from: unknown, to: unk
   return { table: place, key, from: was, to: becomes && { ...becomes, ...Object.fromEntries(gone) } };
 }
 
-export function summarise({ actions, plannedChanges, conflicts, threats, damaged, blocked }: JournalPlan): UndoPlan {
+/** The actions of which one of these changes is left. */
+export function unfinished(actions: JournalAction[], left: StoredChange[]): Set<JournalAction> {
+  const ids = new Set(left.map(({ action }) => action));
+  return new Set(actions.filter(({ id }) => ids.has(id)));
+}
+
+export function summarise(plan: JournalPlan): UndoPlan {
+  const { actions, plannedChanges, left, resolved, conflicts, threats, damaged, blocked } = plan;
   const places = new Map<string, PlaceCount>();
   const sample: RowChange[] = [];
   for (const { driver, move } of plannedChanges.filter(({ arrived }) => !arrived)) {
@@ -25,6 +33,8 @@ export function summarise({ actions, plannedChanges, conflicts, threats, damaged
   }
   return {
     actions: actions.length,
+    actionsLeft: blocked ? 0 : unfinished(actions, left).size,
+    resolved,
     tables: [],
     places: [...places.values()],
     sample,

@@ -4,6 +4,7 @@ import { constants } from "node:os";
 import { Failure, messageOf } from "../../base/errors.ts";
 import { counted } from "../../base/text.ts";
 import { type Environment, Variables } from "../../base/variables.ts";
+import { stillStands } from "../../ledger/actions/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { ceiling, type Rating } from "../../oracle/assess.ts";
 import type { Effect } from "../../oracle/effect.ts";
@@ -56,7 +57,7 @@ async function tally(ledger: Ledger, runs: string[]): Promise<Tally> {
     )) {
       const released = status === "held" && approval !== null && (await ledger.approvalStatus(approval)) === "spent";
       if ((status === "held" && !released) || status === "blocked") refused++;
-      if (status !== "committed") continue;
+      if (!stillStands(status)) continue;
       lowestScore = Math.min(lowestScore, score);
       // A sandbox's checkpoint, if no change was left for it.
       if (entry !== "shell" || effects.length > 0 || band === "impossible") committed++;

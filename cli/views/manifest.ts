@@ -49,6 +49,7 @@ function conclusion({ status, reason, approval, steps }: ManifestView): string[]
     committing: [],
     committed: [],
     undone: ["What it did has been undone."],
+    "partly-undone": ["Part of what it did has been undone."],
     failed: [`Nothing was changed${why}.`],
     compensated: [`It was not committed${why}. All that it had done was taken back.`],
     outstanding: [`It was not committed${why}. Still outstanding: ${left.join(", ")}.`],

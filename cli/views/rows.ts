@@ -1,5 +1,5 @@
 import { printable } from "../../base/text.ts";
-import type { Conflict, RowChange, Values } from "../../capture/undo-plan.ts";
+import { type Conflict, conflictId, type RowChange, type Values } from "../../capture/undo-plan.ts";
 import { columns, indent, paint } from "../output.ts";
 
 const LONGEST_VALUE = 60;
@@ -35,8 +35,10 @@ export function changeLine({ table, key, from, to }: RowChange): string {
   return paint("yellow", `~ ${name} ${edits.join(", ") || "unchanged"}`);
 }
 
-export function conflictLines({ table, key, reason, before, agent, current }: Conflict): string[] {
-  const heading = `${paint("red", "!")} ${table === null ? "" : `${rowName(table, key)}: `}${printable(reason)}`;
+export function conflictLines(conflict: Conflict): string[] {
+  const { table, key, reason, before, agent, current } = conflict;
+  const id = paint("dim", `[${conflictId(conflict)}]`);
+  const heading = `${paint("red", "!")} ${table === null ? "" : `${rowName(table, key)}: `}${printable(reason)} ${id}`;
   if (!before && !agent && !current) return [heading];
   const versions = Object.entries({ before, agent, current }).map(([name, values]) => [
     paint("dim", name),

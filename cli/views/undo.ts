@@ -1,13 +1,16 @@
-import { counted, printable } from "../../base/text.ts";
+import { counted, printable, someOf } from "../../base/text.ts";
 import type { UndoPlan } from "../../capture/undo-plan.ts";
 import { indent, table } from "../output.ts";
-import { changeLine, conflictLines } from "./rows.ts";
+import { conflictsLines } from "./conflicts.ts";
+import { revertSections } from "./revert.ts";
+import { changeLine } from "./rows.ts";
 
 export interface Plan extends UndoPlan {
   irreversible: { action: string; reasons: string[] }[];
+  unusedResolutions?: string[];
+  applied?: boolean;
 }
 
-const section = (lines: string[]) => (lines.length > 0 ? [...lines, ""] : []);
 const andMore = (count: number, noun: string) => (count > 0 ? [`… and ${counted(count, `more ${noun}`)}`] : []);
 
 /** How many rows, objects and files the plan changes, by noun. */
@@ -26,24 +29,24 @@ export const extent = (plan: UndoPlan): string =>
 const countTable = (heading: string[], rows: [string, ...number[]][]) =>
   rows.length === 0
     ? []
-    : section(
-        table(
-          heading,
-          rows.map(([name, ...counts]) => [printable(name), ...counts.map((count) => count.toLocaleString("en"))]),
-        ),
+    : table(
+        heading,
+        rows.map(([name, ...counts]) => [printable(name), ...counts.map((count) => count.toLocaleString("en"))]),
       );
 
-function changeLines(plan: UndoPlan): string[] {
-  const { blocked, tables, places = [], sample } = plan;
+function changeSections(plan: UndoPlan): string[][] {
+  const { blocked, schema, tables, places = [], sample } = plan;
   // A blocked plan's other rows were not checked against what the conflicts leave, and would read as done.
   if (blocked) return [];
   const unlisted = [...totals(plan).values()].reduce((sum, count) => sum + count, -sample.length);
+  const statements = schema.flatMap((statement) => statement.split("\n")).map(printable);
   return [
-    ...countTable(
+    statements.length > 0 ? ["Schema:", ...indent(statements)] : [],
+    countTable(
       ["TABLE", "INSERT", "UPDATE", "DELETE"],
       tables.map(({ table: name, inserted, updated, deleted }) => [name, inserted, updated, deleted]),
     ),
-    ...countTable(
+    countTable(
       ["PLACE", "RESTORE", "REPLACE", "REMOVE"],
       places.map(({ noun, place, restored, replaced, removed }) => [
         `${place} (${noun}s)`,
@@ -52,35 +55,32 @@ function changeLines(plan: UndoPlan): string[] {
         removed,
       ]),
     ),
-    ...section([...sample.map(changeLine), ...andMore(unlisted, places.length > 0 ? "change" : "row")]),
+    [...sample.map(changeLine), ...andMore(unlisted, places.length > 0 ? "change" : "row")],
   ];
-}
-
-function conflictsLines({ conflicts, conflictCount }: UndoPlan): string[] {
-  if (conflictCount === 0) return [];
-  const listed = [...conflicts.flatMap(conflictLines), ...andMore(conflictCount - conflicts.length, "conflict")];
-  return section([`${counted(conflictCount, "conflict")}:`, ...indent(listed)]);
 }
 
 function irreversibleLines({ irreversible }: Plan): string[] {
   if (irreversible.length === 0) return [];
   const effects = irreversible.map(({ action, reasons }) => `${action}: ${printable(reasons.join("; "))}`);
-  return section(["These effects cannot be taken back, and stay:", ...indent(effects)]);
+  return ["These effects cannot be taken back, and stay:", ...indent(effects)];
 }
 
-function schemaLines({ schema, notes, blocked }: UndoPlan): string[] {
-  if (blocked || schema.length === 0) return [];
-  const statements = schema.flatMap((statement) => statement.split("\n")).map(printable);
-  return [...section(["Schema:", ...indent(statements)]), ...section(notes.map((note) => `Note: ${printable(note)}.`))];
+function noteLines({ notes, threats = [], unusedResolutions: unused = [] }: Plan): string[] {
+  const unmet = unused.length > 0 ? [`${counted(unused.length, "choice")} met no conflict: ${someOf(unused)}`] : [];
+  return [...notes, ...threats, ...unmet].map((note) => `Note: ${printable(note)}.`);
 }
 
-const threatLines = ({ threats = [] }: UndoPlan): string[] =>
-  section(threats.map((threat) => `Note: ${printable(threat)}.`));
+const sectionsOf = (plan: Plan): string[] =>
+  [
+    ...changeSections(plan),
+    ...revertSections(plan, plan.applied ?? false),
+    noteLines(plan),
+    conflictsLines(plan),
+    irreversibleLines(plan),
+  ].map((lines) => lines.join("\n"));
 
-export const planLines = (plan: Plan): string[] => [
-  ...schemaLines(plan),
-  ...changeLines(plan),
-  ...threatLines(plan),
-  ...conflictsLines(plan),
-  ...irreversibleLines(plan),
-];
+/** It leaves out the parts that are the same in a plan that was `shown` before. */
+export function planLines(plan: Plan, shown?: Plan): string[] {
+  const known = new Set(["", ...(shown ? sectionsOf(shown) : [])]);
+  return sectionsOf(plan).flatMap((section) => (known.has(section) ? [] : [...section.split("\n"), ""]));
+}

@@ -32,7 +32,7 @@ function alarms({ fence, freeze, countdowns, totals }: Picture, belay: string): 
 const runCells = ({ id, name, depth, counts, ceiling, state, revokedAt }: RunBranch) => [
   depth > 0 ? `${"  ".repeat(depth - 1)}└ ${id}` : id,
   shorten(name ?? "", 24),
-  ...[counts.committed, counts.undone, counts.held + counts.blocked].map(tally),
+  ...[counts.committed, counts["partly-undone"], counts.undone, counts.held + counts.blocked].map(tally),
   rating(ceiling),
   graded(state) + (revokedAt ? ", revoked" : ""),
 ];
@@ -63,7 +63,7 @@ export function watchLines(picture: Picture, belay: string, height = Infinity): 
   const shown = runs.slice(0, Math.max(1, (height - top.length) / 2 - 2));
   return [
     ...top,
-    ...table(["RUN", "NAME", "COMMITTED", "UNDONE", "REFUSED", "CEILING", "STATE"], shown.map(runCells)),
+    ...table(["RUN", "NAME", "COMMITTED", "PARTLY", "UNDONE", "REFUSED", "CEILING", "STATE"], shown.map(runCells)),
     ...(shown.length < totals.runs ? [paint("dim", `… ${printable(belay)}runs lists them all`)] : []),
     "",
     ...table(["TIME", "RUN", "ENTRY", "STATUS", "BAND", "ACTION"], actions.map(actionCells)),

@@ -20,12 +20,23 @@ const page = {
   limit: z.int().min(1).max(MOST_ACTIONS).optional().describe("How many of the newest actions. Default: 20."),
   before: id.optional().describe("The `older` of the previous answer."),
 };
+const time = z.iso.datetime({ offset: true });
+const names = z.array(line(200)).min(1).max(50);
 const undoChoices = {
   id: id.optional().describe("One action, manifest or sub-agent's run. Default: your whole run."),
   onConflict: z
     .enum(["abort", "skip"])
     .default("abort")
     .describe("If someone has changed the same data since: do nothing, or undo all the rest."),
+  since: time.optional().describe("Only the actions from this time on, as `list_run` gives times."),
+  until: time.optional().describe("Only the actions up to this time."),
+  tables: names.optional().describe("Only these tables, buckets or projects."),
+  columns: names.optional().describe("Only updates of these columns."),
+  where: line(10_000)
+    .optional()
+    .describe(
+      "With one table: only rows that met this SQL condition before or after your change. Columns and literals, with comparisons, AND, OR, NOT, IN, BETWEEN, IS NULL and LIKE.",
+    ),
 };
 const EFFECTS = `Each is one of: {kind:"postgres",sql} (one statement), {kind:"drop-database",database}, \
 {kind:"object",bucket,key} (deletes it), {kind:"delete-file",path}, {kind:"sqlite",path,sql}, {kind:"git-reset",path,to}.`;
@@ -88,7 +99,7 @@ export const TOOLS: Record<string, Tool> = {
   ),
   undo: tool(
     "changes",
-    "Take back your own changes to rows, objects and files. It keeps everyone else's work. Preview it first.",
+    "Take back your own changes to rows, objects and files, or a part of them. It keeps everyone else's work. Preview it first.",
     undoChoices,
     undo,
   ),

@@ -11,7 +11,7 @@ export interface NextCommand {
 /** What a person can run next for a manifest. The first is the one that is due. */
 export function nextCommands({ id, status, approval }: ManifestView): NextCommand[] {
   const commit = `commit ${id}`;
-  if (status === "committed") return [{ purpose: "undo", words: `undo ${id}` }];
+  if (status === "committed" || status === "partly-undone") return [{ purpose: "undo", words: `undo ${id}` }];
   if (status === "committing") return [{ purpose: "settle", words: commit }];
   if (status === "outstanding")
     return [

@@ -12,7 +12,7 @@ export interface EffectView {
   kind: string;
   /** In the ledger once the effect has been sent. */
   action: string;
-  state: PartState | "undone";
+  state: PartState | "undone" | "partly-undone";
   /** Null, as the digests are, once the statements have been erased. */
   text: string | null;
   before: string | null;
@@ -28,7 +28,7 @@ export interface ManifestView extends Rating {
   id: string;
   run: string;
   createdAt: string;
-  status: ManifestStatus | "undone";
+  status: ManifestStatus | "undone" | "partly-undone";
   reason: string | null;
   proofDigest: string;
   proof: Proof | null;
@@ -51,7 +51,7 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
     if (mayStand(part) && action && action.score < lowest.score) lowest = action;
     steps.push({
       ...part,
-      state: isUndone ? "undone" : part.state,
+      state: isUndone ? "undone" : action?.status === "partly-undone" ? action.status : part.state,
       text: step ? textOf(step) : null,
       before: step?.before ?? null,
       after: step?.after ?? null,
@@ -61,12 +61,15 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
     });
   }
   const isTakenBack = inEffect === 0 && steps.some(({ state }) => state === "undone");
+  const isBegun = steps.some(({ state }) => state === "undone" || state === "partly-undone");
+  // One that failed halfway stays `outstanding`, since someone has to see to it.
+  const standing = isBegun && manifest.status === "committed" ? "partly-undone" : manifest.status;
   const { status, needed, proofDigest, action } = approval;
   return {
     id,
     run,
     createdAt,
-    status: isTakenBack ? "undone" : manifest.status,
+    status: isTakenBack ? "undone" : standing,
     reason: detail?.reason ?? null,
     band: lowest.band,
     score: lowest.score,

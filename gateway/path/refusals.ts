@@ -65,7 +65,8 @@ async function refuseOnRecord(
   const { run } = recorder;
   const { ledger, settings } = recorder.parts;
   await recorder.sync().catch((error: unknown) => recorder.warn("bring the ledger up to date", error));
-  const earlier = (await ledger.runSummary(run))?.counts.committed ?? 0;
+  const { counts } = (await ledger.runSummary(run)) ?? {};
+  const earlier = counts ? counts.committed + counts["partly-undone"] : 0;
   const runSoFar = `${counted(earlier, "earlier action")} of run ${run} committed.`;
   const detail = `${runSoFar} Nothing of this one did.`;
   async function block(grounds: string[]): Promise<Refusal> {

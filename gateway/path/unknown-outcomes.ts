@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { stillStands } from "../../ledger/actions/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { type Operation, RETRY_WINDOW_MS } from "../../ledger/recovery/machines.ts";
 import { OUT_OF_TOUCH, OUT_OF_TOUCH_HINT, writeBlockersOf } from "./write-blockers.ts";
@@ -48,7 +49,7 @@ async function objectionTo(ledger: Ledger, { id, retry, closedAt, memory }: Oper
   }
   const status = (await ledger.action(id))?.status;
   // A late answer can overturn a finding, or a person's word.
-  const stands = retry === "applied" ? status !== "undone" : status === "committed" && !memory.compensated;
+  const stands = retry === "applied" ? status !== "undone" : stillStands(status) && !memory.compensated;
   if (!stands) return undefined;
   const until = closedAt ? new Date(Date.parse(closedAt) + RETRY_WINDOW_MS).toISOString() : "its recovery has ended";
   return {

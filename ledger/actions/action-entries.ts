@@ -1,6 +1,6 @@
 import type { Selectable } from "kysely";
 import { digestOf } from "../chain/chain.ts";
-import type { Action } from "./records.ts";
+import type { Action, ActionStatus } from "./records.ts";
 import type { Tables } from "../storage/tables.ts";
 
 export type ActionRow = Omit<Selectable<Tables["action"]>, "position" | "isDamaged">;
@@ -36,9 +36,13 @@ export function verdictEvidence({ entry, verdict, band, rules, effects, hazards,
   };
 }
 
+/** How much of an action an undo has taken back. */
+const TAKEN_BACK: Partial<Record<ActionStatus, number>> = { committed: 0, "partly-undone": 0.5, undone: 1 };
+
 export function kindOfChange(before: Seal, after: Seal): (typeof ACTION_KINDS)[number] {
-  if (before.status === "committed" && after.status === "undone") return "undo";
-  if (before.status === "undone" && after.status === "committed") return "redo";
+  const [was, is] = [TAKEN_BACK[before.status] ?? NaN, TAKEN_BACK[after.status] ?? NaN];
+  if (is > was) return "undo";
+  if (is < was) return "redo";
   const lostImages = before.images !== after.images && (after.images === "expired" || after.images === "forgotten");
   return lostImages || (before.statementsDigest && !after.statementsDigest) ? "erasure" : "amendment";
 }

@@ -79,6 +79,13 @@ export function actionRecords({ store, scrub }: Storage) {
     doubtfulActions: (scope: ActionScope, paging: Paging = {}): Promise<Action[]> =>
       page(within(scope).selectAll().where("status", "in", HAPPENED).where("score", "<", 90), paging),
 
+    /** Whether any of the actions with these ids is in the scope. */
+    async hasAnyOf(scope: ActionScope, ids: readonly string[]): Promise<boolean> {
+      for (const batch of chunks(ids))
+        if (await within(scope).select("id").where("id", "in", batch).limit(1).executeTakeFirst()) return true;
+      return false;
+    },
+
     /** How many of these actions saved images in a resource that keeps its own records, whatever has become of them. */
     async countCaptured(scope: ActionScope): Promise<number> {
       const { count } = await within(scope)
@@ -94,7 +101,7 @@ export function actionRecords({ store, scrub }: Storage) {
       const rows = await within(scope)
         .select("resource")
         .distinct()
-        .where("status", "in", direction === "undo" ? IN_EFFECT : ["undone"])
+        .where("status", "in", direction === "undo" ? IN_EFFECT : ["undone", "partly-undone"])
         .where("images", "!=", "none")
         .execute();
       return rows.flatMap(({ resource }) => resource ?? []);

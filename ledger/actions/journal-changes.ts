@@ -120,7 +120,10 @@ export function journalChanges(store: Store, home?: Home) {
       }),
 
     /** An action that has been reversed is no longer in doubt. */
-    markReversed: (actions: readonly JournalAction[], status: "undone" | "committed"): Promise<void> =>
+    markReversed: (
+      actions: readonly JournalAction[],
+      status: "undone" | "partly-undone" | "committed",
+    ): Promise<void> =>
       atomically(store, async (transaction) => {
         const changed = actions.filter((action) => action.status !== status);
         await amendActions(transaction, changed, { status });

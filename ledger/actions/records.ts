@@ -14,8 +14,16 @@ export interface RunIdentity {
 export type ActionStatus =
   "committed" | "held" | "blocked" | "undone" | "partly-undone" | "pending" | "unknown" | "failed";
 
+/** The statuses of an action that is known to have been applied, whatever has been taken back since. */
+export const APPLIED: readonly ActionStatus[] = ["committed", "undone", "partly-undone"];
+
+export const wasApplied = (status: string | undefined): boolean => APPLIED.some((one) => one === status);
+
+/** It was applied, and all or some of it still stands. */
+export const stillStands = (status: ActionStatus | undefined): boolean => wasApplied(status) && status !== "undone";
+
 /** The statuses of an action that did, or may have, changed something. */
-export const HAPPENED: readonly ActionStatus[] = ["committed", "undone", "partly-undone", "pending", "unknown"];
+export const HAPPENED: readonly ActionStatus[] = [...APPLIED, "pending", "unknown"];
 
 /** Those of them that an undo would have to take back. */
 export const IN_EFFECT: readonly ActionStatus[] = ["committed", "partly-undone", "pending", "unknown"];

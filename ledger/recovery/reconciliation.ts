@@ -2,7 +2,7 @@ import { appendEntry, atomically } from "../chain/chain.ts";
 import { type Identity, identityIn } from "./marks.ts";
 import { FENCE_SUBJECT, markedFence, withdrawAuthority } from "./fence.ts";
 import { handOver } from "../actions/journal-intents.ts";
-import type { Action } from "../actions/records.ts";
+import { type Action, APPLIED } from "../actions/records.ts";
 import { type Home, isHere } from "../storage/residence.ts";
 import { amendActions } from "../actions/save-actions.ts";
 import { chunks, now, type Store, type Tables } from "../storage/tables.ts";
@@ -115,9 +115,7 @@ export function reconciliation(store: Store, home?: Home) {
 
     /** The actions whose images a resource that keeps its own records should hold. */
     keptIn: async (resource: string): Promise<string[]> =>
-      (await kept.where("resource", "=", resource).where("status", "in", ["committed", "undone"]).execute()).map(
-        ({ id }) => id,
-      ),
+      (await kept.where("resource", "=", resource).where("status", "in", APPLIED).execute()).map(({ id }) => id),
 
     /** The recorded states of one resource's changes, for the actions that should still have their images. */
     async *keptChanges(kind: string): KeptChanges {

@@ -2,7 +2,7 @@ import { type SelectQueryBuilder, sql } from "kysely";
 import { MOST_COUNTED } from "../../base/text.ts";
 import { type Window, windowOf } from "../actions/latest-actions.ts";
 import { type Action, type ActionStatus, HAPPENED, type RunIdentity } from "../actions/records.ts";
-import { type UndoState, undoStatesOf, UNTOUCHED } from "./undo-states.ts";
+import { committedRows, type UndoState, undoStatesOf, UNTOUCHED } from "./undo-states.ts";
 import { now, type Store, type Tables } from "../storage/tables.ts";
 
 const MOST_DESCENDANTS = 200;
@@ -11,7 +11,7 @@ export interface RunOverview extends RunIdentity, UndoState {
   revokedAt: string | null;
   committedRows: number;
   /** Each at most `MOST_COUNTED`. */
-  counts: Record<"committed" | "undone" | "held" | "blocked", number>;
+  counts: Record<"committed" | "partly-undone" | "undone" | "held" | "blocked", number>;
 }
 
 /** What a screen reads every second. None of it reads all of a run's actions. Lists give the newest first. */
@@ -30,16 +30,22 @@ export function consoleQueries(store: Store) {
   async function describe(chosen: typeof newestRuns): Promise<RunOverview[]> {
     const rows = await newestRuns
       .where("id", "in", chosen.select("id"))
-      .select(["id", "name", "parent", "createdAt", "revokedAt", "committedRows"])
-      .select([count("committed"), count("undone"), count("held"), count("blocked")])
+      .select(["id", "name", "parent", "createdAt", "revokedAt", committedRows])
+      .select([
+        count("committed"),
+        counting(having("partly-undone")).$asScalar().as("partly"),
+        count("undone"),
+        count("held"),
+        count("blocked"),
+      ])
       .execute();
     const undoStates = await undoStatesOf(
       store,
       rows.map(({ id }) => id),
     );
-    return rows.map(({ committed, undone, held, blocked, ...run }) => ({
+    return rows.map(({ committed, partly, undone, held, blocked, ...run }) => ({
       ...run,
-      counts: { committed, undone, held, blocked },
+      counts: { committed, "partly-undone": partly, undone, held, blocked },
       ...(undoStates.get(run.id) ?? UNTOUCHED),
     }));
   }

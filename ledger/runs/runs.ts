@@ -97,14 +97,14 @@ export function runRecords(store: Store) {
         )
         .execute(),
 
-    /** The measured rows of the run's actions that are committed and not undone, or that may be. */
+    /** The measured rows of the run's actions that are committed and not wholly undone, or that may be. */
     async committedRows(id: string): Promise<number> {
       const found = await store.selectFrom("run").select("committedRows").where("id", "=", id).executeTakeFirst();
       const { rows } = await store
         .selectFrom("action")
         .select(({ fn }) => fn.sum<number | null>("rowCount").as("rows"))
         .where("run", "=", id)
-        .where("status", "in", ["pending", "unknown"])
+        .where("status", "in", ["partly-undone", "pending", "unknown"])
         .executeTakeFirstOrThrow();
       return (found?.committedRows ?? 0) + (rows ?? 0);
     },

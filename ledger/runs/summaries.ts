@@ -1,5 +1,5 @@
 import type { ActionStatus, Run } from "../actions/records.ts";
-import { type UndoState, undoStatesOf, UNTOUCHED } from "./undo-states.ts";
+import { committedRows, type UndoState, undoStatesOf, UNTOUCHED } from "./undo-states.ts";
 import type { Store } from "../storage/tables.ts";
 
 /** Holds no verifier, so it is safe to print. */
@@ -11,7 +11,7 @@ export interface RunSummary extends Omit<Run, "verifier">, UndoState {
 async function summarise(store: Store, only?: string): Promise<RunSummary[]> {
   let runs = store
     .selectFrom("run")
-    .select(["id", "name", "parent", "createdAt", "stoppedAt", "revokedAt", "committedRows"]);
+    .select(["id", "name", "parent", "createdAt", "stoppedAt", "revokedAt", committedRows]);
   let tallies = store
     .selectFrom("action")
     .select(({ fn }) => ["run", "status", fn.countAll<number>().as("count")])

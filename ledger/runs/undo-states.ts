@@ -16,6 +16,11 @@ const BEST_SCORES: Record<MonitorState, number> = { stable: 100, degraded: 60, l
 
 export const UNTOUCHED: UndoState = { ceiling: ceiling(null), baseline: ceiling(null), state: "stable" };
 
+/** A column for a query on `run`. An action counts whole until all of it is undone, as it does for the rules. */
+export const committedRows = sql<number>`cast(run.committed_rows + (
+  select coalesce(sum(row_count), 0) from action where action.run = run.id and status = 'partly-undone'
+) as bigint)`.as("committedRows");
+
 /** The run, and then its ancestors. */
 export function* upFrom<Run extends { parent: string | null }>(runs: ReadonlyMap<string, Run>, id: string) {
   for (let run = runs.get(id); run; run = run.parent === null ? undefined : runs.get(run.parent)) yield run;

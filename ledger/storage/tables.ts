@@ -54,6 +54,7 @@ export interface Tables {
   journalChange: Record<"action" | "kind" | "target" | "stateBefore", string> & {
     id: Generated<number>;
     stateAfter: string | null;
+    /** `skipped`: an undo left it for good. One that a later undo may take back stays `applied`. */
     progress: "applied" | "moving" | "reverted" | "skipped";
   };
   journalAlias: Record<"kind" | "target" | "identity" | "standsFor", string>;

@@ -3,6 +3,7 @@ import { RESOURCE_TYPES } from "../../capture/registry.ts";
 import type { Depth, Inventory, Mark, Resource } from "../../capture/resource.ts";
 import type { Identity } from "../../ledger/recovery/marks.ts";
 import type { Fence } from "../../ledger/recovery/fence.ts";
+import { wasApplied } from "../../ledger/actions/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { UnknownOutcome } from "../../ledger/recovery/reconciliation.ts";
 import { alarmFor, compare, storeName, type MarkState } from "./marks.ts";
@@ -114,8 +115,7 @@ export async function survey(ledger: Ledger, resources: Resource[], depth: Depth
   const unknownOutcomes = (await ledger.reconciliation.unknownOutcomes()).filter(
     ({ id }) => fence || deferred.includes(id),
   );
-  const isProven = ({ id, status }: UnknownOutcome) =>
-    recorded.has(id) || ["committed", "undone", "failed"].includes(status);
+  const isProven = ({ id, status }: UnknownOutcome) => recorded.has(id) || wasApplied(status) || status === "failed";
   const proven = unknownOutcomes
     .filter(isProven)
     .map((open) => (recorded.has(open.id) ? { ...open, status: "committed" as const } : open));

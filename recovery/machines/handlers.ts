@@ -1,6 +1,7 @@
 import type { Logger } from "../../base/log.ts";
 import { notify } from "../../base/notify.ts";
 import type { Resources } from "../../capture/registry.ts";
+import { wasApplied } from "../../ledger/actions/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Verified, Operation } from "../../ledger/recovery/machines.ts";
 import { applyUndo } from "../undo.ts";
@@ -29,7 +30,7 @@ export interface Handler {
 
 export async function recordedFinding(ledger: Ledger, id: string): Promise<Verified> {
   const status = (await ledger.action(id))?.status;
-  return status === "committed" || status === "undone" ? "applied" : status === "failed" ? "not-applied" : "unknown";
+  return wasApplied(status) ? "applied" : status === "failed" ? "not-applied" : "unknown";
 }
 
 async function transactionStatus({ id, keys }: Operation, parts: HandlerParts): Promise<Report> {

@@ -121,6 +121,32 @@ describe.each(SUBJECTS)("$id", (subject) => {
     expect(await read()).toBe(subject.cannotOverwrite ? PERSONS : OLD);
   });
 
+  test("a window, a selection and a skip leave the rest to a later undo, and a person's choice settles it", async () => {
+    const { action, actions, read, write, undo, redo } = await afterChange();
+    const selection = { tables: [subject.place(scene)] };
+    expect(await undo("abort", { until: new Date(Date.parse(action.at) - 1) })).toMatchObject({ actions: 0 });
+    await expect(undo("abort", { selection: { tables: ["elsewhere"] } })).rejects.toThrow("called elsewhere");
+    if (subject.id !== "postgres")
+      for (const part of [{ columns: ["body"] }, { ...selection, where: "true" }])
+        expect(await undo("abort", { selection: part })).toMatchObject({ applied: false, actions: 0 });
+    expect([await read(), await actions()]).toMatchObject([subject.changed, [{ status: "committed" }]]);
+
+    await write(PERSONS);
+    const skipped = await undo("skip", { selection });
+    expect(skipped).toMatchObject({ applied: true, actionsLeft: 1, conflictCount: 1 });
+    expect([await read(), await actions()]).toMatchObject([PERSONS, [{ status: "partly-undone" }]]);
+    const [{ id }] = skipped.conflicts;
+    expect(await undo()).toMatchObject({ blocked: true, conflicts: [{ id }] });
+
+    const choose = (choice) => undo("abort", { resolutions: new Map([[id, choice]]) });
+    await expect(choose("subtract")).rejects.toThrow("does not offer");
+    expect(await choose("keep")).toMatchObject({ ...APPLIED, actionsLeft: 0, resolved: [id] });
+    expect([await read(), await actions()]).toMatchObject([PERSONS, [{ status: "undone" }]]);
+    expect(await redo()).toMatchObject(APPLIED);
+    expect(await choose("restore")).toMatchObject({ applied: !subject.cannotOverwrite });
+    expect(await read()).toBe(subject.cannotOverwrite ? PERSONS : OLD);
+  });
+
   test("an undo that is killed halfway is finished by the next", async () => {
     const { id, actions, read, undo } = await afterChange();
     await killUndo(id, subject.id);
@@ -169,6 +195,11 @@ test("an undo of several resources changes none while one has a conflict or is o
   expect(await read()).toEqual([OLD, OLD, OLD]);
   expect(await run.redo()).toMatchObject({ applied: true, actions: 3, conflicts: [] });
   expect(await read()).toEqual([AGENTS, AGENTS, AGENTS]);
+
+  expect(await run.undo("abort", { selection: { tables: [scene.direct.Bucket] } })).toMatchObject(APPLIED);
+  expect(await read()).toEqual([AGENTS, OLD, AGENTS]);
+  expect(await run.undo("abort", { selection: { columns: ["body"] } })).toMatchObject(APPLIED);
+  expect(await read()).toEqual([OLD, OLD, AGENTS]);
 });
 
 test("a tool call that can only be compensated is not redone, nor compensated from a backup, which may have forgotten that it was", async () => {

@@ -80,8 +80,8 @@ export async function startScene() {
     const ports = { ...gateway.ports, httpPort: gateway.http!.port };
     const reverse =
       (direction) =>
-      (onConflict = "abort") =>
-        applyUndo(ledger, resources, { id: run.id, direction, onConflict } as never);
+      (onConflict = "abort", choices = {}) =>
+        applyUndo(ledger, resources, { id: run.id, direction, onConflict, ...choices } as never);
     return {
       id: run.id,
       env: runEnvironment(run, password, { ...ports, host: settings.host, tls: false, database: database.name }),

@@ -22,6 +22,8 @@ export interface Subject {
   read(scene: Scene, name: string): Promise<string | null>;
   /** Through the resource's real entry. */
   change(scene: Scene, run: Run, name: string): Promise<unknown>;
+  /** What `--table` calls the place where its things are. */
+  place(scene: Scene): string;
   /** What `read` gives after `change`. */
   changed: string | null;
   /** Why `--on-conflict overwrite` is refused, where it is by design. */
@@ -34,6 +36,7 @@ export const AGENTS = "the agent's";
 
 const rows: Subject = {
   id: "postgres",
+  place: () => "note",
   write: ({ direct }, name, text) =>
     direct.database.query("insert into note values ($1, $2) on conflict (name) do update set body = $2", [name, text]),
   read: async ({ direct }, name) =>
@@ -46,6 +49,7 @@ const rows: Subject = {
 
 const objects: Subject = {
   id: "s3",
+  place: ({ direct }) => direct.Bucket,
   write: ({ direct: { store, Bucket } }, Key, Body) => store.putObject({ Bucket, Key, Body }),
   read: async ({ direct: { store, Bucket } }, Key) =>
     (await store.getObject({ Bucket, Key })).Body!.transformToString(),
@@ -59,6 +63,7 @@ const objects: Subject = {
 
 const files: Subject = {
   id: "project",
+  place: ({ direct }) => direct.project,
   write: async ({ direct }, name, text) => writeFileSync(join(direct.project, name), text),
   read: async ({ direct }, name) => readFileSync(join(direct.project, name), "utf8"),
   async change({ direct: { project }, folder, variables }, { env }, name) {
@@ -112,6 +117,7 @@ function entitiesIn({ direct }: Scene) {
 
 const records: Subject = {
   id: "tool",
+  place: () => "memory",
   async write(scene, name, entityType) {
     const others = entitiesIn(scene).filter((entity) => entity.name !== name);
     const all = [...others, { type: "entity", name, entityType, observations: [] }];
@@ -130,6 +136,7 @@ const hasDatabase = async ({ direct }: Scene, name: string) =>
 
 const databases: Subject = {
   id: "dump",
+  place: () => "the Postgres server",
   async write(scene, name, text) {
     const { database } = scene.direct;
     if (!(await hasDatabase(scene, name))) await database.query(`create database ${name} owner ${database.owner.name}`);

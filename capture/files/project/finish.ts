@@ -92,7 +92,7 @@ export class Finisher {
     const earlier = (await ledger.journal.changesOf(id, Number.MAX_SAFE_INTEGER)) as FileChange[];
     const all = [...earlier, ...changes];
     const isEmpty = closes && all.length === 0 && !isBlind;
-    const stays = action.status === "undone" ? changes.length === 0 : !closes;
+    const stays = action.status === "undone" ? changes.length === 0 : !closes || action.status === "partly-undone";
     // A recovery machine takes "committed" for word that it was applied.
     const wasInVain = isEmpty && (await ledger.machines.operation(id)) !== undefined;
     const measured = closes ? hazards : [...hazards, ...checkpoint.foreseen];

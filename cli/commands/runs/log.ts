@@ -31,7 +31,7 @@ async function log(options: GlobalOptions & ActionFilter): Promise<void> {
   if (options.json) return await printJsonList("", actions, "");
   let found = false;
   for await (const action of actions) {
-    const status = graded(action.status) + " ".repeat("committed".length - action.status.length);
+    const status = graded(action.status) + " ".repeat("partly-undone".length - action.status.length);
     print([[formatTime(action.at), action.run, action.id, status, gist(action)].join("  ")]);
     found = true;
   }

@@ -11,14 +11,14 @@ import { diagnoseIdle, diagnosePrepared } from "../../views/open-transactions.ts
 import { shorten } from "../../views/rows.ts";
 import { Workspace } from "../../workspace.ts";
 
-const HEADINGS = ["RUN", "NAME", "STARTED", "COMMITTED", "UNDONE", "REFUSED", "CEILING", "STATE"];
+const HEADINGS = ["RUN", "NAME", "STARTED", "COMMITTED", "PARTLY", "UNDONE", "REFUSED", "CEILING", "STATE"];
 
 function cells({ id, name, createdAt, counts, ceiling, state, revokedAt }: RunSummary): string[] {
   return [
     id,
     shorten(name ?? "", 30),
     formatTime(createdAt),
-    ...[counts.committed, counts.undone, counts.held + counts.blocked].map(String),
+    ...[counts.committed, counts["partly-undone"], counts.undone, counts.held + counts.blocked].map(String),
     rating(ceiling),
     graded(state) + (revokedAt ? ", revoked" : ""),
   ];

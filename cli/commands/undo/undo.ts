@@ -1,13 +1,15 @@
 import { Option } from "commander";
-import { counted, printable } from "../../../base/text.ts";
-import type { ConflictKind, OnConflict } from "../../../capture/undo-plan.ts";
-import { applyUndo, planUndo } from "../../../recovery/undo.ts";
+import type { OnConflict } from "../../../capture/undo-plan.ts";
+import { undoWords } from "../../../recovery/undo-command.ts";
+import { applyUndo, planUndo, type UndoOptions } from "../../../recovery/undo.ts";
 import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { print, report, warn } from "../../output.ts";
 import { confirm, progressBar, requireTerminal } from "../../prompt.ts";
-import { extent, planLines, type Plan } from "../../views/undo.ts";
+import { planLines } from "../../views/undo.ts";
 import { Workspace } from "../../workspace.ts";
+import { conclusionLines, nextSteps, type Outcome, type Rerun, size } from "./conclusion.ts";
+import { Decisions } from "./decide.ts";
 import { readResolutions } from "./resolve-file.ts";
 import { scopeFrom, type ScopeOptions, withScopeOptions } from "./scope-options.ts";
 
@@ -19,46 +21,8 @@ interface Options extends GlobalOptions, ScopeOptions {
   onConflict: OnConflict;
 }
 
-type Direction = "undo" | "redo";
-type Outcome = Plan & { applied?: boolean; partial?: boolean };
-
-const size = (plan: Plan) => `${counted(plan.actions, "action")} (${extent(plan)})`;
-
-/** Conflicts that no image can settle. */
-const BEYOND_OVERWRITE = new Set<ConflictKind>([
-  "unique-taken",
-  "parent-gone",
-  "child-gained",
-  "table-lost",
-  "images-gone",
-  "record-lost",
-  "no-inverse",
-]);
-
-function blockedAdvice(direction: Direction, { conflicts, actions }: Plan, onConflict: OnConflict): string {
-  if (conflicts.some(({ kind }) => kind === "rejected")) return "Mend the cause, then try again.";
-  if (actions === 0) return `It can no longer be ${direction === "undo" ? "undone" : "redone"}.`;
-  const canOverwrite = onConflict === "abort" && !conflicts.some(({ kind }) => BEYOND_OVERWRITE.has(kind));
-  const choices = [
-    "Mend those and try again",
-    ...(direction === "undo" ? ["add --on-conflict skip to leave them as they are"] : []),
-    ...(canOverwrite ? ["add --on-conflict overwrite to discard the later changes"] : []),
-  ];
-  return `${choices.join(", or ")}.`;
-}
-
-function conclusion(direction: Direction, outcome: Outcome, { onConflict }: Options, database?: string): string {
-  const standing = outcome.partial
-    ? `Only part of the ${direction} was done; repeating it does the rest.`
-    : "Nothing was changed.";
-  if (outcome.blocked) return `${standing} ${blockedAdvice(direction, outcome, onConflict)}`;
-  if (outcome.actions === 0)
-    return `There is nothing to ${direction}${database ? ` in database ${printable(database)}` : ""}.`;
-  if (!outcome.applied) return `This would ${direction} ${size(outcome)}. Nothing was changed.`;
-  const done = `${direction === "undo" ? "Undid" : "Redid"} ${size(outcome)}`;
-  if (outcome.conflictCount === 0) return `${done}.`;
-  return `${done}, and skipped ${counted(outcome.conflictCount, "conflict")}. To try those again, redo it and undo it anew.`;
-}
+type Direction = UndoOptions["direction"];
+type Runner = (step: typeof planUndo | typeof applyUndo, request: UndoOptions) => Promise<Outcome>;
 
 function onBlocked(blocker: string): void {
   // In place of the progress bar, which is drawn again below.
@@ -68,6 +32,36 @@ function onBlocked(blocker: string): void {
   }
   warn(`waiting, with nothing locked, for ${blocker}`);
 }
+
+/** Has a person decide the conflicts, read the plan and say yes. No lock is held meanwhile, so new conflicts start it over. */
+async function converse(run: Runner, given: UndoOptions): Promise<{ outcome: Outcome; shown?: Outcome }> {
+  const decisions = new Decisions(given.direction, given.resolutions);
+  const request = { ...given, resolutions: decisions.resolutions };
+  let outcome = await run(planUndo, request);
+  for (;;) {
+    while (outcome.blocked && outcome.actions > 0 && (await decisions.settle(outcome)))
+      outcome = await run(planUndo, request);
+    if (outcome.blocked || outcome.actions === 0) return { outcome };
+    const shown = outcome;
+    print(["", ...planLines(shown)], process.stderr);
+    await confirm(`${request.direction === "undo" ? "Undo" : "Redo"} ${size(shown)}?`);
+    outcome = await run(applyUndo, request);
+    if (!outcome.blocked || outcome.partial) return { outcome, shown };
+  }
+}
+
+const rerunOf =
+  (workspace: Workspace, options: Options, request: UndoOptions): Rerun =>
+  ({ dryRun = options.dryRun, resolve, ...changes } = {}) => {
+    const file = resolve === null ? undefined : (options.resolve ?? resolve);
+    const more = [
+      ...(file === undefined ? [] : ["--resolve", file]),
+      ...(options.config === undefined ? [] : ["--config", options.config]),
+      ...(dryRun ? ["--dry-run"] : options.yes ? ["--yes"] : []),
+      ...(options.json ? ["--json"] : []),
+    ];
+    return workspace.commandLine(undoWords({ ...request, ...changes }, more));
+  };
 
 async function reverse(direction: Direction, options: Options, id: string): Promise<number> {
   const { onConflict, exact, dryRun, yes } = options;
@@ -79,30 +73,23 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
   await workspace.compareStores();
   const database = workspace.hasDatabase ? (await workspace.database()).databaseName : undefined;
 
-  async function withProgress(step: typeof planUndo | typeof applyUndo): Promise<Outcome> {
+  const run: Runner = async (step, asked) => {
     using bar = progressBar();
-    return await step(ledger, resources, { ...request, onProgress: bar.update, onBlocked });
-  }
+    return await step(ledger, resources, { ...asked, onProgress: bar.update, onBlocked });
+  };
+  const { outcome, shown } =
+    dryRun || yes ? { outcome: await run(dryRun ? planUndo : applyUndo, request) } : await converse(run, request);
 
-  let outcome = await withProgress(yes && !dryRun ? applyUndo : planUndo);
-  let alreadyShown = "";
-  if (!yes && !dryRun && !outcome.blocked && outcome.actions > 0) {
-    const preview = planLines(outcome);
-    print(preview, process.stderr);
-    alreadyShown = preview.join("\n");
-    await confirm(`${direction === "undo" ? "Undo" : "Redo"} ${size(outcome)}?`);
-    outcome = await withProgress(applyUndo);
-  }
-
-  report(options, { id, direction, applied: false, ...outcome }, () => {
-    // The database went on while the person read, so what was done may differ from the preview.
-    const lines = planLines(outcome);
-    return [...(lines.join("\n") === alreadyShown ? [] : lines), conclusion(direction, outcome, options, database)];
-  });
+  const next = nextSteps(outcome, request, rerunOf(workspace, options, request));
+  // The database went on while the person read, so what was done may differ from what was shown.
+  report(options, { id, direction, applied: false, ...outcome, next }, () => [
+    ...planLines(outcome, shown),
+    ...conclusionLines(outcome, request, next, database),
+  ]);
   return outcome.blocked ? 3 : 0;
 }
 
-/** `redo` takes the same flags. */
+/** `redo` takes the same flags, but for those that select. */
 export const undoOrRedo = (direction: Direction): BelayCommand =>
   withScopeOptions(new BelayCommand(direction).arguments("<id>"), { selects: direction === "undo" })
     .option("--exact", "leave no trace in stamps and logs, and fire no trigger")
@@ -118,4 +105,9 @@ export const undoOrRedo = (direction: Direction): BelayCommand =>
 
 export const command = undoOrRedo("undo")
   .description("take back a run, a manifest or one action")
-  .examples("undo RUN --dry-run", "undo RUN --since 30m", "undo ACTION --yes --on-conflict skip");
+  .examples(
+    "undo RUN --dry-run",
+    "undo RUN --since 30m --until 10m",
+    "undo RUN --table product --column price --where 'id < 100'",
+    "undo ACTION --yes --on-conflict skip",
+  );

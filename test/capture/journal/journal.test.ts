@@ -44,7 +44,7 @@ async function cells() {
     },
     outcome: async () => faults.outcome,
     erase: async () => {},
-    label: (name) => ({ noun: "cell", place: "sheet", key: { name } }),
+    label: (name) => ({ noun: "cell", place: name.startsWith("other") ? "other" : "sheet", key: { name } }),
     values: ({ value }) => (value === null ? null : { value }),
   };
   class Cells extends JournalResource {
@@ -79,6 +79,14 @@ async function cells() {
       },
       undo: (choices = {}) =>
         applyUndo(ledger, journal, { id: run, direction: "undo", onConflict: "abort", ...choices }),
+      async setAll(targets, value) {
+        const befores = targets.map(read);
+        const { pending } = await begin(targets[0]);
+        await pending.applied(
+          targets.map((target, at) => ({ target, before: befores[at], after: write(target, value) })),
+        );
+        return pending.action.id;
+      },
       statuses: async () => (await ledger.actions(run)).map(({ status }) => status),
     };
   }
@@ -128,6 +136,39 @@ test.each([
   expect(sheet.values()).toEqual(expected);
 });
 
+test("an action of which a selection or a skip leaves something is partly undone, until the rest is undone or all is redone", async () => {
+  const sheet = await cells();
+  const id = await sheet.setAll(["a", "b", "other"], "agent's");
+  expect(await sheet.undo({ selection: { tables: ["other"] } })).toMatchObject({ applied: true, actionsLeft: 1 });
+  expect([sheet.values(), await sheet.statuses()]).toEqual([{ a: "agent's", b: "agent's" }, ["partly-undone"]]);
+  await sheet.undo({ direction: "redo" });
+  expect([Object.keys(sheet.values()), await sheet.statuses()]).toEqual([["a", "b", "other"], ["committed"]]);
+
+  sheet.write("a", "person's");
+  await sheet.undo({ onConflict: "skip" });
+  expect([sheet.values(), await sheet.statuses()]).toEqual([{ a: "person's" }, ["partly-undone"]]);
+  await sheet.undo({ onConflict: "overwrite" });
+  expect([sheet.values(), await sheet.statuses()]).toEqual([{}, ["undone"]]);
+  const kinds: string[] = [];
+  for await (const { kind, subject } of sheet.ledger.entries()) if (subject === id) kinds.push(kind);
+  expect(kinds.slice(-4)).toEqual(["undo", "redo", "undo", "undo"]);
+});
+
+test("what the first release skipped and marked undone stays so, and is redone", async () => {
+  const sheet = await cells();
+  const id = await sheet.setAll(["a", "b"], "agent's");
+  sheet.write("a", "person's");
+  await sheet.undo({ onConflict: "skip" });
+  const { journal } = sheet.ledger;
+  await journal.saveProgress([{ ...(await journal.changesOf(id, 1))[0], progress: "skipped" }]);
+  await journal.markReversed([(await sheet.ledger.action(id)) as never], "undone");
+
+  expect(await sheet.undo()).toMatchObject({ blocked: false, actions: 0 });
+  await sheet.undo({ direction: "redo" });
+  expect([sheet.values(), await sheet.statuses()]).toEqual([{ a: "person's", b: "agent's" }, ["committed"]]);
+  expect(await sheet.undo()).toMatchObject({ blocked: true, conflictCount: 1 });
+});
+
 test("a run can be undone once the run that overwrote it has been", async () => {
   const sheet = await cells();
   const later = await sheet.newRun();
@@ -164,6 +205,7 @@ test("a change whose outcome is unknown is not undone until the driver can tell"
   const after = sheet.write("a", "whose?");
   await pending.unknown();
   expect(await sheet.undo()).toMatchObject({ blocked: true, conflicts: [{ kind: "outcome-unknown" }] });
+  expect(await sheet.undo({ onConflict: "skip" })).toMatchObject({ actionsLeft: 1 });
   expect(await sheet.statuses()).toEqual(["unknown"]);
   sheet.faults.outcome = { outcome: "applied", changes: [{ ...change, after }] };
   expect(await sheet.undo()).toMatchObject({ applied: true });

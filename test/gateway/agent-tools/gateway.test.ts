@@ -131,7 +131,7 @@ test("undo keeps other people's work, waits for a thaw, and leaves the run its c
   expect(await call("undo", { onConflict: "skip" })).toMatchObject({ applied: true, conflictCount: 1 });
   expect([await note(2), await note(3)]).toEqual(["first", "private"]);
   await sql("update notes set body = 'again' where id = 4");
-  expect((await call("list_run")).actions).toMatchObject([{ status: "committed" }, { status: "undone" }]);
+  expect((await call("list_run")).actions).toMatchObject([{ status: "committed" }, { status: "partly-undone" }]);
   expect((await stack.ledger.verify()).problems).toEqual([]);
 });
 

@@ -1,4 +1,5 @@
 import { useEffect, useRef } from "preact/hooks";
+import { stillStands } from "../../../../ledger/actions/records.ts";
 import { type Answers, useAnswer } from "../api.ts";
 import { hrefOf, type Place } from "../place.ts";
 import { RowDiff, SchemaChange } from "./diff.tsx";
@@ -65,7 +66,7 @@ function Details({ action }: { action: Answers["action"] }) {
             See the approvals
           </a>
         )}
-        {status === "committed" && images === "kept" && (
+        {stillStands(status) && images === "kept" && (
           <a class="button" href={hrefOf({ run, tab: "undo", action: id })}>
             Preview its undo
           </a>

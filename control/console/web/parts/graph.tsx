@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { stillStands } from "../../../../ledger/actions/records.ts";
 import { counted } from "../../../../base/text.ts";
 import type { ConsequenceGraph, GraphEdge, GraphNode } from "../../../../recovery/graph-types.ts";
 import { hrefOf, type Place } from "../place.ts";
@@ -25,7 +26,7 @@ function labelOf(node: GraphNode): [title: string, note: string, tone: Tone] {
       ];
     case "action": {
       const omitted = node.omittedEffects > 0 ? ` · ${node.omittedEffects} effects not drawn` : "";
-      const tone = toneOf(node.status === "committed" ? node.band : node.status);
+      const tone = toneOf(stillStands(node.status) ? node.band : node.status);
       return [node.text || node.id, `${ENTRIES[node.entry]} · ${node.status} · ${node.band}${omitted}`, tone];
     }
     case "effect":

@@ -10,7 +10,7 @@ export const Status = createContext<Answers["status"] | undefined>(undefined);
 
 const TONES = {
   good: "automatic allow committed stable ok applied spent",
-  warn: "assisted warn hold held degraded manual pending unknown prepared committing sent",
+  warn: "assisted warn hold held degraded manual pending unknown partly-undone prepared committing sent",
   bad: "impossible block blocked lost failed outstanding diverged contained denied partial duplicate conflicting",
 };
 export type Tone = keyof typeof TONES | "plain";

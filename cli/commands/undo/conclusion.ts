@@ -1,0 +1,84 @@
+// The last lines of an undo: how it ended, and the commands that go on from there.
+import { counted, printable } from "../../../base/text.ts";
+import type { ConflictKind } from "../../../capture/undo-plan.ts";
+import type { UndoOptions } from "../../../recovery/undo.ts";
+import { extent, type Plan } from "../../views/undo.ts";
+
+export type Outcome = Plan & { partial?: boolean };
+
+/** The command that was given, with some of it changed. `resolve` is a file for it if it had none, or null for none. */
+export type Rerun = (changes?: Partial<UndoOptions> & { dryRun?: boolean; resolve?: string | null }) => string;
+
+export interface NextStep {
+  purpose: string;
+  command: string;
+}
+
+export const size = (plan: Plan): string => `${counted(plan.actions, "action")} (${extent(plan)})`;
+
+/** Conflicts of a definition offer no choice of their own, and can be overwritten all the same. */
+const OVERWRITABLE = new Set<ConflictKind>(["object-changed", "in-use"]);
+
+function afterRefusal(
+  { conflicts, actions }: Outcome,
+  { direction, onConflict }: UndoOptions,
+  rerun: Rerun,
+): NextStep[] {
+  const retry = { purpose: "To try again, once you have mended the cause", command: rerun() };
+  if (conflicts.some(({ kind }) => kind === "rejected")) return [retry];
+  if (actions === 0) return [];
+  const canOverwrite = conflicts.every(({ kind, choices }) => choices?.includes("restore") || OVERWRITABLE.has(kind));
+  return [
+    direction === "undo" &&
+      onConflict !== "skip" && {
+        purpose: "To leave the conflicts as they are, and undo the rest",
+        command: rerun({ onConflict: "skip" }),
+      },
+    direction === "undo" && {
+      purpose: 'To choose for each, put {"CONFLICT_ID": "keep" | "restore" | "subtract"} in the resolve file',
+      command: rerun({ resolve: "choices.json" }),
+    },
+    canOverwrite &&
+      onConflict === "abort" && {
+        purpose: "To discard the later changes",
+        command: rerun({ onConflict: "overwrite" }),
+      },
+    direction === "redo" && retry,
+  ].filter((step) => step !== false);
+}
+
+export function nextSteps(outcome: Outcome, request: UndoOptions, rerun: Rerun): NextStep[] {
+  if (outcome.blocked) return afterRefusal(outcome, request, rerun);
+  if (!outcome.applied || !(outcome.actionsLeft || request.selection || outcome.conflictCount)) return [];
+  const rest = { selection: undefined, onConflict: "abort", resolve: null } as const;
+  return [
+    { purpose: "To list what is left, with its conflicts", command: rerun({ ...rest, dryRun: true }) },
+    { purpose: "To undo that too", command: rerun(rest) },
+  ];
+}
+
+function ending(outcome: Outcome, { direction, selection, since, until }: UndoOptions, database?: string): string {
+  const { actions, actionsLeft = 0, applied, blocked, conflictCount, partial } = outcome;
+  if (partial) return `Only part of the ${direction} was done; repeating it does the rest.`;
+  if (blocked) return `Nothing was changed.${actions === 0 ? ` It can no longer be ${direction}ne.` : ""}`;
+  if (actions === 0) {
+    const within = selection ? " in that selection" : since || until ? " in that time" : "";
+    return `There is nothing to ${direction}${within || (database ? ` in database ${printable(database)}` : "")}.`;
+  }
+  const skipped =
+    conflictCount > 0 ? `, and ${applied ? "skipped" : "skip"} ${counted(conflictCount, "conflict")}` : "";
+  const verb = applied ? (actionsLeft === 1 ? "is" : "are") : "would be";
+  const left = actionsLeft > 0 ? ` ${counted(actionsLeft, "action")} ${verb} only partly undone.` : "";
+  if (!applied) return `This would ${direction} ${size(outcome)}${skipped}.${left} Nothing was changed.`;
+  return `${direction === "undo" ? "Undid" : "Redid"} ${size(outcome)}${skipped}.${left}`;
+}
+
+export const conclusionLines = (
+  outcome: Outcome,
+  request: UndoOptions,
+  next: NextStep[],
+  database?: string,
+): string[] => [
+  ending(outcome, request, database),
+  ...next.flatMap(({ purpose, command }) => [`${purpose}:`, `  ${command}`]),
+];
