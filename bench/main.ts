@@ -7,6 +7,7 @@ import { bulk } from "./parts/bulk.ts";
 import { capacity } from "./parts/capacity.ts";
 import { consolePages } from "./parts/console.ts";
 import { hook } from "./parts/hook.ts";
+import { impact } from "./parts/impact.ts";
 import { installed } from "./parts/installed.ts";
 import { mcp } from "./parts/mcp.ts";
 import { objects } from "./parts/objects.ts";
@@ -32,6 +33,7 @@ const PARTS: Record<string, Part> = {
   tables,
   "undo-rows": undoRows,
   "undo-transactions": undoTransactions,
+  impact,
   schema,
   objects,
   snapshot,

@@ -5,6 +5,7 @@ import type { Head } from "../ledger/chain/chain.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { CommitKeys, Verified } from "../ledger/recovery/operation.ts";
 import type { Entry } from "../oracle/effect.ts";
+import type { ImpactRequest, TracedImpact } from "./impact.ts";
 import type { SchemaDiff } from "./postgres/schema/diff.ts";
 import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "./undo-plan.ts";
 
@@ -33,6 +34,9 @@ export interface Resource {
   applyUndo(request: UndoRequest): Promise<UndoResult>;
   /** Ends the runs' connections and waits until they are gone. Returns how many there were. */
   disconnect(runs: string[]): Promise<number>;
+
+  /** Finds what others did with the damage, and what it announced. Reads only, like `planUndo`. */
+  impact?(request: ImpactRequest): Promise<TracedImpact>;
 
   /** The rows that an action changed, from before to after. */
   rowsOf(action: string, limit: number): Promise<RowChange[]>;

@@ -11,6 +11,7 @@ const COMMANDS: Record<string, () => Promise<{ command: BelayCommand }>> = {
   console: () => import("./commands/setup/console.ts"),
   show: () => import("./commands/runs/show.ts"),
   log: () => import("./commands/runs/log.ts"),
+  impact: () => import("./commands/undo/impact.ts"),
   undo: () => import("./commands/undo/undo.ts"),
   redo: () => import("./commands/undo/redo.ts"),
   forget: () => import("./commands/undo/forget.ts"),

@@ -6,6 +6,7 @@ import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { CommitKeys } from "../../ledger/recovery/machines.ts";
 import type { TableName } from "../../oracle/effect.ts";
+import type { ImpactRequest, TracedImpact } from "../impact.ts";
 import type { ActionFilter, BackgroundWork, Depth, Inventory, Marks, Resource } from "../resource.ts";
 import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../undo-plan.ts";
 import { RestingDatabase } from "./idle/resting-database.ts";
@@ -21,6 +22,7 @@ import { transactionOf } from "./images/changes.ts";
 import { drainActions, type Drained } from "./images/drain.ts";
 import { eraseImages } from "./images/erase.ts";
 import { changedRows, findActions } from "./images/history.ts";
+import { traceImpact } from "./impact/trace.ts";
 import { preflight } from "./install/preflight.ts";
 import { call, rowOf, rowsOf, run } from "./query.ts";
 import { postgres } from "./resource.ts";
@@ -200,6 +202,11 @@ export class ProtectedDatabase implements Resource {
     await this.arm();
     // It defines belay.capture, which nothing undefines.
     return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend, this.triggerPolicy));
+  }
+
+  impact(request: ImpactRequest): Promise<TracedImpact> {
+    // It leaves temporary tables of its own.
+    return this.#undoers.useOnce((client) => traceImpact(client, request, this.triggerPolicy));
   }
 
   async disconnect(runs: string[]): Promise<number> {

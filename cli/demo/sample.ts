@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process";
+import { execFile, type ExecFileException } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -11,6 +11,7 @@ import { startStack } from "../protect/stack.ts";
 import { runEnvironment } from "../run-environment.ts";
 
 const MAIN = join(import.meta.dirname, "../main.js");
+const REFUSED = 3;
 
 export type DemoSample = Awaited<ReturnType<typeof startDemoSample>>;
 
@@ -42,11 +43,13 @@ export async function startDemoSample(cleanup: Cleanup) {
       return stack.ledger.actions(run.id);
     },
 
-    /** Runs the real command, and gives its lines. */
+    /** Runs the real command, and gives its lines, also those of a refusal. */
     belay: async (words: string[]): Promise<string[]> => {
       const { PATH, PG_BIN, HOME } = process.env;
       const env = { PATH, PG_BIN, HOME, BELAY_HOME: home };
-      const { stdout } = await promisify(execFile)(process.execPath, [MAIN, ...words], { env });
+      const { stdout } = await promisify(execFile)(process.execPath, [MAIN, ...words], { env }).catch(
+        (error: ExecFileException & { stdout: string }) => (error.code === REFUSED ? error : Promise.reject(error)),
+      );
       return stdout.trimEnd().split("\n");
     },
   };

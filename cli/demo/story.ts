@@ -12,7 +12,8 @@ const REFUSED = "42501";
 
 /** Every answer on the screen is Postgres's or Belay's own. It throws if the ending is not true. */
 export async function play(screen: Screen, { run, agent, application, actions, belay }: DemoSample) {
-  const everyRow = async () => (await application.query(sql("every-row"))).rows;
+  const rowsOf = async (query: string) =>
+    (await application.query<{ row: string }>(sql(query))).rows.map(({ row }) => row);
 
   async function send(who: string, client: pg.Client, statement: string): Promise<void> {
     await screen.type(`${who}>`, sql(statement));
@@ -32,11 +33,12 @@ export async function play(screen: Screen, { run, agent, application, actions, b
   }
 
   async function showShop(): Promise<void> {
-    const [overview = {}] = (await application.query<Record<string, string>>(sql("overview"))).rows;
-    await screen.result(["", ...table(Object.keys(overview), [Object.values(overview)])]);
+    const { fields, rows } = await application.query<string[]>({ text: sql("overview"), rowMode: "array" });
+    const headings = fields.map(({ name }) => name);
+    await screen.result(["", ...table(headings, rows)]);
   }
 
-  const before = await everyRow();
+  const prices = await rowsOf("prices");
   await screen.say(
     "An agent is let loose on a shop. Belay commits a write only after it has run and checked its undo.",
   );
@@ -45,29 +47,31 @@ export async function play(screen: Screen, { run, agent, application, actions, b
   await screen.scene("The agent forgets its WHERE clause.");
   await send("agent", agent, "careless-delete");
 
-  await screen.scene("It deletes a customer, which cascades. Belay proves that it can take this back.");
-  await send("agent", agent, "narrow-delete");
-  await operate("show", (await actions()).at(-1)?.id ?? run);
+  await screen.scene("It takes the prices for cents. That can be undone, so it commits.");
+  await send("agent", agent, "mistake");
 
-  await screen.scene("Its migration rounds every price.");
-  await send("agent", agent, "migration");
+  await screen.scene("Customers go on buying, and someone fixes one price by hand. A backup would lose both.");
+  await send("shop", application, "purchases");
+  await send("staff", application, "fix");
   await showShop();
 
-  await screen.scene("Meanwhile a customer buys a harness. Restoring a backup would lose this.");
-  await send("shop", application, "purchase");
+  await screen.scene("You ask what happened because of it.");
+  await operate("impact", run);
+
+  await screen.scene("The sales are no obstacle to an undo. The fix is, so the choice is yours.");
+  await operate("undo", run, "--dry-run");
+
+  await screen.scene("You keep the fix, and undo the rest.");
+  const kept = await rowsOf("kept-rows");
+  await operate("undo", run, "--on-conflict", "skip", "--yes");
   await showShop();
 
-  await screen.scene("You undo the agent's whole run.");
-  await operate("undo", run, "--yes");
-  await showShop();
-
-  await application.query(sql("without-purchase"));
-  const after = await everyRow();
-  await application.query("rollback");
-  if (!isDeepStrictEqual(after, before)) throw new Failure("The undo did not leave the shop as it should be.");
+  const after = new Set(await rowsOf("kept-rows"));
+  if (!isDeepStrictEqual(await rowsOf("prices"), prices) || !kept.every((row) => after.has(row)))
+    throw new Failure("The undo did not leave the shop as it should be.");
   await screen.say(
     "",
-    paint("green", `The purchase is kept. Apart from it, all ${before.length} rows are as they began.`),
+    paint("green", "The prices are back. The sales, the fix and the price history are kept, and the repair is logged."),
   );
-  return { run, rowsCompared: before.length, actions: await actions() };
+  return { run, rowsCompared: prices.length + kept.length, actions: await actions() };
 }

@@ -20,11 +20,35 @@ create table customers (
 );
 
 create table products (
-  id    integer generated always as identity primary key,
-  name  text not null,
-  price numeric(8, 2) not null check (price > 0),
-  stock integer not null check (stock >= 0)
+  id         integer generated always as identity primary key,
+  name       text not null,
+  price      numeric(8, 2) not null check (price > 0),
+  stock      integer not null check (stock >= 0),
+  updated_at timestamptz(0) not null default current_date - 30
 );
+
+create table price_history (
+  product_id integer not null,
+  old_price  numeric(8, 2) not null,
+  new_price  numeric(8, 2) not null,
+  changed_at timestamptz(0) not null default now()
+);
+
+create function touch() returns trigger language plpgsql as $$
+begin
+  new.updated_at := now();
+  return new;
+end
+$$;
+create trigger touch before update on products for each row execute function touch();
+
+create function log_price() returns trigger language plpgsql as $$
+begin
+  insert into price_history (product_id, old_price, new_price) values (new.id, old.price, new.price);
+  return null;
+end
+$$;
+create trigger log_price after update on products for each row when (old.price <> new.price) execute function log_price();
 
 create table orders (
   id          integer generated always as identity primary key,
@@ -38,8 +62,15 @@ create table order_items (
   order_id   integer not null references orders on delete cascade,
   product_id integer not null references products,
   quantity   integer not null check (quantity > 0),
+  paid       numeric(8, 2),
   primary key (order_id, product_id)
 );
+
+create procedure buy(customer integer, product text) language sql as $$
+  with sold as (update products set stock = stock - 1 where name = product returning id, price),
+  placed as (insert into orders (customer_id, placed_on, status) values (customer, current_date, 'paid') returning id)
+  insert into order_items select placed.id, sold.id, 1, price from placed, sold
+$$;
 
 insert into customers (name, email)
 select name, lower(split_part(name, ' ', 1)) || '@example.com'
@@ -65,6 +96,7 @@ from generate_series(1, 24) as n;
 insert into order_items (order_id, product_id, quantity)
 select orders.id, 1 + (orders.id + line) % 6, 1 + (orders.id * line) % 3
 from orders, generate_series(1, 1 + orders.id % 3) as line;
+update order_items set paid = quantity * price from products where products.id = product_id;
 
 \connect postgres
 alter database shop_draft rename to shop;

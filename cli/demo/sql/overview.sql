@@ -1,6 +1,5 @@
-select (select count(*) from customers) as customers,
-       (select count(*) from orders) as orders,
-       price::text as "harness price",
-       stock::text as "harnesses in stock"
+select name as product, price::text, stock::text,
+       (select count(*) from price_history where product_id = id)::text as "price changes logged"
 from products
-where name = 'Harness'
+where id <= 3
+order by id

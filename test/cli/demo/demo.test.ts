@@ -11,12 +11,14 @@ test("the demo plays its story, heeds none of the user's settings, and leaves no
   expect(status, stderr).toBe(0);
   expect(JSON.parse(stdout).actions).toMatchObject([
     { status: "blocked" },
-    { status: "undone", proof: { drilled: true } },
-    { status: "undone", proof: { drilled: true } },
+    { status: "partly-undone", proof: { drilled: true } },
   ]);
-  // Customers, orders, and the harness's price and stock.
-  const overviews = stderr.match(/^ +\d+ +\d+ +[\d.]+ +\d+$/gm)?.map((line) => line.trim().replaceAll(/ +/g, " "));
-  expect(overviews).toEqual(["8 24 74.50 31", "7 21 75 31", "7 22 75 30", "8 25 74.50 30"]);
+  // Each time that the shop is shown: a price, the stock, and how often the price was logged.
+  const shown = (product) =>
+    [...stderr.matchAll(new RegExp(`^ +${product} +([\\d. ]+)$`, "gm"))].map(([, line]) => line.replaceAll(/ +/g, " "));
+  expect(shown("Harness")).toEqual(["74.50 31 0", "0.75 30 1", "74.50 30 2"]);
+  expect(shown("Rope, 60 m")).toEqual(["189.00 14 0", "179.00 14 2", "179.00 14 2"]);
+  expect(stderr).toMatch(/public.products: 3 rows[^]*public.order_items: 2 rows[^]*paid=0.75[^]*price_history +3/);
   expect(stderr).not.toContain("\u001B");
   expect([readdirSync(temporary), existsSync(belay.home)]).toEqual([[], false]);
 });

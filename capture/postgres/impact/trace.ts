@@ -1,0 +1,106 @@
+import pg from "pg";
+import { Failure } from "../../../base/errors.ts";
+import { counted } from "../../../base/text.ts";
+import type { ImpactRequest, TracedImpact } from "../../impact.ts";
+import { transactionOf } from "../images/changes.ts";
+import { rowChange } from "../images/layout.ts";
+import { batchesOf, inTransaction, rowOf, rowsOf, run, setLocal } from "../query.ts";
+import { gather } from "../undo/gather.ts";
+import type { TriggerPolicy } from "../undo/trigger-policy.ts";
+import { oidsOf, type Undo } from "../undo/workspace.ts";
+import { findAnnouncements } from "./announcements.ts";
+import { findDamage } from "./damage.ts";
+import { findReferences } from "./references.ts";
+
+const LOCK_TIMEOUT_MS = 500;
+const LOCK_NOT_AVAILABLE = "55P03";
+
+const NEVER_SEEN = [
+  "references without a foreign key, and rows that refer only to a referring row",
+  "referring rows that have since been deleted, or that now refer to another row",
+  "when a row was first written: it goes by its last write, whatever that changed",
+];
+
+interface Chosen {
+  actions: number;
+  captured: number;
+  erased: number;
+  schemaChanges: number;
+  notifying: number;
+}
+
+function gapsIn({ erased, schemaChanges, notifying }: Chosen, { obstacles }: Undo): string[] {
+  const gaps: [number, string][] = [
+    [erased, `the rows of ${counted(erased, "action")} whose images have expired or were forgotten`],
+    [schemaChanges, `what followed from the schema changes in ${counted(schemaChanges, "action")}`],
+    [notifying, `the notifications in ${counted(notifying, "action")} with NOTIFY: Postgres keeps no record of them`],
+  ];
+  return [
+    ...gaps.flatMap(([count, clause]) => (count > 0 ? clause : [])),
+    ...obstacles.map(({ table, reason }) => `the damage to ${table ?? "a table"}: ${reason}`),
+  ];
+}
+
+async function findEdits({ client, targets }: Undo, names: ReadonlyMap<number, string>, request: ImpactRequest) {
+  for (const target of targets) {
+    const table = { ...target, name: names.get(target.oid) ?? target.name };
+    type Edit = { old_row: string | null; new_row: string | null };
+    for await (const edits of batchesOf<Edit>(client, "impact/edits", target.oid))
+      await request.onRows(
+        edits.map((edit) => ({ finding: "edited", table: table.name, read: () => rowChange(table, edit) })),
+      );
+  }
+}
+
+async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerPolicy): Promise<TracedImpact> {
+  const { runs, actions, since = "-infinity", until = "infinity", selection } = request;
+  const transactions = actions?.flatMap((action) => transactionOf(action) ?? []) ?? null;
+  const chosen = await rowOf<Chosen>(client, "impact/choose-actions", runs, transactions, since, until);
+  if (chosen.actions === 0) return { since: null, until: null, unseen: [], captured: 0 };
+
+  const undo = await gather({
+    client,
+    policy,
+    actions: chosen.actions,
+    obstacles: [],
+    request: { runs, selection, direction: "undo", onConflict: "abort", definitionsOnly: true },
+  });
+  const hidden = await findDamage(undo);
+  const damage = await rowOf<{ since: Date | null; until: Date | null; tables: number[] }>(
+    client,
+    "impact/list-damaged-rows",
+  );
+  await client.query("analyze belay_damaged_row");
+  const written = oidsOf([...undo.targets, ...undo.unselected]);
+  const shown = await rowsOf<{ relation: number; name: string }>(client, "impact/shown-names", written);
+  const names = new Map(shown.map(({ relation, name }) => [relation, name]));
+
+  await findEdits(undo, names, request);
+  const references = await findReferences(client, damage.tables, request);
+  const unannounced = await findAnnouncements(undo, names, request);
+
+  const read = [...oidsOf(undo.targets), ...references.read];
+  const [replaced] = await rowsOf<{ name: string }>(client, "impact/replaced-tables", read);
+  if (replaced) throw new Failure(`Table ${replaced.name} was rewritten while it was being read. Try again.`);
+  return {
+    captured: chosen.captured,
+    since: damage.since?.toISOString() ?? null,
+    until: damage.until?.toISOString() ?? null,
+    unseen: [...gapsIn(chosen, undo), ...hidden, ...references.unseen, ...unannounced, ...NEVER_SEEN],
+  };
+}
+
+/** On a connection with an undo's workspace. It reads in one snapshot, and takes only the locks of a plain SELECT. */
+export async function traceImpact(client: pg.Client, request: ImpactRequest, policy: TriggerPolicy) {
+  await run(client, "impact/workspace");
+  try {
+    return await inTransaction(client, async () => {
+      await client.query("set transaction isolation level repeatable read, read only");
+      await setLocal(client, { lock_timeout: LOCK_TIMEOUT_MS });
+      return trace(client, request, policy);
+    });
+  } catch (error) {
+    if (!(error instanceof pg.DatabaseError) || error.code !== LOCK_NOT_AVAILABLE) throw error;
+    throw new Failure("A table is locked against readers, as by a migration. Try again once that has ended.");
+  }
+}

@@ -1,0 +1,1 @@
+update products set price = 179 where id = 1

@@ -1,1 +1,0 @@
-alter table products alter column price type integer

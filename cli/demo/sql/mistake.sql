@@ -1,0 +1,1 @@
+update products set price = price / 100 where price > 50

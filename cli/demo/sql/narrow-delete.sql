@@ -1,1 +1,0 @@
-delete from customers where id = 1

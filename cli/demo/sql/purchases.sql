@@ -1,0 +1,2 @@
+call buy(5, 'Harness');
+call buy(2, 'Helmet')

@@ -1,0 +1,103 @@
+import { UsageError } from "../base/errors.ts";
+import { counted } from "../base/text.ts";
+import type { AffectedRow, ImpactRequest, ImpactScope } from "../capture/impact.ts";
+import type { Resources } from "../capture/registry.ts";
+import type { RowChange } from "../capture/undo-plan.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { partsOf } from "./manifests.ts";
+import { impactOnRecord } from "./recorded-impact.ts";
+
+const SAMPLE_ROWS = 5;
+const PLAIN_READS = "plain reads: whoever only read a damaged value left no trace, nor did a cache or a replica";
+
+export interface TableImpact {
+  table: string;
+  rows: number;
+  /** How many of those come from transactions that were open as the damage began or ended. */
+  overlapping?: number;
+  sample: RowChange[];
+}
+
+export interface Impact extends ImpactScope {
+  edited: TableImpact[];
+  referencing: TableImpact[];
+  /** Rows that refer to a damaged one, and that may or may not have been written since. */
+  unsure: TableImpact[];
+  announced: { to: string; count: number }[];
+}
+
+export interface ImpactOptions extends Partial<Pick<ImpactRequest, "since" | "until" | "selection" | "onRows">> {
+  /** A run, a manifest or one action. */
+  id: string;
+}
+
+async function actionsNamed(ledger: Ledger, id: string): Promise<Pick<ImpactRequest, "runs" | "actions">> {
+  const family = await ledger.family(id);
+  if (family.length > 0) return { runs: family };
+  const parts = await partsOf(ledger, { id, direction: "undo", onConflict: "abort" });
+  const actions = parts?.map((part) => part.id) ?? [id];
+  const found = await Promise.all(actions.map((action) => ledger.action(action)));
+  const runs = [...new Set(found.flatMap((action) => action?.run ?? []))];
+  if (parts || runs.length > 0) return { runs, actions };
+  throw new UsageError(`There is no run, manifest or action ${id}. "belay runs" and "belay log" list them.`);
+}
+
+class Tally {
+  readonly #tables = new Map<AffectedRow["finding"], Map<string, TableImpact>>();
+
+  add(row: AffectedRow): void {
+    const tables = this.#tables.get(row.finding) ?? new Map<string, TableImpact>();
+    const entry = tables.get(row.table) ?? { table: row.table, rows: 0, sample: [] };
+    this.#tables.set(row.finding, tables.set(row.table, entry));
+    if (entry.rows++ < SAMPLE_ROWS) entry.sample.push(row.read());
+    if (row.overlapping) entry.overlapping = (entry.overlapping ?? 0) + 1;
+  }
+
+  of(finding: AffectedRow["finding"]): TableImpact[] {
+    return [...(this.#tables.get(finding)?.values() ?? [])].toSorted((a, b) => (a.table < b.table ? -1 : 1));
+  }
+}
+
+function joinScopes(scopes: ImpactScope[]): ImpactScope {
+  const damaged = scopes.filter(({ since }) => since !== null);
+  const [since = null] = damaged.flatMap((scope) => scope.since ?? []).toSorted();
+  const ends = damaged.flatMap(({ until }) => until ?? []).toSorted();
+  const until = ends.length === damaged.length ? (ends.at(-1) ?? null) : null;
+  return { since, until, unseen: [PLAIN_READS, ...new Set(scopes.flatMap(({ unseen }) => unseen))] };
+}
+
+/** What happened because of a run, a manifest or an action. It changes no resource. */
+export async function findImpact(ledger: Ledger, resources: Resources, options: ImpactOptions): Promise<Impact> {
+  const { id, onRows, ...narrowing } = options;
+  await resources.sync(ledger);
+  const tally = new Tally();
+  const request: ImpactRequest = {
+    ...narrowing,
+    ...(await actionsNamed(ledger, id)),
+    async onRows(rows) {
+      for (const row of rows) tally.add(row);
+      await onRows?.(rows);
+    },
+  };
+
+  const tracers = resources.all.filter((resource) => resource.impact !== undefined);
+  const { captured, ...recorded } = await impactOnRecord(ledger, request, new Set(tracers.map((one) => one.id)));
+  const scopes: ImpactScope[] = [];
+  for (const resource of tracers) {
+    const traced = await resource.impact?.(request);
+    if (!traced) continue;
+    const lost = (captured.get(resource.id) ?? 0) - traced.captured;
+    if (lost > 0) traced.unseen.unshift(`the rows of ${counted(lost, "action")} that ${resource.id} has no record of`);
+    scopes.push(traced);
+  }
+  const { since, until, unseen } = joinScopes([recorded, ...scopes]);
+  return {
+    since,
+    until,
+    edited: tally.of("edited"),
+    referencing: tally.of("referencing"),
+    announced: tally.of("announced").map(({ table, rows }) => ({ to: table, count: rows })),
+    unsure: tally.of("unsure"),
+    unseen,
+  };
+}
