@@ -3,9 +3,11 @@ import { counted } from "../base/text.ts";
 import type { AffectedRow, ImpactRequest, ImpactScope } from "../capture/impact.ts";
 import type { Resources } from "../capture/registry.ts";
 import type { RowChange } from "../capture/undo-plan.ts";
+import type { ActionScope } from "../ledger/actions/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { partsOf } from "./manifests.ts";
 import { impactOnRecord } from "./recorded-impact.ts";
+import { requireTables } from "./selection.ts";
 
 const SAMPLE_ROWS = 5;
 const PLAIN_READS = "plain reads: whoever only read a damaged value left no trace, nor did a cache or a replica";
@@ -31,14 +33,14 @@ export interface ImpactOptions extends Partial<Pick<ImpactRequest, "since" | "un
   id: string;
 }
 
-async function actionsNamed(ledger: Ledger, id: string): Promise<Pick<ImpactRequest, "runs" | "actions">> {
-  const family = await ledger.family(id);
-  if (family.length > 0) return { runs: family };
+/** One for a run with its sub-agents, or else one for each action. */
+async function scopesOf(ledger: Ledger, { id, since, until }: ImpactOptions): Promise<ActionScope[]> {
+  const runs = await ledger.family(id);
+  if (runs.length > 0) return [{ runs, since, until }];
   const parts = await partsOf(ledger, { id, direction: "undo", onConflict: "abort" });
-  const actions = parts?.map((part) => part.id) ?? [id];
-  const found = await Promise.all(actions.map((action) => ledger.action(action)));
-  const runs = [...new Set(found.flatMap((action) => action?.run ?? []))];
-  if (parts || runs.length > 0) return { runs, actions };
+  const actions = await Promise.all((parts ?? [{ id }]).map((part) => ledger.action(part.id)));
+  const scopes = actions.flatMap((action) => (action ? { runs: [action.run], action: action.id, since, until } : []));
+  if (parts || scopes.length > 0) return scopes;
   throw new UsageError(`There is no run, manifest or action ${id}. "belay runs" and "belay log" list them.`);
 }
 
@@ -68,29 +70,32 @@ function joinScopes(scopes: ImpactScope[]): ImpactScope {
 
 /** What happened because of a run, a manifest or an action. It changes no resource. */
 export async function findImpact(ledger: Ledger, resources: Resources, options: ImpactOptions): Promise<Impact> {
-  const { id, onRows, ...narrowing } = options;
   await resources.sync(ledger);
+  const scopes = await scopesOf(ledger, options);
+  // Whatever the window, so that an empty one is not taken for a misspelt name.
+  await requireTables(ledger, resources, await scopesOf(ledger, { id: options.id }), options);
+  const actions = scopes.flatMap(({ action }) => action ?? []);
   const tally = new Tally();
   const request: ImpactRequest = {
-    ...narrowing,
-    ...(await actionsNamed(ledger, id)),
+    ...options,
+    runs: [...new Set(scopes.flatMap(({ runs }) => runs))],
+    actions: actions.length > 0 ? actions : undefined,
     async onRows(rows) {
       for (const row of rows) tally.add(row);
-      await onRows?.(rows);
+      await options.onRows?.(rows);
     },
   };
 
-  const tracers = resources.all.filter((resource) => resource.impact !== undefined);
-  const { captured, ...recorded } = await impactOnRecord(ledger, request, new Set(tracers.map((one) => one.id)));
-  const scopes: ImpactScope[] = [];
-  for (const resource of tracers) {
+  const { captured, ...recorded } = await impactOnRecord(ledger, resources, scopes, request);
+  const covered: ImpactScope[] = [recorded];
+  for (const resource of resources.all) {
     const traced = await resource.impact?.(request);
     if (!traced) continue;
     const lost = (captured.get(resource.id) ?? 0) - traced.captured;
     if (lost > 0) traced.unseen.unshift(`the rows of ${counted(lost, "action")} that ${resource.id} has no record of`);
-    scopes.push(traced);
+    covered.push(traced);
   }
-  const { since, until, unseen } = joinScopes([recorded, ...scopes]);
+  const { since, until, unseen } = joinScopes(covered);
   return {
     since,
     until,

@@ -1,36 +1,23 @@
 // The part of an impact that the ledger alone shows: writes to buckets, and effects that no resource can follow.
 import { counted } from "../base/text.ts";
 import type { AffectedRow, ImpactRequest, ImpactScope } from "../capture/impact.ts";
-import { type Action, HAPPENED } from "../ledger/actions/records.ts";
+import type { Resources } from "../capture/registry.ts";
+import type { Selection } from "../capture/undo-plan.ts";
+import { type Action, type ActionScope, HAPPENED } from "../ledger/actions/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Effect } from "../oracle/effect.ts";
+import { actionsIn, selectedEffects } from "./selection.ts";
 
-const PAGE = 1000;
 const MOST_OUTSIDE_EFFECTS = 20;
 const SUBSCRIBERS = "who subscribes to a bucket's events: each write to an object is counted as one";
 
-async function* actionsAsked(ledger: Ledger, { runs, actions, since, until }: ImpactRequest): AsyncGenerator<Action> {
-  const isAsked = ({ id, at, status }: Action) =>
-    HAPPENED.includes(status) &&
-    (actions?.includes(id) ?? true) &&
-    !(since && new Date(at) < since) &&
-    !(until && new Date(at) > until);
-  for (const run of runs) {
-    let after: string | undefined;
-    do {
-      const page = await ledger.actions(run, { after, limit: PAGE });
-      yield* page.filter(isAsked);
-      after = page[PAGE - 1]?.id;
-    } while (after);
+/** Each action that happened, with those of its writes that are selected. */
+async function* writesIn(ledger: Ledger, resources: Resources, scopes: ActionScope[], selection: Selection = {}) {
+  for (const scope of scopes) {
+    const selected = await selectedEffects(resources, scope, selection);
+    for await (const action of actionsIn(ledger, scope))
+      if (HAPPENED.includes(action.status)) yield { action, writes: selected(action) };
   }
-}
-
-function selectedWrites({ effects }: Action, { selection }: ImpactRequest): Effect[] {
-  const writes = effects.filter(({ op }) => op !== "select");
-  if (!selection) return writes;
-  const { tables = [], columns, where } = selection;
-  if (columns || where !== undefined) return [];
-  return writes.filter(({ bucket }) => bucket && (tables.includes(bucket) || tables.includes(`s3://${bucket}`)));
 }
 
 function bucketEvent({ id, at }: Action, { bucket, key, op, rows }: Effect): AffectedRow | [] {
@@ -48,24 +35,24 @@ async function lastUndoOf(ledger: Ledger, actions: ReadonlySet<string>): Promise
   return last;
 }
 
-/** The resources that are `traced` answer for themselves. `captured` counts the actions that saved images in each of those. */
+/** Resources that have an `impact` answer for themselves. `captured` counts the actions that saved images in each of those. */
 export async function impactOnRecord(
   ledger: Ledger,
+  resources: Resources,
+  scopes: ActionScope[],
   request: ImpactRequest,
-  traced: ReadonlySet<string>,
 ): Promise<ImpactScope & { captured: Map<string, number> }> {
   const [captured, untraced] = [new Map<string, number>(), new Map<string, number>()];
   const [outside, undone, unseen] = [new Set<string>(), new Set<string>(), new Set<string>()];
   let [since, stands] = [null as string | null, false];
-  for await (const action of actionsAsked(ledger, request)) {
+  for await (const { action, writes } of writesIn(ledger, resources, scopes, request.selection)) {
     const { id, at, status, images, hazards, resource = action.entry } = action;
     for (const { kind, reason } of hazards)
       if (kind === "outside" || kind === "unknown" || kind === "uncaptured") outside.add(reason);
-    if (traced.has(resource)) {
+    if (resources.get(resource)?.impact) {
       if (images !== "none") captured.set(resource, (captured.get(resource) ?? 0) + 1);
       continue;
     }
-    const writes = selectedWrites(action, request);
     if (writes.length === 0) continue;
     untraced.set(resource, (untraced.get(resource) ?? 0) + 1);
     if (since === null || at < since) since = at;

@@ -19,7 +19,7 @@ function tableLines({ table, rows, overlapping, sample }: TableImpact): string[]
 }
 
 function period({ since, until }: Impact): string {
-  if (since === null) return "No damage was found. Check the id and any selection against belay show.";
+  if (since === null) return "No change was found that matches.";
   return until === null
     ? `The damage began at ${formatTime(since)}, and has not been undone in full.`
     : `The damage stood from ${formatTime(since)} until ${formatTime(until)}.`;

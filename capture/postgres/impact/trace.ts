@@ -21,7 +21,12 @@ const NEVER_SEEN = [
   "when a row was first written: it goes by its last write, whatever that changed",
 ];
 
-interface Chosen {
+interface Period {
+  since: Date | null;
+  until: Date | null;
+}
+
+interface Chosen extends Period {
   actions: number;
   captured: number;
   erased: number;
@@ -66,10 +71,7 @@ async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerP
     request: { runs, selection, direction: "undo", onConflict: "abort", definitionsOnly: true },
   });
   const hidden = await findDamage(undo);
-  const damage = await rowOf<{ since: Date | null; until: Date | null; tables: number[] }>(
-    client,
-    "impact/list-damaged-rows",
-  );
+  const damage = await rowOf<Period & { tables: number[] }>(client, "impact/list-damaged-rows");
   await client.query("analyze belay_damaged_row");
   const written = oidsOf([...undo.targets, ...undo.unselected]);
   const shown = await rowsOf<{ relation: number; name: string }>(client, "impact/shown-names", written);
@@ -82,10 +84,13 @@ async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerP
   const read = [...oidsOf(undo.targets), ...references.read];
   const [replaced] = await rowsOf<{ name: string }>(client, "impact/replaced-tables", read);
   if (replaced) throw new Failure(`Table ${replaced.name} was rewritten while it was being read. Try again.`);
+  // Damage whose rows cannot be seen still has its time.
+  const isPartlySeen = chosen.erased > 0 || undo.obstacles.length > 0 || (chosen.schemaChanges > 0 && !selection);
+  const period = isPartlySeen ? chosen : damage;
   return {
     captured: chosen.captured,
-    since: damage.since?.toISOString() ?? null,
-    until: damage.until?.toISOString() ?? null,
+    since: period.since?.toISOString() ?? null,
+    until: period.until?.toISOString() ?? null,
     unseen: [...gapsIn(chosen, undo), ...hidden, ...references.unseen, ...unannounced, ...NEVER_SEEN],
   };
 }

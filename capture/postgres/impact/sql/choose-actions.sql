@@ -35,6 +35,9 @@ listed as (insert into belay_action (tx, at, changes) select tx, at, changes fro
 select
   count(*) filter (where role = 'damage')::integer as actions,
   count(*) filter (where role = 'damage' and images <> 'none')::integer as captured,
+  min(at) filter (where role = 'damage' and images <> 'none') as since,
+  case when every(undone_by is not null) filter (where role = 'damage' and images <> 'none')
+    then max(at) filter (where role = 'repair') end as until,
   count(*) filter (where role <> 'own' and images in ('expired', 'forgotten'))::integer as erased,
   count(*) filter (where role = 'damage' and tx in (select tx from belay.schema_change))::integer as "schemaChanges",
   count(*) filter (where role = 'damage' and record::text ~* '\m(notify|pg_notify)\M')::integer as notifying

@@ -31,11 +31,11 @@ test("it finds the edits, the sales and the log rows of the time in which each p
     [{ since: new Date(second.at) }, undefined, 1],
     [{ selection: { columns: ["name"] } }, undefined, 1],
     [{ selection: { tables: ["product"], where: "price in (101, 103)" } }, 1, 1],
-    [{ selection: { tables: ["account"] } }, undefined, undefined],
   ] as const) {
     const part = await impactOf(shop, narrowed);
     expect([part.edits.product, part.references.sale], JSON.stringify(narrowed)).toEqual([edits, sales]);
   }
+  await expect(impactOf(shop, { selection: { tables: ["prodcut"] } })).rejects.toThrow("called prodcut");
   const smuggled = { tables: ["product"], where: "true); delete from account where (true" };
   await expect(impactOf(shop, { selection: smuggled })).rejects.toThrow("--where must be a condition");
 
@@ -150,7 +150,8 @@ test("it names the tables that it may not read, and waits for no migration and n
   await app.query("rollback");
 
   await shop.database.forget([shop.run]);
-  expect((await impactOf(shop)).blind).toContain("1 action whose images have expired or were forgotten");
+  const forgotten = { since: found.since, blind: expect.stringContaining("1 action whose images have expired") };
+  expect(await impactOf(shop)).toMatchObject(forgotten);
 });
 
 test("with a separate admin role, a check of the agent's making runs with the agent's rights only", async () => {
@@ -160,7 +161,7 @@ test("with a separate admin role, a check of the agent's making runs with the ag
   await shop.direct.query(`
     create function own_rights(int) returns boolean language plpgsql immutable as $$ begin
       if current_user = session_user and current_user = '${shop.owner.name}' then raise 'ran as the admin'; end if; return true; end $$;
-    alter function own_rights owner to ${shop.backend.name}`);
+    alter function own_rights owner to ${shop.backend.name}; grant ${shop.backend.name} to ${shop.owner.name}`);
   await shop.allowSilencing();
   await shop.agent.query("update product set name = 'x' where id <= 2");
   await shop.direct.query(`
