@@ -149,6 +149,10 @@ test("it names the tables that it may not read, and waits for no migration and n
   await expect(impactOf(shop)).rejects.toThrow("locked against readers");
   await app.query("rollback");
 
+  await shop.asOwner("alter table product enable row level security, force row level security");
+  const hidden = { references: { sale: 1 }, blind: expect.stringContaining("the latest edits of public.product") };
+  expect(await impactOf(shop)).toMatchObject(hidden);
+
   await shop.database.forget([shop.run]);
   const forgotten = { since: found.since, blind: expect.stringContaining("1 action whose images have expired") };
   expect(await impactOf(shop)).toMatchObject(forgotten);
