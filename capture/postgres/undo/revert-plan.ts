@@ -16,7 +16,7 @@ export interface Reverted {
   rules: Rules;
   /** By table, the error that kept its triggers from firing. */
   refusals: Record<number, string | undefined>;
-  way: string | null;
+  way?: string;
   earlyWay?: string | null;
 }
 
@@ -25,7 +25,6 @@ interface LogCount {
   name: string;
   kept: number;
   drilled: number | null;
-  appended: number | null;
 }
 
 /** `silenced` are kinds of move. Without them it goes by the images. */
@@ -90,9 +89,10 @@ async function logsOf(
     oidsOf(fired.map(({ target }) => target)),
   );
   const share = Math.min(1, fired.reduce((sum, { rows }) => sum + rows, 0) / (updates || 1));
-  const counts = await rowsOf<LogCount>(client, "undo/log-counts", logs, reverted !== undefined);
-  return counts.flatMap(({ relation, name: table, kept, drilled, appended: counted }) => {
-    const appended = counted ?? (share === 0 ? 0 : drilled && Math.round(drilled * share));
+  const counts = await rowsOf<LogCount>(client, "undo/log-counts", logs);
+  return counts.flatMap(({ relation, name: table, kept, drilled }) => {
+    const estimate = share === 0 ? 0 : drilled && Math.round(drilled * share);
+    const appended = reverted ? (rules[relation]?.appends ?? 0) : estimate;
     const because = rules[relation]?.log;
     return because && (kept > 0 || appended) ? [{ table, because, kept, appended }] : [];
   });

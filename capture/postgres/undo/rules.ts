@@ -45,17 +45,19 @@ async function examineTriggers({ client, policy, targets, request }: Undo, rules
   return triggers;
 }
 
+async function findRules({ client, request, policy, targets, unselected }: Undo): Promise<Rules> {
+  if (request.exact && request.direction === "undo") return {};
+  const tables = oidsOf([...targets, ...unselected]);
+  const { rules } = await rowOf<{ rules: Rules }>(client, "undo/decide-rules", tables, JSON.stringify(policy.tables()));
+  if (!request.exact) return rules;
+  // The record of a repair is not the run's, so even an exact redo leaves it.
+  return Object.fromEntries(Object.entries(rules).map(([oid, rule]) => [oid, { log: rule?.log }]));
+}
+
 export async function decideRules(undo: Undo): Promise<Undo> {
-  const { client, request, policy, targets, unselected } = undo;
+  const { client, targets, unselected } = undo;
   requireColumns(undo);
-  const { rules } = request.exact
-    ? { rules: {} as Rules }
-    : await rowOf<{ rules: Rules }>(
-        client,
-        "undo/decide-rules",
-        oidsOf([...targets, ...unselected]),
-        JSON.stringify(policy.tables()),
-      );
+  const rules = await findRules(undo);
   if (Object.values(rules).some((rule) => rule?.log)) await run(client, "undo/mark-logs", JSON.stringify(rules));
   for (const { oid } of unselected) delete rules[oid]?.fires;
 

@@ -18,6 +18,9 @@ export interface TableRules {
   /** As `belay.kind_of_move` numbers them. */
   fires?: number[];
   derived?: true;
+  comesAndGoes?: true;
+  /** How many rows triggers have just appended to a log. */
+  appends?: number;
 }
 
 /** By the table's OID. */

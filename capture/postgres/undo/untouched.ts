@@ -1,24 +1,40 @@
 import pg from "pg";
 import type { UndoPlan } from "../../undo-plan.ts";
-import { attempt, call, rowsOf, setLocal } from "../query.ts";
+import { attempt, call, rowOf, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";
 import { Rejected, restore } from "./restore.ts";
 import { settleRows } from "./remainder.ts";
-import { withRevertPlan } from "./revert-plan.ts";
-import { chooseJoins, movesIn, oidsOf, PHASES, type Undo } from "./workspace.ts";
+import { type Reverted, withRevertPlan } from "./revert-plan.ts";
+import type { Rules, TableRules } from "./trigger-policy.ts";
+import { firedKinds, mutedTriggers } from "./rules.ts";
+import { chooseJoins, movesIn, oidsOf, PHASES, type Target, type Undo } from "./workspace.ts";
 
 /** Below this, planning row by row costs too little to be worth a second try that may fail. */
 export const FEWEST_UNTOUCHED_ROWS = 1000;
 const REVERSED = "pg_temp.belay_reversed_move";
 
-/** Whether the whole of each action goes, with no log, stamp or trigger to make the undo differ from its images. */
-function isMereReversal({ request, targets, obstacles, lostLogs, isRemainder, rules }: Undo): boolean {
-  if (request.selection || obstacles.length > 0 || lostLogs.length > 0 || isRemainder) return false;
-  if (Object.values(rules).some((rule) => rule?.log ?? rule?.stamps ?? rule?.fires?.length)) return false;
-  return targets.every(({ layouts }) =>
-    [...layouts.values()].every(({ isNeedless, converted }) => isNeedless && converted.length === 0),
+/** Whether each image of the tables is a move as it stands. Where triggers fire, that takes a single round. */
+function takesImagesAsMoves({ request, targets, obstacles, isRemainder, rules }: Undo): boolean {
+  if (request.selection || obstacles.length > 0 || isRemainder) return false;
+  const onlyFires = (rule: TableRules = {}) => rule.fires?.length && !rule.derived && !rule.comesAndGoes;
+  if (firedKinds(rules).length > 0 && !targets.every(({ oid }) => onlyFires(rules[oid]))) return false;
+  return targets.every(
+    ({ oid, layouts }) =>
+      !rules[oid]?.log &&
+      [...layouts.values()].every(({ isNeedless, converted }) => isNeedless && converted.length === 0),
   );
+}
+
+/** Leaves out the logs to which the run only appended. */
+async function withoutLogs(undo: Undo): Promise<Undo> {
+  const targets: Target[] = [];
+  for (const target of undo.targets) {
+    const isLog = undo.rules[target.oid]?.log;
+    if (!isLog || (await rowOf<{ found: boolean }>(undo.client, "undo/has-moves", target.oid)).found)
+      targets.push(target);
+  }
+  return { ...undo, targets, unselected: undo.targets.filter((target) => !targets.includes(target)) };
 }
 
 /** Asked beforehand, so that nothing cascades into a stranger's row: a table without capture would not even show it. */
@@ -28,48 +44,68 @@ async function breaksReference(undo: Undo): Promise<boolean> {
   return (await rowsOf(undo.client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0;
 }
 
-async function reverseDirectly(undo: Undo): Promise<boolean> {
-  const { client, advance } = undo;
-  const inverse = await call<string | null>(client, "direct_undo_sql");
-  if (inverse === null || (await breaksReference(undo))) return false;
-  advance("restoring", 0);
-  if (!(await call<boolean>(client, "run_direct_undo", inverse))) return false;
-  for (const phase of PHASES) advance(phase, Infinity);
-  return true;
-}
+/** Undefined if the way does not work out. */
+type Way = (undo: Undo) => Promise<Reverted | undefined>;
 
-async function reverseCaptured(undo: Undo): Promise<boolean> {
+/** The checks that come before many rows are written. */
+async function looksUntouched(undo: Undo): Promise<boolean> {
   const { client, targets, advance } = undo;
   if (targets.reduce((sum, { rows }) => sum + rows, 0) < FEWEST_UNTOUCHED_ROWS) return false;
   for (const { oid } of targets) if (!(await call<boolean>(client, "looks_untouched", oid))) return false;
   advance("reading images", Infinity);
   advance("comparing", Infinity);
-
   if (await breaksReference(undo)) return false;
   advance("checking constraints", Infinity);
-  return restore(undo, targets, REVERSED).then(
-    () => true,
-    (error: unknown) => (error instanceof Rejected ? false : Promise.reject(error)),
-  );
+  return true;
 }
 
+async function runDirectly(undo: Undo): Promise<Rules | null> {
+  const { client, rules, targets, lostLogs } = undo;
+  if (firedKinds(rules).length > 0) {
+    if (mutedTriggers(undo).length > 0 || !(await looksUntouched(undo))) return null;
+    return call(client, "run_direct_revert", oidsOf(targets), movesIn(REVERSED), JSON.stringify(rules));
+  }
+  if (lostLogs.length > 0 || Object.values(rules).some((rule) => rule?.log ?? rule?.stamps)) return null;
+  const inverse = await call<string | null>(client, "direct_undo_sql");
+  if (inverse === null || (await breaksReference(undo))) return null;
+  return (await call<boolean>(client, "run_direct_undo", inverse)) ? rules : null;
+}
+
+const reverseDirectly: Way = async (undo) => {
+  const rules = await runDirectly(undo);
+  if (!rules) return undefined;
+  await call(undo.client, "note_rules", JSON.stringify(rules));
+  for (const phase of PHASES) undo.advance(phase, Infinity);
+  return { rules, refusals: {} };
+};
+
+const reverseCaptured: Way = async (undo) => {
+  // What it did is read from its images, which would count a row twice that had to be put right after its triggers.
+  if (firedKinds(undo.rules).length > 0 || !(await looksUntouched(undo))) return undefined;
+  return restore(undo, undo.targets, REVERSED).catch((error: unknown) =>
+    error instanceof Rejected ? undefined : Promise.reject(error),
+  );
+};
+
 /** If the way does not work out, it returns undefined with nothing changed and no row locked. */
-async function tryWay(undo: Undo, reverse: (undo: Undo) => Promise<boolean>): Promise<UndoPlan | undefined> {
-  if (!isMereReversal(undo)) return undefined;
+async function tryWay(whole: Undo, reverse: Way): Promise<UndoPlan | undefined> {
+  const undo = await withoutLogs(whole);
+  if (!takesImagesAsMoves(undo)) return undefined;
   const outcome = await attempt(undo.client, async () => {
     await setLocal(undo.client, { lock_timeout: BRIEF_WAIT_MS });
-    if (!(await reverse(undo))) {
+    const reverted = await reverse(undo);
+    if (!reverted) {
       await undo.client.query("rollback to attempt");
       return undefined;
     }
     const { tables, sample } = await describeMoves(undo, "undo/count-own-images", "undo/sample-own-images");
     await settleRows(undo);
-    return withRevertPlan(undo, { ...planOf(undo), tables, sample });
+    return withRevertPlan(undo, { ...planOf(undo), tables, sample }, reverted);
   });
   return outcome instanceof pg.DatabaseError ? undefined : outcome;
 }
 
-/** For rows that were written once and that nobody has touched since, on tables where nothing of the user's runs. */
+/** For rows that were written once and that nobody has touched since, with no need for the capture triggers. */
 export const undoDirectly = (undo: Undo): Promise<UndoPlan | undefined> => tryWay(undo, reverseDirectly);
 
 /** The same on any table, for many rows. */

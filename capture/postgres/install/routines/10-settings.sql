@@ -115,7 +115,7 @@ begin
   return not exists (
     select from pg_proc p
     where p.oid = any (
-        '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql,
+        '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql,belay.row_sql,
           belay.table_of,belay.holds_xml,belay.image_with_xml,belay.is_captured,belay.serves_agent}'::regproc[]::oid[])
       and not p.xmin = (select i.xmin from belay.installation i));
 end

@@ -9,10 +9,17 @@ $$;
 
 create or replace function belay.base_type(type oid)
 returns oid
-language sql stable as $$
-  with recursive base (oid) as (
-    select type union all select typbasetype from pg_type join base using (oid) where typtype = 'd')
-  select oid from base join pg_type using (oid) where typtype <> 'd'
+language plpgsql stable as $$
+declare
+  base oid := type;
+begin
+  -- The domains of information_schema have the lowest OIDs that any has.
+  while base >= 10000 loop
+    type := base;
+    base := (select typbasetype from pg_type where oid = type);
+  end loop;
+  return coalesce(nullif(base, 0), type);
+end
 $$;
 
 -- The type, and every type that its values can hold.
@@ -65,25 +72,33 @@ $$;
 
 create or replace function belay.pinned_text(whole_row record)
 returns text
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp set TimeZone = 'UTC' as $$
 begin
   return textin(record_out(whole_row));
 end
 $$;
 
--- The text of the row `alias`, as its image would have it: a trigger is given no value for a virtual column.
+-- The row `alias`, as its image would have it: a trigger is given no value for a virtual column.
 -- The `borrowed` columns are taken from the row `other`.
-create or replace function belay.row_text_sql(relation oid, alias text, borrowed name[] default '{}', other text default null)
+create or replace function belay.row_sql(relation oid, alias text, borrowed name[] default '{}', other text default null)
 returns text
 language plpgsql stable as $$
 begin
   return (
-    select format(case when bool_or(belay.prints_by_path(atttypid)) then 'belay.pinned_text(row(%s))' else 'textin(record_out(row(%s)))' end,
-      string_agg(format(
+    select format('row(%s)', string_agg(format(
       case when attgenerated = 'v' then 'null::text' when belay.xml_in(atttypid) = 'exact' then 'belay.text_of(%s.%I)' else '%s.%I' end,
       case when attname = any (borrowed) then other else alias end, attname), ', ' order by attnum))
     from belay.columns(relation)
   );
+end
+$$;
+
+create or replace function belay.row_text_sql(relation oid, alias text, borrowed name[] default '{}', other text default null)
+returns text
+language plpgsql stable as $$
+begin
+  return format(case when exists (select from belay.columns(relation) where belay.prints_by_path(atttypid))
+    then 'belay.pinned_text(%s)' else 'textin(record_out(%s))' end, belay.row_sql(relation, alias, borrowed, other));
 end
 $$;
 

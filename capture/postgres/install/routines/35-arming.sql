@@ -9,15 +9,18 @@ $$;
 
 create or replace function belay.is_armed(relation oid)
 returns boolean
-language sql stable as $$
-  select count(*) = 2
-  from pg_trigger
-  where tgrelid = relation and tgenabled = 'A' and tgattr = ''::int2vector
-    and belay.condition_in(tgqual) = (
-      select belay.condition_in(tgqual) from pg_trigger where tgrelid = 'belay.image'::regclass and tgname = 'belay_guard')
-    and (tgname, tgfoid, tgtype) in (
-      ('belay_capture', 'belay.capture_row'::regproc, 29),       -- after each row inserted, updated or deleted
-      ('belay_truncate', 'belay.capture_truncate'::regproc, 34)) -- before truncate
+language plpgsql stable as $$
+begin
+  return (
+    select count(*) = 2
+    from pg_trigger
+    where tgrelid = relation and tgenabled = 'A' and tgattr = ''::int2vector
+      and belay.condition_in(tgqual) = (
+        select belay.condition_in(tgqual) from pg_trigger where tgrelid = 'belay.image'::regclass and tgname = 'belay_guard')
+      and (tgname, tgfoid, tgtype) in (
+        ('belay_capture', 'belay.capture_row'::regproc, 29),         -- after each row inserted, updated or deleted
+        ('belay_truncate', 'belay.capture_truncate'::regproc, 34))); -- before truncate
+end
 $$;
 
 -- Tables that store rows. A partitioned parent has none, and its triggers would be cloned onto its partitions.

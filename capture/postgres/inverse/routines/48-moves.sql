@@ -16,8 +16,10 @@ $$;
 
 create or replace function belay.kinds_on(relations oid[])
 returns bigint[]
-language sql immutable as $$
-  select array(select relation::bigint * 4 + operation from unnest(relations) relation, generate_series(1, 3) operation)
+language plpgsql immutable as $$
+begin
+  return array(select relation::bigint * 4 + operation from unnest(relations) relation, generate_series(1, 3) operation);
+end
 $$;
 
 create or replace function belay.kind_condition_sql(kind bigint)
@@ -171,28 +173,43 @@ begin
 end
 $$;
 
--- SQL for one table's moves as (location, old_row, new_row, r), where `r` is the new row, parsed. If `in_place`, a row that
--- goes and one that comes with the same key make one update, which is left out if only its `loose` columns differ.
+-- SQL for whether two rows hold the very same bytes, but for the `ignored` and the generated columns. It prints nothing,
+-- so it is quick, and no setting matters.
+create or replace function belay.same_values_sql(relation oid, a text, b text, ignored name[])
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select format('record_image_eq(row(%s), row(%s))',
+      string_agg(format('%s.%I', a, attname), ', ' order by attnum), string_agg(format('%s.%I', b, attname), ', ' order by attnum))
+    from belay.written_columns(relation, false)
+    where attname <> all (ignored));
+end
+$$;
+
+-- SQL for one table's moves as (location, old_row, new_row, r, was), where `r` is the new row, parsed, and `was` the old one
+-- of an update. If `in_place`, a row that goes and one that comes with the same key make one update, which is left out
+-- if only its `loose` columns differ.
 create or replace function belay.paired_sql(relation oid, source text, in_place boolean, loose name[])
 returns text
 language plpgsql stable as $$
 declare
   same_row text := case when in_place then belay.same_row_sql(relation, '(gone.r)', '(back.r)') end;
   differs text := case when loose <> '{}' and same_row is not null
-    then belay.row_text_sql(relation, '(gone.r)', loose, '(back.r)') || ' <> ' || belay.row_text_sql(relation, '(back.r)')
+    then 'not ' || belay.same_values_sql(relation, '(gone.r)', '(back.r)', loose)
     else 'gone.old_row <> back.new_row' end;
 begin
   -- Most moves keep their key, and need no join to find their other half.
   return format($sql$
     with parsed as materialized (
-      select gone.location, gone.old_row, back.new_row, back.r,
+      select gone.location, gone.old_row, back.new_row, back.r, gone.r as was,
         gone.old_row is not null and back.new_row is not null and (%4$s) is true as whole, %5$s as differs
       from (select location, old_row, new_row, case when new_row is not null then %3$s end as gone_row, new_row::%1$s as back_row
             from (%2$s) source offset 0) cast_rows,
         lateral (select location, old_row, gone_row as r) gone, lateral (select new_row, back_row as r) back)
-    select location, old_row, new_row, r from parsed where whole and differs
+    select location, old_row, new_row, r, was from parsed where whole and differs
     union all
-    select gone.location, gone.old_row, back.new_row, back.r
+    select gone.location, gone.old_row, back.new_row, back.r, gone.r
     from (select location, old_row, %3$s as r from parsed where not whole and old_row is not null offset 0) gone
     full join (select new_row, r from parsed where not whole and new_row is not null) back on %4$s
     where gone.old_row is null or back.new_row is null or %5$s

@@ -3,32 +3,38 @@
 -- SQL that tells whether Postgres has a foreign key to check, once the move `m` has been made on the row `t`.
 create or replace function belay.moves_keys_sql(relation oid, is_update boolean)
 returns text
-language sql stable as $$
-  select case
-    when count(*) = 0 then 'false'
-    when not is_update then 'true'
-    else format('textin(record_out(row(%s))) <> (select textin(record_out(row(%s))) from (select m.old_row::%s as r offset 0) was)',
-      string_agg(format('t.%I', attname), ', '), string_agg(format('(was.r).%I', attname), ', '), relation::regclass) end
-  from belay.columns(relation)
-  where exists (
-    select from pg_trigger
-    join pg_constraint c on c.oid = tgconstraint
-    where tgrelid = relation
-      and (conrelid = relation and attnum = any (conkey) or confrelid = relation and attnum = any (confkey)))
+language plpgsql stable as $$
+begin
+  return (
+    select case
+      when count(*) = 0 then 'false'
+      when not is_update then 'true'
+      else format('textin(record_out(row(%s))) <> (select textin(record_out(row(%s))) from (select m.old_row::%s as r offset 0) was)',
+        string_agg(format('t.%I', attname), ', '), string_agg(format('(was.r).%I', attname), ', '), relation::regclass) end
+    from belay.columns(relation)
+    where exists (
+      select from pg_trigger
+      join pg_constraint c on c.oid = tgconstraint
+      where tgrelid = relation
+        and (conrelid = relation and attnum = any (conkey) or confrelid = relation and attnum = any (confkey))));
+end
 $$;
 
 -- SQL for a value of a stamp of the row `t` that is later than its present one.
 create or replace function belay.next_stamp_sql(stamp pg_attribute)
 returns text
-language sql stable as $$
-  select format(case
-    when type in ('timestamp', 'timestamptz') then $sql$greatest(clock_timestamp(), %s + interval '1 ms')$sql$
-    when type = 'date' then 'greatest(current_date, %s)'
-    -- So large a number is a time, in seconds or milliseconds since 1970.
-    when type in ('int2', 'int4', 'int8', 'numeric') then
-      'greatest(coalesce(%1$s, 0) + 1, floor(extract(epoch from clock_timestamp()) * case when %1$s > 1e12 then 1000 when %1$s > 1e9 then 1 end))'
-    else '%s' end, format('t.%I', stamp.attname))
-  from (select typname::text from pg_type where oid = belay.base_type(stamp.atttypid) and oid < 16384 union all select '' limit 1) base (type)
+language plpgsql stable as $$
+begin
+  return (
+    select format(case
+      when type in ('timestamp', 'timestamptz') then $sql$greatest(clock_timestamp(), %s + interval '1 ms')$sql$
+      when type = 'date' then 'greatest(current_date, %s)'
+      -- So large a number is a time, in seconds or milliseconds since 1970.
+      when type in ('int2', 'int4', 'int8', 'numeric') then
+        'greatest(coalesce(%1$s, 0) + 1, floor(extract(epoch from clock_timestamp()) * case when %1$s > 1e12 then 1000 when %1$s > 1e9 then 1 end))'
+      else '%s' end, format('t.%I', stamp.attname))
+    from (select typname::text from pg_type where oid = belay.base_type(stamp.atttypid) and oid < 16384 union all select '' limit 1) base (type));
+end
 $$;
 
 -- The columns that an update under this rule does not restore.
@@ -44,9 +50,10 @@ $$;
 -- CTEs that make the moves of one kind, which `moves` gives as belay.paired_sql does. The last, `written_KIND`, has a row
 -- for each: `same` if the result is as wanted. Null for an update where the table allows none.
 --   copy:   a table to write in place of the real one, whose column "move location" says where each row lies there
---   fires:  triggers will change rows, so nothing is compared
+--   fires:  triggers run under the application's settings, where rows print differently, and may set the possible stamps
 --   rule:   the table's entry in belay.undo_rules. Rows that are `parked` have been compared, and are found by their key.
---   gives:  further columns: 'keys' for belay.moves_keys_sql, 'images' for the images that capture would save
+--   gives:  further columns: 'keys' for belay.moves_keys_sql, 'images' for the images that capture would save, and
+--           'rows' for an update's row as it `was`, as `wanted` and as it `became`
 create or replace function belay.write_sql(kind bigint, moves text, copy text, fires boolean, rule jsonb, gives text)
 returns text
 language plpgsql stable as $$
@@ -56,13 +63,18 @@ declare
   live_row text := belay.row_text_sql(relation, 't');
   -- `is true` keeps the planner from joining on anything but the address.
   found_row text := concat(case when copy is null then 't.ctid' else 't."move location"' end, ' = m.location',
-    case when not fires then format(' and (%s = m.old_row) is true', live_row) end);
+    case when not fires then format(' and (%s = m.old_row) is true', live_row)
+      when kind % 4 = 3 then format(' and (%s or %s = %s) is true',
+        belay.same_values_sql(relation, 't', '(m.was)', '{}'), live_row, belay.row_text_sql(relation, '(m.was)')) end);
   more text := case gives
     when 'keys' then format(', %s as moves_keys', belay.moves_keys_sql(relation, kind % 4 = 3))
+    when 'rows' then case when kind % 4 = 3 then format(', m.was, m.r as wanted, t.*::%s as became', relation::regclass)
+      else format(', null::%1$s as was, null::%1$s as wanted, null::%1$s as became', relation::regclass) end
     when 'images' then ', ' || case kind % 4
       when 1 then 'location, null::text as old_row, added as new_row'
       when 2 then 'null::tid as location, m.old_row, null::text as new_row'
-      when 3 then 't.ctid as location, m.old_row, m.new_row' end end;
+      when 3 then 't.ctid as location, m.old_row, '
+        || case when fires then format('belay.pinned_text(%s)', belay.row_sql(relation, 't')) else 'm.new_row' end || ' as new_row' end end;
   same_row text;
   names text;
   values_sql text;
@@ -102,7 +114,9 @@ begin
       update only %s t set %s from (%s) m where %s and (%s) is true
       returning %s::oid as relation, %s as same %s)$sql$,
     kind, target, values_sql, moves, case when rule ? 'parked' then same_row else found_row end, same_row, relation,
-    case when fires then 'true' else belay.row_text_sql(relation, 't', belay.loose_columns(relation, rule), '(m.r)') || ' = m.new_row' end,
+    case when fires then belay.same_values_sql(relation, 't', '(m.r)',
+        belay.loose_columns(relation, rule) || coalesce(belay.texts(rule -> 'mayBeStamps')::name[], '{}'))
+      else belay.row_text_sql(relation, 't', belay.loose_columns(relation, rule), '(m.r)') || ' = m.new_row' end,
     more) end;
 end
 $$;
@@ -110,7 +124,10 @@ $$;
 -- The rows of those kinds' CTEs. Deletes come first and inserts last, so that a unique value is free before it is needed.
 create or replace function belay.written_sql(kinds bigint[])
 returns text
-language sql immutable as $$
-  select string_agg('select * from written_' || kind, ' union all ' order by array_position('{2,3,1}', kind % 4), kind)
-  from unnest(kinds) kind
+language plpgsql immutable as $$
+begin
+  return (
+    select string_agg('select * from written_' || kind, ' union all ' order by array_position('{2,3,1}', kind % 4), kind)
+    from unnest(kinds) kind);
+end
 $$;

@@ -4,16 +4,19 @@
 -- Whether nothing but keys and built-in checks runs when the table is written, and none of that is deferred.
 create or replace function belay.is_plain(relation oid)
 returns boolean
-language sql stable as $$
-  select belay.is_armed(relation)
-    and not exists (
-      select from pg_trigger
-      where tgrelid = relation and tgname not in ('belay_capture', 'belay_truncate')
-        and (not tgisinternal or tgdeferrable or tgenabled <> 'O'))
-    and not exists (select from pg_rewrite where ev_class = relation)
-    and not exists (
-      select from pg_constraint where conrelid = relation and (not convalidated or conbin::text ~ ':funcid \d{5}'))
-    and belay.lossy_column(relation) is null
+language plpgsql stable as $$
+begin
+  return (
+    select belay.is_armed(relation)
+      and not exists (
+        select from pg_trigger
+        where tgrelid = relation and tgname not in ('belay_capture', 'belay_truncate')
+          and (not tgisinternal or tgdeferrable or tgenabled <> 'O'))
+      and not exists (select from pg_rewrite where ev_class = relation)
+      and not exists (
+        select from pg_constraint where conrelid = relation and (not convalidated or conbin::text ~ ':funcid \d{5}'))
+      and belay.lossy_column(relation) is null);
+end
 $$;
 
 -- A WITH clause that makes those kinds of move, and gives their rows as `written`. Null where the tables do not allow it.

@@ -2,14 +2,18 @@
 
 create or replace function belay.sources_of(relations oid[], source text)
 returns text[]
-language sql stable as $$
-  select array(select format(source, relation) from unnest(relations) relation)
+language plpgsql stable as $$
+begin
+  return array(select format(source, relation) from unnest(relations) relation);
+end
 $$;
 
 create or replace function belay.tables_of(kinds bigint[])
 returns oid[]
-language sql immutable as $$
-  select array(select distinct belay.table_of_kind(kind) from unnest(kinds) kind order by 1)
+language plpgsql immutable as $$
+begin
+  return array(select distinct belay.table_of_kind(kind) from unnest(kinds) kind order by 1);
+end
 $$;
 
 create or replace function belay.count_images()
@@ -63,59 +67,95 @@ begin
 end
 $$;
 
--- Makes those kinds of move in one statement, and returns how many there were. Unless it `fires` triggers, it raises
--- P0B01 if a row was not found or did not come out as wanted. Tables that are `replaced` have no row updated in place.
-create or replace function belay.run_moves(kinds bigint[], source text, rules jsonb, replaced oid[], fires boolean, on_copies boolean)
+-- A WITH clause that makes those kinds of move. It gives their rows as `written`, and counts for each table in `counted`:
+-- the moves `wanted`, those `done` as wanted, and the moves of any kind that there are. Null if there can be none.
+-- Tables that are `replaced` have no row updated in place.
+create or replace function belay.inverse_sql(kinds bigint[], source text, rules jsonb, replaced oid[], fires boolean, on_copies boolean)
+returns text
+language plpgsql as $$
+declare
+  paired text;
+  totals text;
+begin
+  select string_agg(format('paired_%s as materialized (%s)', relation,
+      belay.paired_sql(relation, source, relation <> all (replaced), belay.loose_columns(relation, rules -> relation::text))), ','),
+    string_agg(format('select %1$s::oid, 0, count(*) filter (where %2$s), count(*) from paired_%1$s', relation,
+      (select string_agg(belay.kind_condition_sql(kind), ' or ') from unnest(kinds) kind where belay.table_of_kind(kind) = relation)), ' union all ')
+  into paired, totals
+  from unnest(belay.tables_of(kinds)) relation;
+
+  return (
+    select format($sql$
+      with %s, %s, written as (%s),
+      counted as (
+        select relation, sum(wanted) as wanted, sum(done) as done, sum(total) as total
+        from (select relation, same::integer, 0, 0 from written union all %s) sides (relation, done, wanted, total)
+        group by relation)$sql$, paired, string_agg(ctes, ','), belay.written_sql(array_agg(kind)), totals)
+    from unnest(kinds) kind, belay.table_of_kind(kind) relation,
+      belay.write_sql(kind, format('select * from paired_%s where %s', relation, belay.kind_condition_sql(kind)),
+        case when on_copies then belay.copy_of(relation) end, fires, rules -> relation::text,
+        case when fires and rules -> relation::text ? 'mayBeStamps' then 'rows' when rules -> relation::text ? 'savesImages' then 'images' end) ctes
+    where ctes is not null
+    having count(*) > 0);
+end
+$$;
+
+-- Makes those kinds of move in one statement, and returns how many there were. It raises P0B01 if a row was not found or
+-- did not come out as wanted.
+create or replace function belay.run_moves(kinds bigint[], source text, rules jsonb, replaced oid[], on_copies boolean)
 returns bigint
-language plpgsql set search_path = pg_catalog, pg_temp set TimeZone = 'UTC' as $$
+language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
   relations oid[] := belay.tables_of(kinds);
-  result constant text := 'moves numeric, unrestored oid';
-  statement text;
-  path text;
-  move_count bigint;
+  statement text := belay.inverse_sql(kinds, source, rules, replaced, false, on_copies);
+  moves bigint;
   unrestored oid;
 begin
-  select 'with ' || string_agg(format('paired_%s as materialized (%s)', relation,
-    belay.paired_sql(relation, source, relation <> all (replaced), belay.loose_columns(relation, rules -> relation::text))), ',')
-  into statement
-  from unnest(relations) relation;
-
-  select statement || ', ' || string_agg(ctes, ',') || format($sql$
-      select sum(wanted), min(relation) filter (where done <> wanted)
-      from (
-        select relation, sum(done) as done, sum(wanted) as wanted
-        from (select relation, same::integer, 0 from (%s) written union all %s) sides (relation, done, wanted)
-        group by relation) counted$sql$,
-      belay.written_sql(array_agg(kind)), string_agg(format('select %s::oid, 0, 1 from (%s) m', relation, moves), ' union all '))
-  into statement
-  from unnest(kinds) kind, belay.table_of_kind(kind) relation,
-    format('select * from paired_%s where %s', relation, belay.kind_condition_sql(kind)) moves,
-    belay.write_sql(kind, moves, case when on_copies then belay.copy_of(relation) end,
-      fires, rules -> relation::text, null) ctes
-  where ctes is not null;
   if statement is null then
     return 0;
   end if;
-
-  path := belay.admins_path_for(relations);
-  if fires and belay.agent_role() is not null then
-    statement := belay.as_agent_sql(relations, statement, result, belay.sources_of(relations, source), belay.move_columns(), true);
-    path := 'pg_catalog, pg_temp';
-  else
-    statement := belay.with_rights_sql(relations, statement, result, belay.sources_of(relations, source), writes => true);
-  end if;
-  if fires then
-    perform belay.use_application_settings(path);
-  else
-    perform set_config('search_path', path, true);
-  end if;
-  execute statement into move_count, unrestored;
+  statement := belay.with_rights_sql(relations, statement || ' select sum(wanted), min(relation) filter (where done <> wanted) from counted',
+    'moves numeric, unrestored oid', belay.sources_of(relations, source), writes => true);
+  perform set_config('search_path', belay.admins_path_for(relations), true);
+  execute statement into moves, unrestored;
   perform pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
-  if unrestored is not null and not fires then
+  if unrestored is not null then
     raise sqlstate 'P0B01' using message = format('running its undo did not bring %s back to how it was', unrestored::regclass);
   end if;
-  return coalesce(move_count, 0);
+  return moves;
+end
+$$;
+
+-- Makes those kinds of move on one table with its triggers firing, as the agents' role. Returns the number of `moves`, whether
+-- those were all that the table has and came out `as_wanted`, and what belay.overrides_sql `saw` of the possible stamps.
+-- Where capture is off, a rule can ask that it `savesImages` itself.
+create or replace function belay.fire_moves(kinds bigint[], source text, rules jsonb)
+returns jsonb
+language plpgsql set search_path = pg_catalog, pg_temp set TimeZone = 'UTC' as $$
+declare
+  relations oid[] := belay.tables_of(kinds);
+  statement text := belay.inverse_sql(kinds, source, rules, '{}', true, false);
+  path text := 'pg_catalog, pg_temp';
+  outcome jsonb;
+begin
+  if statement is null then
+    return '{}';
+  elsif rules -> relations[1]::text ? 'savesImages' then
+    statement := statement || $sql$, saved as (
+      insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
+      select (select belay.this_transaction()), 0, relation, location, 's', old_row, new_row from written)$sql$;
+  end if;
+  statement := format($sql$%s select jsonb_build_object('moves', wanted, 'as_wanted', done = total, 'saw', (%s)) from counted$sql$,
+    statement, belay.overrides_sql(relations[1], belay.texts(rules -> relations[1]::text -> 'mayBeStamps')::name[]));
+  if belay.agent_role() is null then
+    path := belay.search_path_for(relations);
+  else
+    statement := belay.as_agent_sql(relations, statement, 'outcome jsonb', belay.sources_of(relations, source), belay.move_columns(), true);
+  end if;
+  perform belay.set_replication_role('origin');
+  perform belay.use_application_settings(path);
+  execute statement into outcome;
+  return outcome;
 end
 $$;
 
@@ -130,15 +170,15 @@ declare
   moves bigint;
 begin
   if agents = '{}' or admins = '{}' then
-    return belay.run_moves(kinds, source, rules, replaced, false, on_copies);
+    return belay.run_moves(kinds, source, rules, replaced, on_copies);
   end if;
   begin
-    moves := belay.run_moves(agents, source, rules, replaced, false, on_copies);
-    return moves + belay.run_moves(admins, source, rules, replaced, false, on_copies);
+    moves := belay.run_moves(agents, source, rules, replaced, on_copies);
+    return moves + belay.run_moves(admins, source, rules, replaced, on_copies);
   -- A key between the two statements' tables may hold in the other order.
   exception when foreign_key_violation or restrict_violation then
-    moves := belay.run_moves(admins, source, rules, replaced, false, on_copies);
-    return moves + belay.run_moves(agents, source, rules, replaced, false, on_copies);
+    moves := belay.run_moves(admins, source, rules, replaced, on_copies);
+    return moves + belay.run_moves(agents, source, rules, replaced, on_copies);
   end;
 end
 $$;
@@ -169,11 +209,11 @@ end
 $$;
 
 -- Applies those kinds of move, and verifies them: every row came out as wanted, and nothing else was written.
---   triggers: 'silenced', or 'fire', after which belay.moves_left says what the triggers have left to put right
+--   triggers: 'silenced', or 'fire' on one table, after which the caller has to put right what the triggers did
 --   purpose:  'undo', 'dry-run', 'drill', or 'drill-in-place' where later work needs the tables' own rows
--- Returns belay.way_to_silence, or null if there was nothing to do. After 'replica', an undo has to check foreign keys.
+-- Returns what belay.fire_moves does, or the `way` that it was silenced. After 'replica', an undo has to check foreign keys.
 create or replace function belay.apply_moves(kinds bigint[], source text, triggers text, purpose text, rules jsonb default '{}')
-returns text
+returns jsonb
 language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_nestloop = on set jit = off as $$
 declare
   relations oid[] := belay.tables_of(kinds);
@@ -189,14 +229,18 @@ declare
   culprit_schema text;
   culprit_name text;
 begin
+  if triggers = 'fire' then
+    -- A trigger for each statement would fire even for no rows.
+    if exists (select from pg_trigger where tgrelid = relations[1] and tgtype & 1 = 0 and tgname <> 'belay_truncate') then
+      kinds := belay.kinds_present(kinds, source, rules, '{}');
+    end if;
+    return belay.fire_moves(kinds, source, rules);
+  end if;
+
   loop
     present := belay.kinds_present(kinds, source, rules, replaced);
     if present = '{}' then
-      return null;
-    elsif triggers = 'fire' then
-      perform belay.set_replication_role('origin');
-      perform belay.run_moves(present, source, rules, replaced, true, false);
-      return 'as-is';
+      return '{}';
     end if;
 
     way := belay.way_to_silence(present, purpose, replaced <> '{}');
@@ -230,7 +274,7 @@ begin
       end if;
       perform belay.set_replication_role('origin');
       perform belay.alter_tables(switches.back);
-      return way;
+      return jsonb_build_object('way', way);
     exception when integrity_constraint_violation or data_exception then
       get stacked diagnostics culprit_name = table_name, culprit_schema = schema_name;
       culprit := case when way = 'copy' then substring(culprit_name from '^belay_copy_([0-9]+)$')::oid

@@ -4,15 +4,20 @@
 -- The source of the moves that are still to be made. `planned` is null in a drill, whose plan is its own images.
 create or replace function belay.moves_left_sql(planned text, rules jsonb)
 returns text
-language sql immutable as $$
-  select format('select * from belay.moves_left(%%1$s, %L, %%1$s = any (%L::oid[]))', replace(planned, '%', '%%'),
-    array(select key from jsonb_each(rules) where value ? 'log'))
+language plpgsql immutable as $$
+begin
+  return (
+    select format('select * from belay.moves_left(%%1$s, %L, %%1$s = any (%L::oid[]))', replace(planned, '%', '%%'),
+      array(select key from jsonb_each(rules) where value ? 'log')));
+end
 $$;
 
 create or replace function belay.fired_kinds(rules jsonb)
 returns bigint[]
-language sql immutable as $$
-  select array(select jsonb_path_query(rules, '$.*.fires[*]')::bigint)
+language plpgsql immutable as $$
+begin
+  return array(select jsonb_path_query(rules, '$.*.fires[*]')::bigint);
+end
 $$;
 
 -- What goes before the triggers fire, so that they find the rows that they count or refer to: the rows that come back, and
@@ -29,69 +34,113 @@ begin
 end
 $$;
 
-create or replace function belay.written_tables()
-returns oid[]
-language plpgsql set enable_seqscan = off as $$
+-- By table, this transaction's images so far: their `total`, and how many triggers `appended` or otherwise `nested`.
+create or replace function belay.image_counts()
+returns table (relation oid, total bigint, nested bigint, appended bigint)
+language plpgsql set enable_seqscan = off set enable_sort = off as $$
 begin
-  return array(select distinct table_oid from belay.streamed_images());
+  return query
+    select table_oid, count(*), count(*) filter (where cause = 'n'), count(*) filter (where cause = 'n' and old_row is null)
+    from belay.streamed_images()
+    group by table_oid;
 end
 $$;
 
--- Runs the rounds in which triggers fire. Returns the `rules` as they are afterwards, and by table why it did not fire.
+-- Makes the moves that go before the triggers fire, if they can be made yet. Returns the way that they were silenced.
+create or replace function belay.make_early_moves(relations oid[], source text, rules jsonb, purpose text)
+returns text
+language plpgsql as $$
+begin
+  if purpose = 'drill' and belay.can_silence_triggers() then
+    perform belay.require_constraints(relations, source, false);
+  end if;
+  return belay.apply_moves(belay.early_kinds(relations, rules), source, 'silenced',
+    case purpose when 'drill' then 'drill-in-place' else purpose end, rules) ->> 'way';
+exception
+  when lock_not_available or serialization_failure or deadlock_detected then raise;
+  -- A unique value may be free only after an update. The last round makes these moves instead.
+  when others then return null;
+end
+$$;
+
+-- Runs the rounds in which triggers fire. Returns the `rules` with what that has shown, by table the `refusals` that kept it
+-- from firing, and the tables that may be `unfinished`. A drill's rules gain the stamps and logs that it finds.
 create or replace function belay.fire_triggers(relations oid[], planned text, rules jsonb, policy jsonb, purpose text)
 returns jsonb
 language plpgsql as $$
+#variable_conflict use_variable
 declare
   source text := coalesce(planned, belay.moves_left_sql(null, rules));
-  step integer := coalesce(belay.note('step')::integer, 0);
-  first_image bigint := belay.count_images();
+  earlier jsonb := (select coalesce(jsonb_agg(c), '[]') from belay.image_counts() c);
+  counters jsonb := (select jsonb_object_agg(r, belay.rows_counted(r)) from unnest(relations) r);
   refusals jsonb := '{}';
+  finished jsonb := '{}';
+  unfinished oid[] := '{}';
+  written oid[] := '{}';
   way text;
   relation oid;
-  strangers oid[];
-  own_writes text := belay.own_images_sql('step = ' || step);
+  rule jsonb;
+  outcome jsonb;
+  stamps jsonb;
+  seen record;
 begin
-  begin
-    if purpose = 'drill' and belay.can_silence_triggers() then
-      perform belay.require_constraints(relations, source, false);
-    end if;
-    way := belay.apply_moves(belay.early_kinds(relations, rules), source, 'silenced',
-      case purpose when 'drill' then 'drill-in-place' else purpose end, rules);
-  exception
-    when lock_not_available or serialization_failure or deadlock_detected then raise;
-    -- A unique value may be free only after an update. The last round makes these moves instead.
-    when others then null;
-  end;
+  if jsonb_path_exists(rules, '$.*.comesAndGoes') then
+    way := belay.make_early_moves(relations, source, rules, purpose);
+  end if;
 
   -- The tables that triggers derived come last, and have often been put right by then.
   for relation in select r from unnest(belay.tables_of(belay.fired_kinds(rules))) r order by rules -> r::text ? 'derived', r loop
+    rule := rules -> relation::text;
     begin
-      perform belay.apply_moves(belay.fired_kinds(jsonb_build_object(relation, rules -> relation::text)),
-        case when belay.count_images() = first_image then source else belay.moves_left_sql(planned, rules) end, 'fire', purpose, rules);
+      outcome := belay.apply_moves(belay.texts(rule -> 'fires')::bigint[],
+        case when counters -> relation::text = to_jsonb(belay.rows_counted(relation)) then source else belay.moves_left_sql(planned, rules) end,
+        'fire', purpose, case purpose when 'drill' then rules else rules #- array[relation::text, 'mayBeStamps'] end);
+      stamps := belay.stamps_among(relation, outcome -> 'saw');
+      if stamps <> '{}' then
+        rules := jsonb_set(rules, array[relation::text, 'stamps'], coalesce(rule -> 'stamps', '{}') || stamps);
+      end if;
+      if (outcome -> 'as_wanted')::boolean and (outcome -> 'saw') - array(select jsonb_object_keys(stamps)) = '{}' then
+        finished := finished || jsonb_build_object(relation, outcome -> 'moves');
+      end if;
     exception
       when lock_not_available or serialization_failure or deadlock_detected then raise;
       when others or assert_failure then refusals := refusals || jsonb_build_object(relation, sqlerrm);
     end;
   end loop;
-
   if belay.anything_deferrable() then
     perform belay.fire_deferred_triggers(relations);
   end if;
+
+  for seen in
+    select r as relation, coalesce(c.total - coalesce(e.total, 0), 0) as total,
+      coalesce(c.nested - coalesce(e.nested, 0), 0) as nested, coalesce(c.appended - coalesce(e.appended, 0), 0) as appended
+    from (select * from belay.image_counts()) c (r, total, nested, appended)
+    full join unnest(relations) r using (r)
+    left join jsonb_to_recordset(earlier) e (relation oid, total bigint, nested bigint, appended bigint) on e.relation = r
+  loop
+    written := written || seen.relation;
+    -- A table that the run never wrote can be a log, or have stamps, by its names.
+    rule := coalesce(rules -> seen.relation::text,
+      (belay.undo_rules(array[seen.relation], belay.own_images_sql(), belay.own_images_sql(), rules, policy) -> seen.relation::text) - '{fires,appended}'::text[], '{}');
+    if seen.appended > 0 and seen.appended = seen.nested and (rule ? 'log' or rule ? 'appended' and purpose = 'drill') then
+      rule := '{"log": "drill"}' || rule || jsonb_build_object('appends', seen.appended);
+    end if;
+    rules := rules || jsonb_build_object(seen.relation, rule);
+    if finished -> seen.relation::text is distinct from to_jsonb(seen.total)
+      and not (rule ? 'log' and seen.total = seen.appended and (seen.relation <> all (relations) or rule ?& '{derived,appended}'))
+    then
+      unfinished := unfinished || seen.relation;
+    end if;
+  end loop;
+
   if exists (
-    select from belay.write_locks() l join pg_class c on c.oid = l.relation
-    where relkind in ('r', 'f') and relpersistence <> 't' and relnamespace <> 'belay'::regnamespace
+    select from belay.write_locks() l, lateral (select * from pg_class where oid = l.relation offset 0) c
+    where relkind in ('r', 'f') and relpersistence <> 't' and relnamespace <> 'belay'::regnamespace and c.oid <> all (written)
       and (relkind = 'f' or belay.rows_counted(c.oid) > 0 and not belay.is_armed(c.oid)))
   then
     raise exception 'a trigger wrote to a table that has no capture';
   end if;
-
-  -- Tables that the run never wrote can be logs, or have stamps, by their names.
-  strangers := array(select r from unnest(belay.written_tables()) r where not rules ? r::text);
-  rules := rules || (
-    select coalesce(jsonb_object_agg(key, value - 'fires' - 'appended'), '{}')
-    from jsonb_each(belay.undo_rules(strangers, own_writes, own_writes, rules, policy)));
-  return jsonb_build_object('earlyWay', way, 'refusals', refusals,
-    'rules', case when purpose = 'drill' then belay.learn_rules(rules, step) else rules end);
+  return jsonb_build_object('earlyWay', way, 'refusals', refusals, 'rules', rules, 'unfinished', unfinished);
 end
 $$;
 
@@ -105,7 +154,7 @@ begin
   select 'set constraints ' || string_agg(distinct format('%s.%I', connamespace::regnamespace, conname), ', ') || ' immediate'
   into statement
   from pg_constraint
-  where contype = 't' and condeferrable and conrelid = any (belay.written_tables());
+  where contype = 't' and condeferrable and conrelid = any (belay.deferring_tables());
   if statement is null then
     return;
   elsif belay.agent_role() is null then
@@ -139,17 +188,18 @@ begin
   if firing <> '{}' then
     begin
       fired := belay.fire_triggers(relations, planned, rules, policy, purpose);
-      return fired || jsonb_build_object('way', belay.apply_moves(
-        belay.kinds_on(array(select unnest(relations) union select unnest(belay.written_tables()))),
-        belay.moves_left_sql(planned, fired -> 'rules'), 'silenced', purpose, fired -> 'rules'));
+      if fired -> 'unfinished' = '[]' then
+        return fired;
+      end if;
+      return fired || belay.apply_moves(belay.kinds_on(belay.texts(fired -> 'unfinished')::oid[]),
+        belay.moves_left_sql(planned, fired -> 'rules'), 'silenced', purpose, fired -> 'rules');
     exception
       when lock_not_available or serialization_failure or deadlock_detected then raise;
       when others or assert_failure then
         outcome := jsonb_build_object('rules', rules, 'refusals', (select jsonb_object_agg(r, sqlerrm) from unnest(firing) r));
     end;
   end if;
-  return outcome || jsonb_build_object('way',
-    belay.apply_moves(belay.kinds_on(relations), coalesce(planned, belay.moves_left_sql(null, rules)), 'silenced', purpose, rules));
+  return outcome || belay.apply_moves(belay.kinds_on(relations), coalesce(planned, belay.moves_left_sql(null, rules)), 'silenced', purpose, rules);
 end
 $$;
 

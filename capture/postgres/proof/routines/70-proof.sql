@@ -44,7 +44,7 @@ create or replace function belay.drill(relations oid[], policy jsonb, exact bool
 returns jsonb
 language plpgsql as $$
 declare
-  images constant text := belay.own_images_sql('true');
+  images constant text := belay.own_images_sql();
   rules jsonb := '{}';
   outcome jsonb;
 begin
@@ -54,10 +54,6 @@ begin
     end if;
     if belay.has_deferrable_triggers(relations) then
       perform belay.set_pending_aside();
-    end if;
-    if belay.fired_kinds(rules) <> '{}' then
-      -- A step of its own tells the drill's images from the agent's.
-      perform belay.set_note('step', '2147483647');
     end if;
     outcome := belay.revert(relations, null, rules, policy, 'drill');
     raise sqlstate 'BL000';

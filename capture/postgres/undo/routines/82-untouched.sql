@@ -87,3 +87,43 @@ begin
   ) is true;
 end
 $$;
+
+-- The same for updates whose triggers fire. Besides those rows, Postgres's counters must show only rows appended to logs,
+-- which need no images. Returns the rules with the number of those, or null if the caller has to roll back.
+create or replace function belay.run_direct_revert(relations oid[], source text, rules jsonb)
+returns jsonb
+language plpgsql as $$
+declare
+  outcome jsonb;
+  moves jsonb := '{}';
+  written oid;
+begin
+  if belay.agent_role() is not null then
+    return null;
+  end if;
+  foreach written in array relations loop
+    outcome := belay.apply_moves(array[belay.kind_of_move(written, true, true)], source, 'fire', 'undo',
+      jsonb_build_object(written, (rules -> written::text) - 'mayBeStamps' || '{"savesImages": true}'));
+    if (outcome -> 'as_wanted')::boolean is not true then
+      return null;
+    end if;
+    moves := moves || jsonb_build_object(written, outcome -> 'moves');
+  end loop;
+
+  for written in
+    select c.oid from belay.write_locks() join pg_class c on c.oid = relation
+    where relkind in ('r', 'm', 'f') and relpersistence <> 't' and relnamespace <> 'belay'::regnamespace
+  loop
+    if not belay.is_counted(written) or belay.has_deferrable_triggers(array[written]) then
+      return null;
+    elsif rules -> written::text ? 'log' and belay.rows_counted(written) = pg_stat_get_xact_tuples_inserted(written) then
+      rules := jsonb_set(rules, array[written::text, 'appends'], to_jsonb(belay.rows_counted(written)));
+    elsif to_jsonb(belay.rows_counted(written)) <> coalesce(moves -> written::text, '0') then
+      return null;
+    end if;
+  end loop;
+  -- TRUNCATE and DDL show in neither.
+  return case when current_setting('track_counts')::boolean and not exists (
+    select from belay.write_locks() join belay.user_tables() t on t.oid = relation where altered) then rules end;
+end
+$$;

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { FEWEST_UNTOUCHED_ROWS as MANY } from "../../../../capture/postgres/undo/untouched.ts";
 import { application, expectBlocked, expectUndone, kinds } from "./scene.ts";
 import { openShop, SHOP, trigger } from "./shop.ts";
 
@@ -34,6 +35,32 @@ test.each(["owner", "superuser"])("for the %s, prices come back as a change that
     "11,7",
   ]);
   expect(await shop.statuses()).toEqual(["committed"]);
+});
+
+test.each([
+  ["", "", 1],
+  [
+    " unless a trigger does more",
+    trigger("spread", "after update", "product", "update account set balance = balance + 1 where id = 1; return null"),
+    0,
+  ],
+])("many untouched rows are reverted without a plan for each%s", async (_, more, withoutPlan) => {
+  const shop =
+    await openShop(`${SHOP}; ${more}; insert into product select n, '', 100, 1 from generate_series(7, ${MANY}) n;
+    do $$ begin execute format('alter database %I set timezone = %L', current_database(), 'Asia/Tokyo'); end $$`);
+  const sums = () =>
+    shop.rows(
+      "select sum(price)::int, (select count(*) from price_change), (select max(balance) from account) from product",
+    );
+  await shop.agent.query("update product set price = 1");
+  await shop.asOwner("delete from price_change");
+  if (withoutPlan) await shop.direct.query("alter function belay.plan_keyed rename to out_of_reach");
+  expect(await shop.undo()).toMatchObject({ revert: { logs: [{ kept: MANY, appended: MANY }] } });
+  expect(await sums()).toEqual([`${100 * MANY + 21},${MANY},100`]);
+
+  if (withoutPlan) await shop.direct.query("alter function belay.out_of_reach rename to plan_keyed");
+  await expectUndone(shop, { direction: "redo", exact: true });
+  expect(await sums()).toEqual([`${MANY},${MANY},${withoutPlan ? 100 : 100 + MANY}`]);
 });
 
 test("an exact undo leaves no trace, and a plain owner's plan says whom it blocks", async () => {
