@@ -17,6 +17,8 @@ export interface PlanOptions {
   constraints?: boolean;
   /** Tables that cannot be read. Their rows are taken to be as the run left them. */
   hidden?: number[];
+  /** Violations that do not count, since the undo drops their constraints first. */
+  lifted?: { relation: number; reason: string }[];
 }
 
 /** A row that changed its key or its partition is two moves, and making only one would lose or double it. */
@@ -26,7 +28,7 @@ async function tieHalves({ client, targets }: Undo): Promise<void> {
   await client.query("analyze belay_tie");
 }
 
-async function selectRows({ client, request, targets }: Undo, condition: string): Promise<void> {
+export async function selectRows({ client, request, targets }: Undo, condition: string): Promise<void> {
   const [table = ""] = request.selection?.tables ?? [];
   const name = table.split(".").at(-1) ?? "";
   const alias = /^"(.*)"$/.exec(name)?.[1] ?? name.toLowerCase();
@@ -73,9 +75,16 @@ async function compareTable(undo: Undo, target: Target): Promise<void> {
 }
 
 /** Takes out of the plan each move that would break a constraint. Returns how many there were. */
-function markViolations({ client, targets }: Undo): Promise<number> {
+function markViolations({ client, targets }: Undo, lifted: PlanOptions["lifted"] = []): Promise<number> {
   const tables = targets.map(({ oid, keyed, unfilled }) => ({ relation: oid, keyed, unfilled }));
-  return run(client, "undo/mark-violations", oidsOf(targets), movesIn(PLANNED), JSON.stringify(tables));
+  return run(
+    client,
+    "undo/mark-violations",
+    oidsOf(targets),
+    movesIn(PLANNED),
+    JSON.stringify(tables),
+    JSON.stringify(lifted),
+  );
 }
 
 export async function planRows(undo: Undo, choices: RowChoices, options: PlanOptions): Promise<void> {
@@ -108,7 +117,7 @@ export async function planRows(undo: Undo, choices: RowChoices, options: PlanOpt
   for (const target of targets) await compareTable(undo, target);
 
   undo.advance("checking constraints", 0);
-  const check = async () => (constraints ? markViolations(undo) : 0);
+  const check = async () => (constraints ? markViolations(undo, options.lifted) : 0);
   let marked = await check();
   if (isChosen && (await run(client, "undo/fall-back-on-images")) > 0) marked = await check();
   if (request.onConflict === "skip" && (await rowsOf(client, "undo/conflicts", 1)).length > 0) {

@@ -23,11 +23,11 @@ test.each([
   const [written, { tables }] = [await scene.state(), await scene.planUndo()];
   await scene.direct.query("drop function belay.plan_keyed");
 
-  const result = await scene.undo();
+  const result = await scene.undo({ exact: true });
   expect(result).toMatchObject({ applied: true, tables });
   expect(result.sample).toContainEqual(expect.objectContaining({ table: "public.part", from: null }));
   expect(await scene.state()).toEqual(scene.start);
-  await expectUndone(scene, { direction: "redo" });
+  await expectUndone(scene, { direction: "redo", exact: true });
   expect(await scene.state()).toEqual(written);
 });
 
