@@ -1,9 +1,9 @@
 // Finds the damaged rows in the images, the time for which each stood, and who else has written it.
 import pg from "pg";
-import { UsageError } from "../../../base/errors.ts";
 import { attempt, call, isAboutData, run } from "../query.ts";
+import { selectRows } from "../undo/plan-rows.ts";
 import { selectedColumns } from "../undo/rules.ts";
-import { oidsOf, type Target, type Undo } from "../undo/workspace.ts";
+import type { Target, Undo } from "../undo/workspace.ts";
 
 /** Gives the reason if the work could not read a table, with the transaction as it was before. */
 export async function unreadable(client: pg.Client, work: () => Promise<unknown>): Promise<string | undefined> {
@@ -30,20 +30,12 @@ async function traceWrites({ client, rules }: Undo, { oid, keyed, unfilled }: Ta
   });
 }
 
-async function selectRows({ client, request, targets }: Undo, condition: string): Promise<void> {
-  const [table = ""] = request.selection?.tables ?? [];
-  const name = table.split(".").at(-1) ?? "";
-  try {
-    // With a parameter, Postgres refuses a second statement after the condition.
-    const parsed = await attempt(client, () =>
-      client.query(`select $1::integer where false and (\n${condition}\n)`, [0]),
-    );
-    if (parsed instanceof pg.DatabaseError && parsed.code === "42601") throw parsed;
-    await call(client, "select_rows", oidsOf(targets), /^"(.*)"$/.exec(name)?.[1] ?? name.toLowerCase(), condition);
-  } catch (error) {
-    if (!(error instanceof pg.DatabaseError) || !/^(42|22|0A|25006)/.test(error.code ?? "")) throw error;
-    throw new UsageError(`--where must be a condition on one row of ${table}: ${error.message}`);
-  }
+/** Images are read as rows of the table as it is now. */
+function droppedColumns({ layouts }: Target): string[] {
+  const dropped = [...layouts.values()].flatMap(({ layout, map }) =>
+    layout.columns.flatMap(({ name }, place) => (map.includes(place) ? [] : name)),
+  );
+  return [...new Set(dropped)];
 }
 
 /** Fills `belay_write` and `belay_damage`. Returns what it could not see. */
@@ -53,6 +45,8 @@ export async function findDamage(undo: Undo): Promise<string[]> {
   for (const target of targets) {
     const reason = await traceWrites(undo, target);
     if (reason) unseen.push(`the latest edits of ${target.name}, which could not be read: ${reason}`);
+    for (const column of droppedColumns(target))
+      unseen.push(`any damage to column ${column} of ${target.name}, which has been dropped since`);
   }
   await client.query("analyze belay_event, belay_repair, belay_write");
   for (const target of targets)

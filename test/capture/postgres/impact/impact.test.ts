@@ -100,7 +100,7 @@ const KEYS = `
   create table line_2 partition of "Order Line" for values in (2);
   create table label (region int, code varchar(9) collate "POSIX", fit size);
   alter table label add foreign key (region, code, fit) references item (region, code, fit);
-  create table tag (name text unique, v int);
+  create table tag (name text unique, v int, unused int);
   create table tagged (tag text references tag (name));
   insert into item select r, n, 'c' || n, 's', 0 from generate_series(1, 2) r, generate_series(1, 3) n;
   insert into tag values ('a', 0), ('b', 0), ('c', 0);
@@ -116,7 +116,8 @@ test("it follows every kind of foreign key, counts a row once, and scans each ta
     insert into item values (2, 4, 'c4', 'm', 0, 2);
     insert into tagged values ('a'), ('c');
     delete from tag where name = 'b';
-    alter table item add note text default 'added since'`);
+    alter table item add note text default 'added since';
+    alter table tag drop unused`);
   const scans = async () => {
     await shop.direct.query("select pg_stat_force_next_flush()");
     return (await shop.rows("select seq_scan from pg_stat_user_tables where relname ~ '^line_' order by relname")).map(
@@ -128,6 +129,7 @@ test("it follows every kind of foreign key, counts a row once, and scans each ta
   const found = await impactOf(shop);
   expect(found.references).toEqual({ '"Order Line"': 2, item: 1, label: 1, tagged: 1 });
   expect(found.edits).toEqual({ tag: 1 });
+  expect(found.blind).toContain("column unused of public.tag");
   await expect.poll(scans).toEqual(before.map((count) => count + 1));
 });
 
