@@ -1,8 +1,8 @@
 import { counted, printable, someOf } from "../../base/text.ts";
 import type { UndoPlan } from "../../capture/undo-plan.ts";
+import { revertSections } from "../../recovery/revert-words.ts";
 import { indent, table } from "../output.ts";
 import { conflictsLines } from "./conflicts.ts";
-import { revertSections } from "./revert.ts";
 import { changeLine } from "./rows.ts";
 
 export interface Plan extends UndoPlan {
@@ -73,7 +73,7 @@ function noteLines({ notes, threats = [], unusedResolutions: unused = [] }: Plan
 const sectionsOf = (plan: Plan): string[] =>
   [
     ...changeSections(plan),
-    ...revertSections(plan, plan.applied ?? false),
+    ...revertSections(plan, plan.applied ?? false).map(({ heading, lines }) => [`${heading}:`, ...indent(lines)]),
     noteLines(plan),
     conflictsLines(plan),
     irreversibleLines(plan),

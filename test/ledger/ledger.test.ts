@@ -82,7 +82,7 @@ describe.each(bothStores())("in $store", ({ place }) => {
       id: fc.constantFrom("a", "b", "c", "d"),
       rows: fc.nat(50),
       score: fc.nat(100),
-      status: fc.constantFrom("committed", "undone", "held", "blocked"),
+      status: fc.constantFrom("committed", "partly-undone", "undone", "held", "blocked"),
     });
     const property = fc.asyncProperty(fc.array(fc.array(version)), async (batches) => {
       const run = { id: newId("run"), name: null, parent: null, createdAt: AT };
@@ -92,9 +92,12 @@ describe.each(bothStores())("in $store", ({ place }) => {
       }
       const last = [...new Map(batches.flat().map((one) => [one.id, one])).values()];
       const committed = last.filter(({ status }) => status === "committed");
-      const happened = [...committed, ...last.filter(({ status }) => status === "undone")];
-      expect(await ledger.committedRows(run.id)).toBe(committed.reduce((sum, { rows }) => sum + rows, 0));
+      const standing = [...committed, ...last.filter(({ status }) => status === "partly-undone")];
+      const happened = [...standing, ...last.filter(({ status }) => status === "undone")];
+      const committedRows = standing.reduce((sum, { rows }) => sum + rows, 0);
+      expect(await ledger.committedRows(run.id)).toBe(committedRows);
       expect(await ledger.runSummary(run.id)).toMatchObject({
+        committedRows,
         counts: { committed: committed.length },
         ceiling: { score: Math.min(100, ...happened.map(({ score }) => score)) },
       });

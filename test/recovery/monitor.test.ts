@@ -111,6 +111,6 @@ test("a run that cannot be planned degrades without hiding the others, and an un
   const second = await scene.newRun();
   await second.agent.query("insert into other values (1)");
   await expectUndone(second);
-  await scene.direct.query("alter table note enable row level security, force row level security; drop table other");
+  await scene.direct.query(`revoke update on note from ${scene.owner.name}; drop table other`);
   expect(await checkRuns(scene.ledger, scene.database)).toMatchObject([{ state: "degraded" }, { state: "stable" }]);
 });

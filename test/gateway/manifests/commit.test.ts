@@ -70,6 +70,10 @@ test("one approval commits every part once, and the manifest is undone and redon
   expect((await scene.manifests.status(prepared.id)).status).toBe("undone");
   await scene.undo(prepared.id, { direction: "redo" });
   expect([existsSync(scene.at("reports")), scene.balances()]).toEqual([false, [11, 21]]);
+
+  scene.write("reports", "in the way");
+  await scene.undo(prepared.id, { onConflict: "skip" });
+  expect([(await scene.manifests.status(prepared.id)).status, scene.balances()]).toEqual(["partly-undone", [10, 20]]);
 });
 
 test("drift between prepare and commit voids the approval, and no part runs", async () => {

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { counted, printable } from "../../../../base/text.ts";
 import type { Conflict } from "../../../../capture/undo-plan.ts";
+import { revertSections } from "../../../../recovery/revert-words.ts";
 import { type Answers, useAnswer } from "../api.ts";
 import { RowDiff, type Version, Versions } from "./diff.tsx";
 import { Card, Lines, Loaded, Section } from "./frame.tsx";
@@ -99,6 +100,11 @@ function Preview({ id, plan }: { id: string; plan: Plan }) {
       )}
       {/* A blocked plan's other rows were not checked against what the conflicts leave. */}
       {!blocked && actions > 0 && <Changes {...plan} />}
+      {revertSections(plan, false).map(({ heading, lines }) => (
+        <Section key={heading} title={heading}>
+          <Lines lines={lines} />
+        </Section>
+      ))}
     </>
   );
 }

@@ -1,7 +1,6 @@
-// How an undo meets the tables' own triggers and their other users, in plain words.
-import { counted, printable } from "../../base/text.ts";
-import type { RevertPlan, UndoPlan } from "../../capture/undo-plan.ts";
-import { indent } from "../output.ts";
+// How an undo meets the tables' own triggers and their other users, in the words of the terminal and the console.
+import { counted, printable } from "../base/text.ts";
+import type { RevertPlan, UndoPlan } from "../capture/undo-plan.ts";
 
 const WHY_A_STAMP = {
   policy: "the policy file says so",
@@ -15,8 +14,12 @@ const WHY_A_LOG = {
   name: "it is named like one, and triggers only appended to it",
 };
 
-const listed = (heading: string, lines: string[]): string[] =>
-  lines.length > 0 ? [heading, ...indent(lines.map(printable))] : [];
+interface Section {
+  heading: string;
+  lines: string[];
+}
+
+const listed = (heading: string, lines: string[]): Section => ({ heading, lines: lines.map(printable) });
 
 function appendedRows(count: number | null, applied: boolean): string {
   if (count === null) return applied ? "triggers may have appended more" : "triggers may append more";
@@ -28,36 +31,36 @@ function appendedRows(count: number | null, applied: boolean): string {
 const logLine = ({ table, because, kept, appended }: RevertPlan["logs"][number], applied: boolean): string =>
   `${table} (${WHY_A_LOG[because]}): it keeps the run's ${counted(kept, "row")}, and ${appendedRows(appended, applied)}`;
 
-function lockLines({ tables, schema, revert }: UndoPlan): string[] {
-  return listed("Locks, held until it commits:", [
+function locksOf({ tables, schema, revert }: UndoPlan): Section {
+  return listed("Locks, held until it commits", [
     ...(tables.length > 0 ? ["the rows that it changes"] : []),
     ...(schema.length > 0 ? ["the tables that its schema statements alter"] : []),
     ...(revert?.locks ?? []).map(({ table, blocks, reason }) => `all of ${table}, which blocks ${blocks}: ${reason}`),
   ]);
 }
 
-export function revertSections(plan: UndoPlan, applied: boolean): string[][] {
+export function revertSections(plan: UndoPlan, applied: boolean): Section[] {
   const { stamps = [], logs = [], triggers = [], unannounced = [] } = plan.revert ?? {};
   return [
     listed(
-      "Taken for stamps, which move forward and are no conflict:",
+      "Taken for stamps, which move forward and are no conflict",
       stamps.map(({ table, column, because }) => `${table}.${column} (${WHY_A_STAMP[because]})`),
     ),
     listed(
-      "Taken for logs, whose rows stay:",
+      "Taken for logs, whose rows stay",
       logs.map((log) => logLine(log, applied)),
     ),
     listed(
-      "Triggers:",
+      "Triggers",
       triggers.map(
         ({ table, trigger, silenced }) =>
           `${trigger} on ${table} ${silenced === null ? "fires" : `is silenced: ${silenced}`}`,
       ),
     ),
     listed(
-      "No trigger announces these changes, so tell whatever copies them:",
+      "No trigger announces these changes, so tell whatever copies them",
       unannounced.map(({ table, rows }) => `${counted(rows, "row")} of ${table}`),
     ),
-    lockLines(plan),
-  ];
+    locksOf(plan),
+  ].filter(({ lines }) => lines.length > 0);
 }
