@@ -167,8 +167,12 @@ export async function planMoves(
   const conflicts = unread.concat(found?.conflicts ?? []);
   const moved = new Set(plannedChanges.flatMap(({ move }) => move.changes));
   const unmoved = due.filter((change) => !moved.has(change));
+  // An undo that was killed after its last write has left only the status to set.
+  const reverted = all.filter(({ progress }) => progress === "reverted");
+  const begun = new Set((await selectedChanges(journal, reverted, tables)).map(({ action }) => action));
+  const isSelected = ({ id, status }: JournalAction) => started.has(id) || (status === "committed" && begun.has(id));
   return {
-    actions: open.filter(({ id, images }) => images === "kept" && (!tables || started.has(id))),
+    actions: open.filter((action) => action.images === "kept" && (!tables || isSelected(action))),
     plannedChanges,
     left: unmoved.filter((change) => !found?.kept.has(change)),
     kept: undoing

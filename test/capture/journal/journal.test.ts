@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { newId } from "../../../base/ids.ts";
 import { JournalResource } from "../../../capture/journal/resource.ts";
 import { PendingAction } from "../../../capture/journal/pending.ts";
@@ -139,6 +139,8 @@ test.each([
 test("an action of which a selection or a skip leaves something is partly undone, until the rest is undone or all is redone", async () => {
   const sheet = await cells();
   const id = await sheet.setAll(["a", "b", "other"], "agent's");
+  vi.spyOn(sheet.ledger.journal, "markReversed").mockRejectedValueOnce(new Error("killed"));
+  await expect(sheet.undo({ selection: { tables: ["other"] } })).rejects.toThrow("killed");
   expect(await sheet.undo({ selection: { tables: ["other"] } })).toMatchObject({ applied: true, actionsLeft: 1 });
   expect([sheet.values(), await sheet.statuses()]).toEqual([{ a: "agent's", b: "agent's" }, ["partly-undone"]]);
   await sheet.undo({ direction: "redo" });
