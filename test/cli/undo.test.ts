@@ -52,7 +52,7 @@ async function converse(words: string[], answers: string[]) {
 }
 
 test("a refused undo gives the command that goes on, and what a skip and a selection leave is finished later", async () => {
-  const [belay, { run, agent, actions }] = [commandLine(env), await shop.newRun()];
+  const [belay, { run, agent }] = [commandLine(env), await shop.newRun()];
   await agent.query("update product set price = 1, name = 'it''s' where id <= 5");
   await shop.direct.query("update product set price = 777 where id = 2");
 
@@ -80,7 +80,7 @@ test("a refused undo gives the command that goes on, and what a skip and a selec
   const file = scratchFile("choices.json", JSON.stringify({ [id]: "keep", cf_stale: "keep" }));
   expect(await belay.json("undo", run, "--yes", "--resolve", file)).toMatchObject({ unusedResolutions: ["cf_stale"] });
   expect(await rows("select count(*) filter (where name = 'p' || id), sum(price) from product")).toEqual(["6,1277"]);
-  expect(await actions()).toMatchObject([{ status: "undone" }]);
+  expect(await shop.ledger.actions(run)).toMatchObject([{ status: "undone" }]);
   expect(await shop.ledger.verify()).toMatchObject({ intact: true });
 });
 
@@ -129,9 +129,10 @@ test("a choice that misses its conflict, or that the conflict does not offer, ch
 });
 
 test("a selection does not list the lasting effects of what it leaves alone", async () => {
-  const { run, agent, actions, planUndo } = await shop.newRun();
+  const { run, agent, planUndo } = await shop.newRun();
   await agent.query("update label set body = 'agent' where id = 6");
-  const [action] = await actions();
+  await shop.resources.sync(shop.ledger);
+  const [action] = await shop.ledger.actions(run);
   const effects = [{ tool: "shell", op: "exec", subject: "mail" }];
   const mail = { id: "act_mail", run, entry: "shell", images: "none", score: 0, reasons: ["it sent a mail"], effects };
   await shop.ledger.recordAction({ ...action, ...mail, resource: "project", at: "2040-01-01" } as never);

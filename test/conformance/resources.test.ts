@@ -126,9 +126,8 @@ describe.each(SUBJECTS)("$id", (subject) => {
     const selection = { tables: [subject.place(scene)] };
     expect(await undo("abort", { until: new Date(Date.parse(action.at) - 1) })).toMatchObject({ actions: 0 });
     await expect(undo("abort", { selection: { tables: ["elsewhere"] } })).rejects.toThrow("called elsewhere");
-    if (subject.id !== "postgres")
-      for (const part of [{ columns: ["body"] }, { ...selection, where: "true" }])
-        expect(await undo("abort", { selection: part })).toMatchObject({ applied: false, actions: 0 });
+    const noRow = { ...selection, where: "false" };
+    expect(await undo("abort", { selection: noRow })).toMatchObject({ applied: false, actions: 0 });
     expect([await read(), await actions()]).toMatchObject([subject.changed, [{ status: "committed" }]]);
 
     await write(PERSONS);

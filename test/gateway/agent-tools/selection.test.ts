@@ -37,18 +37,19 @@ async function newAgent(rules: object[] = []) {
     resources: async () => shop.resources,
     origin: { run: run.run },
   };
-  return { ...run, call: (tool, input = {}): Promise<any> => callTool(parts as never, tool, input) };
+  return { ...run, call: (tool, input = {}) => callTool(parts as never, tool, input) };
 }
 
 const prices = async () => (await shop.direct.query("select price from item order by id")).map(({ price }) => price);
 
 test("an agent undoes a part of its work, and the rules judge only that part", async () => {
-  const { agent, call, actions } = await newAgent([
+  const { agent, call, run } = await newAgent([
     { id: "append-only", match: { op: "delete", table: "payment" }, verdict: "block" },
     { id: "keep-items", match: { op: "delete", table: "item" }, verdict: "block" },
   ]);
   await agent.query("update item set price = 1; insert into item values (4); insert into payment values (1)");
-  const [{ at }] = await actions();
+  await shop.resources.sync(shop.ledger);
+  const [{ at }] = await shop.ledger.actions(run);
 
   await expect(call("undo", { tables: ["payment"] })).rejects.toThrow(
     /append-only.*belay undo run_\w+ --table payment/,
@@ -62,7 +63,7 @@ test("an agent undoes a part of its work, and the rules judge only that part", a
   expect(await prices()).toEqual([10, 1, 1, null]);
   expect(await call("undo", { columns: ["price"] })).toMatchObject({ applied: true });
   expect(await prices()).toEqual([10, 20, 30, null]);
-  expect((await call("list_run")).actions).toMatchObject([{ status: "partly-undone" }]);
+  expect(await call("list_run")).toMatchObject({ actions: [{ status: "partly-undone" }] });
   for (const more of [{ exact: true }, { resolutions: {} }])
     await expect(call("undo", more)).rejects.toThrow("malformed");
 });
@@ -78,9 +79,9 @@ test("a plain condition selects what it would in Postgres", async () => {
     "id not between 2 and 3 or name ilike $$A%$$",
   ]) {
     const selected = await shop.direct.query(`select from item where id <= 3 and (${where}\n)`);
-    expect((await call("preview_undo", { tables: ["item"], where })).tables, where).toMatchObject([
-      { updated: selected.length },
-    ]);
+    expect(await call("preview_undo", { tables: ["item"], where }), where).toMatchObject({
+      tables: [{ updated: selected.length }],
+    });
   }
 });
 
