@@ -1,11 +1,13 @@
 import pg from "pg";
 import type { UndoPlan, UndoRequest } from "../../undo-plan.ts";
 import { attempt, call, inTransaction } from "../query.ts";
-import { chooseActions, locate, readImages } from "./gather.ts";
-import { joinPlans, planOf, planUndo } from "./plan.ts";
+import { chooseActions, locate, readImages, type Stretch } from "./gather.ts";
+import { planOf, planUndo } from "./plan.ts";
 import { Rejected } from "./restore.ts";
 import { firedKinds } from "./rules.ts";
-import { loadSchemaSteps, previewSchemaSteps, withSchemaLeft } from "./schema-step.ts";
+import type { Lifted } from "./schema-preview/definitions.ts";
+import { previewInSequence } from "./schema-preview/sequence.ts";
+import { loadSchemaSteps, type SchemaStep, withSchemaLeft } from "./schema-step.ts";
 import { settleRows, withActionCounts } from "./remainder.ts";
 import { withRevertPlan } from "./revert-plan.ts";
 import type { TriggerPolicy } from "./trigger-policy.ts";
@@ -45,45 +47,71 @@ async function rehearse(undo: Undo, moving: Target[], copied: ReadonlySet<number
   return untried.map(({ name }) => `a dry run could not try the writes to ${name} on a copy`);
 }
 
-async function previewRows(choice: Choice, hasSchemaSteps: boolean): Promise<UndoPlan> {
-  const { client } = choice;
-  const withSchemaChanges = hasSchemaSteps && !choice.request.selection;
-  const located = await locate(choice, { plannableOnly: hasSchemaSteps });
-  const copied = withSchemaChanges ? undefined : await makeCopies(located);
-  await client.query("set transaction read only");
+/** The plan, and what is in the workspace for it. */
+interface Preview {
+  plan: UndoPlan;
+  undo?: Undo;
+  moving: Target[];
+}
+
+/** `lifted` is given where schema changes are undone too. A stretch `after` a place is planned only for its moves. */
+async function previewRows(choice: Choice, stretch: Stretch, lifted?: Lifted[]): Promise<Preview> {
+  const { client, request } = choice;
+  const located = await locate(choice, stretch);
+  const copied = stretch.after ? undefined : await makeCopies(located);
+  // Until the savepoint's end.
+  await client.query("savepoint reading; set transaction read only");
   const undo = await readImages(located);
   const hidden = await forcedTables(undo);
+  const constraints = hidden.length === 0 && !(lifted && request.definitionsOnly);
 
-  let plan = planOf(undo);
+  let preview: Preview = { plan: planOf(undo), undo, moving: [] };
   const failure = await attempt(client, async () => {
-    // The constraints that count are those that the undo will have put back by then.
-    const planned = await planUndo(undo, { constraints: !withSchemaChanges && hidden.length === 0, hidden });
-    plan = await withRevertPlan(undo, planned.plan);
-    if (!plan.blocked) await settleRows(undo);
-    if (copied && !plan.blocked) plan.notes.push(...(await rehearse(undo, planned.moving, copied)));
+    const { plan, moving } = await planUndo(undo, { constraints, hidden, lifted });
+    preview = { undo, moving, plan: copied ? await withRevertPlan(undo, plan) : plan };
+    if (!copied || plan.blocked) return;
+    await settleRows(undo);
+    // A copy has its table's present constraints.
+    const alike = moving.filter(({ oid }) => !lifted?.some(({ relation }) => relation === oid));
+    preview.plan.notes.push(...(await rehearse(undo, alike, copied)));
   });
-  if (hidden.length > 0) plan.notes.push(HIDDEN);
-  if (!choice.request.definitionsOnly && firedKinds(undo.rules).length > 0) plan.notes.push(UNFIRED);
-  if (!(failure instanceof pg.DatabaseError)) return plan;
+  await client.query("release reading");
+  if (hidden.length > 0) preview.plan.notes.push(HIDDEN);
+  if (!request.definitionsOnly && firedKinds(undo.rules).length > 0) preview.plan.notes.push(UNFIRED);
+  if (!(failure instanceof pg.DatabaseError)) return preview;
   const rejection = Rejected.from(failure);
-  if (rejection instanceof Rejected) return rejection.asPlan(planOf(undo));
+  if (rejection instanceof Rejected) return { plan: rejection.asPlan(planOf(undo)), moving: [] };
   throw rejection;
 }
 
-export function previewUndo(client: pg.Client, request: UndoRequest, policy: TriggerPolicy): Promise<UndoPlan> {
+export async function previewChoice(choice: Choice, steps: SchemaStep[]): Promise<Preview> {
+  const plannableOnly = steps.length > 0;
+  if (plannableOnly && !choice.request.selection) {
+    const plan = await previewInSequence(choice, steps, (lifted, after) =>
+      previewRows(choice, { plannableOnly, after }, lifted),
+    );
+    return { plan: await withActionCounts(choice, plan), moving: [] };
+  }
+  const rows = await previewRows(choice, { plannableOnly });
+  return { ...rows, plan: await withActionCounts(choice, withSchemaLeft(rows.plan, steps)) };
+}
+
+/** Chooses the actions for the work, and takes back all that it writes. */
+export function inPreview<Result>(
+  client: pg.Client,
+  request: UndoRequest,
+  policy: TriggerPolicy,
+  work: (choice: Choice, steps: SchemaStep[]) => Promise<Result>,
+): Promise<Result> {
   return inTransaction(client, async () => {
     // One snapshot, so that the application's commits between two queries do not show as conflicts.
     await client.query("set transaction isolation level repeatable read; savepoint preview");
-    const choice = await chooseActions(client, request, policy);
-    const steps = await loadSchemaSteps(client);
-    const rows = await previewRows(choice, steps.length > 0);
-    const whole =
-      steps.length > 0 && !request.selection
-        ? joinPlans(rows, await previewSchemaSteps(choice, steps, rows))
-        : withSchemaLeft(rows, steps);
-    const plan = await withActionCounts(choice, whole);
+    const result = await work(await chooseActions(client, request, policy), await loadSchemaSteps(client));
     // Whatever an event trigger wrote about the copies goes too.
     await client.query("rollback to preview");
-    return plan;
+    return result;
   });
 }
+
+export const previewUndo = (client: pg.Client, request: UndoRequest, policy: TriggerPolicy): Promise<UndoPlan> =>
+  inPreview(client, request, policy, async (choice, steps) => (await previewChoice(choice, steps)).plan);

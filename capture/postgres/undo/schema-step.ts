@@ -8,7 +8,7 @@ import { differing, isColumn, type Fingerprints, type TableShape } from "../sche
 import { readable } from "../schema/script.ts";
 import { saveColumns, saveWhole } from "../schema/table-change.ts";
 import type { Place } from "./gather.ts";
-import { joinPlans, planOf } from "./plan.ts";
+import { planOf } from "./plan.ts";
 import { type Choice, obstacle } from "./workspace.ts";
 
 export interface SchemaStep extends Place {
@@ -104,36 +104,4 @@ export function forecastOf({ undoLoses }: Inverse, { ids, shapes }: Survey): For
 export function planOfStep(choice: Choice, { inverse }: SchemaStep, conflicts: Conflict[]): UndoPlan {
   const notes = inverse.movedColumns.map((column) => `${column} comes back as the last column of its table`);
   return { ...planOf({ ...choice, obstacles: conflicts }), schema: readable(inverse), notes };
-}
-
-/** Reads only, so a step is checked only while no later one stands between it and the present. */
-export async function previewSchemaSteps(choice: Choice, steps: SchemaStep[], rows: UndoPlan): Promise<UndoPlan> {
-  const { client, request } = choice;
-  const later = new Set<string>();
-  let plan = planOf({ ...choice, obstacles: [] });
-  let asTheyLeftIt = request.onConflict !== "overwrite";
-  for (const step of steps) {
-    const { inverse } = step;
-    const now =
-      asTheyLeftIt && ![...inverse.scope, ...Object.keys(inverse.before)].some((address) => later.has(address))
-        ? await survey(client, inverse)
-        : undefined;
-    if (now && isAlreadyUndone(inverse, now)) {
-      await settleSchemaStep(client, step);
-      continue;
-    }
-
-    const found = now ? definitionConflicts(inverse, later.size > 0 ? { ...now, attached: [] } : now) : [];
-    const rewritten = rows.tables.some(({ table }) => table in inverse.undoLoses);
-    const guarded = now && found.length === 0 && !rewritten && !request.definitionsOnly;
-    const conflicts = guarded ? await valueConflicts(client, inverse.guards) : found;
-    plan = joinPlans(plan, planOfStep(choice, step, conflicts));
-    if (conflicts.length === 0) await settleSchemaStep(client, step);
-    for (const address of inverse.scope) later.add(address);
-    // A rename or a drop also changes how other objects read. Mere additions do not.
-    asTheyLeftIt &&= Object.keys(inverse.before).length === 0;
-  }
-  const unchecked =
-    "a dry run checks no constraints here, and leaves out the earlier rows of tables that were later dropped or reshaped";
-  return { ...plan, notes: [...plan.notes, unchecked] };
 }

@@ -92,6 +92,7 @@ test.for([
   await shelf.asOwner(others);
   const mixed = await wholeDatabase(shelf.direct);
 
+  expect((await shelf.planUndo()).conflicts.map((conflict) => conflict.kind)).toContain(kind);
   const result = await shelf.undo();
   expect(result).toMatchObject({ blocked: true, applied: false });
   expect(result.conflicts.map((conflict) => conflict.kind)).toContain(kind);
@@ -132,6 +133,7 @@ test.for([
   await shelf.agent.query(String(agent));
   await shelf.asOwner(others);
 
+  expect((await shelf.planUndo()).conflicts).toEqual([]);
   expect((await shelf.undo()).conflicts).toEqual([]);
   const alone = JSON.stringify(await wholeDatabase(withoutAgent.direct));
   expect(await wholeDatabase(shelf.direct)).toEqual(
@@ -139,8 +141,9 @@ test.for([
   );
 });
 
-test("skip leaves the table that others use and undoes the rest", async () => {
+test("skip leaves the table that others use, and a later undo takes that back too", async () => {
   await using shelf = await startGateway(SHELF, STRICT);
+  const before = await wholeDatabase(shelf.direct);
   await shelf.agent.query("delete from loan; create table fresh (id int); alter table book drop pages");
   await shelf.direct.query("insert into fresh values (1)");
 
@@ -148,6 +151,12 @@ test("skip leaves the table that others use and undoes the rest", async () => {
   expect(await shelf.direct.query("select pages, fresh.id from loan join book on book.id = book, fresh")).toEqual([
     { pages: 400, id: 1 },
   ]);
+  expect(await shelf.actions()).toMatchObject([{ status: "partly-undone" }]);
+
+  await shelf.direct.query("delete from fresh");
+  expect(await shelf.undo()).toMatchObject({ applied: true, schema: ["drop table if exists public.fresh;"] });
+  expect(await shelf.actions()).toMatchObject([{ status: "undone" }]);
+  expect(await wholeDatabase(shelf.direct)).toEqual(before);
 });
 
 test("overwrite drops the table that others use, and redo brings their rows back", async () => {

@@ -17,14 +17,14 @@ test.for(UNDOABLE)(
     const after = await wholeDatabase(clinic.direct);
     expect(after).not.toEqual(before);
     expect((await clinic.actions()).filter(({ band }) => band !== "automatic")).toEqual([]);
-    expect((await clinic.planUndo()).conflicts).toEqual([]);
+    expect((await clinic.planUndo({ exact: true })).conflicts).toEqual([]);
 
     for (const [direction, wanted] of [
       ["undo", before],
       ["redo", after],
       ["undo", before],
     ] as const) {
-      expect((await clinic.undo({ direction })).conflicts, direction).toEqual([]);
+      expect((await clinic.undo({ direction, exact: true })).conflicts, direction).toEqual([]);
       expect(await wholeDatabase(clinic.direct), direction).toEqual(wanted);
     }
   },

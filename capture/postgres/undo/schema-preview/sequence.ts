@@ -1,0 +1,227 @@
+// A dry run of actions that changed the schema. It goes through them in the order of ../sequence.ts, and only reads
+// the user's tables: definitions are checked in the catalog, and whatever rows decide is tried on copies.
+import pg from "pg";
+import type { Conflict, UndoPlan } from "../../../undo-plan.ts";
+import { LOCK_TIMEOUT } from "../../lock-queue.ts";
+import { attempt, call, rowsOf, run, setLocal } from "../../query.ts";
+import type { Place } from "../gather.ts";
+import { joinPlans, planOf } from "../plan.ts";
+import { planOfStep, type SchemaStep, settleSchemaStep } from "../schema-step.ts";
+import type { Choice, Target } from "../workspace.ts";
+import { Copies, copyOf } from "./copies.ts";
+import { Definitions, isLocked, type Lifted, liftedBy, LOCKED, type Verdict } from "./definitions.ts";
+import { gapNote, type Statement, StatementReader, type StepStatements } from "./statements.ts";
+import { Trial } from "./trial.ts";
+
+/** Plans the rows that were written `after` a place, or else all of them, and leaves the moves in the workspace. */
+export type RowPlanner = (lifted: Lifted[], after?: Place) => Promise<{ plan: UndoPlan; moving: Target[] }>;
+
+interface Step extends SchemaStep {
+  /** How many changes came later. */
+  index: number;
+  verdict: Verdict;
+  statements?: StepStatements;
+}
+
+interface RowWrite {
+  identity: number;
+  name: string;
+  /** Null where the table is gone. */
+  oid: number | null;
+  /** How many schema changes came later, and whether it was part of the next. */
+  later: number;
+  within: boolean;
+}
+
+/** The undo's moments in order: the rows before each step are even, and those within it odd. */
+const momentOf = ({ later, within }: RowWrite): number => 2 * later + Number(within);
+
+const allOf = ({ statements }: Step): Statement[] => Object.values(statements ?? {}).flat();
+const isDue = ({ verdict }: Step): boolean => !verdict.isAlreadyUndone && verdict.conflicts.length === 0;
+
+async function checkDefinitions(choice: Choice, steps: SchemaStep[]): Promise<Step[]> {
+  const definitions = new Definitions(choice);
+  const reader = new StatementReader();
+  const checked: Step[] = [];
+  for (const [index, step] of steps.entries()) {
+    let statements: StepStatements | undefined;
+    const verdict = await definitions.check(step.inverse, () => (statements = reader.read(step.inverse)));
+    if (verdict.doubt) statements ??= reader.read(step.inverse);
+    checked.push({ ...step, index, verdict, statements });
+    const isSkipped = verdict.conflicts.length > 0 && choice.request.onConflict === "skip";
+    if (!verdict.isAlreadyUndone && !isSkipped) definitions.undone(step.inverse);
+  }
+  return checked;
+}
+
+class Rehearsal {
+  /** What stops a stretch of rows, and may not show in the sum of them. */
+  readonly rowConflicts: Conflict[] = [];
+  /** The writes that can be planned as things stand, and those that a later change of their table hides. */
+  readonly #planned: RowWrite[];
+  readonly #hidden: RowWrite[];
+  /** The moment up to which the copies have the undo's rows. */
+  #reached = -1;
+
+  constructor(
+    private readonly choice: Choice,
+    private readonly steps: Step[],
+    writes: RowWrite[],
+    private readonly trial: Trial,
+    private readonly planRows: RowPlanner,
+  ) {
+    const isHidden = ({ identity, later }: RowWrite) =>
+      steps.slice(0, later).some(({ inverse }) => inverse.tables.includes(identity));
+    this.#planned = writes.filter((write) => !isHidden(write));
+    this.#hidden = writes.filter(isHidden);
+  }
+
+  get notes(): string[] {
+    const unplanned = this.#hidden.map(
+      ({ name }) =>
+        `a dry run leaves out the rows that were written to ${name} before it was dropped or reshaped, and checks none of its foreign keys`,
+    );
+    return [...this.trial.notes, ...unplanned];
+  }
+
+  /** Adds to the steps' conflicts, and returns the plan for all the rows. */
+  async run(): Promise<UndoPlan> {
+    const { client, request } = this.choice;
+    const stops = (step: Step) => planOfStep(this.choice, step, step.verdict.conflicts).blocked;
+    const due = this.steps.some(stops) ? [] : this.steps.filter(isDue);
+    await this.trial.prepare(
+      due.flatMap((step) =>
+        allOf(step).filter((one) => one.kind !== "guard" || !(this.#overwrites || this.#canRead(step, one))),
+      ),
+    );
+    await call(client, "set_note", "overwrite", this.#overwrites ? "yes" : null);
+    const watched = new Set([...this.trial.copies.oids, ...(await this.#lifted()).map(({ relation }) => relation)]);
+
+    for (const step of due) {
+      await this.#takeBackRows(2 * step.index, step, watched);
+      await client.query("savepoint schema_step");
+      step.verdict.conflicts = await this.#tryStep(step, watched);
+      await client.query(`${isDue(step) ? "" : "rollback to schema_step;"} release schema_step`);
+      if (stops(step)) break;
+      this.#loseHiddenRows(step);
+    }
+
+    await run(client, "undo/clear-workspace");
+    const { plan, moving } = await this.planRows(await this.#lifted());
+    if (!plan.blocked && !this.steps.some(stops)) await this.#moveCopies(Infinity, moving);
+    const conflicts = plan.blocked && request.onConflict !== "skip" ? [] : this.rowConflicts;
+    return joinPlans(plan, planOf({ ...this.choice, obstacles: conflicts }));
+  }
+
+  get #overwrites(): boolean {
+    return this.choice.request.onConflict === "overwrite";
+  }
+
+  /** By the steps before that one. A step that stops the undo counts, so that its rows are not blamed as well. */
+  async #lifted(before = Infinity): Promise<Lifted[]> {
+    const { client, request } = this.choice;
+    const undone = this.steps.filter((step) => step.index < before && (isDue(step) || request.onConflict !== "skip"));
+    const replaced = undone.flatMap(allOf).flatMap(({ removesRows, tables }) => (removesRows ? tables : []));
+    const unsettled = [
+      ...this.#hidden.flatMap(({ oid }) => oid ?? []),
+      ...replaced.flatMap((table) => this.trial.copies.oidOf(table) ?? []),
+    ];
+    const inverses = undone.map(({ inverse }) => inverse);
+    return liftedBy(client, inverses, unsettled);
+  }
+
+  #writtenUpTo(moment: number, since = -1): number[] {
+    const writes = this.#planned.filter((write) => momentOf(write) > since && momentOf(write) <= moment);
+    return [...new Set(writes.flatMap(({ oid }) => oid ?? []))];
+  }
+
+  /** Whether a guard finds the table itself as the undo will. */
+  #canRead({ index }: Step, { isFirst, tables }: Statement): boolean {
+    const written = this.#writtenUpTo(2 * index);
+    return isFirst === true && !tables.some((table) => written.includes(this.trial.copies.oidOf(table) ?? 0));
+  }
+
+  async #moveCopies(moment: number, moving: Target[]): Promise<void> {
+    const unfilled = moving.filter((target) => target.unfilled.length > 0).map(({ oid }) => oid);
+    this.rowConflicts.push(...(await this.trial.moveRows(this.#writtenUpTo(moment, this.#reached), unfilled)));
+    this.#reached = moment;
+  }
+
+  async #takeBackRows(moment: number, after: Place, watched: ReadonlySet<number>): Promise<void> {
+    const written = this.#writtenUpTo(moment, this.#reached);
+    if (!written.some((oid) => watched.has(oid))) return;
+    await run(this.choice.client, "undo/clear-workspace");
+    const { plan, moving } = await this.planRows(await this.#lifted(Math.ceil(moment / 2)), after);
+    if (!plan.blocked) return this.#moveCopies(moment, moving);
+    if (this.rowConflicts.length === 0) this.rowConflicts.push(...plan.conflicts);
+    this.trial.copies.spoil(written.map(copyOf), "the rows that are taken back before it are in conflict");
+  }
+
+  async #tryStep(step: Step, watched: ReadonlySet<number>): Promise<Conflict[]> {
+    const { trial } = this;
+    const { guards = [], beforeRows = [], afterRows = [] } = step.statements ?? {};
+    const isSearch = ({ kind }: Statement) => kind === "search";
+    for (const guard of this.#overwrites ? [] : [...guards, ...beforeRows.filter(isSearch)]) {
+      const isNext = step.index === 0 && (guards.includes(guard) || this.#writtenUpTo(0).length === 0);
+      const found =
+        isSearch(guard) || this.#canRead(step, guard)
+          ? await trial.read(guard, !isSearch(guard) || isNext)
+          : trial.conflictsOf(await trial.run([guard]));
+      if (found.length > 0) return found;
+    }
+
+    const waiting = await trial.run(beforeRows.filter((statement) => !isSearch(statement)));
+    await this.#takeBackRows(2 * step.index + 1, { tx: step.tx, step: step.step - 1 }, watched);
+    return trial.conflictsOf(await trial.run([...waiting.keys(), ...afterRows]));
+  }
+
+  /** From here on, the copies of the tables that this step reshaped lack the undo of their earlier rows. */
+  #loseHiddenRows(step: Step): void {
+    const { copies } = this.trial;
+    const madeAgain = allOf(step).flatMap(({ tables }) => tables.filter(({ live }) => !live));
+    for (const { identity, name, oid } of this.#hidden) {
+      if (!step.inverse.tables.includes(identity)) continue;
+      const lost = oid ? [copyOf(oid)] : madeAgain.map((table) => copies.nameOf(table));
+      copies.spoil(lost, `it leaves out the earlier rows of ${name}`);
+    }
+  }
+}
+
+async function rehearse(choice: Choice, steps: Step[], planRows: RowPlanner): Promise<UndoPlan> {
+  const { client } = choice;
+  const outcome = await attempt(client, async () => {
+    const places = [steps.map(({ tx }) => tx), steps.map(({ step }) => step)];
+    const writes = await rowsOf<RowWrite>(client, "undo/schema-preview/row-writes", ...places);
+    const copies = await Copies.for(
+      client,
+      steps.flatMap(allOf).flatMap(({ tables }) => tables),
+    );
+    // A pending check would keep a copy from being altered.
+    await client.query("set constraints all immediate");
+    const rehearsal = new Rehearsal(choice, steps, writes, new Trial(client, copies), planRows);
+    const plan = await rehearsal.run();
+    return { ...plan, notes: [...plan.notes, ...rehearsal.notes] };
+  });
+  if (!(outcome instanceof pg.DatabaseError)) return outcome;
+  if (!isLocked(outcome)) throw outcome;
+  for (const { verdict } of steps) verdict.doubt = LOCKED;
+  return { ...planOf(choice), notes: [`a dry run could not plan the rows: ${LOCKED}`] };
+}
+
+/** `steps` come latest first. */
+export async function previewInSequence(choice: Choice, steps: SchemaStep[], planRows: RowPlanner): Promise<UndoPlan> {
+  const { client, request } = choice;
+  if (!request.definitionsOnly) await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
+  const checked = await checkDefinitions(choice, steps);
+  let plan = request.definitionsOnly ? (await planRows([])).plan : await rehearse(choice, checked, planRows);
+  for (const step of checked) {
+    const { isAlreadyUndone, conflicts, doubt } = step.verdict;
+    if (conflicts.length === 0) await settleSchemaStep(client, step);
+    if (isAlreadyUndone) continue;
+    const own = planOfStep(choice, step, conflicts);
+    const shown = [...step.inverse.beforeRows, ...step.inverse.afterRows].flat().filter((item) => item.shown !== "");
+    if (doubt) own.notes.push(...shown.map((item) => gapNote(item, doubt)));
+    plan = joinPlans(plan, conflicts.length > 0 && !own.blocked ? { ...own, schema: [], notes: [] } : own);
+  }
+  return plan;
+}
