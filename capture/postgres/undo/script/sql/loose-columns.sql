@@ -1,0 +1,1 @@
+select belay.loose_columns($1, $2)::text[] as names
