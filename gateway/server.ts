@@ -122,9 +122,8 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
       )
     : undefined;
   await database?.install();
-  const { definitions } = policy.current;
-  if (database && definitions.length > 0)
-    for (const warning of missingTables(definitions, await database.tableNames())) log.warn(warning);
+  if (database && settings.policyFile)
+    for (const warning of missingTables(policy.current, await database.tableNames())) log.warn(warning);
 
   const running = Object.fromEntries(Object.keys(samples).map((id) => [id, async () => settings]));
   const resources = shutdown.closing(openResources({ ledger, settings, database, samples: running }));

@@ -4,14 +4,14 @@ import { readTextFile } from "../base/text-file.ts";
 import { BUILTIN_IDS, builtinRule } from "./builtins.ts";
 import { parsePolicyFile } from "./file.ts";
 import { compileRule } from "./rule.ts";
-import type { PolicyFile, RuleDefinition } from "./schema.ts";
+import type { PolicyFile } from "./schema.ts";
 import { compileTables, type TableRule } from "./tables.ts";
 import type { Rule } from "./verdict.ts";
 
 export interface Policy {
   rules: readonly Rule[];
-  /** The rules as the file has them. */
-  definitions: readonly RuleDefinition[];
+  /** As it was read. */
+  file: PolicyFile;
   /** What an undo takes for a log or a stamp, and whose triggers it fires. */
   tables: readonly TableRule[];
   /** Whether some rule uses `minRunRows`. If none does, nobody has to count a run's rows. */
@@ -32,7 +32,8 @@ function needingApprovers(rule: Rule, approvers: number | undefined): Rule {
   };
 }
 
-export function compilePolicy({ rules: definitions, tables }: PolicyFile, guardDefaults: boolean): Policy {
+export function compilePolicy(file: PolicyFile, guardDefaults: boolean): Policy {
+  const { rules: definitions, tables } = file;
   const builtins = BUILTIN_IDS.flatMap((id) => {
     // A built-in that the file names was asked for, so it stays when the defaults are off.
     const named = definitions.find((definition) => definition.id === id);
@@ -45,7 +46,7 @@ export function compilePolicy({ rules: definitions, tables }: PolicyFile, guardD
   );
   return {
     rules: [...builtins, ...own],
-    definitions,
+    file,
     tables: compileTables(tables),
     needsRunRows: definitions.some(({ match }) => match?.minRunRows !== undefined),
     digest: hash("sha256", JSON.stringify([definitions, guardDefaults])),

@@ -92,7 +92,12 @@ const tables = z.record(
   text.refine(isTablePattern),
   closedObject({
     role: z.enum(["log", "data"], "must be log or data").optional(),
-    stamps: z.preprocess((value) => [value].flat(), z.array(text)).optional(),
+    stamps: z
+      .preprocess(
+        (value) => (typeof value === "string" ? splitList(value) : value),
+        z.array(text, "must be a list of columns"),
+      )
+      .optional(),
     replay: yesOrNo,
   }),
   { error: ({ code }) => (code === "invalid_key" ? BAD_TABLE : "must be an object, with a key for each table") },

@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
-import { compilePolicy, readPolicyFile, type Policy, type PolicySettings } from "./policy.ts";
-import type { PolicyFile } from "./schema.ts";
+import { compilePolicy, loadPolicy, readPolicyFile, type Policy, type PolicySettings } from "./policy.ts";
 
 const RELOAD_MS = 500;
 
@@ -10,14 +9,12 @@ const RELOAD_MS = 500;
 export class PolicySource {
   /** A new object after each reload, so that it can key a cache. */
   current: Policy;
-  #file: PolicyFile;
   #lastFault: string | undefined;
   readonly #timer: NodeJS.Timeout | undefined;
 
   /** Throws if the file is broken. */
   constructor(settings: PolicySettings, log: Logger) {
-    this.#file = readPolicyFile(settings.policyFile);
-    this.current = compilePolicy(this.#file, settings.guardDefaults);
+    this.current = loadPolicy(settings);
     if (settings.policyFile) this.#timer = setInterval(() => this.#reload(settings, log), RELOAD_MS).unref();
   }
 
@@ -28,9 +25,8 @@ export class PolicySource {
   #reload({ policyFile, guardDefaults }: PolicySettings, log: Logger): void {
     try {
       const file = readPolicyFile(policyFile);
-      if (!this.#lastFault && isDeepStrictEqual(file, this.#file)) return;
+      if (!this.#lastFault && isDeepStrictEqual(file, this.current.file)) return;
       this.current = compilePolicy(file, guardDefaults);
-      this.#file = file;
       this.#lastFault = undefined;
       log.info({ file: policyFile, rules: file.rules.length }, "Reloaded the policy file.");
     } catch (error) {

@@ -37,8 +37,14 @@ test.each([
 test("each table of a rule that the database lacks is named, with the nearest", () => {
   const rules = [{ id: "keep", match: { table: ["orders, paymnets", "ord*", "billing.order"] }, verdict: "block" }];
   const tables = ["orders", "payments"].map((name) => ({ schema: "public", name }));
-  expect(missingTables(parsePolicyFile("p.json", JSON.stringify({ rules })).rules, tables)).toEqual([
+  expect(
+    missingTables(
+      { file: parsePolicyFile("p.json", JSON.stringify({ rules, tables: { paymnts: { role: "log" } } })) },
+      tables,
+    ),
+  ).toEqual([
     'Rule "keep" names the table paymnets, which matches none. The nearest is payments.',
     'Rule "keep" names the table billing.order, which matches none. The nearest is public.orders.',
+    'The key "tables" names the table paymnts, which matches none. The nearest is payments.',
   ]);
 });

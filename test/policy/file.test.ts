@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { UsageError } from "../../base/errors.ts";
+import { parsePolicyFile } from "../../policy/file.ts";
 import { loadPolicy } from "../../policy/policy.ts";
 import { PolicySource } from "../../policy/source.ts";
 import { scratchFile, scratchFolder } from "../support/folder.ts";
@@ -12,6 +13,15 @@ const load = (text) => loadPolicy({ policyFile: scratchFile("policy.json", text)
 const onDeletes = (verdict) =>
   JSON.stringify({ rules: [{ id: "deletes", match: { op: "delete" }, verdict }] }, null, 2);
 const verdictOf = (policy) => judge([effect("delete")], { policy }).verdict;
+
+test.each([
+  [{ audit: { role: "logs" } }, /key "tables.audit.role" must be log or data/],
+  [{ audit: { stamp: ["at"] } }, /unknown key "stamp"/],
+  [{ "^audit.+": { role: "log" } }, /not a regular expression/],
+  [[{ role: "log" }], /a key for each table/],
+])("the tables %j are refused", (tables, message) => {
+  expect(() => parsePolicyFile("policy.json", JSON.stringify({ tables }))).toThrow(message);
+});
 
 test("a file saved on Windows, with a comment and a capitalised verdict, reads the same", () => {
   expect(verdictOf(load(`\uFEFF// Reviewed\n${onDeletes(" Block")}`.replaceAll("\n", "\r\n")))).toBe("block");

@@ -84,7 +84,6 @@ test("the release's schema changes are undone and redone by the inverses that it
   const before = await wholeDatabase(await shopBeforeRuns());
   const untouched = await agentsRows(shop);
 
-  await belay.json("install");
   await belay.json("undo", run, "--yes");
   const migrated = before.rows.filter((row) => /^(coupon|supplier|price|visit) /.test(row));
   expect(await wholeDatabase(shop)).toEqual({ objects: before.objects, rows: [...migrated, ...untouched].toSorted() });
@@ -96,7 +95,6 @@ test("an archive that the release wrote is restored, reconciled with the release
   const scene = await releasedShop("empty-home");
   const { belay, folder } = scene;
   await belay.json("restore", join(folder, "backup.belay"), "--yes");
-  await belay.json("install");
   const { fingerprint } = await belay.json("fence", "reconcile", "--dry-run");
   expect(await belay.json("fence", "reconcile", "--proof", fingerprint)).toMatchObject({ fenced: false });
   await scene.moveProject();

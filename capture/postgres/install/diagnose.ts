@@ -25,6 +25,8 @@ interface Survey {
   intact: boolean;
   tables: number;
   withTriggers: string[];
+  /** Tables whose row security applies to the admin role as their owner, and as a mere user. */
+  forced: string[];
   hidden: string[];
   unwritable: string[];
   /** The owners of those, but for any whose rights the admin role has. */
@@ -76,23 +78,21 @@ function capture(survey: Survey, unarmed: UnarmedTable[], admin: string): Diagno
 }
 
 function triggers({ canSilence, withTriggers }: Survey, admin: string): Diagnosis {
-  const grant = runBy(
-    "a superuser (if the host has none, install Belay as its main login, which many hosts allow this)",
-    `GRANT SET ON PARAMETER session_replication_role TO ${admin};`,
-  );
-  if (canSilence) return { check: "triggers", ok: true, message: "an undo can run without firing your triggers again" };
-  const swaps = "swapped unique values in rows with cascading children";
-  return withTriggers.length > 0
-    ? verdictOn("triggers", "", [
-        `an undo would fire the triggers or rules of ${list(withTriggers)} again, so writes to them may not be provable; nor may ${swaps}`,
-        grant,
-      ])
-    : {
-        check: "triggers",
-        ok: true,
-        message: `no table has triggers of its own; ${admin} could not prove writes to one that had, nor ${swaps}`,
-        mend: grant,
-      };
+  if (canSilence || withTriggers.length === 0)
+    return {
+      check: "triggers",
+      ok: true,
+      message: "an undo can keep your triggers from firing again, and blocks no table for that",
+    };
+  return {
+    check: "triggers",
+    ok: true,
+    message: `to bring rows of ${list(withTriggers)} back or remove them, an undo disables their triggers, which blocks other writers until it ends`,
+    mend: runBy(
+      "a superuser, if the host has one. This is optional, and spares the undo that lock",
+      `GRANT SET ON PARAMETER session_replication_role TO ${admin};`,
+    ),
+  };
 }
 
 function schemaChanges(owners: Owner[], survey: Survey, admin: string): Diagnosis {
@@ -128,7 +128,7 @@ async function coverage(client: pg.Client, backendRole: string): Promise<Diagnos
     pg.escapeIdentifier(backendRole),
     pg.escapeIdentifier(client.database ?? ""),
   ];
-  const { unwritable, hidden, foreign, unchecked, hinderedDumpers } = survey;
+  const { unwritable, forced, hidden, foreign, unchecked, hinderedDumpers } = survey;
   return [
     verdictOn(
       "schema",
@@ -170,7 +170,9 @@ async function coverage(client: pg.Client, backendRole: string): Promise<Diagnos
     ),
     verdictOn(
       "row security",
-      `no policy hides rows from ${admin}`,
+      forced.length > 0
+        ? `an undo in ${list(forced)} lifts forced row security within its transaction, which blocks readers too until it ends`
+        : `no policy hides rows from ${admin}`,
       hidden.length > 0 && [
         `row security hides rows of ${list(hidden)}, so writes to them cannot be proved`,
         // The admin role may be the application's too, which Belay cannot see.

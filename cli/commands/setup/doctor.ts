@@ -90,7 +90,7 @@ async function doctor(options: GlobalOptions): Promise<number> {
       const examined = await database.diagnose();
       const isServable = !examined.some(({ check, ok }) => !ok && (check === "schema" || check === "primary"));
       diagnoses.push(...examined, ...(isServable ? await diagnoseTransactions(database) : []));
-      if (policy) diagnoses.push(...faults("policy", missingTables(policy.definitions, await database.tableNames())));
+      if (policy) diagnoses.push(...faults("policy", missingTables(policy, await database.tableNames())));
     }
   } catch (error) {
     diagnoses.push({ check: "database", ok: false, message: messageOf(error) });

@@ -25,7 +25,8 @@ select
   array(
     select oid::regclass::text from belay.user_tables() where belay.has_user_triggers(array[oid]) order by 1
   ) as "withTriggers",
-  array(select oid::regclass::text from belay.user_tables() where row_security_active(oid) order by 1) as hidden,
+  array(select oid::regclass::text from belay.user_tables() where row_security_active(oid) and pg_has_role(relowner, 'usage') order by 1) as forced,
+  array(select oid::regclass::text from belay.user_tables() where row_security_active(oid) and not pg_has_role(relowner, 'usage') order by 1) as hidden,
   array(select oid::regclass::text from unwritable order by 1) as unwritable,
   array(select distinct relowner::regrole::text from unwritable where not pg_has_role(relowner, 'usage')) as "unwritableOwners",
   array(select oid::regclass::text from pg_class where relkind = 'f' order by 1) as "foreign",

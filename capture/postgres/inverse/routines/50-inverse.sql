@@ -47,11 +47,37 @@ begin
 end
 $$;
 
+-- The SET list of an update, but for the columns that it leaves to triggers or `unchanged`.
+create or replace function belay.assignments_sql(relation oid, rule jsonb, fires boolean, unchanged name[])
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select string_agg(format('%I = %s', attname,
+      case when rule -> 'stamps' ? attname then belay.next_stamp_sql(a) else format('(m.r).%I', attname) end), ', ')
+    from belay.written_columns(relation, true) a
+    where attname <> all (unchanged) and (rule -> 'untouched' ? attname or fires and rule -> 'stamps' ->> attname = 'trigger') is not true);
+end
+$$;
+
+-- SQL for the names of the `watched` columns that a move leaves as they are. Null if there are none to watch.
+create or replace function belay.unchanged_sql(relation oid, rule jsonb)
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select 'array_remove(array[' || string_agg(
+      format('case when record_image_eq(row((was).%1$I), row((r).%1$I)) then %1$L end', name), ', ' order by name) || ']::name[], null)'
+    from jsonb_array_elements_text(rule -> 'watched') name);
+end
+$$;
+
 -- CTEs that make the moves of one kind, which `moves` gives as belay.paired_sql does. The last, `written_KIND`, has a row
 -- for each: `same` if the result is as wanted. Null for an update where the table allows none.
 --   copy:   a table to write in place of the real one, whose column "move location" says where each row lies there
 --   fires:  triggers run under the application's settings, where rows print differently, and may set the possible stamps
 --   rule:   the table's entry in belay.undo_rules. Rows that are `parked` have been compared, and are found by their key.
+--           With `watched` columns, there is one UPDATE for each set of them that rows leave `unchanged`.
 --   gives:  further columns: 'keys' for belay.moves_keys_sql, 'images' for the images that capture would save, and
 --           'rows' for an update's row as it `was`, as `wanted` and as it `became`
 create or replace function belay.write_sql(kind bigint, moves text, copy text, fires boolean, rule jsonb, gives text)
@@ -76,6 +102,7 @@ declare
       when 3 then 't.ctid as location, m.old_row, '
         || case when fires then format('belay.pinned_text(%s)', belay.row_sql(relation, 't')) else 'm.new_row' end || ' as new_row' end end;
   same_row text;
+  result text;
   names text;
   values_sql text;
 begin
@@ -103,21 +130,20 @@ begin
   end if;
 
   same_row := belay.same_row_sql(relation, 't', '(m.r)');
-  select string_agg(format('%I = %s', attname, case
-      when rule -> 'untouched' ? attname or fires and rule -> 'stamps' ->> attname = 'trigger' then format('t.%I', attname)
-      when rule -> 'stamps' ? attname then belay.next_stamp_sql(a)
-      else format('(m.r).%I', attname) end), ', ')
-  into values_sql
-  from belay.written_columns(relation, true) a;
-  return case when same_row is not null then format($sql$
-    written_%s as (
-      update only %s t set %s from (%s) m where %s and (%s) is true
-      returning %s::oid as relation, %s as same %s)$sql$,
-    kind, target, values_sql, moves, case when rule ? 'parked' then same_row else found_row end, same_row, relation,
+  result := format('%s::oid as relation, %s as same %s', relation,
     case when fires then belay.same_values_sql(relation, 't', '(m.r)',
         belay.loose_columns(relation, rule) || coalesce(belay.texts(rule -> 'mayBeStamps')::name[], '{}'))
-      else belay.row_text_sql(relation, 't', belay.loose_columns(relation, rule), '(m.r)') || ' = m.new_row' end,
-    more) end;
+      else belay.row_text_sql(relation, 't', belay.loose_columns(relation, rule), '(m.r)') || ' = m.new_row' end, more);
+  return (
+    select format('%s, written_%s as (%s)', string_agg(format($sql$
+        updated_%s_%s as (update only %s t set %s from (%s) m where %s and (%s) is true returning %s)$sql$,
+        kind, n, target, assignments, moves || coalesce(' and ' || belay.unchanged_sql(relation, rule) || format(' = %L', unchanged), ''),
+        case when rule ? 'parked' then same_row else found_row end, same_row, result), ','),
+      kind, string_agg(format('select * from updated_%s_%s', kind, n), ' union all '))
+    from jsonb_array_elements_text(coalesce(rule -> 'unchanged', '["{}"]')) with ordinality u (unchanged, n),
+      belay.assignments_sql(relation, rule, fires, unchanged::name[]) assignments
+    where same_row is not null and assignments is not null
+    having count(*) > 0);
 end
 $$;
 

@@ -126,6 +126,31 @@ begin
 end
 $$;
 
+-- A trigger on UPDATE OF a column fires whenever the SET list names it, and must not for a row in which that does not change.
+-- Returns the rule with those `watched` columns, and the sets of them that the moves leave `unchanged`.
+create or replace function belay.with_watched_columns(relation oid, source text, rule jsonb)
+returns jsonb
+language plpgsql as $$
+declare
+  loose name[] := belay.loose_columns(relation, rule);
+  watched jsonb := (
+    select jsonb_agg(attname) from belay.written_columns(relation, true)
+    where attname <> all (loose) and exists (select from pg_trigger where tgrelid = relation and tgattr <> '' and (attnum = any (tgattr::int2[])
+      or attnum in (select belay.oids_in(adbin::text, 'varattno')::integer from pg_attrdef where adrelid = relation and adnum = any (tgattr::int2[])))));
+  unchanged jsonb;
+begin
+  if watched is null or belay.same_row_sql(relation, 'a', 'b') is null then
+    return rule;
+  end if;
+  rule := rule || jsonb_build_object('watched', watched);
+  execute belay.with_rights_sql(array[relation], format($sql$select coalesce(jsonb_agg(distinct %s::text), '[]') from (%s) m where %s$sql$,
+    belay.unchanged_sql(relation, rule), belay.paired_sql(relation, source, true, loose), belay.kind_condition_sql(3)),
+    'unchanged jsonb', array[format(source, relation)])
+  into unchanged;
+  return rule || jsonb_build_object('unchanged', unchanged);
+end
+$$;
+
 -- Makes those kinds of move on one table with its triggers firing, as the agents' role. Returns the number of `moves`, whether
 -- those were all that the table has and came out `as_wanted`, and what belay.overrides_sql `saw` of the possible stamps.
 -- Where capture is off, a rule can ask that it `savesImages` itself.
@@ -234,7 +259,8 @@ begin
     if exists (select from pg_trigger where tgrelid = relations[1] and tgtype & 1 = 0 and tgname <> 'belay_truncate') then
       kinds := belay.kinds_present(kinds, source, rules, '{}');
     end if;
-    return belay.fire_moves(kinds, source, rules);
+    return belay.fire_moves(kinds, source,
+      jsonb_build_object(relations[1], belay.with_watched_columns(relations[1], source, rules -> relations[1]::text)));
   end if;
 
   loop

@@ -160,7 +160,8 @@ begin
           select key, value from jsonb_each_text(guessed) where forward ->> key = 'true'
           union all
           select attname, 'policy' from belay.written_columns(relation, true)
-          where told -> 'stamps' ? attname and attname not in (select name from belay.key_columns(relation))
+          where lower(attname) in (select lower(jsonb_array_elements_text(told -> 'stamps')))
+            and attname not in (select name from belay.key_columns(relation))
         ) stamps (name, why)),
       'untouched', (select jsonb_agg(key) from jsonb_each_text(guessed) where forward ->> key is null and fires <> '{}'),
       'fires', to_jsonb(nullif(fires, '{}')),

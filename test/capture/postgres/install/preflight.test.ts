@@ -88,9 +88,13 @@ test("doctor does not advise a plain owner to bypass row security, or to grant w
     create trigger quiet before update on note for each row execute function suppress_redundant_updates_trigger()`);
   const database = await shop.open();
   await database.install();
-  const mends = Object.fromEntries((await database.diagnose()).map(({ check, mend }) => [check, mend]));
-  expect(mends.triggers).toMatch(/^\/\* Ask a superuser/);
-  expect(mends["row security"]).toContain("a new login that only Belay uses");
+  const found = Object.fromEntries((await database.diagnose()).map((diagnosis) => [diagnosis.check, diagnosis]));
+  expect(found.triggers).toMatchObject({ ok: true, mend: expect.stringMatching(/^\/\* Ask a superuser.*optional/) });
+  expect(found["row security"]).toEqual({
+    check: "row security",
+    ok: true,
+    message: expect.stringContaining("blocks readers"),
+  });
 });
 
 test("a replica is named", async () => {

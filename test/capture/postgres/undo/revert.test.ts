@@ -156,6 +156,13 @@ test("what triggers derived merges with later sales, and is announced once", asy
   expect(await shop.rows("select stock from stock_log order by stock")).toEqual(["7", "8", "9", "9"]);
 });
 
+test("a trigger on one column fires only for the rows in which that column goes back", async () => {
+  const shop = await openShop(on("after update of note", "insert into other values (new.id); return null"));
+  await shop.agent.query("update item set n = 5; update item set note = 'new' where id = 2");
+  await expectUndone(shop);
+  expect(await shop.state()).toEqual({ item: ["(1,1,,)", "(2,2,,)"], other: ["(2)", "(2)"] });
+});
+
 test("a trigger that needs the agent's settings is silenced, while another table's fire", async () => {
   const shop = await openShop(`${SHOP}; ${on("after update", "perform current_setting('app.who'); return null")}`);
   await shop.agent.query(`set app.who = 'agent'; update item set n = 5; ${MISTAKE}`);
