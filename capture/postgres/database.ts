@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Backend, parseBackendUrl } from "../../base/backend.ts";
 import { roleOf } from "../../base/connect.ts";
-import { UsageError } from "../../base/errors.ts";
+import { Failure, UsageError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { CommitKeys } from "../../ledger/recovery/machines.ts";
@@ -26,7 +26,7 @@ import { traceImpact } from "./impact/trace.ts";
 import { preflight } from "./install/preflight.ts";
 import { call, rowOf, rowsOf, run } from "./query.ts";
 import { postgres } from "./resource.ts";
-import { installedSchema, installSchema, uninstallSchema } from "./install/install.ts";
+import { installedSchema, installSchema, uninstallSchema, upgradeSchema } from "./install/install.ts";
 import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.ts";
 import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
 import { applyUndo } from "./undo/apply.ts";
@@ -73,7 +73,11 @@ export class ProtectedDatabase implements Resource {
       this.admin,
       isSample ? null : `postgres://${backend.host}:${backend.port}/${backend.database}`,
     );
-    this.#undoers = new Connections(admin, (client) => openWorkspace(client, admin === backend ? undefined : backend));
+    this.#undoers = new Connections(admin, async (client) => {
+      if (!(await upgradeSchema(client, roleOf(backend))))
+        throw new Failure("Belay is not installed in this database, so it has no images");
+      await openWorkspace(client, admin === backend ? undefined : backend);
+    });
   }
 
   static async open(
@@ -98,6 +102,10 @@ export class ProtectedDatabase implements Resource {
 
   async isInstalled(): Promise<boolean> {
     return (await this.admin.use(installedSchema)) !== undefined;
+  }
+
+  #upgrade(): Promise<boolean> {
+    return this.admin.use((client) => upgradeSchema(client, roleOf(this.backend)));
   }
 
   /** Gives what is left amiss, which it also logs. */
@@ -199,7 +207,7 @@ export class ProtectedDatabase implements Resource {
   }
 
   async applyUndo(request: UndoRequest): Promise<UndoResult> {
-    await this.arm();
+    if (await this.#upgrade()) await this.arm();
     // It defines belay.capture, which nothing undefines.
     return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend, this.triggerPolicy));
   }
@@ -210,7 +218,7 @@ export class ProtectedDatabase implements Resource {
   }
 
   async disconnect(runs: string[]): Promise<number> {
-    if (!(await this.isInstalled())) return 0;
+    if (!(await this.#upgrade())) return 0;
     const sessions = await this.admin.use((client) => rowsOf(client, "sessions/sessions-of", runs));
     if (sessions.length === 0) return 0;
     // A role may always end its own backends.
@@ -253,7 +261,8 @@ export class ProtectedDatabase implements Resource {
     return this.admin.use((client) => eraseImages(client, { now }));
   }
 
-  forget(runs: string[]): Promise<number> {
+  async forget(runs: string[]): Promise<number> {
+    await this.#upgrade();
     return this.admin.use((client) => eraseImages(client, { runs }));
   }
 

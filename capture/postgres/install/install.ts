@@ -121,6 +121,13 @@ export async function installSchema(client: pg.Client, backendRole: string): Pro
   if (obstacle) throw new Failure(`cannot update schema belay: ${obstacle} is in the way. Try again when it has ended`);
 }
 
+/** For a command that needs today's routines, though no gateway has run since Belay was upgraded. False if it is not installed. */
+export async function upgradeSchema(client: pg.Client, backendRole: string): Promise<boolean> {
+  const found = await installedSchema(client);
+  if (found && !isCurrent(found)) await installSchema(client, backendRole);
+  return found !== undefined;
+}
+
 /** Installs inside a transaction that the caller rolls back, since only trying shows what an event trigger will say. */
 export async function rehearseInstall(client: pg.Client, backendRole: string): Promise<Diagnosis | undefined> {
   const outcome = await attempt(client, () => writeSchema(client, backendRole));

@@ -1,11 +1,9 @@
 import type pg from "pg";
 import type { Backend } from "../../../base/backend.ts";
-import { Failure } from "../../../base/errors.ts";
 import type { Conflict, ConflictKind, UndoRequest } from "../../undo-plan.ts";
 import { Connections } from "../connections.ts";
 import type { LiveTable } from "../images/layout.ts";
 import { call, rowOf, rowsOf, run } from "../query.ts";
-import { installedSchema, installSchema, isCurrent } from "../install/install.ts";
 import type { Rules, TriggerPolicy, UserTrigger } from "./trigger-policy.ts";
 import type { Translation } from "./translate.ts";
 
@@ -104,13 +102,8 @@ async function roleOf(agents: Backend, admin: pg.Client): Promise<string> {
 
 /** `agents` is their login, where it is not this connection's own. Code of theirs then runs with their rights. */
 export async function openWorkspace(client: pg.Client, agents?: Backend): Promise<void> {
-  const installed = await installedSchema(client);
-  if (!installed) throw new Failure("Belay is not installed in this database, so it has no images");
-  const agent = agents && (await roleOf(agents, client));
-  // An undo must work when no gateway has run since Belay was upgraded.
-  if (!isCurrent(installed)) await installSchema(client, agent ?? (await sessionRole(client)));
   await run(client, "undo/pin-settings");
   await run(client, "undo/settings");
   await run(client, "undo/workspace");
-  if (agent) await call(client, "serve_role", agent);
+  if (agents) await call(client, "serve_role", await roleOf(agents, client));
 }
