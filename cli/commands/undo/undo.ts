@@ -10,6 +10,7 @@ import { planLines } from "../../views/undo.ts";
 import { Workspace } from "../../workspace.ts";
 import { conclusionLines, nextSteps, type Outcome, type Rerun, size } from "./conclusion.ts";
 import { Decisions } from "./decide.ts";
+import { printSql } from "./print-sql.ts";
 import { readResolutions } from "./resolve-file.ts";
 import { scopeFrom, type ScopeOptions, withScopeOptions } from "./scope-options.ts";
 
@@ -17,6 +18,7 @@ interface Options extends GlobalOptions, ScopeOptions {
   exact?: boolean;
   resolve?: string;
   dryRun?: boolean;
+  printSql?: boolean;
   yes?: boolean;
   onConflict: OnConflict;
 }
@@ -67,10 +69,11 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
   const { onConflict, exact, dryRun, yes } = options;
   const resolutions = options.resolve === undefined ? undefined : readResolutions(options.resolve);
   const request = { id, direction, onConflict, exact, resolutions, ...scopeFrom(options) };
-  if (!dryRun && !yes) requireTerminal(direction);
+  if (!dryRun && !yes && !options.printSql) requireTerminal(direction);
   await using workspace = new Workspace(options);
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
   await workspace.compareStores();
+  if (options.printSql) return await printSql(workspace, request, options);
   const database = workspace.hasDatabase ? (await workspace.database()).databaseName : undefined;
 
   const run: Runner = async (step, asked) => {
@@ -95,6 +98,7 @@ export const undoOrRedo = (direction: Direction): BelayCommand =>
     .option("--exact", "leave no trace in stamps and logs, and fire no trigger")
     .option("--resolve <file>", 'a choice for each conflict: {"CONFLICT_ID": "keep" | "restore" | "subtract"}')
     .option("--dry-run", "show the plan and change nothing")
+    .addOption(new Option("--print-sql", "print a script for psql, and change nothing").conflicts("dryRun"))
     .addOption(yesOption())
     .addOption(
       new Option("--on-conflict <choice>", "what to do with rows that were changed since")
