@@ -78,6 +78,21 @@ language sql as $$
     order by 1)
 $$;
 
+-- The same for the role that runs the DDL, which may be the agents', on the tables that it alters and those it refers to.
+create or replace function belay.table_rights_lacking(altered text[], referenced text[])
+returns text[]
+language sql as $$
+  select array(
+    select format('%I does not own table %s', runner, name)
+    from unnest(altered) name join pg_class on oid = to_regclass(name)
+    where not pg_has_role(runner, relowner, 'usage')
+    union
+    select format('%I lacks REFERENCES on table %s', runner, name)
+    from unnest(referenced) name
+    where not has_any_column_privilege(runner, to_regclass(name), 'references'))
+  from coalesce(belay.agent_role(), current_user) runner
+$$;
+
 -- The reasons that belay.violations would give for constraints that the undo drops: those `created`, and those of the
 -- `altered` columns and partitions. Nor can a foreign key be judged where the rows of an `unsettled` table are not planned.
 create or replace function belay.lifted_violations(created jsonb, altered jsonb, unsettled oid[])

@@ -1,11 +1,13 @@
 // The temporary copies of tables that a dry run tries statements on.
 import pg from "pg";
-import { attempt, call, rowsOf } from "../../query.ts";
-import { isLocked, LOCKED } from "./definitions.ts";
+import { attempt, call, rowOf, rowsOf } from "../../query.ts";
+import { reasonOf } from "./definitions.ts";
 import { namesIn, type Table } from "./statements.ts";
 
 /** In all. The copies take room on the server's disk. */
 const MOST_COPIED_MB = 256;
+const TOO_LARGE = `it copies at most ${MOST_COPIED_MB} MB of tables to try things on`;
+const fits = (bytes: number): boolean => bytes <= MOST_COPIED_MB * 2 ** 20;
 
 interface Member {
   oid: number;
@@ -24,7 +26,6 @@ interface Copy {
 }
 
 export const copyOf = (oid: number): string => `belay_trial_${oid}`;
-export const reasonOf = (error: pg.DatabaseError): string => (isLocked(error) ? LOCKED : error.message);
 
 export class Copies {
   readonly #oids = new Map<string, number | null>();
@@ -33,6 +34,8 @@ export class Copies {
   /** The live tables that have a copy. */
   readonly oids = new Set<number>();
   #bytes = 0;
+  /** Of the rows that the tables which are made again would get. */
+  #savedBytes?: number;
 
   private constructor(private readonly client: pg.Client) {}
 
@@ -74,7 +77,12 @@ export class Copies {
   async add(table: Table): Promise<void> {
     const [oid, copy, { name }] = [this.oidOf(table), this.nameOf(table), table];
     if (oid) return this.addLive(oid, name);
-    const flaw = table.live && `${name} does not exist yet`;
+    this.#savedBytes ??= (await rowOf<{ bytes: number }>(this.client, "undo/schema-preview/saved-bytes")).bytes;
+    const flaw = table.live
+      ? `there is no table ${name} at present`
+      : fits(this.#bytes + this.#savedBytes)
+        ? undefined
+        : TOO_LARGE;
     if (!this.has(copy)) this.#copies.set(copy, { name, bareName: namesIn(name)[1], family: [copy], flaw });
   }
 
@@ -85,7 +93,7 @@ export class Copies {
     const outcome = await attempt(client, async () => {
       members = await rowsOf<Member>(client, "undo/schema-preview/family", oid);
       const bytes = members.reduce((sum, member) => sum + member.bytes, this.#bytes);
-      if (bytes > MOST_COPIED_MB * 2 ** 20) return `it copies at most ${MOST_COPIED_MB} MB of tables to try things on`;
+      if (!fits(bytes)) return TOO_LARGE;
       const oids = members.map((member) => member.oid);
       await call(client, "make_trial", oids);
       this.#bytes = bytes;

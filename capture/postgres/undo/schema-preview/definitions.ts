@@ -1,7 +1,7 @@
 // What the catalog says of each schema change's inverse, given that the later changes are undone first.
 import pg from "pg";
 import type { Conflict } from "../../../undo-plan.ts";
-import { attempt, call, rowOf } from "../../query.ts";
+import { attempt, call, NOT_PERMITTED, rowOf } from "../../query.ts";
 import { type Fingerprints, isColumn } from "../../schema/recipe.ts";
 import type { Inverse } from "../../schema/stored-inverse.ts";
 import { definitionConflicts, isAlreadyUndone, survey } from "../schema-step.ts";
@@ -22,9 +22,16 @@ export interface Verdict {
 }
 
 const LOCK_NOT_AVAILABLE = "55P03";
-export const LOCKED = "another transaction has locked a table against readers";
-export const isLocked = (outcome: unknown): boolean =>
-  outcome instanceof pg.DatabaseError && outcome.code === LOCK_NOT_AVAILABLE;
+const LOCKED = "another transaction has locked a table against readers";
+
+export const reasonOf = ({ code, message }: pg.DatabaseError): string =>
+  code === LOCK_NOT_AVAILABLE ? LOCKED : message;
+
+/** Why a dry run could not look at something. Any other error is thrown. */
+export function whyUnseen(error: pg.DatabaseError): string {
+  if (error.code !== LOCK_NOT_AVAILABLE && error.code !== NOT_PERMITTED) throw error;
+  return reasonOf(error);
+}
 
 /** No other object's definition mentions one of these. */
 const isUnmentioned = (address: string): boolean => /^\["(table constraint|index|trigger|policy)"/.test(address);
@@ -65,9 +72,7 @@ export class Definitions {
   async check(inverse: Inverse, statementsOf: () => StepStatements): Promise<Verdict> {
     if (this.choice.request.definitionsOnly) return this.#checkCheaply(inverse);
     const verdict = await attempt(this.choice.client, () => this.#checkFully(inverse, statementsOf));
-    if (isLocked(verdict)) return { conflicts: [], doubt: LOCKED };
-    if (verdict instanceof pg.DatabaseError) throw verdict;
-    return verdict;
+    return verdict instanceof pg.DatabaseError ? { conflicts: [], doubt: whyUnseen(verdict) } : verdict;
   }
 
   /** Only while nothing but additions to other objects stand between the change and the present. */
@@ -99,10 +104,7 @@ export class Definitions {
         ? kind === "name-taken" && !canBeReplaced(reason)
         : readsAlike || kind !== "object-changed";
     const conflicts = found.filter(stops);
-    const others = [
-      ...dependents.map((reason) => obstacle("in-use", reason)),
-      ...lacking.map((reason) => obstacle("in-use", reason)),
-    ];
+    const others = [...dependents, ...lacking].map((reason) => obstacle("in-use", reason));
     const unsure = found.find((conflict) => !stops(conflict) && conflict.kind === "object-changed");
     return {
       conflicts: conflicts.length > 0 ? conflicts : others,
@@ -126,8 +128,8 @@ export class Definitions {
     const ours = [...later, inverse].flatMap((one, index) =>
       presentAddresses([...one.created, ...Object.keys(one.after)], later.slice(0, index)),
     );
-    // A foreign key needs no ownership of the table that it refers to.
-    const tables = statements.flatMap(({ tables: [table] }) => table?.live ?? []);
+    const altered = statements.flatMap(({ sql, tables }) => (sql.startsWith("select ") ? [] : (tables[0]?.live ?? [])));
+    const referenced = statements.flatMap(({ kind, tables }) => (kind === "reference" ? (tables[1]?.live ?? []) : []));
     const makesExtension = statements.some(({ sql }) => sql.startsWith("create extension"));
     return rowOf<Record<"attached" | "dependents" | "lacking", string[]>>(
       this.choice.client,
@@ -137,8 +139,9 @@ export class Definitions {
       JSON.stringify([...new Set(ours)]),
       present(scope),
       present(Object.keys(after)),
-      tables,
       JSON.stringify(makesExtension ? [] : Object.keys(before).filter((address) => !after[address])),
+      altered,
+      referenced,
     );
   }
 }

@@ -9,7 +9,7 @@ import { joinPlans, planOf } from "../plan.ts";
 import { planOfStep, type SchemaStep, settleSchemaStep } from "../schema-step.ts";
 import type { Choice, Target } from "../workspace.ts";
 import { Copies, copyOf } from "./copies.ts";
-import { Definitions, isLocked, type Lifted, liftedBy, LOCKED, type Verdict } from "./definitions.ts";
+import { Definitions, type Lifted, liftedBy, type Verdict, whyUnseen } from "./definitions.ts";
 import { gapNote, type Statement, StatementReader, type StepStatements } from "./statements.ts";
 import { Trial } from "./trial.ts";
 
@@ -203,9 +203,9 @@ async function rehearse(choice: Choice, steps: Step[], planRows: RowPlanner): Pr
     return { ...plan, notes: [...plan.notes, ...rehearsal.notes] };
   });
   if (!(outcome instanceof pg.DatabaseError)) return outcome;
-  if (!isLocked(outcome)) throw outcome;
-  for (const { verdict } of steps) verdict.doubt = LOCKED;
-  return { ...planOf(choice), notes: [`a dry run could not plan the rows: ${LOCKED}`] };
+  const reason = whyUnseen(outcome);
+  for (const { verdict } of steps) verdict.doubt = reason;
+  return { ...planOf(choice), notes: [`a dry run could not plan the rows: ${reason}`] };
 }
 
 /** `steps` come latest first. */

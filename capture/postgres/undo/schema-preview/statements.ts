@@ -63,6 +63,8 @@ export interface Statement extends Item {
   on?: (...copies: string[]) => string;
   /** No earlier statement has altered its tables. */
   isFirst?: boolean;
+  /** Its own inverse makes all its tables, so they have just the rows that the drill tried. */
+  wasDrilled?: boolean;
   /** It removes rows, and a copy has no foreign keys that would object. */
   removesRows?: boolean;
   joinsTables?: boolean;
@@ -92,6 +94,8 @@ const namesOthers = (sql: string): boolean => new RegExp(FULL_NAME).test(sql.rep
 /** Takes the inverses in the order in which they run, and follows their tables from name to name. */
 export class StatementReader {
   readonly #tables = new Map<string, Table>();
+  /** By the inverse that is being read. */
+  readonly #made = new Set<Table>();
   readonly #altered = new Set<Table>();
   /** By a schema's name at this point, its present one. */
   readonly #schemas = new Map<string, string>();
@@ -99,6 +103,7 @@ export class StatementReader {
   readonly #newTypes = new Set<string>();
 
   read({ guards, beforeRows, afterRows }: Inverse): StepStatements {
+    this.#made.clear();
     const each = (items: Item[]) => items.map((item) => this.#statement(item));
     const step = { guards: each(guards), beforeRows: each(beforeRows.flat()), afterRows: each(afterRows.flat()) };
     // Rows that came later take a returning column's default, and one that was left out gives them nothing.
@@ -117,7 +122,8 @@ export class StatementReader {
     const isFirst = !reading.tables.some((table) => this.#altered.has(table));
     if (reading.kind !== "guard") for (const table of reading.tables) this.#altered.add(table);
     const namesRedefined = redefined.some((name) => (reading.domain?.test ?? sql).includes(name));
-    return { ...item, ...reading, isFirst, namesRedefined, followsRedefinition: redefined.length > 0 };
+    const wasDrilled = reading.tables.every((table) => this.#made.has(table));
+    return { ...item, ...reading, isFirst, wasDrilled, namesRedefined, followsRedefinition: redefined.length > 0 };
   }
 
   #table(name: string): Table {
@@ -204,6 +210,7 @@ export class StatementReader {
     if (!name) return undefined;
     const table = { name };
     this.#tables.set(name, table);
+    this.#made.add(table);
     // INHERITS would lock the real parent.
     if (columns.includes(") inherits (")) return { kind: "spoil", tables: [table] };
     const rest = columns.startsWith(")") ? columns : `, ${columns}`;

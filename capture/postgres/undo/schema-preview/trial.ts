@@ -4,7 +4,8 @@ import type { Conflict, ConflictKind } from "../../../undo-plan.ts";
 import { attempt, call, rowsOf } from "../../query.ts";
 import { IN_THE_WAY, valueConflicts } from "../schema-step.ts";
 import { obstacle } from "../workspace.ts";
-import { Copies, copyOf, reasonOf } from "./copies.ts";
+import { type Copies, copyOf } from "./copies.ts";
+import { reasonOf } from "./definitions.ts";
 import { gapNote, type Statement, type Table } from "./statements.ts";
 
 /** Errors that the rows or the table's definition cause, and so are the same on a copy. */
@@ -18,9 +19,8 @@ const REDEFINED = "it uses a type or a function that the undo redefines first";
 
 const isError = (outcome: unknown): outcome is pg.DatabaseError => outcome instanceof pg.DatabaseError;
 
-/** A table that comes back whole has the rows that its drill tried. */
-const needsCopies = ({ kind, tables }: Statement): boolean =>
-  ["check", "reference", "guard"].includes(kind) && tables.some(({ live }) => live);
+const needsCopies = ({ kind, wasDrilled }: Statement): boolean =>
+  ["check", "reference", "guard"].includes(kind) && !wasDrilled;
 
 export class Trial {
   readonly notes: string[] = [];

@@ -55,6 +55,7 @@ test.for([
   ["a view on a new column", "alter table team add city text", "create view cities as select city from team"],
   ["a view on a retyped column", WIDEN, "create view nicks as select nick from player"],
   ["a column of a new type", "create type mood as enum ('ok')", "alter table slot add mood mood"],
+  ["a dropped table's parent", "drop table player", "delete from team"],
   ["another owner", DROP_UNIQUE, "reset role; alter table team owner to postgres"],
   [
     "a renamed table's constraint",
