@@ -32,6 +32,8 @@ export interface Resource {
   planUndo(request: UndoRequest): Promise<UndoPlan>;
   /** Plans again under locks and applies it, unless it is blocked. Atomic, or else safe to kill and repeat. */
   applyUndo(request: UndoRequest): Promise<UndoResult>;
+  /** Plans as `planUndo` does and, unless that is blocked or empty, writes a script that applies it. */
+  scriptUndo?(request: UndoRequest, write: (text: string) => Promise<void>): Promise<UndoPlan>;
   /** Ends the runs' connections and waits until they are gone. Returns how many there were. */
   disconnect(runs: string[]): Promise<number>;
 

@@ -1,16 +1,10 @@
 import { Refused } from "../base/errors.ts";
 import type { Resources } from "../capture/registry.ts";
-import type { Resource } from "../capture/resource.ts";
-import type { UndoPlan, UndoRequest } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { refuseIfDeferred, refuseIfFenced } from "./fence/guard.ts";
 import { partsOf } from "./manifests.ts";
 import type { Undoable, UndoOptions } from "./undo-options.ts";
 import { planUndo } from "./undo.ts";
-
-type Scriptable = Resource & {
-  scriptUndo?(request: UndoRequest, write: (text: string) => Promise<void>): Promise<UndoPlan>;
-};
 
 const OUTCOME = "No script was printed";
 
@@ -30,7 +24,7 @@ export async function scriptUndo(
     const actions = parts.map(({ id }) => id).join(", ");
     throw new Refused(`${OUTCOME}: a manifest's actions are taken back one at a time. Name each in turn: ${actions}.`);
   }
-  const database = resources.all.find((resource): resource is Scriptable => "scriptUndo" in resource);
+  const database = resources.all.find((resource) => "scriptUndo" in resource);
   let elsewhere: string[] = [];
   const scripting: Undoable = {
     sync: () => resources.sync(ledger),

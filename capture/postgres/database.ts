@@ -31,6 +31,7 @@ import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.t
 import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
 import { applyUndo } from "./undo/apply.ts";
 import { previewUndo } from "./undo/preview.ts";
+import { scriptUndo } from "./undo/script/print.ts";
 import { type TriggerPolicy, UNEXAMINED } from "./undo/trigger-policy.ts";
 import { openWorkspace } from "./undo/workspace.ts";
 
@@ -210,6 +211,10 @@ export class ProtectedDatabase implements Resource {
     if (await this.#upgrade()) await this.arm();
     // It defines belay.capture, which nothing undefines.
     return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend, this.triggerPolicy));
+  }
+
+  scriptUndo(request: UndoRequest, write: (text: string) => Promise<void>): Promise<UndoPlan> {
+    return this.#undoers.use((client) => scriptUndo(client, request, this.triggerPolicy, write));
   }
 
   impact(request: ImpactRequest): Promise<TracedImpact> {

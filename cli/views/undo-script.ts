@@ -5,9 +5,9 @@ import { extent, type Plan, planLines } from "./undo.ts";
 type ScriptPlan = Plan & { elsewhere: string[] };
 
 /** What a person might take a script to do, and it does not. */
-export function outsideLines({ elsewhere, irreversible }: ScriptPlan, { direction, id }: UndoOptions): string[] {
+export function outsideLines({ elsewhere, irreversible }: ScriptPlan): string[] {
   const lasting = `What ${counted(irreversible.length, "action")} did without an image is not in the script, and stays.`;
-  const outside = `What was done outside the database (${elsewhere.join(", ")}) is not in the script. "belay ${direction} ${id}" does that part afterwards.`;
+  const outside = `What was done outside the database (${elsewhere.join(", ")}) is not in the script. Once that has run, the same command without --print-sql does the rest.`;
   return [...(elsewhere.length > 0 ? [outside] : []), ...(irreversible.length > 0 ? [lasting] : [])];
 }
 
@@ -18,7 +18,7 @@ export function scriptHeader(plan: ScriptPlan, request: UndoOptions, database: s
     `${direction === "undo" ? "Undoes" : "Redoes"} ${counted(actions, "action")} of ${id} (${extent(plan)}) in database ${database}.`,
     ...(conflictCount > 0 ? [`It skips ${counted(conflictCount, "conflict")}.`] : []),
     ...(actionsLeft > 0 ? [`It leaves ${counted(actionsLeft, "action")} only partly undone.`] : []),
-    ...outsideLines(plan, request),
+    ...outsideLines(plan),
     "",
     "Run it with psql -f, as the role of BELAY_ADMIN_URL. It is one transaction, and can run once.",
     "It changes nothing if a row below has changed since, in any column, or if a lock is not free at once.",

@@ -33,7 +33,7 @@ export async function printSql(workspace: Workspace, request: UndoOptions, { jso
     warn("No script was printed. Mend the conflicts, or decide them with --resolve or --on-conflict.");
     return 3;
   }
-  for (const line of outsideLines(plan, request)) warn(line);
+  for (const line of outsideLines(plan)) warn(line);
   if (plan.actions === 0) {
     warn(`No script was printed: there is nothing to ${request.direction} in the database.`);
     return 0;

@@ -152,7 +152,10 @@ begin
 
   select id, reason into fault
   from belay.violations(moving, moves, (
-    select jsonb_agg(jsonb_build_object('relation', relation::bigint, 'unfilled', unfilled -> relation::text)) from unnest(moving) relation))
+    select jsonb_agg(jsonb_build_object('relation', relation::bigint, 'unfilled', unfilled -> relation::text, 'keyIsFree', not exists (
+      select from pg_temp.belay_change
+      where "table"::oid = relation and action <> 'delete' and cells && array(select name::text collate "default" from belay.key_columns(relation)))))
+    from unnest(moving) relation))
   limit 1;
   if found then
     perform belay.refuse_script(format('the row %s can no longer be put back: %s', belay.listed_row_name(fault.id), fault.reason));
