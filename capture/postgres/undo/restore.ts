@@ -1,6 +1,6 @@
 import pg from "pg";
 import type { UndoPlan } from "../../undo-plan.ts";
-import { call, isAboutData, rowsOf } from "../query.ts";
+import { call, isAboutData } from "../query.ts";
 import type { RowLocks } from "./locks.ts";
 import { joinPlans, planUndo } from "./plan.ts";
 import { settleRows } from "./remainder.ts";
@@ -27,7 +27,6 @@ export class Rejected extends Error {
   }
 
   static from(error: unknown, plan?: UndoPlan): unknown {
-    if (error instanceof Rejected) return new Rejected(error.message, error.plan ?? plan);
     const isOurs = error instanceof pg.DatabaseError && (isAboutData(error) || NOT_FOUND.has(error.code ?? ""));
     if (!isOurs) return error;
     return new Rejected(
@@ -50,31 +49,9 @@ export async function restore(undo: Undo, moving: Target[], view = PLANNED): Pro
   for (const { oid, unfilled } of moving) if (unfilled.length > 0) await call(client, "fill_defaults", oid, unfilled);
 
   advance("restoring", 0);
-  const rules = Object.entries(undo.rules).map(([oid, rule]) => [
-    oid,
-    oids.includes(Number(oid)) ? rule : { ...rule, fires: [] },
-  ]);
-  const muted = mutedTriggers(undo);
-  await call(
-    client,
-    "alter_tables",
-    muted.map(({ disable }) => disable),
-  );
-  const given = [Object.fromEntries(rules), policy.tables()].map((value) => JSON.stringify(value));
-  const reverted = await call<Reverted>(client, "revert", oids, moves, ...given, "undo");
-  await call(
-    client,
-    "alter_tables",
-    muted.map(({ enable }) => enable),
-  );
-  await call(client, "note_rules", JSON.stringify(reverted.rules));
+  const given = [undo.rules, policy.tables(), mutedTriggers(undo)].map((value) => JSON.stringify(value));
+  const reverted = await call<Reverted>(client, "restore_moves", oids, moves, ...given);
   advance("restoring", Infinity);
-
-  advance("verifying", 0);
-  const [broken] = [reverted.way, reverted.earlyWay].includes("replica")
-    ? await rowsOf<{ reason: string }>(client, "undo/broken-reference", oids, moves, true)
-    : [];
-  if (broken) throw new Rejected(`a row would be left dangling: ${broken.reason}`);
   advance("verifying", Infinity);
   return reverted;
 }

@@ -16,8 +16,6 @@ export interface Reverted {
   rules: Rules;
   /** By table, the error that kept its triggers from firing. */
   refusals: Record<number, string | undefined>;
-  way?: string;
-  earlyWay?: string | null;
 }
 
 interface LogCount {

@@ -3,7 +3,7 @@ import type { UndoPlan } from "../../undo-plan.ts";
 import { attempt, call, rowOf, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";
-import { Rejected, restore } from "./restore.ts";
+import { restore } from "./restore.ts";
 import { settleRows } from "./remainder.ts";
 import { type Reverted, withRevertPlan } from "./revert-plan.ts";
 import type { Rules, TableRules } from "./trigger-policy.ts";
@@ -41,7 +41,7 @@ async function withoutLogs(undo: Undo): Promise<Undo> {
 async function breaksReference(undo: Undo): Promise<boolean> {
   await chooseJoins(undo);
   const oids = oidsOf(undo.targets);
-  return (await rowsOf(undo.client, "undo/broken-reference", oids, movesIn(REVERSED), false)).length > 0;
+  return (await rowsOf(undo.client, "undo/broken-reference", oids, movesIn(REVERSED))).length > 0;
 }
 
 /** Undefined if the way does not work out. */
@@ -82,9 +82,7 @@ const reverseDirectly: Way = async (undo) => {
 const reverseCaptured: Way = async (undo) => {
   // What it did is read from its images, which would count a row twice that had to be put right after its triggers.
   if (firedKinds(undo.rules).length > 0 || !(await looksUntouched(undo))) return undefined;
-  return restore(undo, undo.targets, REVERSED).catch((error: unknown) =>
-    error instanceof Rejected ? undefined : Promise.reject(error),
-  );
+  return restore(undo, undo.targets, REVERSED);
 };
 
 /** If the way does not work out, it returns undefined with nothing changed and no row locked. */

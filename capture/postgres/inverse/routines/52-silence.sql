@@ -83,23 +83,30 @@ $$;
 -- A temporary table like this one, with no trigger, rule, reference or policy. It goes with the transaction or subtransaction.
 create or replace function belay.copy_of(relation oid)
 returns text
-language plpgsql as $$
+language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
   copy text := format('pg_temp.belay_copy_%s', relation);
+  statement text;
 begin
-  if to_regclass(copy) is null then
-    -- LIKE cannot carry over a check or an index of the whole row. The caller has read those.
-    execute format('create temporary table %s (like %s including generated %s %s, "move location" tid) on commit drop',
-      copy, relation::regclass,
-      case when not exists (select from pg_constraint where conrelid = relation and conbin::text ~ ':varattno (0|-)') then 'including constraints' end,
-      -- Indexes are slow to make. They matter where the order of two updates does, or where they work something out.
-      (select 'including indexes' from pg_index where indrelid = relation
-       having bool_or((indisunique or indisexclusion) and indexrelid is distinct from belay.key_index(relation) or num_nonnulls(indexprs, indpred) > 0)
-         and not bool_or(concat(indexprs, indpred) ~ ':varattno 0')));
-    if belay.agent_role() is not null and not exists (select from belay.agent_lacks(array[relation])) then
-      execute format('grant all on %s to %I', copy, belay.agent_role());
-    end if;
+  if to_regclass(copy) is not null then
+    return copy;
   end if;
+  -- LIKE cannot carry over a check or an index of the whole row. The caller has read those.
+  statement := format('create temporary table %s (like %s including generated %s %s, "move location" tid) on commit drop',
+    copy, relation::regclass,
+    case when not exists (select from pg_constraint where conrelid = relation and conbin::text ~ ':varattno (0|-)') then 'including constraints' end,
+    -- Indexes are slow to make. They matter where the order of two updates does, or where they work something out.
+    (select 'including indexes' from pg_index where indrelid = relation
+     having bool_or((indisunique or indisexclusion) and indexrelid is distinct from belay.key_index(relation) or num_nonnulls(indexprs, indpred) > 0)
+       and not bool_or(concat(indexprs, indpred) ~ ':varattno 0')));
+  -- Making an index works out its constant parts.
+  if belay.runs_agents_code(array[relation]) then
+    statement := belay.as_agent_sql(array[relation], statement, null, '{}', null, true);
+  elsif belay.agent_role() is not null and not exists (select from belay.agent_lacks(array[relation])) then
+    statement := statement || format('; grant all on %s to %I', copy, belay.agent_role());
+  end if;
+  perform set_config('search_path', belay.admins_path_for(array[relation]), true);
+  execute statement;
   return copy;
 end
 $$;

@@ -1,1 +1,1 @@
-select reason from belay.broken_references($1, $2, hold => $3) limit 1
+select reason from belay.broken_references($1, $2) limit 1
