@@ -4,9 +4,9 @@ import { columns, indent, paint } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { changeLine } from "./rows.ts";
 
-const section = (title: string, lines: string[]) => [
+const section = (title: string, lines: string[], none = "none found") => [
   "",
-  `${paint("bold", title)}${lines.length > 0 ? "" : " none found"}`,
+  `${paint("bold", title)}${lines.length > 0 ? "" : ` ${none}`}`,
   ...indent(lines),
 ];
 
@@ -27,10 +27,13 @@ function period({ since, until }: Impact): string {
 
 export function impactLines(impact: Impact): string[] {
   const { edited, referencing, unsure, announced, unseen } = impact;
+  const none = unseen.some((gap) => gap.includes("could not be read"))
+    ? "unknown, since not all tables could be read"
+    : undefined;
   return [
     period(impact),
-    ...section("Damaged rows that others edited:", edited.flatMap(tableLines)),
-    ...section("Rows that others wrote, and that refer to a damaged row:", referencing.flatMap(tableLines)),
+    ...section("Damaged rows that others edited:", edited.flatMap(tableLines), none),
+    ...section("Rows that others wrote, and that refer to a damaged row:", referencing.flatMap(tableLines), none),
     ...(unsure.length > 0
       ? section("Rows that refer to one, and may or may not have been written meanwhile:", unsure.flatMap(tableLines))
       : []),

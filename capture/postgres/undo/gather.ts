@@ -1,5 +1,6 @@
 import pg from "pg";
 import { Refused } from "../../../base/errors.ts";
+import type { TableRule } from "../../../policy/tables.ts";
 import type { UndoRequest } from "../../undo-plan.ts";
 import { transactionOf } from "../images/changes.ts";
 import { answersTo } from "../images/history.ts";
@@ -70,7 +71,9 @@ export async function chooseActions(client: pg.Client, request: UndoRequest, pol
   }
   const missing = (request.captured ?? 0) - chosen.captured;
   if (missing > 0) obstacles.push(obstacle("record-lost", `this database has no record of ${missing} of the actions`));
-  return { client, request, policy, actions: chosen.actions, obstacles };
+  const made = request.selection ? [] : await rowsOf<TableRule>(client, "undo/made-tables");
+  const withMade = { ...policy, tables: () => [...policy.tables(), ...made] };
+  return { client, request, policy: withMade, actions: chosen.actions, obstacles };
 }
 
 interface Source {
@@ -226,6 +229,7 @@ export async function locate(choice: Choice, stretch: Stretch = {}): Promise<Und
     ...own,
     ...found,
     notes: new Set<string>(),
+    keptColumns: new Map(),
     rules: {},
     triggers: [],
     advance: progressOf(request, found.targets),

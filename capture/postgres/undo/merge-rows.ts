@@ -115,13 +115,16 @@ export async function mergePendingRows(undo: Undo, target: Target): Promise<void
   const { selected, unselected } = columnsOf(undo, target);
   const amounts = amountRules(undo, target);
   const assignments = new Assignments(undo, target);
+  const kept = new Set<string>();
+  undo.keptColumns.set(target.oid, kept);
+  const onKept = (column: string) => void kept.add(column);
   function begin({ id, choice, current }: PendingStep) {
     const live = parseImage(current);
     const wasAssigned = (column: number, since: number) => assignments.wasAssigned(live ?? [], column, since);
     return {
       id,
       live,
-      merge: new RowMerge(live, { columns: selected, wasAssigned, choice: choice ?? undefined, ...amounts }),
+      merge: new RowMerge(live, { columns: selected, wasAssigned, choice: choice ?? undefined, onKept, ...amounts }),
     };
   }
   let open: ReturnType<typeof begin> | undefined;

@@ -22,6 +22,7 @@ export interface MergeRules {
   wasAssigned(column: number, since: number): Promise<boolean>;
   /** What to do with a cell in conflict. Only `restore` settles a conflict of the whole row. */
   choice?: Resolution;
+  onKept?(column: string): void;
 }
 
 export type Merged = { row: Row | null } | { conflict: ConflictKind; reason: string; subtractable?: boolean };
@@ -108,8 +109,8 @@ export class RowMerge {
       const shifted = isAmount ? await rules.shift(index, is, was, left) : null;
       if (shifted !== null && (reason === undefined || rules.choice === "subtract")) row[index] = shifted;
       else if (rules.choice === "restore") row[index] = was;
-      else if (rules.choice !== "keep")
-        clashes.push({ reason: reason ?? `${name} was set again since`, subtractable: shifted !== null });
+      else if (rules.choice === "keep") rules.onKept?.(name);
+      else clashes.push({ reason: reason ?? `${name} was set again since`, subtractable: shifted !== null });
     }
     if (clashes.length === 0) return { row };
     return {

@@ -4,6 +4,10 @@ import { call, rowOf, run } from "../query.ts";
 import { selectedColumns } from "./rules.ts";
 import { type Choice, mayLeaveSome, type Undo } from "./workspace.ts";
 
+type Counts = Pick<UndoPlan, "actions" | "actionsLeft"> & { splitsAmounts: boolean };
+
+const SPLIT = "this takes back only a part of a transaction that changed amounts, so check that it splits no transfer";
+
 /** Once the rows are planned. */
 export async function settleRows(undo: Undo): Promise<void> {
   const { client, request, targets, lostLogs } = undo;
@@ -19,5 +23,6 @@ export async function settleRows(undo: Undo): Promise<void> {
 /** Counts only the actions that a selection is about, and says how many are not finished. */
 export async function withActionCounts({ client, request }: Choice, plan: UndoPlan): Promise<UndoPlan> {
   if (!mayLeaveSome(request) || plan.blocked || request.direction === "redo") return plan;
-  return { ...plan, ...(await rowOf<Pick<UndoPlan, "actions" | "actionsLeft">>(client, "undo/count-actions")) };
+  const { splitsAmounts, ...counts } = await rowOf<Counts>(client, "undo/count-actions");
+  return { ...plan, ...counts, notes: request.selection && splitsAmounts ? [...plan.notes, SPLIT] : plan.notes };
 }

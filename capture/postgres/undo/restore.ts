@@ -49,11 +49,24 @@ export async function restore(undo: Undo, moving: Target[], view = PLANNED): Pro
   for (const { oid, unfilled } of moving) if (unfilled.length > 0) await call(client, "fill_defaults", oid, unfilled);
 
   advance("restoring", 0);
-  const given = [undo.rules, policy.tables(), mutedTriggers(undo)].map((value) => JSON.stringify(value));
+  const rules = { ...undo.rules };
+  for (const [oid, kept] of undo.keptColumns) if (kept.size > 0) rules[oid] = { ...rules[oid], kept: [...kept] };
+  const given = [rules, policy.tables(), mutedTriggers(undo)].map((value) => JSON.stringify(value));
   const reverted = await call<Reverted>(client, "restore_moves", oids, moves, ...given);
   advance("restoring", Infinity);
   advance("verifying", Infinity);
   return reverted;
+}
+
+/** A part of a transaction can leave a state that never was. A constraint trigger that says so is not to be silenced. */
+function requireConstraintTriggers({ request, triggers }: Undo, plan: UndoPlan, { refusals }: Reverted): void {
+  if (!request.selection && plan.conflictCount === 0) return;
+  const objector = triggers.find(({ relation, isConstraint }) => isConstraint && refusals[relation]);
+  if (objector)
+    throw new Rejected(
+      `undoing only this part fails while the constraint trigger ${objector.name} is enabled: ${refusals[objector.relation]}`,
+      plan,
+    );
 }
 
 /** Locks the rows, plans against them, and unless the plan is blocked, puts them back. */
@@ -72,6 +85,7 @@ export async function undoRows(undo: Undo, locks: RowLocks, firstLockAt?: number
     if (!plan.blocked) await settleRows(undo);
     const isDue = !plan.blocked && planned.moving.length > 0;
     const reverted = isDue ? await locks.whileWriting(() => restore(undo, planned.moving)) : undefined;
+    if (reverted) requireConstraintTriggers(undo, plan, reverted);
     await call(client, "force_row_security", forced, true);
     return await withRevertPlan(undo, plan, reverted, taken);
   } catch (error) {

@@ -108,6 +108,15 @@ function notesOn(undo: Undo): string[] {
   ];
 }
 
+async function correctionsIn({ client }: Undo, { rules }: Pick<Reverted, "rules"> = { rules: {} }): Promise<string[]> {
+  const corrected = Object.keys(rules).filter((oid) => rules[Number(oid)]?.corrected && !rules[Number(oid)]?.kept);
+  const tables = corrected.length > 0 ? await rowsOf<{ name: string }>(client, "undo/table-names", corrected) : [];
+  return tables.map(
+    ({ name }) =>
+      `what triggers did to ${name} in this undo differed from the plan, and was put right in silence. If it should stay, name it a log or a stamp in the policy file`,
+  );
+}
+
 /** Without `reverted`, it says what an undo would do. `taken` are the locks that one did take. */
 export async function withRevertPlan(
   undo: Undo,
@@ -131,5 +140,5 @@ export async function withRevertPlan(
       reason,
     })),
   };
-  return { ...plan, revert, notes: [...plan.notes, ...notesOn(undo)] };
+  return { ...plan, revert, notes: [...plan.notes, ...notesOn(undo), ...(await correctionsIn(undo, reverted))] };
 }

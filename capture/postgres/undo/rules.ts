@@ -11,7 +11,7 @@ const isSetOff = ({ relation, operations }: UserTrigger, kinds: readonly number[
 
 /** Those that have to be disabled by name, since others on their table fire. */
 export const mutedTriggers = ({ triggers, rules }: Undo): UserTrigger[] =>
-  triggers.filter((trigger) => trigger.obstacle !== null && isSetOff(trigger, firedKinds(rules)));
+  triggers.filter((trigger) => trigger.obstacle !== null && !trigger.isParents && isSetOff(trigger, firedKinds(rules)));
 
 /** The live names of the columns of a table that are selected. As in SQL, a name is also tried in lower case. */
 export function selectedColumns({ request }: Undo, { columns }: Target): string[] | undefined {

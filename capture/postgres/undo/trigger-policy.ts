@@ -15,6 +15,8 @@ export interface TableRules {
   log?: "policy" | "drill" | "name";
   stamps?: Record<string, "policy" | "trigger" | "name">;
   untouched?: string[];
+  kept?: string[];
+  corrected?: true;
   /** As `belay.kind_of_move` numbers them. */
   fires?: number[];
   derived?: true;
@@ -36,6 +38,9 @@ export interface UserTrigger {
   routine: number;
   /** Those of `OPERATIONS` that set it off. */
   operations: number[];
+  isConstraint: boolean;
+  /** A statement's trigger on the table's parent, which no write to the table itself sets off. */
+  isParents: boolean;
   disable: string;
   enable: string;
   /** Why it may not fire. */

@@ -39,6 +39,8 @@ export interface Undo extends Choice {
   isRemainder: boolean;
   /** What planning has found that a person should know. */
   notes: Set<string>;
+  /** By table, the columns that a person keeps in some rows. */
+  keptColumns: Map<number, Set<string>>;
   rules: Rules;
   triggers: UserTrigger[];
   /** Reports a phase's work on some of the images. */

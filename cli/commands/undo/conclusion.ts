@@ -27,8 +27,16 @@ function afterRefusal(
   const retry = { purpose: "To try again, once you have mended the cause", command: rerun() };
   if (conflicts.some(({ kind }) => kind === "rejected")) return [retry];
   if (actions === 0) return [];
-  const canOverwrite = conflicts.every(({ kind, choices }) => choices?.includes("restore") || OVERWRITABLE.has(kind));
+  // A statement that Postgres refuses, and that the reason quotes, would be refused again.
+  const canOverwrite = conflicts.every(
+    ({ kind, choices, reason }) =>
+      choices?.includes("restore") || (OVERWRITABLE.has(kind) && !reason.includes(", in: ")),
+  );
   return [
+    conflicts.some(({ reason }) => reason.includes("--exact")) && {
+      purpose: "To remove the run's rows from logs too, and fire no trigger",
+      command: rerun({ exact: true }),
+    },
     direction === "undo" &&
       onConflict !== "skip" && {
         purpose: "To leave the conflicts as they are, and undo the rest",

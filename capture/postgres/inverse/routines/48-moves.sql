@@ -92,7 +92,7 @@ $$;
 
 -- The moves that take back this transaction's own writes to one table, and then make the `planned` moves, if any.
 -- Where no row was written twice, each image is a move. Otherwise rows are netted out as a multiset, which depends on
--- neither the order in which triggers fired nor a key. In a log, what triggers appended stays.
+-- neither the order in which triggers fired nor a key. In a log, what triggers added or closed stays.
 create or replace function belay.moves_left(relation oid, planned text, is_log boolean)
 returns table (id bigint, location tid, old_row text, new_row text)
 language plpgsql stable rows 100 set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
@@ -124,7 +124,7 @@ begin
              array_agg(m.location) filter (where side.sign > 0) as locations
       from (
         select i.location, i.new_row, i.old_row from belay.streamed_images() i
-        where i.table_oid = relation and not (is_log and i.cause = 'n' and i.old_row is null)
+        where i.table_oid = relation and not (is_log and i.cause = 'n' and i.new_row is not null)
         union all
         select * from belay.moves_in(planned, relation)
       ) m (location, live, wanted), lateral (values (wanted, -1), (live, 1)) side (row, sign)

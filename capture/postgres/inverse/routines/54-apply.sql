@@ -170,7 +170,8 @@ begin
       insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
       select (select belay.this_transaction()), 0, relation, location, 's', old_row, new_row from written)$sql$;
   end if;
-  statement := format($sql$%s select jsonb_build_object('moves', wanted, 'as_wanted', done = total, 'saw', (%s)) from counted$sql$,
+  statement := format($sql$%s select jsonb_build_object('moves', wanted, 'as_wanted', done = total, 'overridden', done < wanted,
+    'saw', (%s)) from counted$sql$,
     statement, belay.overrides_sql(relations[1], belay.texts(rules -> relations[1]::text -> 'mayBeStamps')::name[]));
   if belay.agent_role() is null then
     path := belay.search_path_for(relations);

@@ -1,10 +1,12 @@
 -- What an undo takes for a log or a stamp, and whose triggers it fires. A wrong guess loses data, so each is narrow.
 --
 -- The rules are JSON, by the table's OID:
---   log:          why the rows that triggers append to it stay: 'policy', 'drill' or 'name'
+--   log:          why what triggers add to it stays: 'policy', 'drill' or 'name'
 --   stamps:       by column, why it marks a row as modified: 'policy', 'trigger' or 'name'
 --   mayBeStamps:  the other columns that a drill could find to be stamps
 --   untouched:    columns that the undo does not write, and that its triggers may
+--   kept:         columns that a person keeps in some rows, where triggers may work them out anew
+--   corrected:    what its triggers or others' did to it in this undo has to be put right
 --   fires:        the kinds of move that are made with triggers firing
 --   derived:      only triggers wrote it
 --   appended:     triggers added rows to it, and changed none
@@ -34,6 +36,49 @@ begin
     where oid = any (relation || array(select belay.ancestors(relation)))
       and (relname ~* 'audit|history|outbox|_logs?$' or relname ~ '[a-z]Logs?$'));
 end
+$$;
+
+-- A history in which each new version closes the one before.
+create or replace function belay.has_closing_column(relation oid)
+returns boolean
+language plpgsql stable as $$
+begin
+  return exists (
+    select from belay.columns(relation)
+    where replace(lower(attname), '_', '') ~ '^((valid|effective)(to|until|during)|sysperiod|end(ed|s)?at|iscurrent)$');
+end
+$$;
+
+-- Such a table may be appended to for the rows that enter a state, which in an undo are others than the agent's.
+create or replace function belay.is_named_as_deed(relation oid)
+returns boolean
+language sql stable as $$
+  select relname ~* 'charge|payment|payout|invoice|refund|credit|bill|fee|reward|ledger|transaction|transfer|shipment|job|mail'
+  from pg_class where oid = relation
+$$;
+
+-- Whether the text of a trigger on the table matches, in lower case and without double quotes.
+create or replace function belay.trigger_source_has(relation oid, pattern text)
+returns boolean
+language plpgsql stable as $$
+begin
+  return exists (
+    select from belay.set_off_by(array[belay.kind_of_move(relation, true, true)]) t,
+      lateral (select prosrc from pg_proc where oid = t.routine offset 0) p
+    where replace(lower(prosrc), '"', '') ~ pattern);
+end
+$$;
+
+create or replace function belay.as_pattern(name text)
+returns text
+language sql immutable as $$
+  select regexp_replace(name, '[][\\^$.*+?(){}|]', '\\\&', 'g')
+$$;
+
+create or replace function belay.is_named_as_version(name name)
+returns boolean
+language sql immutable as $$
+  select name ~* 'version|revision|(^|_)(rev|seq|txid|xid)(_|$)'
 $$;
 
 create or replace function belay.is_named_as_stamp(name name)
@@ -125,7 +170,8 @@ begin
   foreach relation in array relations loop
     told := belay.table_policy(relation, policy);
     execute format($sql$
-      select coalesce(bool_or(nested and old_row is not null), false) as changed, bool_or(nested and old_row is null) as added,
+      select coalesce(bool_or(nested and old_row is not null), false) as changed, bool_or(nested and new_row is null) as removed,
+        bool_or(nested and old_row is null) as added,
         bool_and(nested) as derived, bool_or(not nested and num_nulls(old_row, new_row) = 1) as comes_and_goes,
         bool_or(old_row is not null and new_row is not null) as updated
       from (%s) i where num_nonnulls(old_row, new_row) > 0$sql$, format(writes, relation))
@@ -141,15 +187,20 @@ begin
     possible := array(
       select name from belay.possible_stamps(relation) where seen.updated and not told ? 'stamps' and belay.key_index(relation) is not null);
     guessed := (
-      select coalesce(jsonb_object_agg(name, coalesce(recorded #>> array[relation::text, 'stamps', name], 'name')), '{}')
-      from unnest(possible) name
-      where belay.is_named_as_stamp(name) or recorded #>> array[relation::text, 'stamps', name] = 'trigger');
+      select coalesce(jsonb_object_agg(name, why) filter (where why is not null), '{}')
+      from unnest(possible) name, lateral (select case
+        when recorded #>> array[relation::text, 'stamps', name] = 'trigger' then 'trigger'
+        -- An optimistic lock's trigger refuses the old value, so no drill could show that it overrides it.
+        when belay.is_named_as_version(name) and belay.trigger_source_has(relation,
+          format('new\.%1$s\s*:?=\s*(old|new)\.%1$s\s*\+\s*1\M', belay.as_pattern(lower(name)))) then 'trigger'
+        when belay.is_named_as_stamp(name) then 'name' end) guess (why));
     forward := belay.moved_forward(relation, array(select jsonb_object_keys(guessed)::name), format(updates, relation));
 
     rules := rules || jsonb_build_object(relation, jsonb_strip_nulls(jsonb_build_object(
       'log', case
         when told ? 'role' then case when told ->> 'role' = 'log' then 'policy' end
-        when seen.changed then null
+        when seen.changed then
+          case when seen.added and not seen.removed and belay.is_named_as_log(relation) and belay.has_closing_column(relation) then 'name' end
         when belay.is_named_as_log(relation) then 'name'
         when exists (
           select from jsonb_each(recorded) r
@@ -192,7 +243,14 @@ begin
       jsonb_build_object(%1$L, case when bool_or(%2$s) then jsonb_build_object(
         'forward', bool_and(%3$s and %4$s) filter (where %2$s), 'replaced', bool_or((wanted).%1$I <> (was).%1$I) or %5$L) end)$sql$,
       name, format('(became).%1$I is distinct from (wanted).%1$I', name),
-      belay.forward_sql(name, is_time, 'wanted', 'was', 'now()'), belay.forward_sql(name, is_time, 'was', 'became', 'now()'), not is_time), ' || '))
+      belay.forward_sql(name, is_time, 'wanted', 'was', 'now()'),
+      format(case
+        -- Not an expiry, nor a sum that grows by the size of any change.
+        when is_time then $sql$exists (select from unnest(array[(became).%1$I::timestamptz, (became).%1$I::timestamp at time zone 'UTC']) at
+          where at between now() - interval '1 second' and clock_timestamp() + interval '1 second')$sql$
+        when belay.is_named_as_version(name) then '((became).%1$I > (was).%1$I) is true'
+        else '((became).%1$I::numeric - (was).%1$I = 1) is true' end, name),
+      not is_time), ' || '))
     from belay.possible_stamps(relation)
     where name = any (names)
     having count(*) > 0), $sql$select '{}'::jsonb$sql$);
@@ -208,8 +266,7 @@ begin
   return (
     select coalesce(jsonb_object_agg(key, 'trigger'), '{}')
     from jsonb_each(saw)
-    where value ->> 'forward' = 'true' and (value ->> 'replaced' = 'true' or not exists (
-      select from belay.set_off_by(belay.kinds_on(array[relation])) t, lateral (select prosrc from pg_proc where oid = t.routine offset 0) p
-      where strpos(replace(lower(prosrc), '"', ''), 'old.' || lower(key)) > 0)));
+    where value ->> 'forward' = 'true'
+      and (value ->> 'replaced' = 'true' or not belay.trigger_source_has(relation, 'old\.' || belay.as_pattern(lower(key)))));
 end
 $$;

@@ -77,6 +77,7 @@ declare
   finished jsonb := '{}';
   unfinished oid[] := '{}';
   written oid[] := '{}';
+  fired bigint := 0;
   way text;
   relation oid;
   rule jsonb;
@@ -95,6 +96,10 @@ begin
       outcome := belay.apply_moves(belay.texts(rule -> 'fires')::bigint[],
         case when counters -> relation::text = to_jsonb(belay.rows_counted(relation)) then source else belay.moves_left_sql(planned, rules) end,
         'fire', purpose, case purpose when 'drill' then rules else rules #- array[relation::text, 'mayBeStamps'] end);
+      fired := fired + coalesce((outcome -> 'moves')::bigint, 0);
+      if (outcome -> 'overridden')::boolean then
+        rules := jsonb_set(rules, array[relation::text, 'corrected'], 'true');
+      end if;
       stamps := belay.stamps_among(relation, outcome -> 'saw');
       if stamps <> '{}' then
         rules := jsonb_set(rules, array[relation::text, 'stamps'], coalesce(rule -> 'stamps', '{}') || stamps);
@@ -122,8 +127,12 @@ begin
     -- A table that the run never wrote can be a log, or have stamps, by its names.
     rule := coalesce(rules -> seen.relation::text,
       (belay.undo_rules(array[seen.relation], belay.own_images_sql(), belay.own_images_sql(), rules, policy) -> seen.relation::text) - '{fires,appended}'::text[], '{}');
-    if seen.appended > 0 and seen.appended = seen.nested and (rule ? 'log' or rule ? 'appended' and purpose = 'drill') then
+    if seen.appended > 0 and (rule ? 'log' or purpose = 'drill' and rule ? 'appended' and seen.appended = seen.nested
+      and (seen.appended >= fired or not belay.is_named_as_deed(seen.relation)))
+    then
       rule := '{"log": "drill"}' || rule || jsonb_build_object('appends', seen.appended);
+    elsif seen.nested > 0 and not rule ? 'log' and seen.relation <> all (relations) then
+      rule := rule || '{"corrected": true}';
     end if;
     rules := rules || jsonb_build_object(seen.relation, rule);
     if finished -> seen.relation::text is distinct from to_jsonb(seen.total)
@@ -188,6 +197,7 @@ begin
   if firing <> '{}' then
     begin
       fired := belay.fire_triggers(relations, planned, rules, policy, purpose);
+      perform belay.leave_kept_cells(key::oid, belay.texts(value -> 'kept')::name[]) from jsonb_each(rules) where value ? 'kept';
       if fired -> 'unfinished' = '[]' then
         return fired;
       end if;

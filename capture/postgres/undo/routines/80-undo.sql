@@ -400,3 +400,21 @@ begin
   return pg_catalog.current_schemas(true);
 end
 $$;
+
+-- In the rows whose cells a person keeps, makes the plan want what triggers have put there since: a total, a search vector.
+create or replace function belay.leave_kept_cells(relation oid, names name[])
+returns void
+language plpgsql as $$
+declare
+  kept constant text := $sql$
+    select id, location, old_row, new_row from pg_temp.belay_plan where relation = $1 and choice = 'keep' and kind is null$sql$;
+begin
+  execute format('update pg_temp.belay_plan p set new_row = live.new_row from (%s) live where p.id = live.id',
+    belay.with_rights_sql(array[relation],
+      format('select m.id, %s as new_row from (select id, new_row::%s as r from (%s) k offset 0) m join only %2$s t on %4$s',
+        belay.row_text_sql(relation, '(m.r)', belay.with_generated(relation, names), 't'), relation::regclass, kept,
+        belay.same_key_sql(relation, 't', '(m.r)')),
+      'id bigint, new_row text', array[kept]))
+  using relation;
+end
+$$;

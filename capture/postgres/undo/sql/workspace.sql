@@ -14,7 +14,7 @@ create temporary table belay_source (
   done_columns text[], -- the origins of the columns that an earlier undo has taken back
   relation oid,       -- the live table
   translated boolean, -- its columns have changed, so its images are in belay_translated
-  stays "char"[] default '{}' -- in a log: the causes of the inserts that stay
+  stays "char"[] default '{}' -- in a log: the causes of the inserts that stay. So do triggers' updates.
 ) on commit delete rows;
 
 create temporary table belay_translated (
@@ -25,7 +25,7 @@ create temporary table belay_translated (
 create temporary view belay_original as
   select s.relation, s.ord, belay.address_as_number(i.ctid) as id, s.tx, s.at, s.entry, s.layout, s.translated,
     i.table_oid, i.location, i.cause, i.cause = 'n' as nested, i.old_row, i.new_row,
-    i.old_row is null and i.cause = any (s.stays) as stays
+    i.new_row is not null and (i.old_row is null or i.cause = 'n') and i.cause = any (s.stays) as stays
   from belay_source s
   join belay.image i on i.tx = s.tx and i.step = s.saved_step and i.table_oid = s.table_oid
   where i.old_row is not null or i.new_row is not null;
@@ -37,7 +37,7 @@ create temporary view belay_image as
   select relation, ord, t.id, at, t.location, t.nested, t.old_row, t.new_row
   from belay_translated t
   join belay_source s using (relation, ord)
-  where not (t.old_row is null and case when t.nested then 'n'::"char" else 's'::"char" end = any (s.stays));
+  where not (t.new_row is not null and (t.old_row is null or t.nested) and case when t.nested then 'n'::"char" else 's'::"char" end = any (s.stays));
 
 create temporary table belay_step (
   relation oid, id bigint, ord bigint, nested boolean, ambiguous boolean, before text, after text,

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { FEWEST_UNTOUCHED_ROWS as MANY } from "../../../../capture/postgres/undo/untouched.ts";
+import { conflictId } from "../../../../capture/undo-plan.ts";
 import { application, expectBlocked, expectUndone, kinds } from "./scene.ts";
 import { openShop, SHOP, trigger } from "./shop.ts";
 
@@ -136,6 +137,17 @@ test.each([
     `${on("after update", "update other set n = n + 1; return null")}; insert into other values (0)`,
     "update item set n = 5",
   ],
+  [
+    "adds up the size of each change",
+    `${on("before update", "new.points = old.points + abs(new.n - old.n); return new")}; alter table item add points int default 0`,
+    "update item set n = 50",
+  ],
+  ["sets an expiry", on("before update", "new.at = now() + '12 hours'; return new"), "update item set n = 5"],
+  [
+    "charges for the rows that enter a state",
+    `${on("after update", "insert into charge select new.id where new.n = 1; return null")}; create table charge (item int)`,
+    "update item set n = 3 - n",
+  ],
 ])("a trigger that %s leaves nothing behind", async (_, setup, sql) => {
   const shop = await openShop(setup);
   const before = await shop.state();
@@ -154,6 +166,66 @@ test("what triggers derived merges with later sales, and is announced once", asy
   await expectUndone(shop);
   expect(await shop.rows("select stock, (select count(*) from sale) from product where id = 1")).toEqual(["9,1"]);
   expect(await shop.rows("select stock from stock_log order by stock")).toEqual(["7", "8", "9", "9"]);
+});
+
+test("an optimistic lock is a stamp, and a history of versions a log", async () => {
+  const shop = await openShop(`${ITEM}; alter table item add version int default 1;
+    create table item_history (n int, valid_to timestamptz);
+    ${trigger("guard", "before update", "item", "if new.version <> old.version then raise 'stale'; end if; new.version = old.version + 1; return new")};
+    ${trigger("close", "after update", "item", "update item_history set valid_to = now() where valid_to is null; insert into item_history values (new.n); return null")}`);
+  await shop.asOwner("update item set n = 3 where id = 1");
+  await shop.agent.query("update item set n = 5 where id = 1");
+  await shop.asOwner("update item set note = 'sold' where id = 1");
+  await expectUndone(shop);
+  expect(await shop.rows("select n, version from item where id = 1")).toEqual(["3,5"]);
+  expect(await shop.rows("select n, valid_to is null from item_history order by valid_to")).toEqual([
+    "3,false",
+    "5,false",
+    "5,false",
+    "3,true",
+  ]);
+});
+
+test("a total that a person keeps is worked out anew by its trigger", async () => {
+  const shop =
+    await openShop(`${ITEM}; create table basket (id int primary key, total int); insert into basket values (1, 3);
+    ${trigger("add_up", "after insert or update", "item", "update basket set total = (select sum(n) from item); return null")}`);
+  await shop.agent.query("update item set n = n * 100");
+  await shop.asOwner("insert into item values (3, 50)");
+  const [conflict] = await expectBlocked(shop);
+  await expectUndone(shop, { resolutions: new Map([[conflictId(conflict), "keep"]]) });
+  expect(await shop.rows("select total from basket")).toEqual(["53"]);
+});
+
+test("a selection does not get past a constraint trigger", async () => {
+  const shop = await openShop(`${ITEM};
+    create function balanced() returns trigger language plpgsql as $$ begin
+      if (select sum(n) from item) <> 3 then raise 'unbalanced'; end if; return null; end $$;
+    create constraint trigger balanced after update on item initially deferred for each row execute function balanced()`);
+  await shop.agent.query("update item set n = 3 - n");
+  expect(await shop.undo({ selection: { tables: ["item"], where: "id = 1" } })).toMatchObject({
+    applied: false,
+    conflicts: [{ kind: "rejected", reason: expect.stringContaining("unbalanced") }],
+  });
+  await expectUndone(shop);
+});
+
+test("the plan names a parent's trigger that cannot fire, and a table that was put right in silence", async () => {
+  const shop = await openShop(`
+    create table event (id int primary key, n int) partition by list (id); create table event_1 partition of event default;
+    insert into event values (1, 1); create table queue (id int primary key);
+    ${trigger("enqueue", "after update", "event", "insert into queue values (new.id) on conflict do nothing; return null")};
+    create function nothing() returns trigger language plpgsql as 'begin return null; end';
+    create trigger summary after update on event execute function nothing()`);
+  await shop.agent.query("update event set n = 2");
+  await shop.asOwner("delete from queue");
+  const { revert, notes } = await shop.undo();
+  expect(revert?.triggers).toContainEqual({
+    table: "public.event_1",
+    trigger: "summary",
+    silenced: expect.stringContaining("partition"),
+  });
+  expect(notes).toEqual([expect.stringContaining("public.queue")]);
 });
 
 test("a trigger on one column fires only for the rows in which that column goes back", async () => {
@@ -198,6 +270,17 @@ test("a log's row that refers to a row that would go is a conflict, which an exa
     { kind: "child-gained", reason: expect.stringContaining("--exact") },
   ]);
   await expectUndone(shop, { exact: true });
+  expect(await shop.state()).toEqual(before);
+});
+
+test("an audit table that the run itself made goes with it", async () => {
+  const shop = await openShop(ITEM);
+  const before = await shop.state();
+  await shop.agent.query(
+    `create table audit (n int); ${trigger("note", "after update", "item", "insert into audit values (new.n); return null")}`,
+  );
+  await shop.agent.query("update item set n = 5");
+  await expectUndone(shop);
   expect(await shop.state()).toEqual(before);
 });
 

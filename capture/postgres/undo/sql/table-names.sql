@@ -1,0 +1,1 @@
+select relation::regclass::text as name from unnest($1::oid[]) relation
