@@ -29,7 +29,7 @@ function appendedRows(count: number | null, applied: boolean): string {
 }
 
 const logLine = ({ table, because, kept, appended }: RevertPlan["logs"][number], applied: boolean): string =>
-  `${table} (${WHY_A_LOG[because]}): it keeps the run's ${counted(kept, "row")}, and ${appendedRows(appended, applied)}`;
+  `${table} (${WHY_A_LOG[because]}): ${kept > 0 ? `it keeps the run's ${counted(kept, "row")}, and ` : ""}${appendedRows(appended, applied)}`;
 
 function locksOf({ tables, schema, revert }: UndoPlan): Section {
   return listed("Locks, held until it commits", [

@@ -20,6 +20,7 @@ export interface TableRules {
   /** As `belay.kind_of_move` numbers them. */
   fires?: number[];
   derived?: true;
+  appended?: true;
   comesAndGoes?: true;
   /** How many rows triggers have just appended to a log. */
   appends?: number;

@@ -1,6 +1,6 @@
 import pg from "pg";
 import type { UndoPlan } from "../../undo-plan.ts";
-import { attempt, call, rowOf, rowsOf, setLocal } from "../query.ts";
+import { attempt, call, rowsOf, setLocal } from "../query.ts";
 import { BRIEF_WAIT_MS } from "./locks.ts";
 import { describeMoves, planOf } from "./plan.ts";
 import { restore } from "./restore.ts";
@@ -26,15 +26,10 @@ function takesImagesAsMoves({ request, targets, obstacles, isRemainder, rules }:
   );
 }
 
-/** Leaves out the logs to which the run only appended. */
-async function withoutLogs(undo: Undo): Promise<Undo> {
-  const targets: Target[] = [];
-  for (const target of undo.targets) {
-    const isLog = undo.rules[target.oid]?.log;
-    if (!isLog || (await rowOf<{ found: boolean }>(undo.client, "undo/has-moves", target.oid)).found)
-      targets.push(target);
-  }
-  return { ...undo, targets, unselected: undo.targets.filter((target) => !targets.includes(target)) };
+/** Leaves out the logs that only triggers wrote, all of whose rows stay. */
+function withoutLogs(undo: Undo): Undo {
+  const stays = ({ oid }: Target) => undo.rules[oid]?.log && undo.rules[oid].derived && undo.rules[oid].appended;
+  return { ...undo, targets: undo.targets.filter((target) => !stays(target)), unselected: undo.targets.filter(stays) };
 }
 
 /** Asked beforehand, so that nothing cascades into a stranger's row: a table without capture would not even show it. */
@@ -87,7 +82,7 @@ const reverseCaptured: Way = async (undo) => {
 
 /** If the way does not work out, it returns undefined with nothing changed and no row locked. */
 async function tryWay(whole: Undo, reverse: Way): Promise<UndoPlan | undefined> {
-  const undo = await withoutLogs(whole);
+  const undo = withoutLogs(whole);
   if (!takesImagesAsMoves(undo)) return undefined;
   const outcome = await attempt(undo.client, async () => {
     await setLocal(undo.client, { lock_timeout: BRIEF_WAIT_MS });

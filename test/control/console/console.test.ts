@@ -208,9 +208,9 @@ describe("in the browser", () => {
     await sees(".runs .score", "impossible");
   });
 
-  test("coverage warns of a superuser backend", async () => {
+  test("coverage warns of a backend role that owns schema belay", async () => {
     await go({ page: "coverage" });
-    await sees(".checks li:has(.warn)", "superuser");
+    await sees(".checks li:has(.warn)", "owns schema belay");
   });
 
   test("paging meets every action once, though all have one time", async () => {

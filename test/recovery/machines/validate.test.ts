@@ -74,7 +74,7 @@ test("a machine governs nothing until all that it names is registered, as what i
   expect(load({ tools })).toThrow('the handler "mail.search-outbox" is not in the registry');
   expect(load({ tools, handlers: { "mail.search-outbox": "run.resume" } })).toThrow("of the kind resume, not verify");
   expect(load({ guards: { "always.true": "true" } })).toThrow("guards.always.true");
-  expect(load({ tools, handlers: { "mail.search-outbox": "journal.outcome" } })().get("mcp send_mail")?.name).toBe(
+  expect(load({ tools, handlers: { "mail.search-outbox": "journal.outcome" } })().get("tool send_mail")?.name).toBe(
     "outgoing-email",
   );
 });

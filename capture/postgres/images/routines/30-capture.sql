@@ -38,7 +38,9 @@ create or replace function belay.holds_xml(relation oid)
 returns boolean
 language plpgsql immutable as $$
 begin
-  return exists (select from belay.columns(relation) where belay.xml_in(atttypid) = 'exact');
+  -- A snapshot that shows the table as it was, or not at all, cannot rule it out.
+  return not exists (select from pg_class where oid = relation and case when xmax = 0 then true else not belay.is_superseded(xmax) end)
+    or exists (select from belay.columns(relation) where belay.xml_in(atttypid) = 'exact');
 end
 $$;
 
@@ -62,7 +64,8 @@ declare
   saved tid := case
     when not belay.is_captured() then null
     when belay.holds_xml(belay.table_of(case when false then old end))
-      then belay.save_image(belay.table_of(case when false then old end), new.ctid, belay.image_with_xml(tg_relid, old), belay.image_with_xml(tg_relid, new))
+      then belay.save_image(coalesce(belay.table_of(case when false then old end), tg_relid), new.ctid,
+        belay.image_with_xml(tg_relid, old), belay.image_with_xml(tg_relid, new))
     else belay.save_image(belay.table_of(case when false then old end), new.ctid, textin(record_out(old)), textin(record_out(new))) end;
 begin
   return null;

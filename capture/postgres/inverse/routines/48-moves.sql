@@ -219,3 +219,11 @@ begin
     coalesce(same_row, 'false'), differs);
 end
 $$;
+
+-- The same for moves that are expected to be updates that keep their keys. The inverse does not find the row of any other.
+create or replace function belay.updates_sql(relation oid, source text, loose name[])
+returns text
+language sql stable as $$
+  select format('select * from (select location, old_row, new_row, new_row::%s as r, old_row::%1$s as was from (%s) source offset 0) m where not %s',
+    relation::regclass, format(source, relation), belay.same_values_sql(relation, '(was)', '(r)', loose))
+$$;

@@ -100,7 +100,10 @@ declare
       when 1 then 'location, null::text as old_row, added as new_row'
       when 2 then 'null::tid as location, m.old_row, null::text as new_row'
       when 3 then 't.ctid as location, m.old_row, '
-        || case when fires then format('belay.pinned_text(%s)', belay.row_sql(relation, 't')) else 'm.new_row' end || ' as new_row' end end;
+        || case when fires then format(
+          $sql$case when (select current_setting('TimeZone') in ('UTC', 'Etc/UTC', 'GMT')) then %s else belay.pinned_text(%s) end$sql$,
+          live_row, belay.row_sql(relation, 't'))
+        else 'm.new_row' end || ' as new_row' end end;
   same_row text;
   result text;
   names text;

@@ -78,11 +78,12 @@ declare
   totals text;
 begin
   select string_agg(format('paired_%s as materialized (%s)', relation,
-      belay.paired_sql(relation, source, relation <> all (replaced), belay.loose_columns(relation, rules -> relation::text))), ','),
+      case when rules -> relation::text ? 'savesImages' then belay.updates_sql(relation, source, loose)
+        else belay.paired_sql(relation, source, relation <> all (replaced), loose) end), ','),
     string_agg(format('select %1$s::oid, 0, count(*) filter (where %2$s), count(*) from paired_%1$s', relation,
       (select string_agg(belay.kind_condition_sql(kind), ' or ') from unnest(kinds) kind where belay.table_of_kind(kind) = relation)), ' union all ')
   into paired, totals
-  from unnest(belay.tables_of(kinds)) relation;
+  from unnest(belay.tables_of(kinds)) relation, belay.loose_columns(relation, rules -> relation::text) loose;
 
   return (
     select format($sql$

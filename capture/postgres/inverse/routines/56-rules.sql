@@ -146,7 +146,7 @@ $$;
 
 -- The rules for taking back some images. Both sources have %s for a table's OID: `writes` gives (nested, old_row, new_row),
 -- and `updates` gives (at, old_row, new_row) in the table's present layout. `recorded` has, by table, the `log` and `stamps`
--- that drills found.
+-- that drills found, and the stamps that are `certain`.
 create or replace function belay.undo_rules(relations oid[], writes text, updates text, recorded jsonb, policy jsonb)
 returns jsonb
 language plpgsql set enable_seqscan = off as $$
@@ -158,6 +158,7 @@ declare
   fires bigint[];
   possible name[];
   guessed jsonb;
+  certain text[];
   forward jsonb;
 begin
   if recorded = '{}' and policy = '[]' and not exists (select from belay.set_off_by(belay.kinds_on(relations)))
@@ -194,7 +195,9 @@ begin
         when belay.is_named_as_version(name) and belay.trigger_source_has(relation,
           format('new\.%1$s\s*:?=\s*(old|new)\.%1$s\s*\+\s*1\M', belay.as_pattern(lower(name)))) then 'trigger'
         when belay.is_named_as_stamp(name) then 'name' end) guess (why));
-    forward := belay.moved_forward(relation, array(select jsonb_object_keys(guessed)::name), format(updates, relation));
+    certain := coalesce(belay.texts(recorded #> array[relation::text, 'certain']), '{}');
+    forward := belay.moved_forward(relation, array(select name::name from jsonb_object_keys(guessed) name where name <> all (certain)),
+      format(updates, relation)) || (select coalesce(jsonb_object_agg(name, 'true'), '{}') from unnest(certain) name);
 
     rules := rules || jsonb_build_object(relation, jsonb_strip_nulls(jsonb_build_object(
       'log', case
@@ -218,7 +221,7 @@ begin
       'fires', to_jsonb(nullif(fires, '{}')),
       'comesAndGoes', nullif(seen.comes_and_goes, false),
       'derived', nullif(seen.derived, false),
-      'appended', nullif(seen.added and not seen.changed and not told ? 'role', false),
+      'appended', nullif(seen.added and not seen.changed and told ->> 'role' is distinct from 'data', false),
       'mayBeStamps', (select jsonb_agg(name) from unnest(possible) name where not guessed ? name and fires <> '{}'))));
   end loop;
   return rules;

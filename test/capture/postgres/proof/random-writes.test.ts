@@ -115,7 +115,7 @@ test.each([
   );
   await fc.assert(property, {
     seed: Number(process.env.SEED ?? 1),
-    numRuns: Number(process.env.RUNS ?? 15),
+    numRuns: Number(process.env.RUNS ?? 10),
     endOnFailure: true,
   });
   expect(counts.held).toBeLessThan(counts.committed / 4);

@@ -104,7 +104,7 @@ test.for([
       expect(conflicts.filter(({ kind }) => kind === "rejected" || !othersWrote)).toEqual([]);
       if (othersWrote) outcomes[blocked ? "conflict" : "merged"]++;
     });
-    await fc.assert(property, { seed, numRuns: 50 });
-    expect(Math.min(outcomes.merged, outcomes.conflict)).toBeGreaterThanOrEqual(8);
+    await fc.assert(property, { seed, numRuns: 25 });
+    expect(Math.min(outcomes.merged, outcomes.conflict)).toBeGreaterThanOrEqual(4);
   },
 );

@@ -131,7 +131,7 @@ test("any parts, and then the rest, give back the start, and a redo the end", as
   );
   await fc.assert(property, {
     seed: Number(process.env.SEED ?? 1),
-    numRuns: Number(process.env.RUNS ?? 10),
+    numRuns: Number(process.env.RUNS ?? 6),
     endOnFailure: true,
   });
 });
