@@ -35,10 +35,13 @@ $$;
 -- Differs after any dump and restore, which is when OIDs and column numbers stop meaning what they did.
 create or replace function belay.lineage()
 returns text
-language sql stable as $$
-  select concat_ws('/', system_identifier, d.oid, 'belay.image'::regclass::oid)
-  from pg_control_system(), pg_database d
-  where d.datname = current_database()
+language plpgsql stable as $$
+begin
+  return (
+    select concat_ws('/', system_identifier, d.oid, 'belay.image'::regclass::oid)
+    from pg_control_system(), pg_database d
+    where d.datname = current_database());
+end
 $$;
 
 create or replace function belay.setting(name text)
@@ -86,25 +89,30 @@ $$;
 
 create or replace function belay.catalog_digest()
 returns text
-language sql stable as $$
-  select md5(string_agg(part, ' ' order by part collate "C"))
-  from (
-    select concat(proname, prosecdef, proconfig, md5(prosrc))
-    from pg_proc
-    where oid >= 16384 and pronamespace = 'belay'::regnamespace and not belay.is_compiled(proname)
-    union all
-    select concat(c.relname, t.tgname, t.tgenabled, t.tgtype, c.relhasrules, c.relrowsecurity)
-    from pg_class c
-    left join pg_trigger t on t.tgrelid = c.oid
-    where c.oid in ('belay.image'::regclass, 'belay.action'::regclass, 'belay.layout'::regclass, 'belay.seal'::regclass,
-      'belay.session'::regclass, 'belay.note'::regclass)
-  ) parts (part)
+language plpgsql stable as $$
+begin
+  return (
+    select md5(string_agg(part, ' ' order by part collate "C"))
+    from (
+      select concat(proname, prosecdef, proconfig, md5(prosrc))
+      from pg_proc
+      where oid >= 16384 and pronamespace = 'belay'::regnamespace and not belay.is_compiled(proname)
+      union all
+      select concat(c.relname, t.tgname, t.tgenabled, t.tgtype, c.relhasrules, c.relrowsecurity)
+      from pg_class c
+      left join pg_trigger t on t.tgrelid = c.oid
+      where c.oid in ('belay.image'::regclass, 'belay.action'::regclass, 'belay.layout'::regclass, 'belay.seal'::regclass,
+        'belay.session'::regclass, 'belay.note'::regclass)
+    ) parts (part));
+end
 $$;
 
 create or replace function belay.is_intact()
 returns boolean
-language sql stable as $$
-  select coalesce((select catalog_digest = belay.catalog_digest() from belay.installation), false)
+language plpgsql stable as $$
+begin
+  return (select coalesce((select catalog_digest = belay.catalog_digest() from belay.installation), false));
+end
 $$;
 
 -- Cheap enough for every proof: the routines that write images are still the very rows that the installation wrote.
@@ -136,6 +144,8 @@ $$;
 
 create or replace function belay.texts(list jsonb)
 returns text[]
-language sql immutable as $$
-  select case when jsonb_typeof(list) = 'array' then array(select jsonb_array_elements_text(list)) end
+language plpgsql immutable as $$
+begin
+  return (select case when jsonb_typeof(list) = 'array' then array(select jsonb_array_elements_text(list)) end);
+end
 $$;

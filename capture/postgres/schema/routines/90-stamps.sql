@@ -16,10 +16,13 @@ $$;
 -- A composite type keeps its attributes in pg_class, and a table has a row in pg_type. Each is one object to a user.
 create or replace function belay.relation_id(relation oid)
 returns text
-language sql stable as $$
-  select case when relkind = 'c' then belay.object_id('pg_type'::regclass, reltype)
-              else belay.object_id('pg_class'::regclass, oid) end
-  from pg_class where oid = relation
+language plpgsql stable as $$
+begin
+  return (
+    select case when relkind = 'c' then belay.object_id('pg_type'::regclass, reltype)
+                else belay.object_id('pg_class'::regclass, oid) end
+    from pg_class where oid = relation);
+end
 $$;
 
 -- Catalogs whose rows are objects of their own, and that only `belay.fingerprints` knows in no detail.

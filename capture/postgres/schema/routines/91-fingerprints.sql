@@ -4,10 +4,13 @@
 
 create or replace function belay.rights(acl aclitem[], kind "char", owner oid)
 returns jsonb
-language sql stable as $$
-  select jsonb_build_object(
-    'owner', owner::regrole::text,
-    'rights', array(select item::text from unnest(coalesce(acl, acldefault(kind, owner))) item order by 1))
+language plpgsql stable as $$
+begin
+  return (
+    select jsonb_build_object(
+      'owner', owner::regrole::text,
+      'rights', array(select item::text from unnest(coalesce(acl, acldefault(kind, owner))) item order by 1)));
+end
 $$;
 
 create or replace function belay.relation_parts(relations oid[])
@@ -198,19 +201,24 @@ $$;
 -- The live objects at these addresses. A column stands for its table.
 create or replace function belay.find_objects(addresses jsonb)
 returns text[]
-language sql as $$
-  select array(select distinct belay.object_id(class, object) from belay.objects_at(addresses))
+language plpgsql as $$
+begin
+  return (select array(select distinct belay.object_id(class, object) from belay.objects_at(addresses)));
+end
 $$;
 
 -- What would go along if these objects were dropped, other than the `known`: someone's index, trigger or policy.
 create or replace function belay.attached_to(addresses jsonb, known text[])
 returns text[]
-language sql as $$
-  select array(
-    select distinct pg_describe_object(classid, objid, 0)
-    from belay.objects_at(addresses)
-    join pg_depend on refclassid = class and refobjid = object and member in (0, refobjsubid)
-    where deptype = 'a' and classid <> all ('{pg_attrdef,pg_amop,pg_amproc}'::regclass[])
-      and belay.object_id(classid, objid) <> all (known)
-      and not exists (select from pg_trigger t where t.tableoid = classid and t.oid = objid and tgname in ('belay_capture', 'belay_truncate')))
+language plpgsql as $$
+begin
+  return (
+    select array(
+      select distinct pg_describe_object(classid, objid, 0)
+      from belay.objects_at(addresses)
+      join pg_depend on refclassid = class and refobjid = object and member in (0, refobjsubid)
+      where deptype = 'a' and classid <> all ('{pg_attrdef,pg_amop,pg_amproc}'::regclass[])
+        and belay.object_id(classid, objid) <> all (known)
+        and not exists (select from pg_trigger t where t.tableoid = classid and t.oid = objid and tgname in ('belay_capture', 'belay_truncate'))));
+end
 $$;

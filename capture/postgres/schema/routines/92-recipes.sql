@@ -21,14 +21,20 @@ $$;
 
 create or replace function belay.collate_sql(wanted oid, type oid)
 returns text
-language sql stable as $$
-  select ' collate ' || wanted::regcollation::text from pg_type where oid = type and wanted not in (0, typcollation)
+language plpgsql stable as $$
+begin
+  return (
+    select ' collate ' || wanted::regcollation::text from pg_type where oid = type and wanted not in (0, typcollation));
+end
 $$;
 
 create or replace function belay.options_sql(options text[], prefix text default '')
 returns text
-language sql immutable as $$
-  select string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') from pg_options_to_table(options)
+language plpgsql immutable as $$
+begin
+  return (
+    select string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') from pg_options_to_table(options));
+end
 $$;
 
 create or replace function belay.comment_property(target text, comment text)
@@ -56,24 +62,27 @@ $$;
 create or replace function belay.grants_property(
   target text, acl aclitem[], usual aclitem[], columns text default '', prefix text default '')
 returns jsonb
-language sql stable as $$
-  with granted as (select * from aclexplode(nullif(coalesce(acl, usual), '{}'))),
-  by_default as (select (aclexplode(defaclacl)).grantee from pg_default_acl where defaclacl <> '{}' and columns = '')
-  select jsonb_build_object('grants', belay.property(
-    'grants',
-    (select string_agg(g::text, ' ' order by g::text) from granted g),
-    acl is null and not exists (select from by_default),
-    (select string_agg(statement, '; ' order by first) from (
-       select min(n) as first, format('%sgrant %s on %s to %s%s', prefix, string_agg(privilege_type || columns, ', '), target,
-         belay.grantee_sql(grantee), case when is_grantable then ' with grant option' end) as statement
-       from (select *, row_number() over () as n from granted) g
-       group by grantee, is_grantable) s))
-    || jsonb_build_object(
-      'revoke', format('%srevoke all%s on %s from ', prefix, columns, target),
-      'holders', array(
-        select belay.grantee_sql(grantee)
-        from (select grantee from granted union select grantee from by_default
-              union select grantee from aclexplode(nullif(usual, '{}'))) holders)))
+language plpgsql stable as $$
+begin
+  return (
+    with granted as (select * from aclexplode(nullif(coalesce(acl, usual), '{}'))),
+    by_default as (select (aclexplode(defaclacl)).grantee from pg_default_acl where defaclacl <> '{}' and columns = '')
+    select jsonb_build_object('grants', belay.property(
+      'grants',
+      (select string_agg(g::text, ' ' order by g::text) from granted g),
+      acl is null and not exists (select from by_default),
+      (select string_agg(statement, '; ' order by first) from (
+         select min(n) as first, format('%sgrant %s on %s to %s%s', prefix, string_agg(privilege_type || columns, ', '), target,
+           belay.grantee_sql(grantee), case when is_grantable then ' with grant option' end) as statement
+         from (select *, row_number() over () as n from granted) g
+         group by grantee, is_grantable) s))
+      || jsonb_build_object(
+        'revoke', format('%srevoke all%s on %s from ', prefix, columns, target),
+        'holders', array(
+          select belay.grantee_sql(grantee)
+          from (select grantee from granted union select grantee from by_default
+                union select grantee from aclexplode(nullif(usual, '{}'))) holders))));
+end
 $$;
 
 -- The parts that every object in a schema has.
@@ -88,14 +97,17 @@ $$;
 
 create or replace function belay.schema_recipe(object oid)
 returns jsonb
-language sql stable as $$
-  select jsonb_build_object(
-    'name', quote_ident(nspname), 'rename', format('alter schema %I rename to ', nspname), 'renameStage', 'rename schemas',
-    'stage', 'schemas', 'create', format('create schema %I', nspname), 'drop', format('drop schema if exists %I', nspname),
-    'properties', belay.owner_property(target, nspowner) || belay.comment_property(target, obj_description(oid, 'pg_namespace'))
-      || belay.grants_property(target, nspacl, acldefault('n', nspowner)))
-  from pg_namespace, format('schema %I', nspname) target
-  where oid = object
+language plpgsql stable as $$
+begin
+  return (
+    select jsonb_build_object(
+      'name', quote_ident(nspname), 'rename', format('alter schema %I rename to ', nspname), 'renameStage', 'rename schemas',
+      'stage', 'schemas', 'create', format('create schema %I', nspname), 'drop', format('drop schema if exists %I', nspname),
+      'properties', belay.owner_property(target, nspowner) || belay.comment_property(target, obj_description(oid, 'pg_namespace'))
+        || belay.grants_property(target, nspacl, acldefault('n', nspowner)))
+    from pg_namespace, format('schema %I', nspname) target
+    where oid = object);
+end
 $$;
 
 create or replace function belay.extension_recipe(object oid)
@@ -115,40 +127,43 @@ $$;
 
 create or replace function belay.type_recipe(object oid)
 returns jsonb
-language sql stable as $$
-  select belay.named(keyword, typnamespace, typname) || jsonb_build_object(
-    'stage', 'types',
-    'create', case typtype
-      when 'e' then format('create type %s as enum (%s)', name,
-        (select string_agg(quote_literal(enumlabel), ', ' order by enumsortorder) from pg_enum where enumtypid = object))
-      when 'd' then format('create domain %s as %s%s', name, format_type(typbasetype, typtypmod),
-        belay.collate_sql(typcollation, typbasetype))
-      when 'c' then format('create type %s as (%s)', name,
-        (select string_agg(belay.column_sql(a), ', ' order by attnum) from belay.columns(typrelid) a))
-      when 'r' then (
-        select format('create type %s as range (subtype = %s, multirange_type_name = %s%s%s)', name, rngsubtype::regtype,
-          rngmultitypid::regtype, ', subtype_diff = ' || nullif(rngsubdiff, 0)::regproc,
-          ', collation = ' || nullif(rngcollation, 0)::regcollation)
-        from pg_range where rngtypid = object)
-    end,
-    'labels', (select jsonb_object_agg(oid, quote_literal(enumlabel)) from pg_enum where enumtypid = object),
-    'attributes', (
-      select jsonb_object_agg(attnum, quote_ident(attname)) from belay.columns(typrelid)),
-    'properties', belay.owner_property(keyword || ' ' || name, typowner)
-      || belay.comment_property(keyword || ' ' || name, obj_description(object, 'pg_type'))
-      || belay.grants_property('type ' || name, typacl, acldefault('T', typowner))
-      || case when typtype = 'd' then jsonb_build_object(
-           'default', belay.property('objects', pg_get_expr(typdefaultbin, 0), typdefaultbin is null,
-             format('alter domain %s %s', name, coalesce('set default ' || pg_get_expr(typdefaultbin, 0), 'drop default'))),
-           -- From Postgres 17 on it is a constraint with a name.
-           'not null', belay.property('constraints', bare::text, not bare,
-             format('alter domain %s %s not null', name, case when bare then 'set' else 'drop' end)))
-         else '{}' end)
-  from pg_type t,
-    format('%s.%I', typnamespace::regnamespace, typname) name,
-    lateral (select case when typtype = 'd' then 'domain' else 'type' end,
-                    typnotnull and not exists (select from pg_constraint where contypid = object and contype = 'n')) k (keyword, bare)
-  where t.oid = object and typtype <> 'm'
+language plpgsql stable as $$
+begin
+  return (
+    select belay.named(keyword, typnamespace, typname) || jsonb_build_object(
+      'stage', 'types',
+      'create', case typtype
+        when 'e' then format('create type %s as enum (%s)', name,
+          (select string_agg(quote_literal(enumlabel), ', ' order by enumsortorder) from pg_enum where enumtypid = object))
+        when 'd' then format('create domain %s as %s%s', name, format_type(typbasetype, typtypmod),
+          belay.collate_sql(typcollation, typbasetype))
+        when 'c' then format('create type %s as (%s)', name,
+          (select string_agg(belay.column_sql(a), ', ' order by attnum) from belay.columns(typrelid) a))
+        when 'r' then (
+          select format('create type %s as range (subtype = %s, multirange_type_name = %s%s%s)', name, rngsubtype::regtype,
+            rngmultitypid::regtype, ', subtype_diff = ' || nullif(rngsubdiff, 0)::regproc,
+            ', collation = ' || nullif(rngcollation, 0)::regcollation)
+          from pg_range where rngtypid = object)
+      end,
+      'labels', (select jsonb_object_agg(oid, quote_literal(enumlabel)) from pg_enum where enumtypid = object),
+      'attributes', (
+        select jsonb_object_agg(attnum, quote_ident(attname)) from belay.columns(typrelid)),
+      'properties', belay.owner_property(keyword || ' ' || name, typowner)
+        || belay.comment_property(keyword || ' ' || name, obj_description(object, 'pg_type'))
+        || belay.grants_property('type ' || name, typacl, acldefault('T', typowner))
+        || case when typtype = 'd' then jsonb_build_object(
+             'default', belay.property('objects', pg_get_expr(typdefaultbin, 0), typdefaultbin is null,
+               format('alter domain %s %s', name, coalesce('set default ' || pg_get_expr(typdefaultbin, 0), 'drop default'))),
+             -- From Postgres 17 on it is a constraint with a name.
+             'not null', belay.property('constraints', bare::text, not bare,
+               format('alter domain %s %s not null', name, case when bare then 'set' else 'drop' end)))
+           else '{}' end)
+    from pg_type t,
+      format('%s.%I', typnamespace::regnamespace, typname) name,
+      lateral (select case when typtype = 'd' then 'domain' else 'type' end,
+                      typnotnull and not exists (select from pg_constraint where contypid = object and contype = 'n')) k (keyword, bare)
+    where t.oid = object and typtype <> 'm');
+end
 $$;
 
 create or replace function belay.aggregate_sql(object oid)
@@ -170,20 +185,23 @@ $$;
 
 create or replace function belay.routine_recipe(object oid)
 returns jsonb
-language sql stable as $$
-  select belay.named(keyword, pronamespace, proname, arguments) || jsonb_build_object(
-    'stage', 'objects', 'create', definition, 'replace', definition, 'definition', definition,
-    'properties', belay.owner_property(keyword || target, proowner)
-      || belay.comment_property(keyword || target, obj_description(object, 'pg_proc'))
-      || belay.grants_property('routine ' || object::regprocedure, proacl, acldefault('f', proowner)))
-  from pg_proc p,
-    lateral (select
-      case prokind when 'a' then 'aggregate' when 'p' then 'procedure' else 'function' end,
-      format('(%s)', coalesce(nullif(pg_get_function_identity_arguments(object), ''), case when prokind = 'a' then '*' end)),
-      case when prokind = 'a' then belay.aggregate_sql(object) else pg_get_functiondef(object) end
-    ) k (keyword, arguments, definition),
-    format(' %s.%I%s', pronamespace::regnamespace, proname, arguments) target
-  where p.oid = object
+language plpgsql stable as $$
+begin
+  return (
+    select belay.named(keyword, pronamespace, proname, arguments) || jsonb_build_object(
+      'stage', 'objects', 'create', definition, 'replace', definition, 'definition', definition,
+      'properties', belay.owner_property(keyword || target, proowner)
+        || belay.comment_property(keyword || target, obj_description(object, 'pg_proc'))
+        || belay.grants_property('routine ' || object::regprocedure, proacl, acldefault('f', proowner)))
+    from pg_proc p,
+      lateral (select
+        case prokind when 'a' then 'aggregate' when 'p' then 'procedure' else 'function' end,
+        format('(%s)', coalesce(nullif(pg_get_function_identity_arguments(object), ''), case when prokind = 'a' then '*' end)),
+        case when prokind = 'a' then belay.aggregate_sql(object) else pg_get_functiondef(object) end
+      ) k (keyword, arguments, definition),
+      format(' %s.%I%s', pronamespace::regnamespace, proname, arguments) target
+    where p.oid = object);
+end
 $$;
 
 create or replace function belay.default_rights_recipe(object oid)

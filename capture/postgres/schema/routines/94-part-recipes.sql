@@ -36,62 +36,68 @@ $$;
 
 create or replace function belay.constraint_recipe(object oid)
 returns jsonb
-language sql stable as $$
-  select belay.part(conrelid, conname, case
-      -- A domain takes no new check once an array of it is stored.
-      when conrelid = 0 and contype = 'c' and convalidated then 'domain checks'
-      when contype = 'n' then 'not null' when contype <> 'f' then 'constraints'
-      when conparentid <> 0 then 'keys of partitions' else 'foreign keys' end)
-    || jsonb_build_object(
-      'rename', format('alter %s rename constraint %I to ', owner, conname),
-      -- ALTER CONSTRAINT changes when a foreign key is checked, with no lock on the table that it refers to.
-      'definition', case when contype = 'f'
-        then regexp_replace(definition, ' DEFERRABLE( INITIALLY DEFERRED)?( NOT VALID)?$', '\2') else definition end,
-      'references', belay.relation_id(confrelid), 'domain', belay.object_id('pg_type'::regclass, nullif(contypid, 0)),
-      -- A change of type makes it anew, yet it cannot be dropped from under a key.
-      'identity', case when contype = 'n' and conrelid <> 0 then concat(conrelid, conkey) end,
-      'inherited', contype in ('c', 'n') and not conislocal,
-      'dropStage', case when contype = 'f' then 'drop references' else 'drop parts' end,
-      'drop', case when contype <> 't' then format('alter %s drop constraint if exists %I',
-        replace(owner, 'table ', 'table if exists '), conname) end,
-      -- A child by INHERITS is given its parent's, a partition is given its parent's foreign key under the same name,
-      -- and a key into a partitioned table gets one for each partition.
-      'create', case when contype <> 't' and (conislocal or relispartition)
-                      and not exists (
-                        select from pg_constraint above
-                        where above.oid = c.conparentid and (above.conrelid = c.conrelid or above.conname = c.conname and c.contype = 'f'))
-        then format('alter %s add constraint %I %s', owner, conname, definition) end,
-      'properties', belay.comment_property(
-        format('constraint %I on %s', conname, case when conrelid = 0 then owner else conrelid::regclass::text end),
-        obj_description(object, 'pg_constraint'))
-        || jsonb_build_object('triggers', belay.property('last', states::text, states is null,
-          format('select belay.switch_constraint_triggers(%L, %L, %L)', conrelid::regclass, conname, states)),
-          'timing', belay.property('settings', concat(condeferrable, condeferred), true,
-            case when contype = 'f' and conparentid = 0 then format('alter %s alter constraint %I %s', owner, conname,
-              case when condeferred then 'deferrable initially deferred' when condeferrable then 'deferrable' else 'not deferrable' end) end)))
-  from pg_constraint c
-  left join pg_class on pg_class.oid = conrelid,
-    lateral (select
-      case when conrelid = 0 then 'domain ' || contypid::regtype else 'table ' || conrelid::regclass end,
-      belay.rereadable(pg_get_constraintdef(object)),
-      (select jsonb_object_agg(tgfoid::regproc, tgenabled) from pg_trigger where tgconstraint = object and tgisinternal and tgenabled <> 'O')
-    ) k (owner, definition, states)
-  where c.oid = object
+language plpgsql stable as $$
+begin
+  return (
+    select belay.part(conrelid, conname, case
+        -- A domain takes no new check once an array of it is stored.
+        when conrelid = 0 and contype = 'c' and convalidated then 'domain checks'
+        when contype = 'n' then 'not null' when contype <> 'f' then 'constraints'
+        when conparentid <> 0 then 'keys of partitions' else 'foreign keys' end)
+      || jsonb_build_object(
+        'rename', format('alter %s rename constraint %I to ', owner, conname),
+        -- ALTER CONSTRAINT changes when a foreign key is checked, with no lock on the table that it refers to.
+        'definition', case when contype = 'f'
+          then regexp_replace(definition, ' DEFERRABLE( INITIALLY DEFERRED)?( NOT VALID)?$', '\2') else definition end,
+        'references', belay.relation_id(confrelid), 'domain', belay.object_id('pg_type'::regclass, nullif(contypid, 0)),
+        -- A change of type makes it anew, yet it cannot be dropped from under a key.
+        'identity', case when contype = 'n' and conrelid <> 0 then concat(conrelid, conkey) end,
+        'inherited', contype in ('c', 'n') and not conislocal,
+        'dropStage', case when contype = 'f' then 'drop references' else 'drop parts' end,
+        'drop', case when contype <> 't' then format('alter %s drop constraint if exists %I',
+          replace(owner, 'table ', 'table if exists '), conname) end,
+        -- A child by INHERITS is given its parent's, a partition is given its parent's foreign key under the same name,
+        -- and a key into a partitioned table gets one for each partition.
+        'create', case when contype <> 't' and (conislocal or relispartition)
+                        and not exists (
+                          select from pg_constraint above
+                          where above.oid = c.conparentid and (above.conrelid = c.conrelid or above.conname = c.conname and c.contype = 'f'))
+          then format('alter %s add constraint %I %s', owner, conname, definition) end,
+        'properties', belay.comment_property(
+          format('constraint %I on %s', conname, case when conrelid = 0 then owner else conrelid::regclass::text end),
+          obj_description(object, 'pg_constraint'))
+          || jsonb_build_object('triggers', belay.property('last', states::text, states is null,
+            format('select belay.switch_constraint_triggers(%L, %L, %L)', conrelid::regclass, conname, states)),
+            'timing', belay.property('settings', concat(condeferrable, condeferred), true,
+              case when contype = 'f' and conparentid = 0 then format('alter %s alter constraint %I %s', owner, conname,
+                case when condeferred then 'deferrable initially deferred' when condeferrable then 'deferrable' else 'not deferrable' end) end)))
+    from pg_constraint c
+    left join pg_class on pg_class.oid = conrelid,
+      lateral (select
+        case when conrelid = 0 then 'domain ' || contypid::regtype else 'table ' || conrelid::regclass end,
+        belay.rereadable(pg_get_constraintdef(object)),
+        (select jsonb_object_agg(tgfoid::regproc, tgenabled) from pg_trigger where tgconstraint = object and tgisinternal and tgenabled <> 'O')
+      ) k (owner, definition, states)
+    where c.oid = object);
+end
 $$;
 
 create or replace function belay.trigger_recipe(object oid)
 returns jsonb
-language sql stable as $$
-  select belay.part(tgrelid, tgname, 'triggers') || jsonb_build_object(
-    'rename', format('alter %s rename to ', target),
-    'drop', format('drop trigger if exists %I on %s', tgname, tgrelid::regclass),
-    'definition', definition,
-    -- A partition is given its parent's.
-    'create', case when tgparentid = 0 then definition end,
-    'properties', belay.comment_property(target, obj_description(object, 'pg_trigger')) || jsonb_build_object(
-      'enabled', belay.property('last', tgenabled::text, tgenabled = 'O', belay.switch_sql(tgrelid, 'trigger', tgname, tgenabled))))
-  from pg_trigger, format('trigger %I on %s', tgname, tgrelid::regclass) target, belay.rereadable(pg_get_triggerdef(object)) definition
-  where oid = object
+language plpgsql stable as $$
+begin
+  return (
+    select belay.part(tgrelid, tgname, 'triggers') || jsonb_build_object(
+      'rename', format('alter %s rename to ', target),
+      'drop', format('drop trigger if exists %I on %s', tgname, tgrelid::regclass),
+      'definition', definition,
+      -- A partition is given its parent's.
+      'create', case when tgparentid = 0 then definition end,
+      'properties', belay.comment_property(target, obj_description(object, 'pg_trigger')) || jsonb_build_object(
+        'enabled', belay.property('last', tgenabled::text, tgenabled = 'O', belay.switch_sql(tgrelid, 'trigger', tgname, tgenabled))))
+    from pg_trigger, format('trigger %I on %s', tgname, tgrelid::regclass) target, belay.rereadable(pg_get_triggerdef(object)) definition
+    where oid = object);
+end
 $$;
 
 create or replace function belay.rule_recipe(object oid)
@@ -109,19 +115,22 @@ $$;
 
 create or replace function belay.policy_recipe(object oid)
 returns jsonb
-language sql stable as $$
-  select belay.part(polrelid, polname, 'triggers') || jsonb_build_object(
-    'rename', format('alter %s rename to ', target),
-    'drop', format('drop policy if exists %I on %s', polname, polrelid::regclass),
-    'definition', definition, 'create', format('create %s %s', target, definition),
-    'properties', belay.comment_property(target, obj_description(object, 'pg_policy')))
-  from pg_policy, format('policy %I on %s', polname, polrelid::regclass) target,
-    belay.rereadable(concat(
-      'as ', case when polpermissive then 'permissive' else 'restrictive' end,
-      ' for ', case polcmd when 'r' then 'select' when 'a' then 'insert' when 'w' then 'update' when 'd' then 'delete' else 'all' end,
-      ' to ', (select string_agg(belay.grantee_sql(role), ', ') from unnest(polroles) role),
-      ' using (' || pg_get_expr(polqual, polrelid) || ')', ' with check (' || pg_get_expr(polwithcheck, polrelid) || ')')) definition
-  where oid = object
+language plpgsql stable as $$
+begin
+  return (
+    select belay.part(polrelid, polname, 'triggers') || jsonb_build_object(
+      'rename', format('alter %s rename to ', target),
+      'drop', format('drop policy if exists %I on %s', polname, polrelid::regclass),
+      'definition', definition, 'create', format('create %s %s', target, definition),
+      'properties', belay.comment_property(target, obj_description(object, 'pg_policy')))
+    from pg_policy, format('policy %I on %s', polname, polrelid::regclass) target,
+      belay.rereadable(concat(
+        'as ', case when polpermissive then 'permissive' else 'restrictive' end,
+        ' for ', case polcmd when 'r' then 'select' when 'a' then 'insert' when 'w' then 'update' when 'd' then 'delete' else 'all' end,
+        ' to ', (select string_agg(belay.grantee_sql(role), ', ') from unnest(polroles) role),
+        ' using (' || pg_get_expr(polqual, polrelid) || ')', ' with check (' || pg_get_expr(polwithcheck, polrelid) || ')')) definition
+    where oid = object);
+end
 $$;
 
 create or replace function belay.statistics_recipe(object oid)

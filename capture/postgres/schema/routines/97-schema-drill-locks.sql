@@ -2,32 +2,40 @@
 
 create or replace function belay.exclusive_locks()
 returns setof oid
-language sql as $$
-  select relation from pg_lock_status()
-  where pid = pg_backend_pid() and locktype = 'relation' and mode = 'AccessExclusiveLock'
+language plpgsql as $$
+begin
+  return query
+    select relation from pg_lock_status()
+    where pid = pg_backend_pid() and locktype = 'relation' and mode = 'AccessExclusiveLock';
+end
 $$;
 
 -- Each is given by its name or its OID.
 create or replace function belay.relations_in(list jsonb)
 returns oid[]
-language sql stable as $$
-  select array(select regclassin(relation::cstring)::oid from jsonb_array_elements_text(list) relation)
+language plpgsql stable as $$
+begin
+  return (select array(select regclassin(relation::cstring)::oid from jsonb_array_elements_text(list) relation));
+end
 $$;
 
 -- Adding a check to one of these domains locks and reads these tables.
 create or replace function belay.tables_storing(domains oid[])
 returns setof oid
-language sql stable as $$
-  with recursive derived (oid) as (
-    select unnest(domains)
-    union
-    select t.oid from pg_type t join derived on typbasetype = derived.oid
-  )
-  select distinct c.oid
-  from derived
-  join pg_depend on refclassid = 'pg_type'::regclass and refobjid = derived.oid and classid = 'pg_class'::regclass
-  join pg_class c on c.oid = objid
-  where relkind in ('r', 'm')
+language plpgsql stable as $$
+begin
+  return query
+    with recursive derived (oid) as (
+      select unnest(domains)
+      union
+      select t.oid from pg_type t join derived on typbasetype = derived.oid
+    )
+    select distinct c.oid
+    from derived
+    join pg_depend on refclassid = 'pg_type'::regclass and refobjid = derived.oid and classid = 'pg_class'::regclass
+    join pg_class c on c.oid = objid
+    where relkind in ('r', 'm');
+end
 $$;
 
 -- Whether Postgres reads a check back as it printed it. Tried on an empty copy of the table, which is rolled back.
