@@ -32,9 +32,28 @@ export interface Effect {
   dropsData?: boolean;
   /** What it is that opens existing rows to others: "a grant to PUBLIC". */
   opens?: string;
-  /** Out of the built-in rules' reach: a temporary or missing object, a column of an empty table. */
+  /** The columns that a DROP takes, or that an UPDATE without WHERE sets. */
+  columns?: string[];
+  /** The object is named at run time or renamed on the way, so it is only taken to hold data. */
+  assumed?: boolean;
+  /** Out of the built-in rules' reach: a temporary or missing object. */
   exempt?: boolean;
+  /** It loses nothing, or only what the run itself made and wrote. The built-in rules let that pass. */
+  spared?: "empty" | "own";
+  /** Why it is not spared, where one might expect it to be. */
+  obstacle?: Obstacle;
 }
+
+export type Obstacle =
+  /** Someone else has written to the run's table or column. */
+  | "others"
+  /** A foreign key carries the write on to others' rows. */
+  | "cascade"
+  | "default-run"
+  /** Row security or a missing privilege keeps Belay from seeing every row. */
+  | "hidden"
+  /** The transaction's snapshot may be older than some rows. */
+  | "snapshot";
 
 export const describeEffect = ({ tool, op, subject, rows }: Effect): string =>
   `${op} ${subject}${rows === undefined || tool !== "sql" ? "" : `: ${counted(rows, "row")}`}`;

@@ -1,4 +1,4 @@
-import type { Effect } from "../oracle/effect.ts";
+import type { Effect, Obstacle } from "../oracle/effect.ts";
 import { compileTablePatterns } from "./table-pattern.ts";
 import type { Verdict, Rule } from "./verdict.ts";
 
@@ -16,6 +16,30 @@ const isMigrationTable = compileTablePatterns([
 ]);
 
 const holdsUserData = ({ table }: Effect) => !table || !isMigrationTable(table);
+
+/** Whether it is of a kind that loses nothing if the table is empty or the run's own. */
+export const mayLoseData = ({ op, dropsData, noWhere, exempt }: Effect): boolean =>
+  !exempt && (dropsData === true || noWhere === true || op === "truncate");
+
+export function objectsToLoss(rules: readonly Rule[], effects: readonly Effect[]): boolean {
+  const losses = effects.filter(mayLoseData).map(({ opens: _opens, ...effect }) => effect);
+  return rules.some((rule) => {
+    const match = rule.judge(losses, 0);
+    return match !== undefined && match.verdict !== "allow" && BUILTIN_IDS.some((id) => id === match.id);
+  });
+}
+
+const OBSTACLES: Record<Obstacle, string> = {
+  others: "someone other than this run has written to it",
+  cascade: "a foreign key carries that on to rows that are not this run's",
+  "default-run": "the default run is shared, so it does not own what it made",
+  hidden: "Belay may not see all of its rows",
+  snapshot: "this transaction's snapshot may not show all of its rows",
+};
+
+function reasonFor(offence: Offence, effect: Effect): string {
+  return offence.reason(effect) + (effect.obstacle ? `, and ${OBSTACLES[effect.obstacle]}` : "");
+}
 
 interface Offence {
   test(effect: Effect): boolean;
@@ -63,12 +87,12 @@ export function builtinRule(
     judge(effects) {
       for (const offence of OFFENCES[id]) {
         const effect = effects.find(
-          (candidate) => candidate.tool === "sql" && !candidate.exempt && offence.test(candidate),
+          (candidate) => candidate.tool === "sql" && !candidate.exempt && !candidate.spared && offence.test(candidate),
         );
         if (!effect) continue;
         if (offence.minor)
           return { id, verdict: verdict === "allow" ? "allow" : "warn", reason: offence.reason(effect) };
-        return { id, verdict, reason: reason ?? offence.reason(effect) };
+        return { id, verdict, reason: reason ?? reasonFor(offence, effect) };
       }
       return undefined;
     },

@@ -2,6 +2,7 @@ import type { ActionRecord } from "../../../ledger/actions/records.ts";
 import type { Decision } from "../../../policy/verdict.ts";
 import type { Statement } from "../classify/parse.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
+import type { Provisional } from "./exemptions.ts";
 import type { Sent } from "./transcript.ts";
 
 /** A statement that the gate has let through. */
@@ -13,6 +14,8 @@ export interface Admitted {
   sent: Sent;
   /** Its record, if an approval has been spent on it. */
   released?: ActionRecord;
+  /** The exemptions that have yet to be confirmed under its lock. */
+  provisional?: Provisional[];
 }
 
 export function recordOf({ statement, classification, decision, released }: Admitted): ActionRecord {

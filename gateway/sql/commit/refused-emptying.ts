@@ -66,8 +66,8 @@ export class RefusedEmptying {
   }
 
   noteRefusal(effects: readonly Effect[]): void {
-    for (const { table } of effects.filter(empties)) {
-      if (!table) continue;
+    for (const { table, spared } of effects.filter(empties)) {
+      if (!table || spared === "empty") continue;
       const tables = this.#tables ?? new Map<string, Belief>();
       tables.set(keyOf(table), { by: this, at: Date.now(), refused: new Set() });
       this.parts.beliefs.set(this.parts.gatekeeper.run, tables);

@@ -1,5 +1,6 @@
 import { timed } from "../../../base/measurements.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import { refuses } from "../../../policy/verdict.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import type { ApprovalBinding } from "../../path/hold.ts";
 import { ClassificationCache } from "../classify/cache.ts";
@@ -18,6 +19,7 @@ import { encodeReport, type Report } from "../wire/report.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
 import { CaptureCheck } from "./capture-check.ts";
 import { CommitGate } from "./commit-gate.ts";
+import { Exemptions } from "./exemptions.ts";
 import { Holds } from "./holds.ts";
 import { LostCommits } from "./lost-commits.ts";
 import { PreparedTransactions } from "./prepared-transactions.ts";
@@ -63,6 +65,7 @@ export class TransactionGate {
   readonly #stage: Stage;
   readonly #prepared: PreparedTransactions;
   readonly #holds: Holds;
+  readonly #exemptions: Exemptions;
   readonly #unproved: UnprovedStatements;
   readonly #statements: StatementGate;
 
@@ -83,6 +86,9 @@ export class TransactionGate {
     const refusedEmptying = (this.#refusedEmptying = new RefusedEmptying(parts));
     const lost = (this.lost = new LostCommits({ ...parts, report }));
     const holds = (this.#holds = new Holds(internal, gatekeeper, scratch));
+    this.#exemptions = new Exemptions(internal, () =>
+      scratch.isInProtected && gatekeeper.settings.gate.mode !== "off" ? gatekeeper.policy : undefined,
+    );
     const reports = new VerdictReports(connection, refusedEmptying, report);
     const shared = { ...parts, open: this, pendingCancel, refusedEmptying, holds, reports };
     this.#statements = new StatementGate({ ...shared, classifications });
@@ -137,16 +143,31 @@ export class TransactionGate {
     const classified = await this.classify(statement);
     const foreign = this.#prepared.hazardOf(statement);
     const plan = foreign ? { ...classified, standalone: true, hazards: [foreign] } : classified;
-    return this.#statements.admit(statement, plan, sent, rest);
+    if (!this.#exemptions.concerns(statement, plan)) return this.#statements.admit(statement, plan, sent, rest);
+    const { plan: spared, provisional } = await this.#exemptions.foresee(await this.#withNamedDrops(plan, sent));
+    return { ...(await this.#statements.admit(statement, spared, sent, rest)), provisional };
+  }
+
+  /** A statement is rehearsed to name its drops only if they are all that stands in its way. */
+  async #withNamedDrops(plan: StatementPlan, sent: Sent): Promise<StatementPlan> {
+    if (!plan.capturesSchema || !plan.effects.some(({ assumed, dropsData }) => assumed && dropsData)) return plan;
+    const { effects } = (await this.#exemptions.foresee(plan)).plan;
+    const named = effects.map((effect) => (effect.assumed && effect.dropsData ? { ...effect, exempt: true } : effect));
+    const { verdict } = await this.parts.gatekeeper.preview({ changesData: true, hazards: [], effects: named });
+    if (refuses(verdict)) return plan;
+    this.#prover.distrustCounters();
+    return this.#exemptions.nameDrops(plan, sent.sql());
   }
 
   async run(admitted: Admitted, { alone }: RunOptions, send: () => Promise<Outcome>): Promise<Outcome> {
-    const { statement, classification, decision, released } = admitted;
+    const { statement, classification, decision, released, provisional = [] } = admitted;
     const { kind, invalidatesCache, uncacheable, standalone } = classification;
     const rehearsed = decision.verdict === "hold" && !released;
     if (rehearsed && alone) throw new Error("a held statement was about to run outside a transaction");
     await this.#unproved.declare(recordOf(admitted), classification, alone);
     const { transaction } = this;
+    // Its images are told from earlier ones by their step.
+    if (provisional.length > 0 && transaction.written) transaction.steps.cut();
     if (kind === "write" && !alone) await this.#stage.beforeWrite(transaction, classification);
     if (rehearsed) await this.internal.call("mark-held", {});
     this.changesAlone = standalone || (kind === "write" && alone);
@@ -156,8 +177,10 @@ export class TransactionGate {
     this.internal.liftsTimeout ||= invalidatesCache && /statement_timeout|set_config/i.test(statement.text);
     this.#captureCheck?.noteRun(classification);
 
+    const sendOrCancel = (): Promise<Outcome> =>
+      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send();
     const outcome = await this.#stage.capture(transaction, admitted, alone, () =>
-      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
+      provisional.length > 0 ? this.#exemptions.confirm(classification, provisional, sendOrCancel) : sendOrCancel(),
     );
     if (kind === "write" && outcome === "done" && !alone) {
       if (!rehearsed) this.#refusedEmptying.noteEmptied(classification.effects);

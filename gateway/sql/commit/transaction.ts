@@ -3,6 +3,7 @@ import { type Change, measuredEffects } from "../../../capture/postgres/images/c
 import type { CatalogCounters } from "../../../capture/postgres/proof/proof.ts";
 import type { CommitKeys } from "../../../ledger/recovery/machines.ts";
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
+import { mayLoseData } from "../../../policy/builtins.ts";
 import { type Decision, withHolds } from "../../../policy/verdict.ts";
 import { HoldProgress } from "../../path/hold.ts";
 import type { ApprovedAhead } from "./approved-ahead.ts";
@@ -14,6 +15,20 @@ const MOST_STATEMENTS_RECORDED = 100;
 const ROW_OPERATIONS = new Set(["select", "insert", "update", "delete", "truncate"]);
 
 export const leavesTransaction = ({ kind }: Hazard): boolean => kind === "outside" || kind === "unknown";
+
+/** Of several effects of one kind on one object, a transaction is judged by the gravest. */
+function gravity(effect: Effect): number {
+  if (effect.opens || (mayLoseData(effect) && !effect.spared)) return 2;
+  return effect.noWhere || effect.spared ? 1 : 0;
+}
+
+/** Whether a measured effect is spared, going by the statements that caused it. */
+function sparedAs(told: readonly Effect[]): Pick<Effect, "spared" | "obstacle"> {
+  const losses = told.filter(mayLoseData);
+  const unspared = losses.find(({ spared }) => !spared);
+  if (unspared) return unspared.obstacle ? { obstacle: unspared.obstacle } : {};
+  return losses.length > 0 ? { spared: losses.some(({ spared }) => spared === "own") ? "own" : "empty" } : {};
+}
 
 /** What a person signed for before it ran: rules by id, hazards by reason, and how many of the writes. */
 export interface Signed {
@@ -84,7 +99,7 @@ export class Transaction {
     for (const effect of effects) {
       const id = `${effect.op} ${effect.subject}`;
       const earlier = this.#effects.get(id);
-      if (!earlier?.noWhere && !earlier?.opens) this.#effects.set(id, effect);
+      if (!earlier || gravity(effect) >= gravity(earlier)) this.#effects.set(id, effect);
     }
     // An approved setval wrote no rows, so the undo of the others' cannot repeat it.
     const apart =
@@ -140,6 +155,7 @@ export class Transaction {
       return {
         noWhere: told.some(({ noWhere }) => noWhere) || undefined,
         exempt: told.every(({ exempt }) => exempt) || undefined,
+        ...sparedAs(told),
         ...effect,
         parents,
       };
@@ -150,8 +166,11 @@ export class Transaction {
     const foreseen = predicted.filter(
       (effect) => !ROW_OPERATIONS.has(effect.op) && !effect.exempt && !isMeasured(effect),
     );
-    const parentsOf = ({ subject }: Effect): Effect["parents"] =>
-      predicted.find((effect) => effect.subject === subject)?.parents;
-    return [...measured, ...destroyed.map((effect) => ({ ...effect, parents: parentsOf(effect) })), ...foreseen];
+    const described = destroyed.map((effect): Effect => {
+      const told = predicted.filter(({ subject }) => subject === effect.subject);
+      const loss = effect.rows === 0 ? { spared: "empty" as const } : sparedAs(told.filter(({ op }) => op === "drop"));
+      return { ...effect, parents: told[0]?.parents, ...(effect.dropsData && loss) };
+    });
+    return [...measured, ...described, ...foreseen];
   }
 }

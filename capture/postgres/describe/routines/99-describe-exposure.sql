@@ -1,24 +1,15 @@
 -- Whether a statement opens rows to people who could not see them before the run. No undo takes back what they read.
 
--- The inverses of this session's run, the open transaction's too. The default run is shared, so it owns nothing.
 create or replace function belay.own_inverses()
 returns setof jsonb
 language sql stable as $$
-  select inverse
-  from belay.session s
-  join belay.run r on r.id = s.run and r.name is distinct from 'default'
-  join belay.schema_change c on c.lineage = s.lineage
-    and (c.tx in (select tx from belay.action where run = s.run)
-      or c.tx = case when pg_current_xact_id_if_assigned() is not null then belay.this_transaction() end)
-  where s.pid = pg_backend_pid()
+  select inverse from belay.own_schema_changes() where not belay.is_default_run()
 $$;
 
 create or replace function belay.made_by_run(relation oid)
 returns boolean
 language sql stable security definer as $$
-  select exists (
-    select from belay.own_inverses() inverse, jsonb_array_elements_text(inverse -> 'created') address
-    where address like '["table",%' and inverse -> 'after' -> address ->> 'id' = belay.relation_id(relation))
+  select not belay.is_default_run() and 0 = any (belay.made_in(relation))
 $$;
 
 create or replace function belay.secured_by_run(relation oid)

@@ -1,6 +1,6 @@
 -- The triggers that save images.
 
-create or replace function belay.save_image(relation oid, location tid, old_row text, new_row text)
+create or replace function belay.save_image(relation oid, location tid, old_writer xid, old_row text, new_row text)
 returns tid
 language plpgsql as $$
 declare
@@ -11,12 +11,12 @@ declare
   saved tid;
 begin
   if current_setting('transaction_isolation') <> 'serializable' then
-    insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
-    values (this, step, relation, location, cause, old_row, new_row);
+    insert into belay.image (tx, step, table_oid, location, cause, old_writer, old_row, new_row)
+    values (this, step, relation, location, cause, old_writer, old_row, new_row);
   else
     saved := belay.setting('belay.last_image');
-    insert into belay.image (tx, step, table_oid, location, previous, cause, old_row, new_row)
-    values (this, step, relation, location, saved, cause, old_row, new_row)
+    insert into belay.image (tx, step, table_oid, location, previous, cause, old_writer, old_row, new_row)
+    values (this, step, relation, location, saved, cause, old_writer, old_row, new_row)
     returning ctid into saved;
     perform set_config('belay.last_image', saved::text, true);
   end if;
@@ -64,9 +64,10 @@ declare
   saved tid := case
     when not belay.is_captured() then null
     when belay.holds_xml(belay.table_of(case when false then old end))
-      then belay.save_image(coalesce(belay.table_of(case when false then old end), tg_relid), new.ctid,
+      then belay.save_image(coalesce(belay.table_of(case when false then old end), tg_relid), new.ctid, old.xmin,
         belay.image_with_xml(tg_relid, old), belay.image_with_xml(tg_relid, new))
-    else belay.save_image(belay.table_of(case when false then old end), new.ctid, textin(record_out(old)), textin(record_out(new))) end;
+    else belay.save_image(belay.table_of(case when false then old end), new.ctid, old.xmin,
+      textin(record_out(old)), textin(record_out(new))) end;
 begin
   return null;
 end
@@ -81,12 +82,14 @@ declare
   complete boolean := current_setting('transaction_isolation') in ('read committed', 'read uncommitted');
 begin
   -- An older snapshot would miss rows that others have committed since, and that go all the same.
-  if complete then
+  if pg_relation_size(relation) = 0 then
+    complete := true;
+  elsif complete then
     begin
       execute format(
-        $sql$insert into belay.image (tx, step, table_oid, cause, old_row) select $1, $2, $3, 't', * from (%s) live$sql$,
+        $sql$insert into belay.image (tx, step, table_oid, cause, old_writer, old_row) select $1, $2, $3, 't', * from (%s) live$sql$,
         belay.with_rights_sql(array[relation],
-          format('select %s from only %s t', belay.row_text_sql(relation, 't'), relation::regclass), 'image text'))
+          format('select t.xmin, %s from only %s t', belay.row_text_sql(relation, 't'), relation::regclass), 'writer xid, image text'))
       using belay.this_transaction(), step, relation;
     exception when insufficient_privilege then
       complete := false;

@@ -56,7 +56,7 @@ declare
   belay_drilled boolean := false;
 begin
   if belay.remembered_traits(array[%s]) is distinct from %L or belay.remembered_code(%L, array[%s])
-    or false and belay.capture_row() is null and belay.save_image(null, null, null, null) is null
+    or false and belay.capture_row() is null and belay.save_image(null, null, null, null, null) is null
       and belay.holds_xml(belay.table_of(belay_images)) and belay.image_with_xml(0, belay_images) is null and belay.is_captured() %s
   then
     return null;

@@ -51,6 +51,7 @@ begin
   loop
     execute format('lock table only %s in %s mode', relation,
       case when request -> 'altered' -> belay.relation_id(relation) = 'true' then 'access exclusive' else 'share row exclusive' end);
+    perform belay.note_others_writes(relation);
   end loop;
   -- LOCK does not take a sequence. These change nothing, and take the same lock as the statement will.
   for statement in

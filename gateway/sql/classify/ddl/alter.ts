@@ -23,7 +23,7 @@ function rename({ renameType, relation, object, subname = "", newname = "" }: Re
   if (MEMBER_TYPES.has(type)) {
     const owner = relation ? relationObject(relation) : objectOf(object, "OBJECT_DOMAIN");
     const taken = isOwnObject({ ...owner, member: { type, name: newname } }) ? [forbidden(`the name ${newname}`)] : [];
-    return [...alter({ ...owner, member: { type, name: subname } }), ...taken];
+    return [change("alter", { ...owner, member: { type, name: subname } }, { newName: newname }), ...taken];
   }
   const subject = relation || object ? subjectOf(renameType, relation, object) : { type, name: subname };
   const taken = isOwnObject({ type, name: newname }) ? [forbidden(`the name ${newname}`)] : [];

@@ -4,7 +4,7 @@ import { onName, onTable, subjectOf } from "../reach/result.ts";
 import { followRoutineById } from "../reach/routines.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
 import { display, hasHole, HOLE, OWN_SCHEMA, type Name, type ObjectName, type SchemaChange } from "../syntax/facts.ts";
-import { judgeLosses, mayHoldData } from "./losses.ts";
+import { isRenamed, judgeLosses, mayHoldData, noteRenamedColumn } from "./losses.ts";
 import { isOwnObject } from "./own.ts";
 
 const VERBS = { create: "creating", alter: "changing", drop: "dropping" };
@@ -35,7 +35,7 @@ function assumeTheWorst(change: SchemaChange, walk: Walk): void {
   const what = about(change.object);
   if (change.replaces && !change.temporary) walk.result.effect({ op: "alter", ...what });
   if (!mayHoldData(change)) return report(change, what, !change.temporary, walk);
-  walk.result.effect({ op: "drop", ...what, dropsData: true });
+  walk.result.effect({ op: "drop", ...what, dropsData: true, ...(!change.dropsData && { assumed: true }) });
   walk.result.schemaHazard("uncaptured", `dropping ${what.subject} may destroy data of which no image is kept`);
 }
 
@@ -102,11 +102,10 @@ export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): voi
   if (isOwnObject(object)) walk.result.hazard("forbidden", `${about(object).subject} belongs to Belay`);
   if (change.risk?.kind !== "outside") followEventTriggers(change, scope, walk);
 
-  const isRenamed = [...walk.redefined].some(
-    ([name, by]) => by === "renaming" && (name === object.name || name === object.schema || name.includes(HOLE)),
-  );
+  const isMoved = scope.nested && isRenamed(object, object.member?.type === "column" ? [object.member.name] : [], walk);
+  noteRenamedColumn(change, walk);
   const isUnnamed = hasHole(object) || JSON.stringify([object.member, object.signature]).includes(HOLE);
-  if (change.unlisted || isUnnamed || (isRenamed && scope.nested)) return assumeTheWorst(change, walk);
+  if (change.unlisted || isUnnamed || isMoved) return assumeTheWorst(change, walk);
 
   const answer = walk.ask("object", { ...object, ...walk.locate(object, scope), intent: intentOf(change) });
   if (!answer) assumeTheWorst(change, walk);

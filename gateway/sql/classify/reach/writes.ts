@@ -1,5 +1,6 @@
 import type { TableName } from "../../../../oracle/effect.ts";
 import { type Family, type Relation, matchesOf } from "../catalog.ts";
+import { detailsOfLoss } from "../ddl/losses.ts";
 import { display, hasHole, OWN_SCHEMA, type Write } from "../syntax/facts.ts";
 import { readViewBase } from "./code.ts";
 import { nameOfTable, onName, onTable } from "./result.ts";
@@ -46,7 +47,8 @@ function writeTo(
   if (!isReported(write, scope)) return;
   const isShadowed = write.table.schema === undefined && scope.temporaries?.has(write.table.name);
   const exempt = relation.temporary || isShadowed;
-  walk.result.effect({ op: write.op, ...onTable(relation, through), noWhere: write.noWhere, exempt });
+  const { op, noWhere } = write;
+  walk.result.effect({ op, ...onTable(relation, through), ...detailsOfLoss(write, walk), noWhere, exempt });
 }
 
 export function followWrite(write: Write, scope: Scope, walk: Walk, through: TableName[] = []): void {
@@ -72,5 +74,6 @@ export function followWrite(write: Write, scope: Scope, walk: Walk, through: Tab
   if (!scope.temporaries?.has(table.name)) result.flags.add("needs-arming");
   // A name that is missing now may be a real table by then.
   const isMissing = family !== undefined && walk.redefined.get(table.name) !== "renaming";
-  if (isReported(write, scope)) result.effect({ op, ...onName(table), noWhere, exempt: isMissing });
+  if (isReported(write, scope))
+    result.effect({ op, ...onName(table), ...(!isMissing && detailsOfLoss(write, walk)), noWhere, exempt: isMissing });
 }

@@ -1,0 +1,1 @@
+select belay.pack(belay.weigh_losses(belay.unpack($1)))
