@@ -163,7 +163,7 @@ test.each([
   ["drop index by_state", ["drop public.by_state"]],
   ["drop table scratch", ["drop pg_temp.scratch dropsData exempt"]],
   ["drop table if exists absent", ["drop ?.absent exempt"]],
-  ["alter table unused drop column name", ["drop public.unused dropsData exempt"]],
+  ["alter table unused drop column name", ["drop public.unused dropsData"]],
   ["alter table invoice add column due date", ["alter public.invoice"]],
   ["grant select on invoice to public", ["alter public.invoice"]],
   ["create table fresh ()", ["create public.fresh"]],
