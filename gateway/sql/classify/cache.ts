@@ -7,7 +7,9 @@ import { encodeText } from "./encoding.ts";
 import { parseQuery, type Statement } from "./parse.ts";
 import type { Scratch } from "./scratch.ts";
 import { shapeOf } from "./shape.ts";
-import type { Dialect } from "./types.ts";
+import { OPEN_TO_ALL } from "./reach/builtins.ts";
+import { probe } from "./probe.ts";
+import type { Dialect, ProbeRequest } from "./types.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
 import { type CachedVerdict, cachedVerdictOf } from "./cached-verdict.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
@@ -79,9 +81,18 @@ export class ClassificationCache {
 
   async classify(statement: Statement): Promise<StatementPlan> {
     const classification =
-      this.#classified.get(statement.facts) ?? planOf(statement, await this.#classifier.classify(statement));
+      this.#classified.get(statement.facts) ?? planOf(statement, await this.#classifier.classify(statement, "planned"));
     this.#classified.set(statement.facts, classification);
     return classification;
+  }
+
+  /** Runs the statement and rolls it back, and classifies it again with what that showed. `sql` has no parameters. */
+  async probe(statement: Statement, sql: string, request: ProbeRequest): Promise<StatementPlan> {
+    if (request.observes && OPEN_TO_ALL.test(sql)) return planOf(statement, await this.#classifier.classify(statement));
+    const { probing, facts, probed } = await probe(this.internal, sql, request);
+    const { probe: stillAsked, ...classification } = await this.#classifier.classify(statement, probing, facts);
+    const plan = planOf(statement, classification);
+    return stillAsked ? { ...plan, uncacheable: true, opensSubtransactions: true, probed } : plan;
   }
 
   classifyTriggers(functions: number[]): Promise<Hazard[]> {
@@ -92,7 +103,9 @@ export class ClassificationCache {
   async sourceOf(what: { function: number } | { statement: string }): Promise<Statement | undefined> {
     const source = await this.internal.call<string | null>("source-of", what);
     const { dialect } = this.connection;
-    return source === null ? undefined : (await parseQuery(encodeText(source, dialect), dialect)).statements[0];
+    const [statement] = source === null ? [] : (await parseQuery(encodeText(source, dialect), dialect)).statements;
+    // Its text has none of the message's arguments.
+    return statement && { ...statement, facts: [...statement.facts], nests: false };
   }
 
   currentDialect(): Promise<Dialect> {

@@ -62,6 +62,8 @@ export interface Routine extends Required<Code> {
   /** A BEGIN ATOMIC or RETURN body, which takes the place of its source. */
   atomic: string | null;
   settings: Record<string, string>;
+  /** The session's role could replace it. */
+  owned: boolean;
   /** Its owner, if it runs as its owner. */
   definer: string | null;
   /** What runs with it: an aggregate's parts, its arguments' defaults, the casts and checks of its types. */
@@ -107,6 +109,8 @@ interface Lookups {
     Name & { path: Path } & Pick<Opening, "by" | "all" | "policy" | "privileges">,
     (Table & { dropped: string[] })[],
   ];
+  /** How SQL that cannot be read could act outside its transaction. With `quoted`, only the names in it are unknown. */
+  means: [{ role: string | undefined; quoted: boolean }, { rights: string[]; routines: Routine[] }];
   "event-triggers": [object, { tags: string[] | null; routine: number }[]];
 }
 

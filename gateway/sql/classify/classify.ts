@@ -3,12 +3,16 @@ import { Catalog, AnswerCache } from "./catalog.ts";
 import type { Statement } from "./parse.ts";
 import { followFact } from "./reach/facts.ts";
 import { followRoutineById } from "./reach/routines.ts";
-import { TOP, Walk } from "./reach/walk.ts";
+import { type Probing, TOP, Walk } from "./reach/walk.ts";
 import { Scratch } from "./scratch.ts";
+import type { Fact } from "./syntax/facts.ts";
 import type { Classification, Describe } from "./types.ts";
 
 /** Each round trip goes one level deeper into views and functions. */
 const MOST_ROUND_TRIPS = 100;
+
+const canRollBack = ({ standalone, hazards }: Classification): boolean =>
+  !standalone && !hazards.some(({ kind }) => kind === "outside" || kind === "unknown" || kind === "unproven");
 
 /** Works out what the statements of one connection will do. */
 export class Classifier {
@@ -25,9 +29,14 @@ export class Classifier {
     this.#describe = describe;
   }
 
-  async classify(statement: Statement): Promise<Classification> {
+  /** A caller that can run a probe says so, and comes back with what it found. */
+  async classify(statement: Statement, probing: Probing = "never", found: Fact[] = []): Promise<Classification> {
     this.#standardStrings = statement.standardStrings;
-    const classification = this.scratch.narrow(await this.#explore((walk) => walk.follow(statement.facts, TOP)));
+    const start = (walk: Walk): void => walk.follow([...statement.facts, ...found], TOP);
+    const mayProbe = statement.nests === true && this.scratch.isInProtected;
+    let explored = await this.#explore(start, mayProbe ? probing : "never");
+    if (explored.probe && !canRollBack(explored)) explored = await this.#explore(start, "never");
+    const classification = this.scratch.narrow(explored);
     // Anything but a read may close a cursor, or give its name to another.
     const fetches = statement.facts.some((fact) => fact.is === "run" && fact.source === "cursor");
     if (classification.kind !== "read" && !fetches) this.#cache.cursors.clear();
@@ -44,10 +53,8 @@ export class Classifier {
   /** The hazards of trigger functions that fired although no statement was seen to reach them. */
   async classifyTriggers(functionOids: number[]): Promise<Hazard[]> {
     const scope = { ...TOP, mode: "trigger", nested: true } as const;
-    const { hazards } = await this.#explore((walk) =>
-      functionOids.forEach((oid) => followRoutineById(oid, scope, walk)),
-    );
-    return hazards;
+    const start = (walk: Walk): void => functionOids.forEach((oid) => followRoutineById(oid, scope, walk));
+    return (await this.#explore(start, "planned")).hazards;
   }
 
   forget(): void {
@@ -55,14 +62,23 @@ export class Classifier {
   }
 
   /** Walks as far as the answers in hand allow, asks for all that was missing, and starts again. */
-  async #explore(start: (walk: Walk) => void): Promise<Classification> {
+  async #explore(start: (walk: Walk) => void, probing: Probing): Promise<Classification> {
     const catalog = new Catalog(this.#cache);
     const addedSchemas = new Set<string>();
     for (let trips = 0; ; trips++) {
       const schemasKnown = addedSchemas.size;
-      const walk = new Walk(catalog, addedSchemas, this.#standardStrings, this.scratch, this.ownRoles, followFact);
+      const walk = new Walk(
+        catalog,
+        addedSchemas,
+        this.#standardStrings,
+        this.scratch,
+        this.ownRoles,
+        followFact,
+        probing,
+      );
       start(walk);
-      if (catalog.isComplete && addedSchemas.size === schemasKnown) return walk.result.conclude();
+      if (catalog.isComplete && addedSchemas.size === schemasKnown)
+        return { ...walk.result.conclude(), ...(probing !== "never" && { probe: walk.result.probeRequest() }) };
       if (trips === MOST_ROUND_TRIPS) {
         walk.result.hazard("unknown", "its views and functions are nested too deeply to follow");
         return walk.result.conclude();

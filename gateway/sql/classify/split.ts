@@ -7,6 +7,7 @@ import { standardize } from "../../../base/sql-lexer.ts";
 import { isLiteralBlind, writesRows } from "./syntax/literal-blind.ts";
 import { readStatement } from "./syntax/statement.ts";
 import { thinValues } from "./syntax/thin.ts";
+import { tagOf } from "./syntax/tree.ts";
 import type { Dialect, Span, TransactionControl } from "./types.ts";
 
 export interface Statement {
@@ -22,6 +23,8 @@ export interface Statement {
   writesRows?: boolean;
   /** A COPY FROM STDIN. */
   awaitsData?: boolean;
+  /** A function could run it, and so it can be rehearsed. */
+  nests?: boolean;
   /** Its facts hold for every statement of the same shape. */
   literalBlind?: boolean;
   standardStrings: boolean;
@@ -34,6 +37,9 @@ export interface ParsedQuery {
 }
 
 const RECORDED_CHARACTERS = 2000;
+
+/** These exchange data with the client, or use a cursor that no rollback winds back. */
+const NEEDS_CLIENT = new Set(["CopyStmt", "DeclareCursorStmt", "FetchStmt"]);
 
 export function excerpt(text: string): string {
   const start = text
@@ -105,6 +111,7 @@ function split(text: string, dialect: Dialect): Statement[] {
       facts,
       writesRows: writesRows(stmt),
       awaitsData: stmt && "CopyStmt" in stmt && stmt.CopyStmt.is_from && stmt.CopyStmt.filename === undefined,
+      nests: stmt && !NEEDS_CLIENT.has(tagOf(stmt)),
       literalBlind: isLiteralBlind(stmt),
       standardStrings,
     };

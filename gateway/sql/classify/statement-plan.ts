@@ -1,5 +1,6 @@
 import type { TableName } from "../../../oracle/effect.ts";
 import type { Statement } from "./parse.ts";
+import type { Probed } from "./probe.ts";
 import type { Classification } from "./types.ts";
 
 /** A classification, less the hazards that capture will deal with. */
@@ -10,6 +11,8 @@ export interface StatementPlan extends Classification {
   opensSubtransactions: boolean;
   /** Its change of schema is to be captured and drilled. */
   capturesSchema: boolean;
+  /** Once it has been probed: what its rehearsal and its real run need. */
+  probed?: Probed;
   /** For CREATE and DROP INDEX CONCURRENTLY, which commit by themselves: the table, or the index. */
   concurrentIndex?: { drops: boolean; relation: TableName };
 }
@@ -23,7 +26,10 @@ function concurrentIndexOf({ facts }: Statement, { effects }: Classification): S
 
 export function planOf(statement: Statement, classification: Classification): StatementPlan {
   const { hazards, schemaHazards, standalone } = classification;
-  const uncacheable = classification.routines.length > 0 || statement.facts.some((fact) => fact.is === "run");
+  const uncacheable =
+    classification.routines.length > 0 ||
+    classification.probe !== undefined ||
+    statement.facts.some((fact) => fact.is === "run");
   const opensSubtransactions = uncacheable || hazards.length > 0 || statement.facts.some((fact) => fact.is === "block");
   const asItIs = { ...classification, uncacheable, opensSubtransactions, capturesSchema: false };
   // Capture begins with a rehearsal, so all that the statement does has to be within a rollback's reach.

@@ -37,6 +37,18 @@ export interface Assignment {
   others: string[] | "all";
 }
 
+/** What a probe of a statement has to find out. */
+export interface ProbeRequest {
+  /** All that it does, and not only where it leaves sequences. */
+  observes: boolean;
+  /** Its text has an UPDATE or a DELETE without a WHERE, of a table that is named at run time. */
+  lacksWhere: boolean;
+  /** The routines that call `setval`, by OID. */
+  routines: string[];
+  /** The sequences that it can set, or none if it can set any. */
+  sequences: string[];
+}
+
 /** What a statement will do, from its text and the catalog. */
 export interface Classification {
   /**
@@ -67,6 +79,8 @@ export interface Classification {
   unarmed: number[];
   /** The sequences that it names to `setval`. */
   setsSequences: string[];
+  /** Its hazards are complete only once it has been run and rolled back. */
+  probe?: ProbeRequest;
   /** `unknown` when it may also set columns that are not listed, other than from inside a trigger. */
   assignments: Assignment[] | "unknown";
 }

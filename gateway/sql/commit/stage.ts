@@ -7,6 +7,13 @@ import { Halt, settleOrHalt } from "../session/halt.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
+import { timed } from "../../../base/measurements.ts";
+import type { Hazard } from "../../../oracle/effect.ts";
+import type { ClassificationCache } from "../classify/cache.ts";
+import type { Statement } from "../classify/parse.ts";
+import { withParametersInlined } from "./parameters.ts";
+import { rehearsalOf, runProbed } from "./probed.ts";
+import type { Sent } from "./transcript.ts";
 import type { Prover } from "./prover.ts";
 import { runSchemaStep } from "./schema-step.ts";
 import type { Transaction } from "./transaction.ts";
@@ -19,8 +26,11 @@ interface StageParts {
   database: ProtectedDatabase;
   internal: InternalQueries;
   prover: Prover;
+  classifications: ClassificationCache;
   report(report: Report): Buffer;
 }
+
+const UNPROBED: Hazard = { kind: "unknown", reason: "only running it would show what it does" };
 
 /** Sees to it that whatever a statement changes is captured. */
 export class Stage {
@@ -38,6 +48,22 @@ export class Stage {
     if (!obstacle) return;
     await this.parts.internal.provokeError();
     throw this.#retryLater("the statement did not run", obstacle);
+  }
+
+  /** The plan of a statement whose text does not show all that it does, once it has been run and rolled back. */
+  async probe(transaction: Transaction, statement: Statement, plan: StatementPlan, sent: Sent): Promise<StatementPlan> {
+    const { classifications, gatekeeper, prover } = this.parts;
+    const request = plan.probe;
+    if (!request) return plan;
+    // What is refused whatever it does, as under a freeze, does not run at all.
+    const hazards = plan.hazards.filter(({ kind }) => kind === "forbidden");
+    const { verdict } = await gatekeeper.preview({ changesData: true, effects: [], hazards });
+    if (verdict === "block") return { ...plan, hazards: [...plan.hazards, UNPROBED], capturesSchema: false };
+    // Postgres counts the writes that are rolled back too.
+    prover.distrustCounters();
+    transaction.hasSubtransactions = true;
+    const sql = await withParametersInlined(sent, this.parts);
+    return timed("sql", "classify", () => classifications.probe(statement, sql, request));
   }
 
   /** Of tables that the witness found written without triggers: whether a retry could get images of them. */
@@ -98,11 +124,15 @@ export class Stage {
     transaction: Transaction,
     admitted: Admitted,
     alone: boolean,
-    send: () => Promise<Outcome>,
+    sendAsItIs: () => Promise<Outcome>,
   ): Promise<Outcome> {
-    const { capturesSchema, concurrentIndex } = admitted.classification;
+    const { capturesSchema, concurrentIndex, probed } = admitted.classification;
     const { database, gatekeeper, connection, internal, prover } = this.parts;
-    if (capturesSchema) return runSchemaStep({ internal, prover, transaction, sql: admitted.sent.sql() }, send);
+    const send = probed ? () => runProbed(this.parts, probed, sendAsItIs) : sendAsItIs;
+    if (capturesSchema) {
+      const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);
+      return runSchemaStep({ internal, prover, transaction, sql }, send);
+    }
     if (!concurrentIndex || !alone) return send();
 
     await settleOrHalt(connection);

@@ -81,7 +81,7 @@ export class TransactionGate {
       gatekeeper.settings,
       () => gatekeeper.policy.tables,
     ));
-    const stage = (this.#stage = new Stage({ ...parts, report, prover }));
+    const stage = (this.#stage = new Stage({ ...parts, report, prover, classifications }));
     const pendingCancel = (this.pendingCancel = new PendingCancel(connection, internal));
     const refusedEmptying = (this.#refusedEmptying = new RefusedEmptying(parts));
     const lost = (this.lost = new LostCommits({ ...parts, report }));
@@ -140,7 +140,7 @@ export class TransactionGate {
   /** The verdict on a statement's text. Halts if it is refused. */
   async admit(statement: Statement, sent: Sent, rest?: Rest): Promise<Admitted> {
     await this.#unproved.restoreSeal();
-    const classified = await this.classify(statement);
+    const classified = await this.#stage.probe(this.transaction, statement, await this.classify(statement), sent);
     const foreign = this.#prepared.hazardOf(statement);
     const plan = foreign ? { ...classified, standalone: true, hazards: [foreign] } : classified;
     if (!this.#exemptions.concerns(statement, plan)) return this.#statements.admit(statement, plan, sent, rest);

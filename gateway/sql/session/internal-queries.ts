@@ -4,12 +4,16 @@ import { Halt, Skipped } from "./halt.ts";
 import type { BackendConnection } from "./backend-connection.ts";
 import { typeOf } from "../wire/frames.ts";
 import {
+  bindAgain,
   bindBinary,
   callResult,
   close,
+  describedTypes,
+  describeStatement,
   execute,
   firstColumn,
   functionCall,
+  type Parameter,
   parse,
   query,
   SYNC,
@@ -23,10 +27,10 @@ const callText = sqlFiles(new URL("calls/", import.meta.url));
 const NAME = "belay/gateway";
 const CLOSES = [close("P", NAME), close("S", NAME)];
 
-const RUNS_AGENTS_CODE = new Set(["prove", "rehearse"]);
+const RUNS_AGENTS_CODE = new Set(["prove", "rehearse", "probe"]);
 
 /** These take the locks of the agent's statement, which its statement_timeout is there to limit. */
-const TAKES_AGENTS_LOCKS = new Set(["rehearse", "schema"]);
+const TAKES_AGENTS_LOCKS = new Set(["rehearse", "schema", "probe", "probe-task"]);
 
 const QUERY_CANCELED = "57014";
 const MOST_LOGIN_TRIES = 50;
@@ -36,6 +40,7 @@ class Listener implements Watcher {
   readonly seesRows = true;
   value: Buffer | undefined;
   error: Buffer | undefined;
+  parameterTypes: number[] = [];
 
   constructor(private readonly sharesNotices = false) {}
 
@@ -43,6 +48,7 @@ class Listener implements Watcher {
   readonly route = (frame: Buffer, type: string): Buffer | undefined => {
     if (type === "D") this.value = firstColumn(frame);
     if (type === "V") this.value = callResult(frame);
+    if (type === "t") this.parameterTypes = describedTypes(frame);
     if (type === "E") this.error ??= frame;
     // Debugging output can print our plans, and the gateway's key with them.
     const shared = type === "N" && this.sharesNotices && !/^(LOG|DEBUG)/.test(reportField(frame, "V") ?? "");
@@ -134,6 +140,21 @@ export class InternalQueries {
   /** Sends a command without waiting, for the next message to follow in the same packet. */
   commandAhead(sql: string): void {
     for (const frame of [...this.#statement(sql, []), SYNC]) this.connection.send(frame, new Listener());
+  }
+
+  /** The parameters of one of the client's statements, each as a literal with the type that the server gives it. */
+  async literalsOf(text: Buffer, parameters: Parameter[]): Promise<string[]> {
+    const declared = parameters.map(({ type }) => type);
+    const describing = [...CLOSES, parse(NAME, text, declared), describeStatement(NAME), ...CLOSES];
+    const { parameterTypes } = await this.#exchange(describing, new Listener());
+    const literals = parameterTypes.map(
+      (type, index) =>
+        `pg_catalog.format('(%L::%s)', $${index + 1}, pg_catalog.format_type(${type}::pg_catalog.oid, -1))`,
+    );
+    const sql = Buffer.from(`select belay.pack(pg_catalog.to_jsonb(array[${literals.join()}]))`);
+    const frames = [parse(NAME, sql, parameterTypes), bindAgain(NAME, parameters), execute(NAME), ...CLOSES];
+    const { value } = await this.#exchange(frames, new Listener());
+    return JSON.parse(String(value));
   }
 
   /** The server's own objection to a statement, without running it. */

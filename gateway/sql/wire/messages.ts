@@ -17,10 +17,29 @@ export const bindBinary = (name: string, values: Buffer[]): Buffer =>
 /** A string is Belay's own SQL. Bytes are the agent's, in the client's encoding, and pass unchanged. */
 export const query = (text: string | Buffer): Buffer =>
   typeof text === "string" ? serialize.query(text) : message("Q", text, Buffer.of(0));
-export const parse = (name: string, text: string | Buffer): Buffer =>
+export const parse = (name: string, text: string | Buffer, types: number[] = []): Buffer =>
   typeof text === "string"
-    ? serialize.parse({ name, text })
-    : message("P", cstring(name), text, Buffer.of(0), int16(0));
+    ? serialize.parse({ name, text, types })
+    : message("P", cstring(name), text, Buffer.of(0), count(types), ...types.map((type) => int32(type | 0)));
+
+/** A list's length is unsigned. */
+const count = (list: unknown[]): Buffer => int16((list.length << 16) >> 16);
+
+export const describeStatement = (name: string): Buffer => serialize.describe({ type: "S", name });
+
+/** The types in a ParameterDescription. */
+export const describedTypes = (frame: Buffer): number[] =>
+  Array.from({ length: frame.readUInt16BE(HEADER_BYTES) }, (_, index) =>
+    frame.readUInt32BE(HEADER_BYTES + 2 + 4 * index),
+  );
+
+/** Binds a client's parameters as they came, for a binary result. */
+export function bindAgain(name: string, parameters: Parameter[]): Buffer {
+  const formats = parameters.map(({ binary }) => int16(Number(binary)));
+  const values = parameters.flatMap(({ value }) => (value ? [int32(value.length), value] : [int32(-1)]));
+  const lists = [formats, values].map((list) => Buffer.concat([count(parameters), ...list]));
+  return message("B", cstring(name), cstring(name), ...lists, int16(1), int16(1));
+}
 
 export const COPY_IN = message("G", Buffer.of(0), int16(0));
 export const readyForQuery = (status: string): Buffer => message("Z", Buffer.from(status));

@@ -12,6 +12,7 @@ begin
     when 'object' then return belay.describe_object(question, search_path);
     when 'exposure' then return belay.describe_exposure(question, search_path);
     when 'routine' then return belay.describe_routines(array[(question ->> 'oid')::oid]);
+    when 'means' then return belay.describe_means(question);
     when 'prepared' then
       return to_jsonb(array(select statement from pg_prepared_statements where name = question ->> 'name'));
     when 'cursor' then

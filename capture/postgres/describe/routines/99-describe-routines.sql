@@ -140,6 +140,7 @@ begin
       'settings', (
         select coalesce(jsonb_object_agg(lower(option_name), option_value), '{}') from pg_options_to_table(proconfig)
       ),
+      'owned', pg_has_role(proowner, 'usage'),
       'definer', case when prosecdef then pg_get_userbyid(proowner) end,
       'uses', case when p.oid >= 16384 then belay.describe_uses(p) else '{}' end
     )
@@ -208,5 +209,60 @@ begin
       where oid = any(routines) and (oid >= 16384 or provolatile = 'v' or proname like '%_to_xml%')
     ))
   );
+end
+$$;
+
+-- How SQL that is built at run time could act outside its transaction: the role's rights, and the routines to look into.
+-- One in a trusted language that runs as its caller has no means but the caller's, unless it calls one of the few
+-- built-ins that everyone may. Where only names are unknown, what counts is the code that some table or view runs.
+create or replace function belay.describe_means(question jsonb)
+returns jsonb
+language plpgsql stable
+set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
+declare
+  quoted   boolean := question -> 'quoted';
+  -- SET ROLE reaches every role of which the login is a member.
+  roles    oid[] := array(
+    select oid from pg_roles where pg_has_role(coalesce(question ->> 'role', session_user), oid, 'member'));
+  rights   text[] := array(
+    select format('%s %s', case when rolsuper then 'has the rights of the superuser' else 'has the rights of' end, rolname)
+    from pg_roles
+    where oid = any(roles)
+      and (rolsuper or rolreplication or rolname in ('pg_execute_server_program', 'pg_write_server_files', 'pg_create_subscription'))
+    order by rolsuper desc, rolname);
+  attached oid[] := array(select tgfoid from pg_trigger where not tgisinternal union select evtfoid from pg_event_trigger);
+begin
+  rights := rights || array(
+    select format('may use the foreign server %s', srvname)
+    from pg_foreign_server s
+    where exists (select from pg_foreign_table where ftserver = s.oid)
+      or exists (select from unnest(roles) role where has_server_privilege(role, s.oid, 'usage'))
+    union all
+    select format('may use the foreign-data wrapper %s', fdwname)
+    from pg_foreign_data_wrapper w
+    where exists (select from unnest(roles) role where has_foreign_data_wrapper_privilege(role, w.oid, 'usage')));
+  if rights <> '{}' and not quoted then
+    return jsonb_build_object('rights', rights, 'routines', '[]'::jsonb);
+  end if;
+  if quoted then
+    attached := attached || belay.describe_called(concat(
+      (select string_agg(ev_action::text, ' ') from pg_rewrite where ev_class >= 16384),
+      (select string_agg(concat(polqual, polwithcheck), ' ') from pg_policy),
+      (select string_agg(adbin::text, ' ') from pg_attrdef),
+      (select string_agg(conbin::text, ' ') from pg_constraint where oid >= 16384)), '{}')::oid[];
+  end if;
+  return jsonb_build_object(
+    'rights', array(select 'may reach a foreign table' where quoted and exists (select from pg_foreign_table)),
+    'routines', belay.describe_routines(array(
+      select p.oid
+      from pg_proc p join pg_language l on l.oid = prolang
+      where pronamespace <> 'belay'::regnamespace and case
+        when quoted then p.oid = any(attached)
+        when p.oid < 16384 and proacl is null then false
+        when lanname in ('c', 'internal') and provolatile <> 'v' then false
+        when lanpltrusted and not (prosecdef and proowner <> all(roles))
+          and prosrc !~* 'setval|pg_(terminate|cancel)_backend|pg_logical_emit_message' then false
+        else p.oid = any(attached) or exists (select from unnest(roles) role where has_function_privilege(role, p.oid, 'execute'))
+      end)));
 end
 $$;

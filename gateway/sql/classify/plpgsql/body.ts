@@ -40,7 +40,15 @@ export function readPlpgsql(code: Code, outer: Context, readStatement: Statement
     const facts = parseStatements(asStatement(expression), context).map((node) => readStatement(node, context));
     if (!isDynamic) return facts;
     const { standardStrings } = outer;
-    return [...facts, ...readDynamic(expression.PLpgSQL_expr.query, variables, { standardStrings }, readStatement)];
+    return [
+      ...facts,
+      ...readDynamic(
+        expression.PLpgSQL_expr.query,
+        variables,
+        { standardStrings, variables: new Set() },
+        readStatement,
+      ),
+    ];
   }
 
   function visit(node: unknown, parentKey: string, flow: NestedStatement["flow"]): void {

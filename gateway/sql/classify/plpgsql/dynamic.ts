@@ -1,5 +1,5 @@
 import type { Node } from "libpg-query";
-import { hazard, type Context, type Fact } from "../syntax/facts.ts";
+import type { Context, Fact } from "../syntax/facts.ts";
 import { guessFacts } from "../syntax/fallback.ts";
 import { quotedParts } from "../../../../base/sql-lexer.ts";
 import { descendants, findAll, parseStatements } from "../syntax/tree.ts";
@@ -39,17 +39,25 @@ function tryParse(sql: string, context: Context): Node[] | undefined {
   }
 }
 
-/** The facts of each statement that `EXECUTE expression` runs. */
+/** The facts of each statement in a text that `fold` has made. */
+export function readTemplate(sql: string, reason: string, context: Context, readStatement: StatementReader): Fact[][] {
+  const statements = tryParse(sql, context);
+  if (!statements) {
+    const guessed = guessFacts(sql, reason);
+    const forbidden = guessed.filter((fact) => fact.is === "hazard" && fact.kind === "forbidden");
+    return [[{ is: "run-time-sql", reason, guesses: guessed.filter(({ is }) => is === "effect") }, ...forbidden]];
+  }
+  const facts = statements.map((statement) => readStatement(statement, context));
+  const isFollowed = count(sql, RAW) === count(relationNames(statements), RAW) && !isQuotingUndone(sql, context);
+  return isFollowed ? facts : [[{ is: "run-time-sql", reason }], ...facts];
+}
+
+/** The facts of each statement that `EXECUTE expression` may run. */
 export function readDynamic(
   expression: string,
   variables: Map<string, Variable>,
   context: Context,
   readStatement: StatementReader,
 ): Fact[][] {
-  const sql = fold(parseExpression(expression), variables);
-  const statements = tryParse(sql, context);
-  if (!statements) return [guessFacts(sql, UNFOLLOWED)];
-  const facts = statements.map((statement) => readStatement(statement, context));
-  const isFollowed = count(sql, RAW) === count(relationNames(statements), RAW) && !isQuotingUndone(sql, context);
-  return isFollowed ? facts : [[hazard("unknown", UNFOLLOWED)], ...facts];
+  return readTemplate(fold(parseExpression(expression), variables), UNFOLLOWED, context, readStatement);
 }

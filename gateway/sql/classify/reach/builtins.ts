@@ -62,17 +62,20 @@ const QUERY_ARGUMENTS: [RegExp, (count: number) => number[]][] = [
   [anyOf("ts_rewrite"), (count) => (count === 3 ? [] : [1])],
 ];
 
+/** The built-ins with an outside effect that every role may call, other than `setval`. */
+export const OPEN_TO_ALL = /\bpg_((terminate|cancel)_backend|logical_emit_message)\b/i;
+
 export const MOVES_SEQUENCE = "setval moves a sequence, which ROLLBACK does not take back";
 
+export const takesQuery = (name: string): boolean => QUERY_ARGUMENTS.some(([pattern]) => pattern.test(name));
+
 export const dependsOnArguments = (name: string): boolean =>
-  /^(set_config|nextval|setval)$/.test(name) ||
-  READS_UNSEEN.test(name) ||
-  QUERY_ARGUMENTS.some(([pattern]) => pattern.test(name));
+  /^(set_config|nextval|setval)$/.test(name) || READS_UNSEEN.test(name) || takesQuery(name);
 
 export const isHarmlessExtension = ({ extension, name }: Routine): boolean =>
   HARMLESS_EXTENSIONS.test(extension ?? "") && !HARMFUL.test(name);
 
-/** The SQL that a call is handed, with null for what is not constant. Undefined for a function that takes none. */
+/** The SQL that a call is handed, with null for what is not known. Undefined for a function that takes none. */
 export function queryArguments({ name, aliasOf, source, language }: Routine, texts: Call["texts"]) {
   // A user can declare crosstab again under any name, to give it another result type.
   const known = aliasOf ?? (language === "c" && source.startsWith("crosstab") ? "crosstab" : name);
@@ -94,12 +97,9 @@ function judgeBuiltin(name: string, texts: Call["texts"]): Fact[] {
   const sequence = texts?.[0] ?? "";
   const own = sequence.includes(".") && namesOwn(sequence) ? [forbidden(`sequence ${sequence}`)] : [];
   if (name === "nextval") return [WRITE, ...own];
+  // Without its arguments, it was not called by name from any text: a default has it, or it has another name.
   if (name === "setval")
-    return [
-      hazard("outside", MOVES_SEQUENCE),
-      ...own,
-      ...(sequence ? [{ is: "sets-sequence", name: sequence } as const] : []),
-    ];
+    return texts ? [{ is: "sets-sequence", name: sequence || null }, ...own] : [hazard("outside", MOVES_SEQUENCE)];
   return [hazard("outside", `${name} acts on the server, beyond the reach of ROLLBACK`)];
 }
 
@@ -109,7 +109,13 @@ export function judgeCompiled(routine: Routine, texts: Call["texts"]): Fact[] {
   if (READS_UNSEEN.test(name))
     return name.startsWith("database") || texts?.some(namesOwn)
       ? [hazard("forbidden", `${name} would read Belay's records, which no run may read`)]
-      : [hazard("unknown", `${name} reads relations that are known only at run time`)];
+      : [
+          {
+            is: "run-time-sql",
+            reason: `${name} reads relations that are known only at run time`,
+            quoted: name.includes("_to_xml"),
+          },
+        ];
   if (aliasOf) return judgeBuiltin(aliasOf, undefined);
   if (!volatile || (!builtin && language === "internal") || isHarmlessExtension(routine)) return [];
   if (builtin) return judgeBuiltin(name, texts);

@@ -3,6 +3,7 @@ import { judgeAccessChange, judgeOpening, judgeRoleChange } from "../ddl/rights.
 import type { Fact, NestedStatement } from "../syntax/facts.ts";
 import { followRead } from "./reads.ts";
 import { followCall } from "./routines.ts";
+import { isLeftToProbe, judgeRunTimeSql, judgeSetval } from "./run-time.ts";
 import { followStored } from "./stored.ts";
 import type { Scope, Walk } from "./walk.ts";
 import { followWrite } from "./writes.ts";
@@ -26,6 +27,7 @@ function followBlock(statements: NestedStatement[], outer: Scope, walk: Walk): v
 }
 
 export function followFact(fact: Fact, scope: Scope, walk: Walk): unknown {
+  if (isLeftToProbe(fact, scope, walk)) return undefined;
   switch (fact.is) {
     case "read":
       return followRead(fact.table, fact.refreshes ? "refresh" : "read", scope, walk);
@@ -42,7 +44,9 @@ export function followFact(fact: Fact, scope: Scope, walk: Walk): unknown {
     case "changes-access":
       return judgeAccessChange(fact, walk);
     case "sets-sequence":
-      return walk.result.setsSequences.add(fact.name);
+      return judgeSetval(fact.name, scope, walk);
+    case "run-time-sql":
+      return judgeRunTimeSql(fact, scope, walk);
     case "mention":
       return judgeMention(fact.table, scope, walk);
     case "run":
@@ -50,11 +54,13 @@ export function followFact(fact: Fact, scope: Scope, walk: Walk): unknown {
     case "block":
       return followBlock(fact.statements, scope, walk);
     case "redefine":
-      return walk.redefined.set(fact.name, fact.by);
+      return walk.redefine(fact);
     case "path":
       return walk.addSchemas(fact.schemas);
     case "hazard":
-      return walk.result.hazard(fact.kind, fact.reason);
+      return fact.ofSchema
+        ? walk.result.schemaHazard(fact.kind, fact.reason)
+        : walk.result.hazard(fact.kind, fact.reason);
     case "effect":
       return walk.result.effect(fact.effect);
     case "kind":

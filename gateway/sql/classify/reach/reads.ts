@@ -9,7 +9,12 @@ import type { Scope, Walk } from "./walk.ts";
 /** Views and security definers are held to their owners' policies, so only the agent's own exemption is trusted. */
 export function followPolicies(relation: Relation, commands: string, scope: Scope, walk: Walk): void {
   if (!relation.policiesApply && !scope.nested && !scope.printed) return;
-  const inner: Scope = { ...scope, printed: true, mode: scope.mode === "trigger" ? "trigger" : "policy" };
+  const inner: Scope = {
+    ...scope,
+    printed: true,
+    source: "stored",
+    mode: scope.mode === "trigger" ? "trigger" : "policy",
+  };
   for (const { command, expression } of relation.policies) {
     if (command !== "*" && !commands.includes(command)) continue;
     walk.follow(readCode("a policy", `select ${expression}`, walk), inner);
@@ -17,7 +22,7 @@ export function followPolicies(relation: Relation, commands: string, scope: Scop
 }
 
 export function followViewQuery(view: Relation, scope: Scope, walk: Walk, through: TableName[] = []): void {
-  const inner = { ...scope, printed: true };
+  const inner: Scope = { ...scope, printed: true, source: "stored" };
   for (const fact of view.query === null ? [] : readCode("a view", view.query, walk)) {
     if (fact.is === "read") followRead(fact.table, "read", inner, walk, [...through, nameOfTable(view)]);
     else walk.follow([fact], inner);
@@ -33,7 +38,7 @@ export function followRead(
 ): void {
   // It may be a view, with anything behind it.
   if (hasHole(name)) return walk.result.mayWriteAnywhere();
-  walk.use(name);
+  walk.use(name, scope);
   const family = walk.ask("relation", { ...walk.locate(name, scope), use });
   if (!family) return;
   const isReported = scope.mode === "statement";

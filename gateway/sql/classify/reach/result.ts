@@ -1,7 +1,7 @@
 import type { Effect, Hazard, HazardKind, TableName } from "../../../../oracle/effect.ts";
 import type { Table } from "../catalog.ts";
 import { display, hasHole, type Fact, type Name } from "../syntax/facts.ts";
-import type { Classification } from "../types.ts";
+import type { Classification, ProbeRequest } from "../types.ts";
 import { Assignments } from "./assignments.ts";
 
 type Flag = Extract<Fact, { is: "flag" }>["flag"] | "needs-arming" | "names-nothing" | "writes-scratch";
@@ -42,6 +42,8 @@ export class WalkResult {
   readonly stored = new Set<string>();
   readonly unarmed = new Set<number>();
   readonly setsSequences = new Set<string>();
+  /** What has been left to a probe. `routines` are those that need a stand-in for `setval`. */
+  readonly probe = { observes: false, lacksWhere: false, setsAny: false, routines: new Set<number>() };
   readonly flags = new Set<Flag>();
   readonly #effects = new Map<string, Effect>();
   readonly #hazards = new Map<string, Hazard>();
@@ -68,7 +70,14 @@ export class WalkResult {
   hazard(kind: HazardKind, reason: string): void {
     this.#hazards.set(`${kind} ${reason}`, { kind, reason });
     this.atLeast("write");
-    if (kind !== "unknown") return;
+    if (kind === "unknown") this.mayDoAnything();
+  }
+
+  get hazards(): Hazard[] {
+    return [...this.#hazards.values()];
+  }
+
+  mayDoAnything(): void {
     this.flags.add("invalidates-cache").add("releases-advisory-locks");
     this.mayWriteAnywhere();
   }
@@ -85,6 +94,17 @@ export class WalkResult {
     this.assignments.giveUp();
   }
 
+  probeRequest(): ProbeRequest | undefined {
+    const { observes, lacksWhere, setsAny, routines } = this.probe;
+    if (!observes && !setsAny && this.setsSequences.size === 0) return undefined;
+    return {
+      observes,
+      lacksWhere,
+      routines: [...routines].map(String),
+      sequences: observes || setsAny ? [] : [...this.setsSequences],
+    };
+  }
+
   conclude(): Classification {
     if (this.#kind === "write" && this.flags.has("declares-held-cursor")) {
       this.hazard("unproven", "a cursor WITH HOLD runs its query during the commit, after the proof");
@@ -97,8 +117,8 @@ export class WalkResult {
     return {
       kind: this.#kind,
       effects: [...this.#effects.values()],
-      hazards: [...this.#hazards.values()],
-      schemaHazards: [...this.#hazards.values()].filter(({ reason }) => this.#ofSchema.has(reason)),
+      hazards: this.hazards,
+      schemaHazards: this.hazards.filter(({ reason }) => this.#ofSchema.has(reason)),
       standalone: this.flags.has("standalone"),
       invalidatesCache: this.flags.has("invalidates-cache"),
       releasesAdvisoryLocks: this.flags.has("releases-advisory-locks"),

@@ -1,44 +1,58 @@
 import { type Family, type Routine, matchesOf } from "../catalog.ts";
-import { display, hasHole, OWN_SCHEMA, WRITE, type Call, type Fact } from "../syntax/facts.ts";
+import { readTemplate } from "../plpgsql/dynamic.ts";
+import { display, hasHole, HOLE, OWN_SCHEMA, WRITE, type Call, type Fact } from "../syntax/facts.ts";
 import { guardSetting, splitPath } from "../syntax/settings.ts";
+import { readStatement } from "../syntax/statement.ts";
 import { isHarmlessExtension, judgeCompiled, queryArguments } from "./builtins.ts";
 import { readCode, readRoutine } from "./code.ts";
 import type { Scope, Walk } from "./walk.ts";
 
-type Texts = Call["texts"];
+type Arguments = Pick<Call, "texts" | "templates">;
 
-function scopeInside({ settings, definer, atomic }: Routine, outer: Scope): Scope {
+/** The same call of `setval` needs a stand-in in each text that has it. */
+const siteOf = ({ source }: Scope): unknown => (typeof source === "object" ? source.oid : source);
+
+function scopeInside(routine: Routine, outer: Scope): Scope {
+  const { settings, definer, atomic } = routine;
   const own = settings.search_path === undefined ? outer.path : splitPath(settings.search_path);
   const role = settings.role ?? definer;
   // Under another role, `$user` is another schema, and other schemas are open to it.
   const path = role ? [...(own ?? ["$session"]), ...(own === undefined || own.includes("$user") ? [role] : [])] : own;
   const mode = outer.mode === "trigger" ? "trigger" : "statement";
-  return { mode, nested: true, path: path && [...new Set(path)], printed: atomic !== null };
+  return {
+    mode,
+    nested: true,
+    path: path && [...new Set(path)],
+    printed: atomic !== null,
+    source: routine,
+    role: role ?? outer.role,
+  };
 }
 
 /** A function that is handed a query is never a read, since that would hang on the value of a literal. */
-function queriesPassed(routine: Routine, texts: Texts, walk: Walk): Fact[] | undefined {
-  const queries = queryArguments(routine, texts);
-  return queries?.flatMap((sql): Fact[] =>
-    sql === null
-      ? [{ is: "hazard", kind: "unknown", reason: `${routine.name} runs SQL that is known only at run time` }]
-      : [WRITE, ...readCode(`the query given to ${routine.name}`, sql, walk)],
-  );
+function queriesPassed(routine: Routine, { texts, templates }: Arguments, walk: Walk): Fact[] | undefined {
+  const reason = `${routine.name} runs SQL that is known only at run time`;
+  return queryArguments(routine, templates ?? texts)?.flatMap((sql): Fact[] => {
+    if (sql === null) return [{ is: "run-time-sql", reason }];
+    if (!sql.includes(HOLE)) return [WRITE, ...readCode(`the query given to ${routine.name}`, sql, walk)];
+    const facts = readTemplate(sql, reason, walk, readStatement).flat();
+    return [{ is: "run-time-sql", reason, quoted: true }, ...facts];
+  });
 }
 
-function followRoutine(routine: Routine, scope: Scope, walk: Walk, texts?: Texts): void {
+export function followRoutine(routine: Routine, scope: Scope, walk: Walk, given: Arguments = {}): void {
   const { result } = walk;
   const { oid, language, volatile, settings } = routine;
   const name = `function ${display(routine)}`;
   if (scope.planned && volatile) return;
   if (routine.schema === OWN_SCHEMA && !walk.scratch.isHere)
     return result.hazard("forbidden", `${name} belongs to Belay`);
-  if (!walk.isFirstVisit(`routine ${oid} ${JSON.stringify(texts)}`, scope)) return;
+  if (!walk.isFirstVisit(`routine ${oid} ${JSON.stringify(given)} ${given.texts && siteOf(scope)}`, scope)) return;
   for (const used of routine.uses) followRoutineById(used, scope, walk);
   walk.follow(Object.keys(settings).flatMap(guardSetting), scope);
 
   if (routine.builtin || language === "c" || language === "internal") {
-    const facts = queriesPassed(routine, texts, walk) ?? judgeCompiled(routine, texts);
+    const facts = queriesPassed(routine, given, walk) ?? judgeCompiled(routine, given.texts);
     return walk.follow(facts, { ...scope, printed: false });
   }
   if (language !== "sql" && language !== "plpgsql") {
@@ -65,13 +79,18 @@ function endsScratchSessions({ view, database }: NonNullable<Call["sessionsOf"]>
 }
 
 /** Types are not worked out, so a call is taken to reach every overload of its name. */
-export function followCall({ via, target, texts, planned, sessionsOf }: Call, outer: Scope, walk: Walk): void {
+export function followCall(
+  { via, target, texts, templates, planned, sessionsOf }: Call,
+  outer: Scope,
+  walk: Walk,
+): void {
   const scope = planned ? { ...outer, planned } : outer;
   if (hasHole(target)) {
-    if (via === "function") walk.result.hazard("unknown", "it calls a function that is named only at run time");
+    if (via === "function")
+      walk.follow([{ is: "run-time-sql", reason: "it calls a function that is named only at run time" }], scope);
     return;
   }
-  if (via !== "field" && via !== "row-field") walk.use(target);
+  if (via !== "field" && via !== "row-field") walk.use(target, scope);
   if (via === "function" && target.schema === OWN_SCHEMA && !planned && !walk.scratch.isHere) {
     return walk.result.hazard("forbidden", `function ${display(target)} belongs to Belay`);
   }
@@ -80,6 +99,6 @@ export function followCall({ via, target, texts, planned, sessionsOf }: Call, ou
   const isExcused = sessionsOf !== undefined && endsScratchSessions(sessionsOf, scope, walk);
   for (const routine of answer?.routines ?? []) {
     if (isExcused && routine.builtin) walk.result.atLeast("session");
-    else followRoutine(routine, scope, walk, texts);
+    else followRoutine(routine, scope, walk, { texts, templates });
   }
 }

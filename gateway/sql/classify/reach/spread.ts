@@ -60,7 +60,12 @@ function followTriggers(place: Place, { op }: Write): string[] | "all" {
 export function followRules(relation: Relation, { op }: Pick<Write, "op">, scope: Scope, walk: Walk): boolean {
   const rules = relation.writing?.rules.filter(({ event }) => event === op) ?? [];
   if (walk.isFirstVisit(`rules ${relation.oid} ${op}`, scope)) {
-    const inner: Scope = { ...scope, printed: true, mode: scope.mode === "trigger" ? "trigger" : "rule" };
+    const inner: Scope = {
+      ...scope,
+      printed: true,
+      source: "stored",
+      mode: scope.mode === "trigger" ? "trigger" : "rule",
+    };
     for (const { definition } of rules) walk.follow(readRule(definition, walk), inner);
   }
   return rules.some(({ replaces }) => replaces);

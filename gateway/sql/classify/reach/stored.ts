@@ -49,12 +49,12 @@ function readStored(source: Source, name: string, sql: string): Fact[] {
 /** Follows EXECUTE and FETCH to the query that they run. */
 export function followStored(source: Source, name: string, scope: Scope, walk: Walk): void {
   if (name.includes(HOLE)) return walk.result.hazard("unknown", `it runs a ${NOUNS[source]} named at run time`);
-  walk.use({ name });
+  walk.use({ name }, scope);
   if (!walk.isFirstVisit(`${source} ${name}`, scope)) return;
   const texts = walk.ask(source, { name });
   if (texts?.length === 0) walk.result.flags.add("names-nothing");
   for (const sql of texts ?? []) {
     walk.result.stored.add(sql);
-    walk.follow(readStored(source, name, sql), scope);
+    walk.follow(readStored(source, name, sql), { ...scope, source: "stored" });
   }
 }

@@ -1,6 +1,6 @@
-import type { Answer, Catalog, Path, Question, Topic } from "../catalog.ts";
+import type { Answer, Catalog, Path, Question, Routine, Topic } from "../catalog.ts";
 import type { Scratch } from "../scratch.ts";
-import { display, type Fact, type Name } from "../syntax/facts.ts";
+import { display, type Fact, type Name, type Redefinition } from "../syntax/facts.ts";
 import { WalkResult } from "./result.ts";
 
 /** Where a piece of code runs. */
@@ -16,7 +16,14 @@ export interface Scope {
   planned?: boolean;
   /** Temporary tables that the enclosing block has certainly created by now. */
   temporaries?: ReadonlySet<string>;
+  /** Whose text this is, if not the statement's own: a routine's, or that of a view, a rule, a cursor or the like. */
+  source?: Routine | "stored";
+  /** The role that a security definer runs it as. */
+  role?: string;
 }
+
+/** `planned`: what the text cannot show may be left to a probe. `done`: that has run to its end, and its facts follow. */
+export type Probing = "never" | "planned" | "done";
 
 export const TOP: Scope = { mode: "statement", nested: false };
 
@@ -27,6 +34,10 @@ export class Walk {
   readonly result = new WalkResult();
   /** Names that code already passed has put new code behind, or moved. */
   readonly redefined = new Map<string, "code" | "renaming">();
+  /** For each of those names, what using it runs. Undefined stands for code that is not known. */
+  readonly #newCode = new Map<string, Redefinition["runs"][]>();
+  /** By question, how run-time SQL could act outside the transaction. */
+  readonly means = new Map<string, string | undefined>();
   readonly standardStrings: boolean;
   readonly #catalog: Catalog;
   readonly #addedSchemas: Set<string>;
@@ -41,6 +52,7 @@ export class Walk {
     readonly ownRoles: readonly string[],
     /** Handed in, because each kind of fact leads to code that has facts of every kind. */
     private readonly followFact: (fact: Fact, scope: Scope, walk: Walk) => unknown,
+    readonly probing: Probing = "never",
   ) {
     this.#catalog = catalog;
     this.#addedSchemas = addedSchemas;
@@ -49,6 +61,22 @@ export class Walk {
 
   follow(facts: readonly Fact[], scope: Scope): void {
     for (const fact of facts) this.followFact(fact, scope, this);
+  }
+
+  /** A walk over code that the statement may never reach, whose findings are kept apart. */
+  aside(): Walk {
+    const { standardStrings, scratch, ownRoles, followFact } = this;
+    const aside = new Walk(
+      this.#catalog,
+      this.#addedSchemas,
+      standardStrings,
+      scratch,
+      ownRoles,
+      followFact,
+      "planned",
+    );
+    for (const [question, means] of this.means) aside.means.set(question, means);
+    return aside;
   }
 
   /** Undefined when there is no answer to go on: one is on its way, or the hazard has been noted. */
@@ -73,14 +101,28 @@ export class Walk {
     return { name, path: [...(path ?? ["$session"]), ...this.#addedSchemas] };
   }
 
-  isFirstVisit(what: string, { mode, nested, path, planned }: Scope): boolean {
-    const key = `${what} ${mode} ${nested} ${planned} ${JSON.stringify(path)}`;
+  isFirstVisit(what: string, { mode, nested, path, planned, role }: Scope): boolean {
+    const key = `${what} ${mode} ${nested} ${planned} ${role} ${JSON.stringify(path)}`;
     return !this.#visited.has(key) && Boolean(this.#visited.add(key));
   }
 
+  redefine({ name, by, runs }: Redefinition): void {
+    this.redefined.set(name, by);
+    const earlier = this.#newCode.get(name) ?? [];
+    if (!earlier.includes(runs)) this.#newCode.set(name, [...earlier, runs]);
+  }
+
   /** The catalog describes a name as it was before the statement began. */
-  use(name: Name): void {
-    if (!this.redefined.has(name.name) && this.redefined.get(name.schema ?? "") !== "renaming") return;
-    this.result.hazard("unknown", `it uses ${display(name)} after redefining it in the same block`);
+  use(name: Name, scope: Scope): void {
+    const inMovedSchema = this.redefined.get(name.schema ?? "") === "renaming";
+    const definitions = inMovedSchema ? [undefined] : (this.#newCode.get(name.name) ?? []);
+    for (const [index, runs] of definitions.entries()) {
+      const reason = `it uses ${display(name)} after redefining it in the same block`;
+      if (!runs) this.follow([{ is: "run-time-sql", reason }], scope);
+      else if (this.isFirstVisit(`new ${name.name} ${index}`, scope)) {
+        const mode = scope.mode === "trigger" ? "trigger" : runs.mode;
+        this.follow(runs.facts, { mode, nested: true, path: scope.path, source: scope.source, role: scope.role });
+      }
+    }
   }
 }

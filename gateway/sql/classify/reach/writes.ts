@@ -64,7 +64,7 @@ export function followWrite(write: Write, scope: Scope, walk: Walk, through: Tab
     return;
   }
 
-  walk.use(table);
+  walk.use(table, scope);
   const family = walk.ask("relation", { ...walk.locate(table, scope), use: op });
   for (const relation of family ? matchesOf(family) : []) {
     if (family) writeTo(relation, family, write, scope, walk, through);

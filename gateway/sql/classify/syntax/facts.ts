@@ -31,6 +31,8 @@ export interface Call {
   target: Name;
   /** The arguments that are constant strings, for the few functions whose meaning depends on them. */
   texts?: (string | null)[];
+  /** For one that is handed a query: each argument's text, with a marker for every part that is known only at run time. */
+  templates?: string[];
   /** Under a plain EXPLAIN, where only the planner can run it. */
   planned?: boolean;
   /** For `pg_terminate_backend`: the view that its process ids come from, and their database, null for the current one. */
@@ -94,6 +96,26 @@ export interface DatabaseAccessChange {
   database: string;
 }
 
+/** SQL whose text is known only when it runs. */
+export interface RunTimeSql {
+  is: "run-time-sql";
+  /** Why it cannot be read. */
+  reason: string;
+  /** Its fixed text shows the kind of statement, and every other part is quoted. */
+  quoted?: boolean;
+  /** What patterns make of its text, for when no probe can tell. */
+  guesses?: Fact[];
+}
+
+/** From here on the catalog is out of date about this name: it has new code behind it, or names another object. */
+export interface Redefinition {
+  is: "redefine";
+  name: string;
+  by: "code" | "renaming";
+  /** What using the name runs from now on, if the statement shows that. */
+  runs?: { mode: "statement" | "trigger"; facts: Fact[] };
+}
+
 /** One statement of a block of code. `always` statements run once each, in order, unless the block fails or returns. */
 export interface NestedStatement {
   flow: "always" | "maybe" | "loop";
@@ -108,17 +130,19 @@ export type Fact =
   | Opening
   | RoleChange
   | DatabaseAccessChange
-  | { is: "sets-sequence"; name: string }
+  /** A call of `setval`. Null for a sequence that is named at run time. */
+  | { is: "sets-sequence"; name: string | null }
   | { is: "read"; table: Name; refreshes?: boolean }
   /** A table that a schema change involves besides its subject: a parent, a partition, a foreign key's target. */
   | { is: "mention"; table: Name }
   | { is: "run"; source: "prepared" | "cursor"; name: string }
   | { is: "block"; statements: NestedStatement[] }
-  /** From here on the catalog is out of date about this name: it has new code behind it, or names another object. */
-  | { is: "redefine"; name: string; by: "code" | "renaming" }
+  | Redefinition
+  | RunTimeSql
   /** Puts schemas on the search path. `*` when they are not known. */
   | { is: "path"; schemas: string[] }
-  | { is: "hazard"; kind: HazardKind; reason: string }
+  /** One that is `ofSchema` falls away if the change of schema is captured. */
+  | { is: "hazard"; kind: HazardKind; reason: string; ofSchema?: boolean }
   | { is: "effect"; effect: Effect }
   | { is: "kind"; kind: Classification["kind"] }
   | {

@@ -1,6 +1,7 @@
 import type { FuncCall, Node, WithClause } from "libpg-query";
 import { createTable } from "../ddl/create.ts";
-import { dependsOnArguments } from "../reach/builtins.ts";
+import { fold } from "../plpgsql/fold.ts";
+import { dependsOnArguments, takesQuery } from "../reach/builtins.ts";
 import type { Call, Context, Fact } from "./facts.ts";
 import { constantText, dispatch, isObject, nameOf, tableName, unwrap, unwrapAll, words } from "./tree.ts";
 import type { Handlers } from "./tree.ts";
@@ -15,7 +16,10 @@ const EQUALS = call("operator", ["="]);
 
 export function functionCall({ funcname, args = [] }: FuncCall): Call {
   const fact = call("function", words(funcname));
-  return dependsOnArguments(fact.target.name) ? { ...fact, texts: args.map(constantText) } : fact;
+  const { name } = fact.target;
+  if (!dependsOnArguments(name)) return fact;
+  const templates = takesQuery(name) ? args.map((argument) => fold(argument, new Map())) : undefined;
+  return { ...fact, texts: args.map(constantText), templates };
 }
 
 const USES: Handlers<Fact[], CteNames> = {

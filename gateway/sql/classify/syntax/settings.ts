@@ -1,5 +1,5 @@
 import type { VariableSetStmt } from "libpg-query";
-import { forbidden, hazard, HOLE, OWN_SCHEMA, SESSION, INVALIDATES_CACHE, type Fact } from "./facts.ts";
+import { forbidden, HOLE, OWN_SCHEMA, SESSION, INVALIDATES_CACHE, type Fact } from "./facts.ts";
 import { constantText } from "./tree.ts";
 
 const ANY_SCHEMA: Fact = { is: "path", schemas: ["*"] };
@@ -25,7 +25,8 @@ function change(name: string | null, schemas: string[] | null): Fact[] {
 export function readSet({ kind, name, args }: VariableSetStmt): Fact[] {
   // SET TRANSACTION and SET SESSION CHARACTERISTICS change the meaning of no name.
   if (kind === "VAR_SET_MULTI") return [SESSION];
-  if (name?.includes(HOLE)) return [hazard("unknown", "it changes a setting that is named only at run time")];
+  if (name?.includes(HOLE))
+    return [{ is: "run-time-sql", reason: "it changes a setting that is named only at run time" }];
   const values = args?.map(constantText);
   return change(name ?? null, values?.every((value) => value !== null) ? values : null);
 }

@@ -14,6 +14,7 @@ import {
   type Context,
   type Fact,
 } from "./facts.ts";
+import { withNewCode } from "./definitions.ts";
 import { guessFacts } from "./fallback.ts";
 import { readQuery } from "./query.ts";
 import { readSet } from "./settings.ts";
@@ -48,7 +49,7 @@ function doBlock({ args }: DoStmt, context: Context): Fact[] {
     // By convention the name of an untrusted language ends in "u".
     return [hazard(language.endsWith("u") ? "outside" : "unknown", `a DO block in ${language} cannot be followed`)];
   }
-  if (source.includes(HOLE)) return guessFacts(source, "a DO block is put together at run time");
+  if (source.includes(HOLE)) return [{ is: "run-time-sql", reason: "a DO block is put together at run time" }];
   try {
     return [WRITE, { is: "block", statements: readPlpgsql({ source }, context, readStatement).statements }];
   } catch (error) {
@@ -110,6 +111,6 @@ const READERS: Handlers<Fact[], Context> = {
 
 export function readStatement(node: Node | undefined, context: Context): Fact[] {
   if (!node) return [];
-  const facts = dispatch(node, READERS, context) ?? readDdl(node, context);
+  const facts = dispatch(node, READERS, context) ?? withNewCode(readDdl(node, context), node, context, readStatement);
   return facts ?? [hazard("unknown", `Belay does not know this kind of statement (${tagOf(node)})`)];
 }

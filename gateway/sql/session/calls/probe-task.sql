@@ -1,0 +1,1 @@
+select belay.pack(belay.probe_task(belay.unpack($1)))

@@ -1,0 +1,1 @@
+select belay.pack(belay.probe(belay.unpack($1)))

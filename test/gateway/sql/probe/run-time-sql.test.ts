@@ -1,0 +1,127 @@
+import { writeFileSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { wholeDatabase } from "../../../support/dump.ts";
+import { startGateway, type TestGateway } from "../../../support/gateway.ts";
+
+const SETUP = `
+  create table job (id int primary key, owner text);
+  insert into job values (1, 'Ann'), (2, 'Bo');
+  create table secret (word text);
+  insert into secret values ('open sesame');
+  alter table secret enable row level security;
+  create function run(sql text) returns void language plpgsql as $$ begin execute sql; end $$;
+  create function add_column(tab varchar, col varchar, type varchar, width int) returns text language plpgsql as $$
+    declare sql text;
+    begin
+      sql := 'ALTER TABLE ' || quote_ident(tab) || ' ADD COLUMN ' || quote_ident(col) || ' ' || type || '(' || width::text || ')';
+      execute sql;
+      sql := 'ALTER TABLE ' || quote_ident(tab) || ' ALTER owner TYPE varchar(1) USING left(owner, 1)';
+      execute sql;
+      return col;
+    end $$`;
+
+const COUNTS = `select query_to_xml(format('select count(*) from %I.%I', schemaname, tablename), false, true, '')::text as xml from pg_tables`;
+
+const DEFINES_AND_CALLS = `do $$ begin
+  create function shout() returns trigger language plpgsql as 'begin new.owner := upper(new.owner); return new; end';
+  create trigger shout before update on job for each row execute function shout();
+  create function rename_one(n int) returns void language sql as 'update job set owner = ''cy'' where id = n';
+  perform rename_one(1);
+end $$`;
+
+async function passesAndIsUndone(shop: TestGateway, sql: string, values: unknown[] = []) {
+  const { agent, undo, actions } = await shop.newRun();
+  const before = await wholeDatabase(shop.direct);
+  await agent.query(sql, values);
+  expect(await wholeDatabase(shop.direct)).not.toEqual(before);
+  expect(await actions()).toMatchObject([{ band: "automatic" }]);
+  await undo();
+  expect(await wholeDatabase(shop.direct)).toEqual(before);
+}
+
+describe("a plain owner, who has no means of an outside effect", () => {
+  let shop: TestGateway;
+  let folder: string;
+  beforeAll(async () => {
+    folder = await mkdtemp(join(tmpdir(), "belay-test-"));
+    const policy = join(folder, "policy.json");
+    writeFileSync(
+      policy,
+      JSON.stringify({ rules: [{ id: "secrets", match: { table: "secret", op: "select" }, verdict: "block" }] }),
+    );
+    shop = await startGateway(SETUP, { BELAY_GATE: "guarantee", BELAY_POLICY_FILE: policy });
+  });
+  afterAll(async () => {
+    await shop[Symbol.asyncDispose]();
+    await rm(folder, { recursive: true });
+  });
+
+  test.each([
+    ["rows", "select run($1)", ["update job set owner = 'x' where id = 1"]],
+    ["a new table", "select run($1)", ["create table queue (id int primary key); insert into queue values (1)"]],
+    ["a helper like PostGIS's", "select add_column($1, $2, $3, $4)", ["job", "$1 'odd'", Buffer.from("varchar"), 9]],
+    ["a grant to a computed role", "do $$ begin execute 'grant select on job to ' || lower('PG_MONITOR'); end $$", []],
+    ["a block that defines a function and a trigger, and uses them", DEFINES_AND_CALLS, []],
+  ])("%s", (_, sql, values) => passesAndIsUndone(shop, sql, values));
+
+  test.each([
+    ["drop table job", "builtin-drop"],
+    ["alter table job drop owner", "builtin-drop"],
+    ["truncate job", "builtin-truncate"],
+    ["delete from job", "builtin-no-where"],
+    ["update job set owner = null", "builtin-no-where"],
+    ["grant select on job to public", "builtin-exposure"],
+    ["alter table secret disable row level security", "builtin-exposure"],
+    ["create policy everyone on secret using (true)", "builtin-exposure"],
+    ["create table copy as table secret", "rule secrets"],
+    ["alter role current_user password 'x'", "changes a role"],
+    ["create table copy as table belay.image", "no run may read"],
+    ["do 'begin raise ''%'', (select count(*) from belay.saved_row); end'", "no run may read"],
+    ["create view copy as table belay.image", /no run may read|belong to Belay/],
+    ["grant select on belay.image to pg_monitor", "belong to Belay"],
+    ["insert into belay.run (id, created_at) values ('x', now())", "belongs to Belay"],
+    ["select pg_cancel_backend(0)", "cannot be proved"],
+  ])("%s is judged by what it does", async (sql, reason) => {
+    const before = await shop.state();
+    await expect(shop.agent.query("select run($1)", [sql])).rejects.toThrow(reason);
+    expect(await shop.state()).toEqual(before);
+  });
+
+  test("a table that is named at run time is judged as the table that it turns out to be", async () => {
+    const drop = (name: string) =>
+      shop.agent.query(`do $$ begin execute format('drop table if exists %I', lower('${name}')); end $$`);
+    await drop("MISSING");
+    await expect(drop("JOB")).rejects.toThrow("public.job destroys stored data");
+    await expect(shop.agent.query(`${COUNTS} where schemaname = 'public'`)).rejects.toThrow("rule secrets");
+    await expect(shop.agent.query(`${COUNTS} where tablename = 'image'`)).rejects.toThrow("no run may read");
+  });
+
+  test("a function with an outside effect is a means, for as long as the role may call it", async () => {
+    await shop.direct.query("create function reload() returns boolean security definer return pg_reload_conf()");
+    const send = async () => (await shop.connect()).query("select run('update job set id = id where id = 1')");
+    await expect(send()).rejects.toThrow(/held.*pg_reload_conf/);
+    await shop.direct.query("revoke execute on function reload from public");
+    await send();
+  });
+});
+
+describe("a superuser", () => {
+  let shop: TestGateway;
+  beforeAll(async () => void (shop = await startGateway(SETUP, { BELAY_GATE: "guarantee" }, { roles: "superuser" })));
+  afterAll(() => shop[Symbol.asyncDispose]());
+
+  test("passes where the text shows the kind of statement", async () => {
+    await passesAndIsUndone(shop, DEFINES_AND_CALLS);
+    const { rows } = await shop.agent.query(`${COUNTS} where tablename = 'job'`);
+    expect(rows).toEqual([{ xml: expect.stringContaining("<count>2</count>") }]);
+  });
+
+  test("is held where it does not, and nothing has run", async () => {
+    await expect(shop.agent.query("select run('select 1')")).rejects.toThrow(/held.*superuser/);
+    const hidden = "do $$ begin create function f() returns boolean return pg_reload_conf(); perform f(); end $$";
+    await expect(shop.agent.query(hidden)).rejects.toThrow(/held.*pg_reload_conf/);
+  });
+});
