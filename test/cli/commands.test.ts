@@ -3,11 +3,12 @@ import { expect, onTestFinished, test } from "vitest";
 import { createHostedDatabase } from "../support/database.ts";
 import { scratchFile } from "../support/folder.ts";
 import { commandLine, query } from "./belay.ts";
+import { MOVE_FUNCTION } from "../support/outside-effect.ts";
 
 /** A gateway in guarantee mode and one run. Later commands are given only the home. */
 async function startScene() {
   const database = await createHostedDatabase(`
-    create sequence ticket;
+    create sequence ticket; ${MOVE_FUNCTION}
     create table notes (id int primary key, body text);
     insert into notes values (1, 'one'), (2, 'two'), (3, 'three')`);
   onTestFinished(() => database[Symbol.asyncDispose]());
@@ -23,7 +24,7 @@ test("runs, show, log and approvals tell what a run did, and its text stays text
   const { belay, id, agent } = await startScene();
   await agent("update notes set body = '\u001b[2Jgone' where id = 2");
   await expect(agent("truncate notes")).rejects.toThrow("blocked");
-  await expect(agent("select setval('ticket', 50)")).rejects.toThrow("held");
+  await expect(agent("select move('ticket', 50)")).rejects.toThrow("held");
 
   const { actions, ceiling } = await belay.json("show", id);
   expect(actions.map(({ status }) => status)).toEqual(["committed", "blocked", "held"]);
@@ -105,7 +106,7 @@ test("explain judges with the gateway's settings and executes nothing", async ()
   await database.query(`alter role ${database.owner.name} createrole`);
   const explained = await belay.json(
     "explain",
-    "delete from notes where id = 1; delete from notes; select setval('ticket', 50)",
+    "delete from notes where id = 1; delete from notes; select move('ticket', 50)",
   );
   expect(explained.map(({ verdict }) => verdict)).toEqual(["allow", "block", "hold"]);
   expect(explained[1].rules).toMatchObject([{ id: "builtin-no-where" }]);

@@ -70,7 +70,7 @@ test("a parameter in a password's place goes too", () => {
 
 test("no record holds the password, and an approval still binds it", async () => {
   await using shop = await startShop({ setup: "create table login (password text); insert into login values ('')" });
-  const statement = (secret) => `select setval('tickets', 5) from login where password = '${secret}'`;
+  const statement = (secret) => `select move('tickets', 5) from login where password = '${secret}'`;
   const id = await shop.approved(statement("hunter2"));
   expect(await shop.held(statement("hunter3"))).not.toBe(id);
   await shop.agent.query(statement("hunter2"));

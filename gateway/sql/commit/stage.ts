@@ -128,6 +128,7 @@ export class Stage {
   ): Promise<Outcome> {
     const { capturesSchema, concurrentIndex, probed } = admitted.classification;
     const { database, gatekeeper, connection, internal, prover } = this.parts;
+    if (admitted.classification.probe) throw new Error("a statement was about to run without its probe");
     const send = probed ? () => runProbed(this.parts, probed, sendAsItIs) : sendAsItIs;
     if (capturesSchema) {
       const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);

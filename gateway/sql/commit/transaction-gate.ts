@@ -14,6 +14,7 @@ import type { BackendConnection } from "../session/backend-connection.ts";
 import { HoldWait } from "../session/hold-wait.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import { PendingCancel } from "../session/pending-cancel.ts";
+import { Restore } from "../session/restore.ts";
 import type { Outcome, Watcher } from "../wire/replies.ts";
 import { encodeReport, type Report } from "../wire/report.ts";
 import { type Admitted, recordOf } from "./admitted.ts";
@@ -59,6 +60,7 @@ export class TransactionGate {
   readonly wait: HoldWait;
   readonly lost: LostCommits;
   readonly pendingCancel: PendingCancel;
+  readonly restore: Restore;
   readonly #captureCheck: CaptureCheck | undefined;
   readonly #refusedEmptying: RefusedEmptying;
   readonly #prover: Prover;
@@ -96,6 +98,7 @@ export class TransactionGate {
     this.#prepared = new PreparedTransactions(gatekeeper.run, parts.provedPrepared);
     this.#captureCheck = scratch.isInProtected ? new CaptureCheck({ ...parts, report }) : undefined;
     this.#unproved = new UnprovedStatements(parts);
+    this.restore = new Restore(gatekeeper.run, scratch);
     this.wait = new HoldWait({ ...parts, report });
   }
 
@@ -115,6 +118,11 @@ export class TransactionGate {
     await this.#captureCheck?.before(plan);
     await this.#stage.arm(plan);
     return plan;
+  }
+
+  /** What `run` takes: the classification, completed by a probe where the text does not show all. */
+  async plan(statement: Statement, sent: Sent): Promise<StatementPlan> {
+    return this.#stage.probe(this.transaction, statement, await this.classify(statement), sent);
   }
 
   /**
@@ -140,7 +148,7 @@ export class TransactionGate {
   /** The verdict on a statement's text. Halts if it is refused. */
   async admit(statement: Statement, sent: Sent, rest?: Rest): Promise<Admitted> {
     await this.#unproved.restoreSeal();
-    const classified = await this.#stage.probe(this.transaction, statement, await this.classify(statement), sent);
+    const classified = await this.plan(statement, sent);
     const foreign = this.#prepared.hazardOf(statement);
     const plan = foreign ? { ...classified, standalone: true, hazards: [foreign] } : classified;
     if (!this.#exemptions.concerns(statement, plan)) return this.#statements.admit(statement, plan, sent, rest);

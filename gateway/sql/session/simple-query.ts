@@ -10,7 +10,15 @@ import type { BackendConnection } from "./backend-connection.ts";
 import type { TransactionGate } from "../commit/transaction-gate.ts";
 import type { Sent } from "../commit/transcript.ts";
 import { typeOf } from "../wire/frames.ts";
-import { callArguments, calledFunction, COPY_IN, query, queryText, readyForQuery } from "../wire/messages.ts";
+import {
+  callArguments,
+  calledFunction,
+  commandComplete,
+  COPY_IN,
+  query,
+  queryText,
+  readyForQuery,
+} from "../wire/messages.ts";
 import type { Outcome } from "../wire/replies.ts";
 import { amendReport, reportField } from "../wire/report.ts";
 
@@ -152,6 +160,7 @@ export class SimpleQuery {
     const send = (): Promise<Outcome> => this.#send(frame, statement);
     this.#release();
     this.#isDataDue = statement.awaitsData === true;
+    if (connection.replies.status !== "E" && this.#passesOver(statement)) return;
     if (needsRealBlock(statement)) await this.#endWrapperFor(statement);
 
     let outcome: Outcome;
@@ -173,6 +182,17 @@ export class SimpleQuery {
     if (outcome !== "done") throw new Halt();
     if (statement.control?.kind === "begin") this.#wrapped = false;
     this.onRun(statement);
+  }
+
+  /** Answers for the server where a restore comes to Belay's own objects. The rows of a COPY are dropped as they come. */
+  #passesOver(statement: Statement): boolean {
+    const passed = this.gate.restore.passOver(statement);
+    if (!passed) return false;
+    if (passed.notice) this.connection.tell(this.gate.report(passed.notice));
+    if (statement.awaitsData) this.connection.tell(COPY_IN);
+    this.#isDataDue = false;
+    this.#heldBack = commandComplete(passed.tag);
+    return true;
   }
 
   #wrap(): void {

@@ -42,6 +42,7 @@ export function bindAgain(name: string, parameters: Parameter[]): Buffer {
 }
 
 export const COPY_IN = message("G", Buffer.of(0), int16(0));
+export const commandComplete = (tag: string): Buffer => message("C", cstring(tag));
 export const readyForQuery = (status: string): Buffer => message("Z", Buffer.from(status));
 
 const BINARY = int16(1);

@@ -2,7 +2,7 @@ import { cstring, HEADER_BYTES, message } from "./encode.ts";
 
 /** The content of an ErrorResponse or a NoticeResponse. */
 export interface Report {
-  severity: "FATAL" | "ERROR" | "WARNING";
+  severity: "FATAL" | "ERROR" | "WARNING" | "NOTICE";
   code: string;
   message: string;
   detail?: string;
@@ -16,7 +16,7 @@ export function encodeReport(report: Report, encode: (text: string) => Buffer = 
   const { severity, code, detail, hint } = report;
   const fields = Object.entries({ S: severity, V: severity, C: code, M: report.message, D: detail, H: hint });
   const parts = fields.flatMap(([tag, text]) => (text ? [encode(tag + text.replaceAll("\0", "")), END] : []));
-  return message(severity === "WARNING" ? "N" : "E", ...parts, cstring(""));
+  return message(severity === "WARNING" || severity === "NOTICE" ? "N" : "E", ...parts, cstring(""));
 }
 
 /** A report's fields by their tag letter. Values stay bytes, since they are in the client's encoding. */

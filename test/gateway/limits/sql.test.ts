@@ -7,10 +7,11 @@ import { RawClient } from "../sql/login/raw-client.ts";
 import { startRelay } from "../sql/login/relay.ts";
 import { WireClient } from "../sql/session/wire-client.ts";
 import { startGateway } from "../../support/gateway.ts";
+import { MOVE_FUNCTION } from "../../support/outside-effect.ts";
 
 let shop;
 beforeAll(async () => {
-  shop = await startGateway("create sequence ticket", {
+  shop = await startGateway(`create sequence ticket; ${MOVE_FUNCTION}`, {
     BELAY_GATE: "guarantee",
     BELAY_MAX_CONNECTIONS: "2",
     BELAY_MAX_MESSAGE_BYTES: "1MB",
@@ -48,7 +49,7 @@ test("a message over the limit is refused from its header", async () => {
 });
 
 test("a run with too many pending approvals is blocked from asking for another", async () => {
-  const ask = (value) => shop.agent.query(`select setval('ticket', ${value})`).catch(({ message }) => message);
+  const ask = (value) => shop.agent.query(`select move('ticket', ${value})`).catch(({ message }) => message);
   const [first] = [await ask(1), await ask(2)];
   expect(await ask(3)).toMatch(/^belay: blocked.*already waits for 2 approvals/);
   expect(await ask(1)).toBe(first);

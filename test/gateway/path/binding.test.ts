@@ -144,7 +144,7 @@ test("an approval is bound to how far a rollback goes", async () => {
 test("an approval that was spent before the commit does not cover a part of what it showed", async () => {
   await using shop = await startShop();
   const refill = `begin; ${DELETE}; savepoint s; insert into item select generate_series(1, 5), 'new';
-    select setval('tickets', 9);`;
+    select move('tickets', 9);`;
   const id = await shop.approved(`${refill} commit`);
   await shop.agent.query("rollback");
   expect(await shop.held(`${refill} rollback to s; commit`)).not.toBe(id);

@@ -6,12 +6,13 @@ import { enrol } from "../../../authority/approvers.ts";
 import { createKey } from "../../../authority/signer.ts";
 import { scratchFile, scratchFolder } from "../../support/folder.ts";
 import { startGateway } from "../../support/gateway.ts";
+import { MOVE_FUNCTION } from "../../support/outside-effect.ts";
 
 export const SHOP = `
   create table item (id int primary key, name text);
   insert into item select g, 'item ' || g from generate_series(1, 20) g;
   create table note (id serial primary key, at timestamptz default clock_timestamp(), body text);
-  create sequence tickets;`;
+  create sequence tickets; ${MOVE_FUNCTION}`;
 
 export const DELETE = "delete from item where id <= 5";
 export const ASK = { id: "ask", match: { op: "delete", table: "item" }, verdict: "require_approval" };

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { DELETE, heldFor, startShop } from "./held.ts";
 
 const SETUP = "create sequence a; create sequence b;";
-const HOLDS = ["select setval('tickets', 9)", "select setval('a', 8)", "select setval('b', 7)", DELETE];
+const HOLDS = ["select move('tickets', 9)", "select move('a', 8)", "select move('b', 7)", DELETE];
 const values = async (shop) =>
   (
     await shop.direct.query("select t.last_value::int t, a.last_value::int a, b.last_value::int b from tickets t, a, b")

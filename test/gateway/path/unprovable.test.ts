@@ -3,20 +3,20 @@ import { expect, test } from "vitest";
 import { loadSettings } from "../../../base/settings.ts";
 import { ASK, DELETE, startShop } from "./held.ts";
 
-const SETVAL = "select setval('tickets', $1)";
+const MOVE = "select move('tickets', $1)";
 const position = async (shop) => Number((await shop.direct.query("select last_value from tickets"))[0].last_value);
 
 test("an outside effect is held before it runs, runs once when approved, and is recorded as irreversible", async () => {
   await using shop = await startShop();
-  const id = await shop.approved(SETVAL, [50]);
-  await shop.held(SETVAL, [60]);
+  const id = await shop.approved(MOVE, [50]);
+  await shop.held(MOVE, [60]);
   expect(await position(shop)).toBe(1);
 
-  await shop.agent.query(SETVAL, [50]);
+  await shop.agent.query(MOVE, [50]);
   expect(await position(shop)).toBe(50);
   const committed = (await shop.actions()).filter(({ status }) => status === "committed");
   expect(committed).toMatchObject([{ approval: id, band: "impossible" }]);
-  await shop.held(SETVAL, [50]);
+  await shop.held(MOVE, [50]);
 });
 
 test("the commit is not held again for an approved hazard, and other writes are still drilled", async () => {
@@ -27,7 +27,7 @@ test("the commit is not held again for an approved hazard, and other writes are 
   await shop.approved(DELETE);
   expect((await shop.agent.query(DELETE)).rowCount).toBe(5);
 
-  const mixed = "select setval('tickets', 9); insert into note default values";
+  const mixed = "select move('tickets', 9); insert into note default values";
   await shop.approved(mixed);
   await shop.agent.query(mixed);
   expect((await shop.actions()).at(-1)).toMatchObject({
@@ -38,7 +38,7 @@ test("the commit is not held again for an approved hazard, and other writes are 
 
 test("an approval given before a statement runs covers the writes before it, and not those of a later query", async () => {
   await using shop = await startShop();
-  const first = "begin; select setval('tickets', 9)";
+  const first = "begin; select move('tickets', 9)";
   await shop.approved(first);
   await shop.agent.query("rollback");
   await shop.agent.query(first);
@@ -46,7 +46,7 @@ test("an approval given before a statement runs covers the writes before it, and
   await shop.held("commit");
   expect(await shop.count()).toBe(20);
 
-  const before = `${DELETE}; select setval('tickets', 9)`;
+  const before = `${DELETE}; select move('tickets', 9)`;
   const id = await shop.approved(before);
   expect((await shop.ledger.approval(id))?.preview?.rows).toHaveLength(5);
   await shop.agent.query(before);
@@ -89,7 +89,7 @@ test("under the strict preset a destructive action needs both its proof and a si
 
   await shop.agent.query("insert into note default values");
   await shop.held("update item set name = 'x' where id = 1");
-  await expect(shop.agent.query(SETVAL, [5])).rejects.toThrow(/^belay: blocked/);
+  await expect(shop.agent.query(MOVE, [5])).rejects.toThrow(/^belay: blocked/);
   await expect(shop.agent.query("delete from legacy where n < 0")).rejects.toThrow(/^belay: blocked/);
   await shop.approved("truncate item");
   await shop.agent.query("truncate item");

@@ -37,9 +37,9 @@ test.each([
 
 test("a statement that cannot be rehearsed waits too, and a denial ends a wait", async () => {
   await using shop = await startShop({ env });
-  const moved = shop.agent.query("select setval('tickets', $1)", [50]);
+  const moved = shop.agent.query("select move('tickets', $1)", [50]);
   await shop.approve(await nextPending(shop));
-  expect((await moved).rows).toEqual([{ setval: "50" }]);
+  expect((await moved).rows).toEqual([{ move: "50" }]);
 
   const refused = shop.agent.query(DELETE).catch(({ message }) => message);
   await denyApproval(shop.ledger, await nextPending(shop));

@@ -81,10 +81,11 @@ export class Trial {
   async run(sql: string, purpose: "rehearsal" | "commit"): Promise<Measured> {
     const { gate } = this;
     const statement = await this.#parse(sql);
-    const classification = await gate.classify(statement);
+    const sent = { sql: () => sql, parameters: () => [] };
+    const classification = await gate.plan(statement, sent);
     const judged = await this.#admit(classification);
     const decision = { ...judged, verdict: purpose === "rehearsal" ? "hold" : "allow" } as const;
-    const admitted = { statement, classification, decision, sent: { sql: () => sql, parameters: () => [] } };
+    const admitted = { statement, classification, decision, sent };
     await gate.internal.command("begin isolation level read committed");
     await gate.run(admitted, { alone: false }, () => this.#send(sql));
     const measured = await gate.measure();
@@ -112,12 +113,13 @@ export class Trial {
     throw new UsageError(`An effect is one statement, and this is ${statements.length}. A manifest can hold several.`);
   }
 
-  async #admit({ kind, standalone, hazards, effects }: StatementPlan) {
+  async #admit({ kind, standalone, hazards, effects, setsSequences }: StatementPlan) {
     const refuse = (why: string) => new Refused(`The statement was not rehearsed: ${why}.`);
     if (effects.some(({ op, subject }) => op === "drop" && subject.startsWith("database ")))
       throw refuse('no rollback takes back DROP DATABASE. Prepare it as an effect of the kind "drop-database"');
     const lasting = hazards.find((hazard) => outlastsRollback(hazard) || hazard.kind === "forbidden");
     if (lasting) throw refuse(lasting.reason);
+    if (setsSequences.length > 0) throw refuse("a rollback does not take back a setval that goes forward");
     if (kind !== "write") throw refuse("it changes no lasting data");
     if (standalone) throw refuse("it cannot run inside a transaction");
     // Rules on writes judge the measured effect. What a read shows, in an error or a sample row, cannot be taken back.

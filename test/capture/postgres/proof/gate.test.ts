@@ -1,13 +1,14 @@
 import { expect, test } from "vitest";
 import { scratchFile } from "../../../support/folder.ts";
 import { startGateway } from "../../../support/gateway.ts";
+import { MOVE_FUNCTION } from "../../../support/outside-effect.ts";
 
 const SHOP = `
   create table customer (id int primary key, n int check (n > 0));
   create table payment (id int, customer int references customer on delete cascade) partition by range (id);
   create table payment_all partition of payment default;
   create table legacy (n int); insert into legacy values (-1), (-2); alter table legacy add check (n > 0) not valid;
-  create sequence tickets;
+  create sequence tickets; ${MOVE_FUNCTION}
   insert into customer select g, 1 from generate_series(1, 20) g; insert into payment values (1, 1);`;
 
 /** What an agent is told about a query. */
@@ -36,7 +37,7 @@ test.each([
     "delete from customer where id = 2",
     "delete from payment",
     "delete from legacy where n = -1",
-    "select setval('tickets', 50)",
+    "select move('tickets', 50)",
   ];
   const given: string[] = [];
   for (const sql of queries) given.push(await answerTo(shop, sql));

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { ACCOUNTS, afterWrites, expectBlocked, expectUndone, kinds, rows } from "./scene.ts";
+import { MOVE_FUNCTION } from "../../../support/outside-effect.ts";
 
 const THREE_ACTIONS = [
   "update account set plan = 'a', balance = balance + 1 where id = 2",
@@ -60,8 +61,8 @@ test("another run's later work is someone else's, and undoing that run clears th
 
 test("an effect outside the database is listed once, as staying", async () => {
   const scene = await afterWrites(
-    `${ACCOUNTS}; create sequence ticket`,
-    "delete from note; select setval('ticket', 50)",
+    `${ACCOUNTS}; create sequence ticket; ${MOVE_FUNCTION}`,
+    "delete from note; select move('ticket', 50)",
   );
   const { irreversible, applied } = await scene.undo();
   expect(irreversible).toMatchObject([{ reasons: [expect.stringContaining("setval")] }]);

@@ -217,7 +217,7 @@ const CASES = {
     "select query_to_xml(v, true, true, '') from t",
     "select ts_rewrite('a'::tsquery, v) from t",
     "select table_to_xml('innocent', true, true, '')",
-    "do $$ begin create function pg_temp.f() returns int language sql as 'select 1'; perform pg_temp.f(); end $$",
+    "do $$ begin create function pg_temp.f() returns int language sql as 'select 1'; alter function pg_temp.f rename to g; perform pg_temp.g(); end $$",
     "do $$ begin prepare q as select escape(); execute 'execute q'; end $$",
   ],
   "write forbidden": [
