@@ -27,6 +27,7 @@ import { preflight } from "./install/preflight.ts";
 import { call, rowOf, rowsOf, run } from "./query.ts";
 import { postgres } from "./resource.ts";
 import { installedSchema, installSchema, uninstallSchema, upgradeSchema } from "./install/install.ts";
+import type { CatalogStamps } from "./proof/proof.ts";
 import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.ts";
 import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
 import { applyUndo } from "./undo/apply.ts";
@@ -34,8 +35,6 @@ import { previewUndo } from "./undo/preview.ts";
 import { scriptUndo } from "./undo/script/print.ts";
 import { type TriggerPolicy, UNEXAMINED } from "./undo/trigger-policy.ts";
 import { openWorkspace } from "./undo/workspace.ts";
-
-export type CatalogDigests = Record<string, string | null>;
 
 interface DatabaseOptions {
   backendUrl: string;
@@ -162,8 +161,8 @@ export class ProtectedDatabase implements Resource {
   }
 
   /** As everyone but an open transaction sees them. */
-  committedCatalogs(catalogs: string[]): Promise<CatalogDigests> {
-    return this.admin.use((client) => call(client, "catalog_digests", { key: this.gatewayKey, catalogs }));
+  committedStamps(request: { catalogs: string[]; ids: string[] }): Promise<CatalogStamps> {
+    return this.admin.use((client) => call(client, "catalog_stamps", { key: this.gatewayKey, ...request }));
   }
 
   aroundIndexChange<Result>(change: IndexChange, send: () => Promise<Result>): Promise<Result> {

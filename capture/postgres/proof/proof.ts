@@ -13,6 +13,13 @@ import type { Undrilled } from "../schema/drill-locks.ts";
 
 export type CatalogCounters = Record<string, number>;
 
+/** From `belay.catalog_stamps`. */
+export interface CatalogStamps {
+  ids: string[];
+  /** By an object's id or a catalog's name. Null where there is no telling. */
+  stamps: Record<string, number | string | null>;
+}
+
 /** What is kept of a schema change, and of the proof of the rows before it, until the transaction commits. */
 export interface SchemaSummary extends Pick<ProofReport, "drilled" | "drillFailure" | "missingPrivileges"> {
   /** False if it turned out to change nothing. */
@@ -21,8 +28,8 @@ export interface SchemaSummary extends Pick<ProofReport, "drilled" | "drillFailu
   effects: Effect[];
   bytes: number;
   undrilled?: Undrilled;
-  /** Digests of the catalogs as it left them. */
-  catalogs?: Record<string, string | null>;
+  /** The objects that it touched, as it left them. */
+  stamps?: CatalogStamps["stamps"];
 }
 
 /** A routine that `belay.compile_proof` wrote. */

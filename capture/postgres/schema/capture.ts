@@ -16,6 +16,8 @@ export interface Captured {
   hazards: Hazard[];
   effects: Effect[];
   bytes: number;
+  /** The lasting objects that it made, changed or dropped. */
+  ids: string[];
   undrilled?: Undrilled;
 }
 
@@ -25,11 +27,13 @@ type Author = { trusted: true } | { trusted: false; isAlter: boolean };
 interface Begun extends Snapshot {
   tx: string;
   lineage: string;
-  counters: object;
+  /** The server's own notes, which it needs again at the end. */
+  start: object;
   seesAllRows: boolean;
 }
 
 interface Ended extends Snapshot {
+  ids: string[];
   unfollowed: string[];
   unexpected: string[];
 }
@@ -54,9 +58,9 @@ export class SchemaCapture {
   ) {}
 
   static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
-    const { scope, precautions, emptied, altered } = forecast;
+    const { scope, precautions, emptied, altered, watch } = forecast;
     const lock = [...precautions.map(({ table }) => table), ...emptied];
-    const capture = new SchemaCapture(task, step, forecast, await task("begin", { scope, lock, altered }));
+    const capture = new SchemaCapture(task, step, forecast, await task("begin", { scope, lock, altered, watch }));
     await capture.#saveBefore();
     return capture;
   }
@@ -79,11 +83,7 @@ export class SchemaCapture {
 
   async finish(author: Author): Promise<Captured> {
     const { before, forecast } = this;
-    const after = await this.task<Ended>("end", {
-      scope: forecast.scope,
-      touched: forecast.touched,
-      counters: before.counters,
-    });
+    const after = await this.task<Ended>("end", { scope: forecast.scope, start: before.start });
     const script = new Script();
     const values = await this.#restoreValues(script, after);
     const inverse = inverseOf(script, before, after, values);
@@ -93,6 +93,7 @@ export class SchemaCapture {
       hazards: [{ kind, reason }],
       effects: values.effects,
       bytes: this.#bytes,
+      ids: after.ids,
     });
 
     if (values.unsaved.length > 0) {
@@ -101,7 +102,7 @@ export class SchemaCapture {
     }
     if (after.unfollowed.length > 0)
       return failed("schema", `there is no inverse for what it changed in ${after.unfollowed.join(", ")}`);
-    if (!author.trusted && after.unexpected.length > 0) {
+    if (after.unexpected.length > 0) {
       return failed(
         "uncaptured",
         `it changed ${after.unexpected.join(", ")}, which its rehearsal had not, so nothing was saved of that`,
@@ -120,6 +121,7 @@ export class SchemaCapture {
       hazards,
       effects: values.effects,
       bytes: this.#bytes,
+      ids: after.ids,
       undrilled,
     };
   }

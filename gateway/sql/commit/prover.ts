@@ -1,8 +1,9 @@
 import { noteCaptured, timed } from "../../../base/measurements.ts";
 import type { Settings } from "../../../base/settings.ts";
-import type { CatalogDigests, ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import {
   buildProof,
+  type CatalogStamps,
   imageBytes,
   type ProofReport,
   type SchemaSummary,
@@ -169,18 +170,17 @@ export class Prover {
     return report;
   }
 
-  /** Temporary objects move the counters too, so a moved catalog is compared with what everyone else sees of it. */
+  /** The objects and catalogs that were changed outside any captured step. */
   async #changedCatalogs(
     { catalogs: counters, schemaChanges }: ProofReport,
     { baseline }: Transaction,
   ): Promise<string[]> {
     const catalogs = Object.keys(counters).filter((name) => counters[name] !== baseline[name]);
     if (catalogs.length === 0) return [];
-    const [ours, committed] = await Promise.all([
-      this.internal.call<CatalogDigests>("catalog-digests", { catalogs }),
-      this.database.committedCatalogs(catalogs),
-    ]);
-    const known = { ...committed, ...schemaChanges?.at(-1)?.catalogs };
-    return catalogs.filter((name) => ours[name] === null || ours[name] !== known[name]);
+    const { ids, stamps } = await this.internal.call<CatalogStamps>("catalog-stamps", { catalogs });
+    const stepped = Object.fromEntries((schemaChanges ?? []).flatMap((summary) => Object.entries(summary.stamps ?? {})));
+    const committed = await this.database.committedStamps({ catalogs, ids: ids.filter((id) => !(id in stepped)) });
+    const known = { ...committed.stamps, ...stepped };
+    return Object.keys(stamps).filter((name) => stamps[name] === null || stamps[name] !== known[name]);
   }
 }

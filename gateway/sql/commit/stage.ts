@@ -132,7 +132,7 @@ export class Stage {
     const send = probed ? () => runProbed(this.parts, probed, sendAsItIs) : sendAsItIs;
     if (capturesSchema) {
       const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);
-      return runSchemaStep({ internal, prover, transaction, sql }, send);
+      return runSchemaStep({ internal, prover, transaction, sql, plan: admitted.classification }, send);
     }
     if (!concurrentIndex || !alone) return send();
 

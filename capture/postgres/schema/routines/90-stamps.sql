@@ -1,5 +1,5 @@
--- Which objects a statement touched. Any write gives a catalog row a new place, so an object's stamp, which
--- sums those of its rows, changes whenever anything about it does.
+-- Whether an object has changed. Any write gives a catalog row a new place, so an object's stamp, which sums those of
+-- its rows, changes whenever anything about it does.
 
 create or replace function belay.object_id(class oid, object oid)
 returns text
@@ -34,123 +34,138 @@ language sql immutable as $$
            pg_transform,pg_ts_config,pg_ts_dict,pg_ts_parser,pg_ts_template}'::text[]
 $$;
 
--- For each catalog that is followed: the object that a row belongs to, and which rows count.
-create or replace function belay.stamp_sources()
-returns table (catalog text, address_sql text, condition text)
-language sql immutable as $$
-  select catalog, format('%L::regclass::oid, %s::oid', coalesce(class, catalog), object), condition
-  from (values
-    ('pg_namespace', null, 'oid', 'true'),
-    ('pg_extension', null, 'oid', 'true'),
-    ('pg_proc', null, 'oid', 'true'),
-    ('pg_constraint', null, 'oid', 'true'),
-    ('pg_policy', null, 'oid', 'true'),
-    ('pg_statistic_ext', null, 'oid', 'true'),
-    ('pg_default_acl', null, 'oid', 'true'),
-    ('pg_aggregate', 'pg_proc', 'aggfnoid', 'true'),
-    ('pg_enum', 'pg_type', 'enumtypid', 'true'),
-    ('pg_range', 'pg_type', 'rngtypid', 'true'),
-    ('pg_attrdef', 'pg_class', 'adrelid', 'true'),
-    ('pg_index', 'pg_class', 'indexrelid', 'true'),
-    ('pg_inherits', 'pg_class', 'inhrelid', 'true'),
-    ('pg_sequence', 'pg_class', 'seqrelid', 'true'),
-    ('pg_foreign_table', 'pg_class', 'ftrelid', 'true'),
-    ('pg_partitioned_table', 'pg_class', 'partrelid', 'true'),
-    ('pg_rewrite', 'pg_class', 'ev_class', $sql$rulename = '_RETURN'$sql$),
-    ('pg_rewrite', null, 'oid', $sql$rulename <> '_RETURN'$sql$),
-    ('pg_trigger', 'pg_constraint', 'tgconstraint', 'tgisinternal'),
-    ('pg_trigger', 'pg_class', 'tgrelid', $sql$tgname in ('belay_capture', 'belay_truncate')$sql$),
-    ('pg_trigger', null, 'oid', $sql$not tgisinternal and tgname not in ('belay_capture', 'belay_truncate')$sql$),
-    ('pg_class', null, 'oid', 'true'),
-    ('pg_attribute', 'pg_class', 'attrelid', 'attnum > 0'),
-    ('pg_type', 'pg_class', 'typrelid', 'typrelid <> 0'),
-    ('pg_type', null, 'oid', $sql$typrelid = 0 and not (typtype = 'b' and typcategory = 'A' and typarray = 0)$sql$),
-    ('pg_amop', 'pg_opfamily', 'amopfamily', 'true'),
-    ('pg_amproc', 'pg_opfamily', 'amprocfamily', 'true'),
-    ('pg_ts_config_map', 'pg_ts_config', 'mapcfg', 'true')
-  ) plain (catalog, class, object, condition)
-  union all
-  select catalog, format('%L::regclass::oid, oid', catalog), 'true' from unnest(belay.rare_catalogs()) catalog
-  union all
-  values
-    ('pg_description', 'classoid, objoid', 'true'),
-    ('pg_seclabel', 'classoid, objoid', 'true'),
-    ('pg_depend', 'classid, objid',
-     $sql$deptype in ('e', 'x') or classid = 'pg_class'::regclass
-          and (deptype = 'a' and refobjsubid > 0 or deptype = 'i' and refclassid = 'pg_constraint'::regclass)$sql$)
-$$;
-
--- The catalogs that were written since `counters` were read. The two left out only echo what others say.
-create or replace function belay.moved_catalogs(counters jsonb)
+-- Each row of these is an object, or else belongs to a relation or a constraint.
+create or replace function belay.object_catalogs()
 returns text[]
-language sql as $$
-  select array(
-    select key from jsonb_each(belay.catalog_counters())
-    where value is distinct from counters -> key and key not in ('pg_shdepend', 'pg_init_privs'))
+language sql immutable as $$
+  select '{pg_class,pg_type,pg_constraint,pg_trigger,pg_rewrite,pg_policy,pg_proc,pg_namespace,pg_extension,pg_statistic_ext,
+           pg_default_acl}'::text[] || belay.rare_catalogs()
 $$;
 
--- Null stands for all the catalogs that are followed. What came with Postgres, other than schema public, counts as
--- one object, 0/0, which has no inverse.
-create or replace function belay.stamps(catalogs text[])
-returns table (id text, stamp bigint, youngest integer)
-language plpgsql stable as $$
-declare
-  catalog_rows text;
-begin
-  select string_agg(format('select %s, ctid, xmin from %I where %s', address_sql, catalog, condition), ' union all ')
-  into catalog_rows
-  from belay.stamp_sources()
-  where catalog = any (catalogs) or catalogs is null;
+-- A change to any other catalog has no inverse.
+create or replace function belay.followed_catalogs()
+returns text[]
+language sql immutable as $$
+  select belay.object_catalogs() || '{pg_attribute,pg_attrdef,pg_index,pg_inherits,pg_sequence,pg_foreign_table,pg_partitioned_table,
+    pg_aggregate,pg_enum,pg_range,pg_amop,pg_amproc,pg_ts_config_map,pg_description,pg_seclabel,pg_depend}'::text[]
+$$;
 
-  if catalog_rows is not null then
-    return query execute format($sql$
-      select belay.object_id(class, object), stamp, youngest
-      from (
-        select case when object >= 16384 or object = 2200 then class else 0 end,
-               case when object >= 16384 or object = 2200 then object else 0 end,
-               sum(hashtid(place)), min(age(xmin))
-        from (%s) r (class, object, place, xmin)
-        group by 1, 2
-      ) summed (class, object, stamp, youngest)
-      $sql$, catalog_rows);
-  end if;
+-- The objects' rows in those catalogs, each found through an index. `files` is false to overlook what REINDEX, CLUSTER
+-- and TRUNCATE do.
+create or replace function belay.catalog_rows(ids text[], catalogs text[], files boolean)
+returns table (class oid, object oid, hash integer, writer xid)
+language plpgsql stable rows 100 set enable_seqscan = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan as $$
+declare
+  objects oid[];
+begin
+  for class, objects in select a.class, array_agg(a.object) from belay.addresses(ids) a group by 1 loop
+    case class
+    when 'pg_class'::regclass then
+      return query
+        select class, r.object, hashtid(ctid), xmin
+        from (
+          select attrelid, ctid, xmin from pg_attribute where 'pg_attribute' = any (catalogs) and attrelid = any (objects) and attnum > 0
+          union all select adrelid, ctid, xmin from pg_attrdef where 'pg_attrdef' = any (catalogs) and adrelid = any (objects)
+          union all select inhrelid, ctid, xmin from pg_inherits where 'pg_inherits' = any (catalogs) and inhrelid = any (objects)
+          union all select seqrelid, ctid, xmin from pg_sequence where 'pg_sequence' = any (catalogs) and seqrelid = any (objects)
+          union all select ftrelid, ctid, xmin from pg_foreign_table where 'pg_foreign_table' = any (catalogs) and ftrelid = any (objects)
+          union all select partrelid, ctid, xmin from pg_partitioned_table where 'pg_partitioned_table' = any (catalogs) and partrelid = any (objects)
+          union all select ev_class, ctid, xmin from pg_rewrite where 'pg_rewrite' = any (catalogs) and ev_class = any (objects) and rulename = '_RETURN'
+          union all select tgrelid, ctid, xmin from pg_trigger
+            where 'pg_trigger' = any (catalogs) and tgrelid = any (objects) and tgname in ('belay_capture', 'belay_truncate')
+          union all select c.oid, t.ctid, t.xmin from pg_class c, lateral (select ctid, xmin from pg_type where oid = c.reltype offset 0) t
+            where 'pg_type' = any (catalogs) and c.oid = any (objects)
+        ) r (object)
+        union all
+        select class, indexrelid, case when files then hashtid(ctid) else indisreplident::integer end, xmin
+        from pg_index where 'pg_index' = any (catalogs) and indexrelid = any (objects)
+        union all
+        select class, oid, case when files then hashtid(ctid) else hashtext(concat(
+            relname, relnamespace, relowner, relacl, reloptions, relam, reltablespace, relpersistence, relrowsecurity,
+            relforcerowsecurity, relreplident, relispartition, reloftype,
+            -- Only for these two kinds does a new file change what they hold.
+            case when relkind in ('S', 'm') then relfilenode end)) end, xmin
+        from pg_class where 'pg_class' = any (catalogs) and oid = any (objects);
+    when 'pg_constraint'::regclass then
+      return query
+        select class, oid, hashtid(ctid), xmin from pg_constraint where 'pg_constraint' = any (catalogs) and oid = any (objects)
+        union all
+        select class, tgconstraint, hashtid(ctid), xmin from pg_trigger
+        where 'pg_trigger' = any (catalogs) and tgconstraint = any (objects) and tgisinternal;
+    when 'pg_trigger'::regclass then
+      return query
+        select class, oid, hashtid(ctid), xmin from pg_trigger
+        where 'pg_trigger' = any (catalogs) and oid = any (objects) and not tgisinternal and tgname not in ('belay_capture', 'belay_truncate');
+    when 'pg_rewrite'::regclass then
+      return query
+        select class, oid, hashtid(ctid), xmin from pg_rewrite where 'pg_rewrite' = any (catalogs) and oid = any (objects) and rulename <> '_RETURN';
+    when 'pg_type'::regclass then
+      return query
+        select class, oid, hashtid(ctid), xmin from pg_type
+        where 'pg_type' = any (catalogs) and oid = any (objects) and typrelid = 0 and not (typtype = 'b' and typcategory = 'A' and typarray = 0)
+        union all select class, enumtypid, hashtid(ctid), xmin from pg_enum where 'pg_enum' = any (catalogs) and enumtypid = any (objects)
+        union all select class, rngtypid, hashtid(ctid), xmin from pg_range where 'pg_range' = any (catalogs) and rngtypid = any (objects);
+    when 'pg_proc'::regclass then
+      return query
+        select class, oid, hashtid(ctid), xmin from pg_proc where 'pg_proc' = any (catalogs) and oid = any (objects)
+        union all select class, aggfnoid::oid, hashtid(ctid), xmin from pg_aggregate where 'pg_aggregate' = any (catalogs) and aggfnoid = any (objects);
+    else
+      continue when class::regclass::text <> all (belay.object_catalogs());
+      if class::regclass::text = any (catalogs) then
+        return query execute format('select tableoid, oid, hashtid(ctid), xmin from %s where oid = any ($1)', class::regclass) using objects;
+      end if;
+      if class in ('pg_opfamily'::regclass, 'pg_ts_config'::regclass) then
+        return query
+          select class, amopfamily, hashtid(ctid), xmin from pg_amop where amopfamily = any (objects)
+          union all select class, amprocfamily, hashtid(ctid), xmin from pg_amproc where amprocfamily = any (objects)
+          union all select class, mapcfg, hashtid(ctid), xmin from pg_ts_config_map where mapcfg = any (objects);
+      end if;
+    end case;
+
+    return query
+      select class, objoid, hashtid(ctid), xmin from pg_description where 'pg_description' = any (catalogs) and objoid = any (objects) and classoid = class
+      union all
+      select class, objoid, hashtid(ctid), xmin from pg_seclabel where 'pg_seclabel' = any (catalogs) and objoid = any (objects) and classoid = class
+      union all
+      -- Any other dependency comes and goes with its object's own rows.
+      select class, objid, hashtid(ctid), xmin from pg_depend
+      where 'pg_depend' = any (catalogs) and classid = class and objid = any (objects) and (deptype in ('e', 'x')
+        or classid = 'pg_class'::regclass and (deptype = 'a' and refobjsubid > 0 or deptype = 'i' and refclassid = 'pg_constraint'::regclass));
+  end loop;
 end
 $$;
 
-create or replace function belay.all_stamps(catalogs text[])
+-- By id. An object that does not exist has none.
+create or replace function belay.stamps(ids text[], catalogs text[], files boolean default true)
 returns jsonb
-language sql stable as $$
-  select coalesce(jsonb_object_agg(id, stamp), '{}') from belay.stamps(catalogs)
+language plpgsql stable as $$
+begin
+  return (
+    select coalesce(jsonb_object_agg(belay.object_id(class, object), stamp), '{}')
+    from (select class, object, sum(hash) from belay.catalog_rows(ids, catalogs, files) group by 1, 2) summed (class, object, stamp));
+end
 $$;
 
-create or replace function belay.changed_since(earlier jsonb, catalogs text[])
-returns table (id text, existed boolean, is_ours boolean)
-language sql as $$
-  select id, old.stamp is not null,
-    -- A row that we can see though its transaction is still running is one that we wrote.
-    coalesce(pg_xact_status(
-      (pg_current_xact_id()::text::bigint + age(pg_current_xact_id()::xid) - youngest)::text::xid8) = 'in progress', false)
-  from belay.stamps(catalogs) new
-  full join (select key, value::bigint from jsonb_each_text(earlier)) old (id, stamp) using (id)
-  where new.stamp is distinct from old.stamp
+create or replace function belay.differing(a jsonb, b jsonb)
+returns text[]
+language plpgsql immutable as $$
+begin
+  return array(
+    select key from jsonb_each(a) where value is distinct from b -> key
+    union all
+    select key from jsonb_object_keys(b) key where not a ? key);
+end
 $$;
 
 -- Not temporary, not storage for a table's long values, and not Belay's own.
 create or replace function belay.lasting(ids text[])
 returns text[]
-language sql stable as $$
-  select array(
+language plpgsql stable as $$
+begin
+  return array(
     select distinct case when class = 'pg_class'::regclass then belay.relation_id(object) else belay.object_id(class, object) end
-    from belay.addresses(array_remove(ids, '0/0')), pg_identify_object_as_address(class, object, 0)
+    from belay.addresses(ids), pg_identify_object_as_address(class, object, 0)
     where object_names[1] !~ '^(pg_temp(_\d+)?|pg_toast(_temp_\d+)?|belay)(\.|$)'
-       or object_names[1] = 'belay' and type in ('extension', 'publication', 'server', 'event trigger'))
-$$;
-
-create or replace function belay.locked_objects()
-returns setof text
-language sql as $$
-  select belay.object_id(coalesce(classid, 'pg_class'::regclass), coalesce(objid, relation))
-  from pg_lock_status()
-  where pid = pg_backend_pid() and locktype in ('relation', 'object')
-    and mode in ('ShareUpdateExclusiveLock', 'ShareRowExclusiveLock', 'AccessExclusiveLock')
+       or object_names[1] = 'belay' and type in ('extension', 'publication', 'server', 'event trigger'));
+end
 $$;

@@ -78,7 +78,12 @@ returns jsonb
 language plpgsql set row_security = off as $$
 declare
   step integer := (request -> 'step')::integer;
-  stamps jsonb := belay.all_stamps(null);
+  scope constant text[] := belay.texts(request -> 'scope');
+  first_oid constant oid := belay.next_oid();
+  counters constant jsonb := belay.catalog_counters();
+  moved text[];
+  reach text[];
+  stamps jsonb;
   written oid[];
   waiting jsonb;
   touched text[];
@@ -95,10 +100,14 @@ begin
     end if;
     waiting := belay.run_script_alone(request -> 'afterRows', waiting);
 
-    touched := array(select id from belay.changed_since(stamps, null) where is_ours or id in (select belay.locked_objects()));
+    -- What the inverse alters without a lock, it names, and so that is in the scope.
+    moved := belay.moved_catalogs(counters);
+    reach := array(select unnest(belay.within_reach(moved, true)) except select unnest(scope));
+    stamps := belay.stamps(reach, moved);
+    touched := belay.lasting(belay.own_among(reach, moved, nested => true) || belay.made_between(first_oid, belay.next_oid(), moved));
     result := jsonb_build_object(
       'failure', (waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
-      'fingerprints', belay.fingerprints(array(select unnest(belay.lasting(touched)) union select unnest(belay.texts(request -> 'scope')))),
+      'fingerprints', belay.fingerprints(array(select unnest(touched) union select unnest(scope))),
       'wrongValues', array(
         select wanted ->> 'name' from jsonb_array_elements(request -> 'checks') wanted
         where waiting = '[]' and wanted ->> 'digest' is distinct from case
@@ -113,6 +122,6 @@ begin
   end;
   -- What the inverse touched beyond the statement's own objects has to be left as it stands now.
   return result || jsonb_build_object('bystanders', belay.fingerprints(array(
-    select unnest(belay.lasting(touched)) except select unnest(belay.texts(request -> 'scope')))));
+    select unnest(touched || belay.lasting(belay.differing(stamps, belay.stamps(reach, moved)))) except select unnest(scope))));
 end
 $$;

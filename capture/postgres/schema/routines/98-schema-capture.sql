@@ -1,4 +1,4 @@
--- The server's side of capturing one schema change. `schema-change/capture.ts` calls these in order.
+-- The server's side of capturing one schema change. `schema/capture.ts` calls these in order.
 
 -- Runs the statement as the agent and rolls it back, to learn what it will touch.
 create or replace function belay.rehearse(request jsonb)
@@ -22,19 +22,59 @@ begin
 end
 $$;
 
-create or replace function belay.locked_shapes()
+-- Inside the rehearsal, once the statement has run.
+create or replace function belay.observe_rehearsal(request jsonb)
 returns jsonb
-language sql as $$
-  select coalesce(jsonb_object_agg(relation, belay.table_shape(relation)), '{}')
-  from belay.write_locks()
-  join pg_class c on c.oid = relation
-  where relkind in ('r', 'm') and relpersistence <> 't'
+language plpgsql as $$
+declare
+  catalogs constant text[] := belay.moved_catalogs(request -> 'counters');
+  reach constant text[] := belay.within_reach(catalogs, (request -> 'locksAll')::boolean);
+  -- The transaction may hold many more locks, from its earlier statements.
+  redefined constant text[] := belay.own_among(reach, '{pg_class,pg_attribute,pg_trigger}', nested => true);
+  exclusive constant oid[] := array(select belay.exclusive_locks());
+begin
+  return (
+    select jsonb_build_object(
+      'catalogs', catalogs, 'reach', reach, 'stamps', belay.stamps(reach, catalogs), 'writes', request -> 'writes',
+      'locked', coalesce(jsonb_object_agg(relation, relkind is not null), '{}'),
+      'altered', coalesce(jsonb_object_agg(id, relation = any (exclusive)) filter (where altered), '{}'),
+      'shapes', coalesce(jsonb_object_agg(relation, belay.table_shape(relation)) filter (
+        where relkind in ('r', 'm') and relpersistence <> 't'
+          and (id = any (redefined) or to_jsonb(belay.rows_counted(relation)) <> coalesce(request -> 'writes' -> relation::text, '0'))), '{}'))
+    from belay.write_locks()
+    cross join belay.object_id('pg_class'::regclass, relation) id
+    left join lateral (select relkind, relpersistence from pg_class where oid = relation offset 0) c on true);
+end
+$$;
+
+-- Once it has been rolled back: what differs from what `belay.observe_rehearsal` saw.
+create or replace function belay.compare_rehearsal(request jsonb)
+returns jsonb
+language plpgsql as $$
+declare
+  touched constant text[] := belay.differing(request -> 'stamps', belay.stamps(belay.texts(request -> 'reach'), belay.texts(request -> 'catalogs')))
+    -- REFRESH … CONCURRENTLY leaves the catalog as it was.
+    || array(
+      select belay.relation_id(key::oid) from jsonb_each(request -> 'shapes')
+      where value ->> 'kind' = 'm' and value -> 'writes' <> coalesce(request -> 'writes' -> key, '0'));
+  scope constant text[] := belay.lasting(touched);
+begin
+  return request - '{key,task,sql,stamps,locked}'::text[] || jsonb_build_object('touched', touched, 'scope', scope,
+    -- Values are lost only by a table that is gone or has a new shape, and never without a lock against writers.
+    'shapesBefore', (
+      select coalesce(jsonb_agg(belay.table_shape(object)), '[]')
+      from belay.addresses(scope), lateral (select relkind from pg_class where oid = object offset 0) c
+      where class = 'pg_class'::regclass and relkind in ('r', 'm')
+        and (request -> 'shapes' ? object::text or request -> 'locked' -> object::text = 'false')));
+end
 $$;
 
 create or replace function belay.snapshot(ids text[])
 returns jsonb
-language sql as $$
-  select jsonb_build_object('recipes', belay.recipes(ids), 'fingerprints', belay.fingerprints(ids))
+language plpgsql as $$
+begin
+  return jsonb_build_object('recipes', belay.recipes(ids), 'fingerprints', belay.fingerprints(ids));
+end
 $$;
 
 -- Keeps others' writes out of tables whose rows are about to be saved, then describes the objects as they stand.
@@ -44,7 +84,7 @@ language plpgsql as $$
 declare
   relation regclass;
   statement text;
-  state jsonb;
+  first_oid oid;
 begin
   for relation in
     select c.oid from pg_class c where c.oid = any (belay.texts(request -> 'lock')::oid[]) and relkind = 'r' order by 1
@@ -65,23 +105,65 @@ begin
   loop
     execute statement;
   end loop;
-  state := belay.snapshot(belay.texts(request -> 'scope'));
-  perform belay.set_note('stamps', belay.all_stamps(null)::text);
-  return state || jsonb_build_object(
-    'tx', belay.this_transaction()::text, 'lineage', belay.lineage(), 'counters', belay.catalog_counters(),
-    'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'));
+  first_oid := belay.next_oid();
+  return belay.snapshot(belay.texts(request -> 'scope')) || jsonb_build_object(
+    'tx', belay.this_transaction()::text, 'lineage', belay.lineage(),
+    'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'),
+    'start', jsonb_build_object('oid', first_oid, 'counters', belay.catalog_counters(), 'watch', belay.begin_watch(request -> 'watch')));
 end
 $$;
 
--- What the real statement touched. Another session may have changed the catalog meanwhile; that is left out.
+-- What the statement could reach in its rehearsal, as it stands now. With no rehearsal, all that is within reach already.
+create or replace function belay.begin_watch(watch jsonb)
+returns jsonb
+language plpgsql strict as $$
+declare
+  catalogs constant text[] := coalesce(belay.texts(watch -> 'catalogs'), belay.followed_catalogs());
+  reach constant text[] := coalesce(belay.texts(watch -> 'reach'), belay.within_reach(belay.moved_catalogs('{}'), false));
+begin
+  return watch || jsonb_build_object(
+    'catalogs', catalogs, 'reach', reach, 'stamps', belay.stamps(reach, catalogs), 'deletions', belay.catalog_deletions());
+end
+$$;
+
+-- The objects that the real statement changed, though it did not make them and its rehearsal had left them alone.
+-- Another session may have changed the catalog meanwhile; that is left out.
+create or replace function belay.end_watch(watch jsonb, moved text[], made text[], first_oid oid, last_oid oid)
+returns text[]
+language plpgsql strict as $$
+declare
+  catalogs constant text[] := belay.texts(watch -> 'catalogs');
+  reach constant text[] := belay.texts(watch -> 'reach');
+  locked constant text[] := belay.locked_objects();
+  changed constant text[] := array(
+    select unnest(belay.differing(watch -> 'stamps', belay.stamps(reach, catalogs))) except select unnest(belay.texts(watch -> 'touched')));
+  newly_locked constant text[] := array(select unnest(locked) except select unnest(reach));
+  beyond constant text[] := array(
+    select unnest(belay.with_parts(newly_locked, moved) || belay.written_without_lock(moved, (watch -> 'locksAll')::boolean))
+    except select unnest(reach || made));
+  -- There is no earlier stamp of these, and a row that is gone leaves no other trace.
+  suspect constant text[] := array(
+    select belay.object_id(class, object) from belay.addresses(newly_locked)
+    where (object::bigint - first_oid::bigint) & 4294967295 > (last_oid::bigint - first_oid::bigint) & 4294967295
+      and belay.catalog_deletions() > (watch -> 'deletions')::bigint);
+begin
+  return array(
+    select coalesce(pg_describe_object(class, object, 0), 'an object that is gone')
+    from belay.addresses(belay.own_among(changed || beyond, moved) || suspect || array(select unnest(changed) intersect select unnest(locked)))
+    union
+    select 'catalog ' || catalog from unnest(moved) catalog where catalog <> all (catalogs) and catalog = any (belay.followed_catalogs()));
+end
+$$;
+
+-- The objects as the real statement left them.
 create or replace function belay.end_schema_change(request jsonb)
 returns jsonb
 language plpgsql as $$
 declare
-  expected text[] := belay.texts(request -> 'touched');
-  unfollowed text[];
-  created text[];
-  unexpected text[];
+  first_oid constant oid := request #>> '{start,oid}';
+  moved constant text[] := belay.moved_catalogs(request #> '{start,counters}');
+  last_oid oid;
+  made text[];
   ids text[];
   relation oid;
   state jsonb;
@@ -89,36 +171,22 @@ begin
   -- ALTER DOMAIN can leave cache messages that only a write flushes, and until then no subtransaction can run DDL.
   insert into belay.saved_row select * from belay.saved_row where false;
 
-  unfollowed := array(
-    select unnest(belay.moved_catalogs(request -> 'counters'))
-    except select catalog from belay.stamp_sources());
-
-  select
-    coalesce(array_agg(id) filter (where not existed and is_ours), '{}'),
-    coalesce(array_agg(id) filter (where existed and (id <> all (expected) or id = '0/0') and (is_ours or id = '0/0' or id in (select belay.locked_objects()))), '{}')
-  into created, unexpected
-  from belay.changed_since(belay.note('stamps')::jsonb, null);
-  perform belay.set_note('stamps', null);
-
-  if '0/0' = any (unexpected) then
-    unfollowed := unfollowed || 'the objects that come with Postgres'::text;
-  end if;
-
-  ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(created)));
-  state := belay.snapshot(ids);
+  last_oid := belay.next_oid();
+  made := belay.made_between(first_oid, last_oid, moved);
+  ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(made)));
+  state := belay.snapshot(ids) || jsonb_build_object('ids', ids, 'unfollowed', belay.unfollowed_among(moved),
+    'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them.
   -- Arming keeps writers out, so it is only for tables on which the statement already does.
   for relation in
-    select t.oid from belay.addresses(ids), lateral (select * from belay.user_tables() where oid = object) t
+    select t.oid from belay.addresses(ids), lateral (select * from belay.user_tables() where oid = object offset 0) t
     where class = 'pg_class'::regclass and not belay.is_armed(t.oid) and pg_has_role(relowner, 'usage')
       and t.oid in (select l.relation from belay.write_locks() l where altered)
   loop
     perform belay.arm(relation);
   end loop;
-
-  return state || jsonb_build_object('unfollowed', unfollowed, 'unexpected', array(
-    select coalesce(pg_describe_object(class, object, 0), 'an object that is gone') from belay.addresses(array_remove(unexpected, '0/0'))));
+  return state;
 end
 $$;
 
@@ -154,7 +222,7 @@ begin
   insert into belay.schema_change
   values (
     belay.this_transaction(), (request -> 'step')::integer, belay.lineage(),
-    request -> 'summary' || jsonb_build_object('catalogs', belay.digest_catalogs(array(select jsonb_object_keys(counters)))),
+    request -> 'summary' || jsonb_build_object('stamps', belay.lasting_stamps(belay.texts(request -> 'ids'))),
     nullif(request -> 'inverse', 'null'));
   -- The images so far have been drilled, and their tables may no longer be what they were.
   perform belay.note_layouts_so_far();
@@ -169,7 +237,7 @@ $$;
 
 create or replace function belay.schema_task(request jsonb)
 returns jsonb
-language plpgsql set jit = off as $$
+language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   ids text[];
 begin
@@ -177,30 +245,8 @@ begin
   when 'start' then
     return jsonb_build_object('counters', belay.catalog_counters(), 'writes', (
       select coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}') from belay.write_locks()));
-  when 'observe' then
-    ids := belay.moved_catalogs(request -> 'counters');
-    return jsonb_build_object(
-      'catalogs', ids, 'stamps', belay.all_stamps(ids), 'shapes', belay.locked_shapes(), 'writes', request -> 'writes',
-      'locked', array(select relation::text from belay.write_locks()),
-      'altered', (
-        select coalesce(jsonb_object_agg(
-          belay.object_id('pg_class'::regclass, relation), relation in (select belay.exclusive_locks())), '{}')
-        from belay.write_locks() where altered));
-  when 'compare' then
-    ids := array(
-      select id from belay.changed_since(request -> 'stamps', belay.texts(request -> 'catalogs'))
-      union
-      -- REFRESH … CONCURRENTLY leaves the catalog as it was.
-      select belay.relation_id(key::oid) from jsonb_each(request -> 'shapes')
-      where value ->> 'kind' = 'm' and value -> 'writes' <> coalesce(request -> 'writes' -> key, '0'));
-    return jsonb_build_object(
-      'touched', ids, 'scope', belay.lasting(ids), 'shapes', request -> 'shapes', 'writes', request -> 'writes',
-      'altered', request -> 'altered',
-      -- A table that it did not lock against writers, as for a comment or a grant, has lost no value.
-      'shapesBefore', (
-        select coalesce(jsonb_agg(belay.table_shape(object)), '[]')
-        from belay.addresses(belay.lasting(ids)) join pg_class c on c.oid = object
-        where class = 'pg_class'::regclass and relkind in ('r', 'm') and request -> 'locked' ? object::text));
+  when 'observe' then return belay.observe_rehearsal(request);
+  when 'compare' then return belay.compare_rehearsal(request);
   when 'begin' then return belay.begin_schema_change(request);
   when 'end' then return belay.end_schema_change(request);
   when 'save' then return belay.save_table(request);

@@ -1,1 +1,0 @@
-select belay.pack(belay.catalog_digests(belay.unpack($1)))

@@ -1,0 +1,1 @@
+select belay.pack(belay.catalog_stamps(belay.unpack($1)))
