@@ -10,6 +10,7 @@ import {
 } from "../../../oracle/proof.ts";
 import type { Change } from "../images/changes.ts";
 import type { Undrilled } from "../schema/drill-locks.ts";
+import { TAMPERED } from "../schema/task.ts";
 
 export type CatalogCounters = Record<string, number>;
 
@@ -85,7 +86,7 @@ export function witnessedHazards(report: ProofReport, changedCatalogs: readonly 
     ...report.outside.map((reason) => ({ kind: "outside" as const, reason })),
     ...report.missed.map((reason) => ({ kind: "uncaptured" as const, reason })),
   ];
-  if (report.tampered) hazards.push({ kind: "forbidden", reason: "it changed schema belay, which no run may do" });
+  if (report.tampered) hazards.push({ kind: "forbidden", reason: TAMPERED });
   hazards.push(...unsavedRows(report.changes));
   if (changedCatalogs.some((name) => name.startsWith("pg_largeobject"))) {
     hazards.push({ kind: "uncaptured", reason: "it changed a large object, of which there is no image" });

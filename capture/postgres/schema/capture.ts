@@ -6,7 +6,7 @@ import { differing, type Fingerprints, qualifiedName, type Snapshot, tablesOf } 
 import { Script } from "./script.ts";
 import { changesAnything, type Inverse, inverseOf } from "./stored-inverse.ts";
 import { names } from "./table-change.ts";
-import type { Task } from "./task.ts";
+import { TAMPERED, type Task } from "./task.ts";
 import { type Saved, type SavedBefore, type SaveJob, ValueRestoration } from "./values.ts";
 
 export interface Captured {
@@ -35,6 +35,7 @@ interface Begun extends Snapshot {
 interface Ended extends Snapshot {
   ids: string[];
   unfollowed: string[];
+  tampers: boolean;
   unexpected: string[];
 }
 
@@ -96,6 +97,7 @@ export class SchemaCapture {
       ids: after.ids,
     });
 
+    if (after.tampers || forecast.watch?.tampers) return failed("forbidden", TAMPERED);
     if (values.unsaved.length > 0) {
       const cause = before.seesAllRows ? "could not be saved" : "can be saved only under READ COMMITTED";
       return failed("uncaptured", `the values that it destroyed in ${values.unsaved.join(", ")} ${cause}`);

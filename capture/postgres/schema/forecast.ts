@@ -13,6 +13,8 @@ export interface Rehearsal {
   /** The catalogs that it wrote, and the objects that it could have changed there. */
   catalogs: string[];
   reach: string[];
+  /** It changed something of Belay's own. */
+  tampers: boolean;
 }
 
 /** What a statement is expected to touch. */
@@ -26,16 +28,16 @@ export interface Forecast {
   /** By id, the relations that it locks against writers, and whether against readers too. */
   altered: Record<string, boolean>;
   /** Where to look for what it changes besides. Absent if the statement is trusted not to. */
-  watch?: Partial<Pick<Rehearsal, "catalogs" | "reach" | "touched">> & { locksAll: boolean };
+  watch?: Partial<Pick<Rehearsal, "catalogs" | "reach" | "touched" | "tampers">> & { locksAll: boolean };
 }
 
 /** With no rehearsal to go by, a statement can still be taken back if all that it does is create. */
 export function forecastFrom(rehearsal: Rehearsal | null, locksAll: boolean): Forecast {
   if (!rehearsal) return { scope: [], touched: [], precautions: [], emptied: [], altered: {}, watch: { locksAll } };
-  const { scope, touched, shapesBefore, shapes, writes, altered, catalogs, reach } = rehearsal;
+  const { scope, touched, shapesBefore, shapes, writes, altered, catalogs, reach, tampers } = rehearsal;
   const precautions = shapesBefore.flatMap(
     (before) => precautionFor({ ...before, writes: writes[before.oid] ?? 0 }, shapes[before.oid]) ?? [],
   );
   const emptied = shapesBefore.filter(({ oid, file }) => shapes[oid]?.file !== file).map(({ oid }) => oid);
-  return { scope, touched, precautions, emptied, altered, watch: { catalogs, reach, touched, locksAll } };
+  return { scope, touched, precautions, emptied, altered, watch: { catalogs, reach, touched, tampers, locksAll } };
 }

@@ -178,7 +178,9 @@ export class Prover {
     const catalogs = Object.keys(counters).filter((name) => counters[name] !== baseline[name]);
     if (catalogs.length === 0) return [];
     const { ids, stamps } = await this.internal.call<CatalogStamps>("catalog-stamps", { catalogs });
-    const stepped = Object.fromEntries((schemaChanges ?? []).flatMap((summary) => Object.entries(summary.stamps ?? {})));
+    const stepped = Object.fromEntries(
+      (schemaChanges ?? []).flatMap((summary) => Object.entries(summary.stamps ?? {})),
+    );
     const committed = await this.database.committedStamps({ catalogs, ids: ids.filter((id) => !(id in stepped)) });
     const known = { ...committed.stamps, ...stepped };
     return Object.keys(stamps).filter((name) => stamps[name] === null || stamps[name] !== known[name]);

@@ -51,7 +51,10 @@ export async function runSchemaStep(
   const outcome = await send();
   if (outcome !== "done") return outcome;
 
-  const { inverse, hazards, ids, ...measured } = await capture.finish({ trusted: false, isAlter: /^alter\s/i.test(bare) });
+  const { inverse, hazards, ids, ...measured } = await capture.finish({
+    trusted: false,
+    isAlter: /^alter\s/i.test(bare),
+  });
   const summary: SchemaSummary = { ...earlier, ...measured, hazards: [...earlier.hazards, ...hazards] };
   transaction.baseline = await task("store", { step, summary, inverse, ids });
   const { definitions, saved } = capture.found;

@@ -87,31 +87,43 @@ language sql immutable as $$
   select routine ~ '^compiled_[0-9]+$'
 $$;
 
-create or replace function belay.catalog_digest()
+create or replace function belay.own_routines()
+returns table (writer xid, oid oid)
+language sql stable as $$
+  select xmin, oid from pg_proc where oid >= 16384 and pronamespace = 'belay'::regnamespace and not belay.is_compiled(proname)
+$$;
+
+-- How many routines there are, and what guards the tables.
+create or replace function belay.outline_digest()
 returns text
 language plpgsql stable as $$
 begin
-  return (
+  return (select count(*) from belay.own_routines()) || (
     select md5(string_agg(part, ' ' order by part collate "C"))
-    from (
-      select concat(proname, prosecdef, proconfig, md5(prosrc))
-      from pg_proc
-      where oid >= 16384 and pronamespace = 'belay'::regnamespace and not belay.is_compiled(proname)
-      union all
-      select concat(c.relname, t.tgname, t.tgenabled, t.tgtype, c.relhasrules, c.relrowsecurity)
-      from pg_class c
-      left join pg_trigger t on t.tgrelid = c.oid
-      where c.oid in ('belay.image'::regclass, 'belay.action'::regclass, 'belay.layout'::regclass, 'belay.seal'::regclass,
-        'belay.session'::regclass, 'belay.note'::regclass)
-    ) parts (part));
+    from pg_class c
+    left join lateral (select * from pg_trigger where tgrelid = c.oid offset 0) t on true,
+      concat(c.relname, t.tgname, t.tgenabled, t.tgtype, c.relhasrules, c.relrowsecurity) part
+    where c.oid in ('belay.image'::regclass, 'belay.action'::regclass, 'belay.layout'::regclass, 'belay.seal'::regclass,
+      'belay.session'::regclass, 'belay.note'::regclass));
 end
 $$;
 
+create or replace function belay.catalog_digest()
+returns text
+language sql stable as $$
+  select belay.outline_digest() || ' ' || md5(string_agg(part, ' ' order by part collate "C"))
+  from belay.own_routines() join pg_proc using (oid), concat(proname, prosecdef, proconfig, md5(prosrc)) part
+$$;
+
+-- Routines that are still the very rows that the installation wrote need not be read.
 create or replace function belay.is_intact()
 returns boolean
 language plpgsql stable as $$
 begin
-  return (select coalesce((select catalog_digest = belay.catalog_digest() from belay.installation), false));
+  return coalesce((
+    select case when exists (select from belay.own_routines() where not writer = i.xmin) then catalog_digest = belay.catalog_digest()
+      else split_part(catalog_digest, ' ', 1) = belay.outline_digest() end
+    from belay.installation i), false);
 end
 $$;
 

@@ -157,15 +157,25 @@ begin
 end
 $$;
 
--- Not temporary, not storage for a table's long values, and not Belay's own.
-create or replace function belay.lasting(ids text[])
+-- Whose an object is: 'user', 'belay', or null if it is gone, temporary, or storage for a table's long values.
+create or replace function belay.holder(class oid, object oid)
+returns text
+language plpgsql stable as $$
+declare
+  address record := pg_identify_object_as_address(class, object, 0);
+begin
+  return case
+    when address.object_names[1] ~ '^belay(\.|$)' and address.type not in ('extension', 'publication', 'server', 'event trigger', 'database', 'role') then 'belay'
+    when address.object_names[1] !~ '^pg_(temp(_\d+)?|toast(_temp_\d+)?)(\.|$)' then 'user' end;
+end
+$$;
+
+create or replace function belay.lasting(ids text[], holder text default 'user')
 returns text[]
 language plpgsql stable as $$
 begin
   return array(
     select distinct case when class = 'pg_class'::regclass then belay.relation_id(object) else belay.object_id(class, object) end
-    from belay.addresses(ids), pg_identify_object_as_address(class, object, 0)
-    where object_names[1] !~ '^(pg_temp(_\d+)?|pg_toast(_temp_\d+)?|belay)(\.|$)'
-       or object_names[1] = 'belay' and type in ('extension', 'publication', 'server', 'event trigger'));
+    from belay.addresses(ids) where belay.holder(class, object) = holder);
 end
 $$;

@@ -172,19 +172,11 @@ begin
 end
 $$;
 
--- Those of the written catalogs whose changes cannot be traced to objects. A superuser's INSERT, UPDATE or DELETE on a
--- catalog locks no object. It keeps its lock on the catalog, which DDL on these does not.
 create or replace function belay.unfollowed_among(catalogs text[])
 returns text[]
-language plpgsql as $$
+language plpgsql immutable as $$
 begin
-  return array(
-    select unnest(catalogs) except select unnest(belay.followed_catalogs())
-    union
-    select relation::regclass::text from pg_lock_status()
-    where pid = pg_backend_pid() and mode = 'RowExclusiveLock' and relation < 16384 and relation::regclass::text = any (catalogs)
-      and relation = any ('{pg_class,pg_attribute,pg_attrdef,pg_index,pg_inherits,pg_sequence,pg_foreign_table,pg_partitioned_table,pg_constraint,
-        pg_trigger,pg_rewrite,pg_policy,pg_proc,pg_aggregate,pg_enum,pg_range,pg_description,pg_seclabel,pg_depend}'::regclass[]::oid[]));
+  return array(select unnest(catalogs) except select unnest(belay.followed_catalogs() || '{pg_shdepend,pg_init_privs}'));
 end
 $$;
 
@@ -197,25 +189,19 @@ language plpgsql security definer as $$
 declare
   catalogs constant text[] := belay.texts(request -> 'catalogs');
   ids text[] := belay.texts(request -> 'ids');
-  whole text[] := array(select unnest(catalogs) except select unnest(belay.followed_catalogs() || '{pg_shdepend,pg_init_privs}'));
   stamps jsonb := '{}';
   catalog text;
   stamp text;
 begin
   perform belay.require_gateway(request ->> 'key');
-  foreach catalog in array whole loop
+  foreach catalog in array belay.unfollowed_among(catalogs) loop
     stamp := null;
     if has_table_privilege(catalog, 'select') then
       execute format('select coalesce(sum(hashtextextended(concat(ctid, xmin), 0)), 0) from %I', catalog) into stamp;
     end if;
     stamps := stamps || jsonb_build_object(catalog, stamp);
   end loop;
-  if ids is null then
-    ids := belay.within_reach(catalogs, false);
-    stamps := stamps || (
-      select coalesce(jsonb_object_agg(edited, null), '{}') from unnest(belay.unfollowed_among(catalogs)) edited
-      where edited = any (belay.followed_catalogs()));
-  end if;
+  ids := coalesce(ids, belay.within_reach(catalogs, false));
   return jsonb_build_object('ids', ids, 'stamps', stamps || belay.lasting_stamps(ids));
 end
 $$;
@@ -228,7 +214,7 @@ declare
   stamps constant jsonb := belay.stamps(ids, belay.followed_catalogs(), false);
 begin
   return (
-    select coalesce(jsonb_object_agg(id, case when stamps ? id and belay.lasting(array[id]) <> '{}' then stamps -> id else '0' end), '{}')
-    from unnest(ids) id);
+    select coalesce(jsonb_object_agg(id, case when stamps ? id and belay.holder(class, object) is not null then stamps -> id else '0' end), '{}')
+    from unnest(ids) id, belay.addresses(array[id]));
 end
 $$;

@@ -60,6 +60,7 @@ declare
   scope constant text[] := belay.lasting(touched);
 begin
   return request - '{key,task,sql,stamps,locked}'::text[] || jsonb_build_object('touched', touched, 'scope', scope,
+    'tampers', belay.lasting(array(select unnest(touched) except select unnest(scope)), 'belay') <> '{}',
     -- Values are lost only by a table that is gone or has a new shape, and never without a lock against writers.
     'shapesBefore', (
       select coalesce(jsonb_agg(belay.table_shape(object)), '[]')
@@ -175,6 +176,7 @@ begin
   made := belay.made_between(first_oid, last_oid, moved);
   ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(made)));
   state := belay.snapshot(ids) || jsonb_build_object('ids', ids, 'unfollowed', belay.unfollowed_among(moved),
+    'tampers', belay.lasting(made, 'belay') <> '{}',
     'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them.

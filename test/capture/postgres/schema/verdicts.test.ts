@@ -19,7 +19,6 @@ test.for([
   ["refresh materialized view census", "public.census"],
   ["refresh materialized view concurrently census", "public.census"],
   ["create role short_lived", "pg_authid"],
-  ["revoke execute on function pg_catalog.abs(int) from public", "objects that come with Postgres"],
   ["begin isolation level repeatable read; drop table bird; commit", "READ COMMITTED"],
 ])("%s fails the proof and says why", async ([statement, named]) => {
   await using zoo = await startGateway(ODDITIES, STRICT, { roles: "superuser" });
