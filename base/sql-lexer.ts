@@ -46,8 +46,9 @@ function close(text: string, opening: string, from: number, standardStrings: boo
 }
 
 /** The comments, strings and quoted names of a text. libpg-query's own scanner cannot turn standard strings off. */
-export function* quotedParts(text: string, standardStrings: boolean): Generator<Quoted> {
+export function* quotedParts(text: string, standardStrings: boolean, from = 0): Generator<Quoted> {
   const opening = new RegExp(OPENING, "g");
+  opening.lastIndex = from;
   for (let match = opening.exec(text); match; match = opening.exec(text)) {
     if (!/^[-/$"]|'$/.test(match[0])) continue;
     const [kind, end] = close(text, match[0], opening.lastIndex, standardStrings);

@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { homedir } from "node:os";
-import { dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { UsageError } from "./errors.ts";
 import type { GivenVariable } from "./setting-names.ts";
 import { readSettingsFile } from "./settings-file.ts";
@@ -24,6 +26,13 @@ const SYNONYMS = new Map([
 /** Docker's --env-file and a JSON configuration pass on the quotes that a shell would remove. */
 const unquoted = (value: string): string => /^(?:"([^"]*)"|'([^']*)')$/.exec(value)?.slice(1).join("") ?? value;
 
+/** `presets/NAME.env` is found from any folder. */
+function shippedIfMissing(file: string): string {
+  if (!/^presets\/[\w-]+\.env$/.test(file) || existsSync(file)) return file;
+  const shipped = join(dirname(createRequire(import.meta.url).resolve("belay/package.json")), file);
+  return existsSync(shipped) ? shipped : file;
+}
+
 /** The environment, under an optional dotenv file. The file wins, since it was named for this very command. */
 export class Variables {
   readonly #layers: { values: Environment; where: string; folder: string }[];
@@ -32,8 +41,9 @@ export class Variables {
   constructor(env: Environment, configFile?: string) {
     this.#layers = [{ values: env, where: "", folder: process.cwd() }];
     if (configFile === undefined) return;
-    const { values, expanded } = readSettingsFile(configFile, env);
-    this.#layers.unshift({ values, where: ` in ${configFile}`, folder: dirname(configFile) });
+    const file = shippedIfMissing(configFile);
+    const { values, expanded } = readSettingsFile(file, env);
+    this.#layers.unshift({ values, where: ` in ${configFile}`, folder: dirname(file) });
     this.#expanded = expanded;
   }
 

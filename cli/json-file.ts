@@ -1,6 +1,6 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { UsageError } from "../base/errors.ts";
-import { readTextFile } from "../base/text-file.ts";
+import { encodingByMark, readTextFile } from "../base/text-file.ts";
 
 interface JsonFile {
   root: Node;
@@ -8,13 +8,9 @@ interface JsonFile {
   fault: (offset: number, problem: string) => UsageError;
 }
 
-/** Windows PowerShell's `>` writes UTF-16, with a byte order mark. */
-const MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
-const encodingOf = (bytes: Buffer): string => MARKS[bytes.toString("hex", 0, 2)] ?? "utf-8";
-
 /** Written as the policy file is: JSON with comments and trailing commas. `what` is capitalised, as in "Manifest". */
 export function readJsonFile(what: string, file: string, example: string): JsonFile {
-  const text = readTextFile(`the ${what.toLowerCase()}`, file, encodingOf);
+  const text = readTextFile(`the ${what.toLowerCase()}`, file, encodingByMark);
   const fault = (offset: number, problem: string) =>
     new UsageError(`${what} ${file}, line ${text.slice(0, offset).split(/\r\n?|\n/).length}: ${problem}.`);
   const errors: ParseError[] = [];

@@ -64,6 +64,14 @@ export class Workspace extends Cleanup {
     throw new Failure(`Belay is not installed in database ${database.databaseName}. "belay protect" installs it.`);
   }
 
+  /** Lets this process call the routines that are for a gateway alone, until the workspace closes. */
+  async actAsGateway(): Promise<ProtectedDatabase> {
+    const database = await this.installedDatabase();
+    await database.registerGateway();
+    this.defer(() => database.deregisterGateway());
+    return database;
+  }
+
   get hasDatabase(): boolean {
     return this.usesSample || this.settings.backendUrl !== undefined;
   }

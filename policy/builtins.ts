@@ -5,6 +5,9 @@ import type { Verdict, Rule } from "./verdict.ts";
 export const BUILTIN_IDS = ["builtin-drop", "builtin-truncate", "builtin-no-where", "builtin-exposure"] as const;
 export type BuiltinId = (typeof BUILTIN_IDS)[number];
 
+/** Those that stop a loss of data which an undo could bring back. */
+export const LOSS_RULES: readonly string[] = BUILTIN_IDS.filter((id) => id !== "builtin-exposure");
+
 /** Lock and version tables, which migration tools rewrite whole. */
 const isMigrationTable = compileTablePatterns([
   "knex_migrations_lock",
@@ -22,10 +25,10 @@ export const mayLoseData = ({ op, dropsData, noWhere, exempt }: Effect): boolean
   !exempt && (dropsData === true || noWhere === true || op === "truncate");
 
 export function objectsToLoss(rules: readonly Rule[], effects: readonly Effect[]): boolean {
-  const losses = effects.filter(mayLoseData).map(({ opens: _opens, ...effect }) => effect);
+  const losses = effects.filter(mayLoseData);
   return rules.some((rule) => {
     const match = rule.judge(losses, 0);
-    return match !== undefined && match.verdict !== "allow" && BUILTIN_IDS.some((id) => id === match.id);
+    return match !== undefined && match.verdict !== "allow" && LOSS_RULES.includes(match.id);
   });
 }
 

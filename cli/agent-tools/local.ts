@@ -27,6 +27,7 @@ export async function inOwnLedger(call: LocalCall, { config, run: given }: HookS
   if (call.unanswered && !(await ledger.run(given ?? ""))) throw call.unanswered;
   const run = await runFor({ home: settings.home, ledger }, given, call.speaker);
   if (call.tool === "undo" || call.tool === "commit") await workspace.compareStores();
+  if (call.tool === "explain") await workspace.actAsGateway();
   let resources: Promise<Resources> | undefined;
   const parts = {
     settings,

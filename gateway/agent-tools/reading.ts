@@ -3,6 +3,7 @@ import { unknownRun } from "../../ledger/runs/runs.ts";
 import { approvalState, missingStep } from "../../recovery/graph-steps.ts";
 import { consequenceGraph, factsOf, type GraphOptions, pageOf } from "../../recovery/graph.ts";
 import { type Call, own } from "./tool.ts";
+import { flattened } from "../sql/explain/explanation.ts";
 
 /** A resource that is down must not hide what the ledger has, nor pass for one in which nothing happened. */
 async function catchUp(call: Call, { before, action }: GraphOptions): Promise<{ stale?: string }> {
@@ -47,10 +48,9 @@ export async function approvalStatus(call: Call, { id }: { id: string }) {
 }
 
 export async function explainSql(call: Call, { sql }: { sql: string }) {
-  const { ledger, settings, policy } = call;
-  const { explain } = await import("../sql/explain.ts");
-  const run = { id: call.origin.run, ledger };
-  const explained = await explain({ sql, settings, database: await call.database(), policy: policy.current, run });
-  const statements = explained.map(({ statement, decision, effects }) => ({ statement, ...decision, effects }));
+  const { ledger, settings, policy, log, origin } = call;
+  const { explainText } = await import("../sql/explain/text.ts");
+  const parts = { ledger, settings, policy, log, database: await call.database(), run: origin.run };
+  const statements = (await explainText(parts, sql)).map(flattened);
   return { statements, note: "Nothing was executed. A write is judged again on the rows that it really changes." };
 }

@@ -7,6 +7,7 @@ import { type ApprovalBinding, type Hold, type HoldTerms, partsOf, termsOfParts 
 import type { Submission } from "./proposal.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Objection } from "./unknown-outcomes.ts";
+import { waysOut } from "./ways-out.ts";
 import { OUT_OF_TOUCH, OUT_OF_TOUCH_HINT } from "./write-blockers.ts";
 
 /** What did not happen and why, where that leaves the run, and what to do next. */
@@ -71,7 +72,8 @@ async function refuseOnRecord(
   const detail = `${runSoFar} Nothing of this one did.`;
   async function block(grounds: string[]): Promise<Refusal> {
     await recorder.recordBlock({ ...record, grounds }, id);
-    return { message: `belay: blocked: ${notDone}: ${grounds.join("; ")}`, detail, hint: STOP, runSoFar };
+    const hint = [STOP, ...waysOut(record, settings.gate)].join(" ");
+    return { message: `belay: blocked: ${notDone}: ${grounds.join("; ")}`, detail, hint, runSoFar };
   }
   if (!terms) return block(record.grounds);
 

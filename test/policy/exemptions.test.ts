@@ -1,5 +1,6 @@
 import pg from "pg";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { loadSettings } from "../../base/settings.ts";
 import { startGateway, type TestGateway } from "../support/gateway.ts";
 
 let scene: TestGateway;
@@ -48,6 +49,12 @@ test.each([
   ["a copy, in one query", ["create table copy as table job; update copy set owner = ''; truncate copy"]],
   ["the run's table, rewritten", [MINE, "alter table mine alter id type bigint", "delete from mine"]],
   ["a savepoint's rows", ["begin", "savepoint a", MINE, "release a", "commit", "do $$ begin truncate mine; end $$"]],
+  ["a rename and a drop in one block", [MINE, "do $$ begin alter table mine rename to old; drop table old; end $$"]],
+  ["a TRUNCATE named at run time", [MINE, "do $$ begin execute format('truncate %I', lower('MINE')); end $$"]],
+  [
+    "a table that a block makes, fills and drops",
+    ["do $$ begin create table tmp (id int); insert into tmp values (1); delete from tmp; drop table tmp; end $$"],
+  ],
   ["a drop named at run time", [MINE, "do $$ begin execute format('drop table %I', lower('MINE')); end $$"]],
   [
     "an added column, while the application writes the others",
@@ -105,6 +112,19 @@ test.each([
   [
     "a table that took the run's name",
     [MINE, "drop table mine; alter table job rename to mine; drop table mine"],
+    /builtin-drop/,
+  ],
+  [
+    "a table that takes an empty one's name within a block",
+    ["do $$ begin drop table unused; alter table job rename to unused; drop table unused; end $$"],
+    /builtin-drop/,
+  ],
+  [
+    "an attribute that a row holds",
+    [
+      "app:create type pair as (a int, b int); create table p as select array[(1, 2)::pair]",
+      "alter type pair drop attribute b",
+    ],
     /builtin-drop/,
   ],
   ["a table that was there already", ["create table if not exists job ()", "truncate job"], /builtin-truncate/],
@@ -181,4 +201,19 @@ test.each([
   await scene.direct.query("commit");
   expect(await refusal).toMatch(/blocked.*rule builtin-/);
   expect((await scene.agent.query(check)).rowCount).toBe(1);
+});
+
+test("under the migrations preset what is proved goes through, and what is not is held", async () => {
+  const { gate, policyFile } = loadSettings({ env: {}, configFile: "presets/migrations.env" });
+  await using preset = await startGateway("create table job as select 1 id; create table sale as table job", {
+    BELAY_GATE: gate.mode,
+    BELAY_POLICY_FILE: policyFile!,
+  });
+  const before = await preset.state();
+  expect(await outcome(preset.agent.query("begin isolation level repeatable read; truncate job; commit"))).toMatch(
+    /held/,
+  );
+  await preset.agent.query("update job set id = 2; truncate job; drop table sale");
+  await preset.undo();
+  expect(await preset.state()).toEqual(before);
 });

@@ -1,4 +1,3 @@
-import type { Rehearsal } from "../../../capture/postgres/schema/forecast.ts";
 import type { Effect, Obstacle } from "../../../oracle/effect.ts";
 import { mayLoseData, objectsToLoss } from "../../../policy/builtins.ts";
 import type { Policy } from "../../../policy/policy.ts";
@@ -26,20 +25,6 @@ export interface Provisional extends Weighed {
 const sparable = (effect: Effect): boolean =>
   mayLoseData(effect) && !effect.assumed && typeof effect.table?.schema === "string";
 
-/** The tables and columns that a rehearsal saw go. */
-function dropsIn({ shapesBefore, shapes }: Rehearsal): Effect[] {
-  return shapesBefore.flatMap(({ oid, kind, schema, table: name, columns }) => {
-    if (kind !== "r") return [];
-    const subject = `table ${schema}.${name}`;
-    const drop: Effect = { tool: "sql", op: "drop", subject, table: { schema, name }, dropsData: true };
-    const left = shapes[oid]?.columns;
-    if (!left) return [drop];
-    return columns
-      .filter(({ number }) => left.every((column) => column.number !== number))
-      .map((column) => ({ ...drop, subject: `column ${column.name} of ${subject}`, columns: [column.name] }));
-  });
-}
-
 /**
  * Spares a drop, a TRUNCATE or a write without WHERE from the built-in rules if it loses nothing but the run's own
  * work. A first look takes no lock, so that a refusal costs the application nothing. What passes is looked at again
@@ -59,15 +44,6 @@ export class Exemptions {
     return policy !== undefined && objectsToLoss(policy.rules, effects);
   }
 
-  /** For a block that drops what it names at run time. A rehearsal shows which tables and columns those are. */
-  async nameDrops(plan: StatementPlan, sql: string): Promise<StatementPlan> {
-    const rehearsal = await this.internal.call<Rehearsal | null>("rehearse", { sql });
-    if (!rehearsal) return plan;
-    const others = plan.effects.filter(({ assumed, dropsData }) => !(assumed && dropsData));
-    const found = dropsIn(rehearsal).filter(({ subject }) => !others.some((effect) => effect.subject === subject));
-    return { ...plan, effects: [...others, ...found] };
-  }
-
   async foresee(plan: StatementPlan): Promise<{ plan: StatementPlan; provisional: Provisional[] }> {
     const effects = plan.effects.map((effect) => ({ ...effect }));
     const candidates = effects.filter(sparable).map((effect) => ({ effect }));
@@ -82,6 +58,7 @@ export class Exemptions {
     provisional: readonly Provisional[],
     send: () => Promise<Outcome>,
   ): Promise<Outcome> {
+    if (provisional.length === 0) return send();
     // Capture has locked the tables that are about to lose values. Without it, a drop would leave nothing to look at.
     const unlocked = capturesSchema ? [] : provisional.filter(({ effect }) => effect.op === "drop");
     if (unlocked.length > 0) await this.internal.command(`lock table ${unlocked.map(({ name }) => name).join(", ")}`);

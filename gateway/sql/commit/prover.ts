@@ -35,6 +35,12 @@ interface Examined {
 
 type ProofCall = "prove" | "prove-so-far";
 
+const fromStep = (report: ProofReport, first: number): ProofReport => ({
+  ...report,
+  changes: report.changes.filter(({ step }) => step >= first),
+  schemaChanges: report.schemaChanges?.filter(({ step }) => step >= first),
+});
+
 /** Measures and drills a transaction that is about to commit. */
 export class Prover {
   /** Whether the backend may still be counting an earlier transaction's catalog writes. */
@@ -74,12 +80,13 @@ export class Prover {
   }
 
   /** Undefined when the transaction changed nothing that lasts, and is not held. */
-  async prove(transaction: Transaction): Promise<Proven | undefined> {
-    const { report, found } = await timed(
+  async prove(transaction: Transaction, call: ProofCall = "prove"): Promise<Proven | undefined> {
+    const { report: whole, found } = await timed(
       "sql",
       "proof",
-      async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, "prove"),
+      async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, call),
     );
+    const report = transaction.firstStep > 0 ? fromStep(whole, transaction.firstStep) : whole;
     noteCaptured("postgres", imageBytes(report));
     this.#countersStale = Object.keys(report.catalogs).length > 0;
     this.#rowCounters = "flushing";

@@ -11,6 +11,7 @@ import { timed } from "../../../base/measurements.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
 import type { ClassificationCache } from "../classify/cache.ts";
 import type { Statement } from "../classify/parse.ts";
+import type { Exemptions } from "./exemptions.ts";
 import { withParametersInlined } from "./parameters.ts";
 import { rehearsalOf, runProbed } from "./probed.ts";
 import type { Sent } from "./transcript.ts";
@@ -27,6 +28,7 @@ interface StageParts {
   internal: InternalQueries;
   prover: Prover;
   classifications: ClassificationCache;
+  exemptions: Exemptions;
   report(report: Report): Buffer;
 }
 
@@ -127,9 +129,10 @@ export class Stage {
     sendAsItIs: () => Promise<Outcome>,
   ): Promise<Outcome> {
     const { capturesSchema, concurrentIndex, probed } = admitted.classification;
-    const { database, gatekeeper, connection, internal, prover } = this.parts;
+    const { database, gatekeeper, connection, internal, prover, exemptions } = this.parts;
     if (admitted.classification.probe) throw new Error("a statement was about to run without its probe");
-    const send = probed ? () => runProbed(this.parts, probed, sendAsItIs) : sendAsItIs;
+    const sendProbed = probed ? () => runProbed(this.parts, probed, sendAsItIs) : sendAsItIs;
+    const send = () => exemptions.confirm(admitted.classification, admitted.provisional ?? [], sendProbed);
     if (capturesSchema) {
       const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);
       return runSchemaStep({ internal, prover, transaction, sql, plan: admitted.classification }, send);

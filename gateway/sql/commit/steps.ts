@@ -28,6 +28,11 @@ export class Steps {
     this.#mustAdvance = true;
   }
 
+  /** The number that the next new step will have. */
+  get next(): number {
+    return this.#uses.length;
+  }
+
   /** Starts a step that one statement has to itself. The server moves on from it without being told. */
   isolate(): number {
     this.#uses.push(new Map(), new Map());

@@ -1,6 +1,5 @@
 import { timed } from "../../../base/measurements.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
-import { refuses } from "../../../policy/verdict.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import type { ApprovalBinding } from "../../path/hold.ts";
 import { ClassificationCache } from "../classify/cache.ts";
@@ -56,6 +55,7 @@ export class TransactionGate {
   changesAlone = false;
   readonly internal: InternalQueries;
   readonly classifications: ClassificationCache;
+  readonly exemptions: Exemptions;
   readonly commits: CommitGate;
   readonly wait: HoldWait;
   readonly lost: LostCommits;
@@ -67,7 +67,6 @@ export class TransactionGate {
   readonly #stage: Stage;
   readonly #prepared: PreparedTransactions;
   readonly #holds: Holds;
-  readonly #exemptions: Exemptions;
   readonly #unproved: UnprovedStatements;
   readonly #statements: StatementGate;
 
@@ -83,14 +82,14 @@ export class TransactionGate {
       gatekeeper.settings,
       () => gatekeeper.policy.tables,
     ));
-    const stage = (this.#stage = new Stage({ ...parts, report, prover, classifications }));
+    const exemptions = (this.exemptions = new Exemptions(internal, () =>
+      scratch.isInProtected && gatekeeper.settings.gate.mode !== "off" ? gatekeeper.policy : undefined,
+    ));
+    const stage = (this.#stage = new Stage({ ...parts, report, prover, classifications, exemptions }));
     const pendingCancel = (this.pendingCancel = new PendingCancel(connection, internal));
     const refusedEmptying = (this.#refusedEmptying = new RefusedEmptying(parts));
     const lost = (this.lost = new LostCommits({ ...parts, report }));
     const holds = (this.#holds = new Holds(internal, gatekeeper, scratch));
-    this.#exemptions = new Exemptions(internal, () =>
-      scratch.isInProtected && gatekeeper.settings.gate.mode !== "off" ? gatekeeper.policy : undefined,
-    );
     const reports = new VerdictReports(connection, refusedEmptying, report);
     const shared = { ...parts, open: this, pendingCancel, refusedEmptying, holds, reports };
     this.#statements = new StatementGate({ ...shared, classifications });
@@ -151,20 +150,9 @@ export class TransactionGate {
     const classified = await this.plan(statement, sent);
     const foreign = this.#prepared.hazardOf(statement);
     const plan = foreign ? { ...classified, standalone: true, hazards: [foreign] } : classified;
-    if (!this.#exemptions.concerns(statement, plan)) return this.#statements.admit(statement, plan, sent, rest);
-    const { plan: spared, provisional } = await this.#exemptions.foresee(await this.#withNamedDrops(plan, sent));
+    if (!this.exemptions.concerns(statement, plan)) return this.#statements.admit(statement, plan, sent, rest);
+    const { plan: spared, provisional } = await this.exemptions.foresee(plan);
     return { ...(await this.#statements.admit(statement, spared, sent, rest)), provisional };
-  }
-
-  /** A statement is rehearsed to name its drops only if they are all that stands in its way. */
-  async #withNamedDrops(plan: StatementPlan, sent: Sent): Promise<StatementPlan> {
-    if (!plan.capturesSchema || !plan.effects.some(({ assumed, dropsData }) => assumed && dropsData)) return plan;
-    const { effects } = (await this.#exemptions.foresee(plan)).plan;
-    const named = effects.map((effect) => (effect.assumed && effect.dropsData ? { ...effect, exempt: true } : effect));
-    const { verdict } = await this.parts.gatekeeper.preview({ changesData: true, hazards: [], effects: named });
-    if (refuses(verdict)) return plan;
-    this.#prover.distrustCounters();
-    return this.#exemptions.nameDrops(plan, sent.sql());
   }
 
   async run(admitted: Admitted, { alone }: RunOptions, send: () => Promise<Outcome>): Promise<Outcome> {
@@ -185,10 +173,8 @@ export class TransactionGate {
     this.internal.liftsTimeout ||= invalidatesCache && /statement_timeout|set_config/i.test(statement.text);
     this.#captureCheck?.noteRun(classification);
 
-    const sendOrCancel = (): Promise<Outcome> =>
-      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send();
     const outcome = await this.#stage.capture(transaction, admitted, alone, () =>
-      provisional.length > 0 ? this.#exemptions.confirm(classification, provisional, sendOrCancel) : sendOrCancel(),
+      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
     );
     if (kind === "write" && outcome === "done" && !alone) {
       if (!rehearsed) this.#refusedEmptying.noteEmptied(classification.effects);
@@ -209,7 +195,11 @@ export class TransactionGate {
   }
 
   /** Runs a transaction-control statement of the client's. */
-  async control({ control }: Statement, send: () => Promise<Outcome>, together = false): Promise<Outcome> {
+  async control(
+    { control }: Pick<Statement, "control">,
+    send: () => Promise<Outcome>,
+    together = false,
+  ): Promise<Outcome> {
     const { kind } = control ?? {};
     const isPlainCommit = control?.kind === "commit" && !control.chain;
     const outcome = await (kind === "commit" || kind === "prepare"

@@ -56,6 +56,8 @@ export class Transaction {
   /** It may have rolled back a savepoint or an exception block, whose writes stay in those counts. */
   hasSubtransactions = false;
   readonly steps = new Steps();
+  /** Earlier steps are not judged. In the rehearsal of a script, they stand for transactions that have committed. */
+  firstStep = 0;
   /** The routines that were read, and whose hazards are therefore known. */
   readonly vetted = new Set<number>();
   readonly warned = new Set<string>();
@@ -106,6 +108,30 @@ export class Transaction {
       approved && hazards.every(({ kind }) => kind === "outside") && effects.every(({ op }) => op === "select");
     this.addHazards(hazards, apart);
     for (const routine of routines) this.vetted.add(routine);
+  }
+
+  /** Gives the way back to what its statements have been seen to do so far. */
+  remember(): () => void {
+    const [effects, hazards, barsDrill] = [[...this.#effects], [...this.#hazards], this.barsDrill];
+    return () => {
+      this.#forget();
+      for (const [id, effect] of effects) this.#effects.set(id, effect);
+      for (const [id, hazard] of hazards) this.#hazards.set(id, hazard);
+      this.barsDrill = barsDrill;
+    };
+  }
+
+  /** From here on it is judged as a new transaction would be. */
+  leaveBehind(): void {
+    this.#forget();
+    this.steps.cut();
+    this.firstStep = this.steps.next;
+  }
+
+  #forget(): void {
+    this.#effects.clear();
+    this.#hazards.clear();
+    this.barsDrill = false;
   }
 
   hold(decision: Decision): void {

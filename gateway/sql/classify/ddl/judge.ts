@@ -4,7 +4,7 @@ import { onName, onTable, subjectOf } from "../reach/result.ts";
 import { followRoutineById } from "../reach/routines.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
 import { display, hasHole, HOLE, OWN_SCHEMA, type Name, type ObjectName, type SchemaChange } from "../syntax/facts.ts";
-import { isRenamed, judgeLosses, mayHoldData, noteRenamedColumn } from "./losses.ts";
+import { judgeLosses, mayHoldData, meetsRenamed, noteRenamedColumn } from "./losses.ts";
 import { isOwnObject } from "./own.ts";
 
 const VERBS = { create: "creating", alter: "changing", drop: "dropping" };
@@ -102,7 +102,7 @@ export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): voi
   if (isOwnObject(object)) walk.result.hazard("forbidden", `${about(object).subject} belongs to Belay`);
   if (change.risk?.kind !== "outside") followEventTriggers(change, scope, walk);
 
-  const isMoved = scope.nested && isRenamed(object, object.member?.type === "column" ? [object.member.name] : [], walk);
+  const isMoved = meetsRenamed(change, scope, walk);
   noteRenamedColumn(change, walk);
   const isUnnamed = hasHole(object) || JSON.stringify([object.member, object.signature]).includes(HOLE);
   if (change.unlisted || isUnnamed || isMoved) return assumeTheWorst(change, walk);

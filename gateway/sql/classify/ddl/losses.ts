@@ -1,7 +1,7 @@
 import type { Effect } from "../../../../oracle/effect.ts";
 import type { ObjectReport } from "../catalog.ts";
 import { onTable } from "../reach/result.ts";
-import type { Walk } from "../reach/walk.ts";
+import type { Scope, Walk } from "../reach/walk.ts";
 import { HOLE, type Name, type SchemaChange, type Write } from "../syntax/facts.ts";
 
 /** Only views, constraints and the like can depend on these. A column can be of a view's row type. */
@@ -38,10 +38,14 @@ export function noteRenamedColumn({ object, newName }: SchemaChange, { redefined
 }
 
 /** Whether code that came earlier in the statement has given one of these names, or one unknown, to something else. */
-export function isRenamed({ schema, name }: Name, columns: readonly string[], { redefined }: Walk): boolean {
+function isRenamed({ schema, name }: Name, columns: readonly string[], { redefined }: Walk): boolean {
   const names = [name, schema, ...columns.map(renamedColumn)];
   return [...redefined].some(([taken, by]) => by === "renaming" && (names.includes(taken) || taken.includes(HOLE)));
 }
+
+/** Whether the catalog would describe another object than the one that the change meets. */
+export const meetsRenamed = ({ object }: SchemaChange, { nested }: Scope, walk: Walk): boolean =>
+  nested && isRenamed(object, object.member?.type === "column" ? [object.member.name] : [], walk);
 
 /** What the built-in rules need to know of a write that takes every row. */
 export function detailsOfLoss({ op, table, noWhere, sets }: Write, walk: Walk): Pick<Effect, "columns" | "assumed"> {

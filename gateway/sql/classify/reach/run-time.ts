@@ -1,5 +1,5 @@
 /** What only running a statement can show: SQL that is built at run time, and the values that `setval` is given. */
-import { mayHoldData } from "../ddl/losses.ts";
+import { mayHoldData, meetsRenamed } from "../ddl/losses.ts";
 import { type Fact, hasHole, HOLE, type RunTimeSql } from "../syntax/facts.ts";
 import { isHarmlessExtension, MOVES_SEQUENCE, OPEN_TO_ALL } from "./builtins.ts";
 import { followRoutine } from "./routines.ts";
@@ -66,16 +66,17 @@ export function judgeRunTimeSql({ reason, quoted = false, guesses = [] }: RunTim
 }
 
 /** Whether the worst has to be assumed of a fact, for want of the name of its object. */
-function lacksName(fact: Fact): boolean {
+function lacksName(fact: Fact, scope: Scope, walk: Walk): boolean {
   if (fact.is === "read" || fact.is === "opens") return hasHole(fact.table);
   if (fact.is === "write") return hasHole(fact.table) && (fact.op === "truncate" || fact.noWhere === true);
-  return fact.is === "change" && mayHoldData(fact) && JSON.stringify(fact.object).includes(HOLE);
+  if (fact.is !== "change" || !mayHoldData(fact)) return false;
+  return JSON.stringify(fact.object).includes(HOLE) || meetsRenamed(fact, scope, walk);
 }
 
 /** Asks for a probe to find the object that is named at run time. True once its findings stand for the fact. */
 export function isLeftToProbe(fact: Fact, scope: Scope, walk: Walk): boolean {
   // A trigger runs for every write, and what it writes is measured anyway.
-  if (walk.probing === "never" || scope.mode !== "statement" || !lacksName(fact)) return false;
+  if (walk.probing === "never" || scope.mode !== "statement" || !lacksName(fact, scope, walk)) return false;
   if (meansOf(true, scope, walk)) return false;
   leaveToProbe(scope, walk);
   // A missing WHERE shows in the text, also where the table turns out to have a single row.
