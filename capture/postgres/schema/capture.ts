@@ -1,4 +1,4 @@
-import type { Effect, Hazard } from "../../../oracle/effect.ts";
+import type { Effect, Hazard, TableName } from "../../../oracle/effect.ts";
 import type { SavedValues } from "../images/before-state.ts";
 import { reasonNotToDrill, type Undrilled } from "./drill-locks.ts";
 import type { Forecast } from "./forecast.ts";
@@ -22,7 +22,7 @@ export interface Captured {
 }
 
 /** An undo is trusted: its script has been judged once, and its result is checked anyway. */
-type Author = { trusted: true } | { trusted: false; isAlter: boolean };
+type Author = { trusted: true } | { trusted: false; isAlter: boolean; onlyAdds?: boolean };
 
 interface Begun extends Snapshot {
   tx: string;
@@ -49,6 +49,8 @@ interface Drill {
 /** Saves what one statement is about to destroy, and derives and drills its inverse once it has run. */
 export class SchemaCapture {
   readonly #saved = new Map<number, SavedBefore>();
+  /** The tables that came into its scope after it began. */
+  readonly #added: string[] = [];
   #bytes = 0;
 
   private constructor(
@@ -61,9 +63,18 @@ export class SchemaCapture {
   static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
     const { scope, precautions, emptied, altered, watch } = forecast;
     const lock = [...precautions.map(({ table }) => table), ...emptied];
-    const capture = new SchemaCapture(task, step, forecast, await task("begin", { scope, lock, altered, watch }));
+    const capture = new SchemaCapture(task, step, forecast, await task("begin", { step, scope, lock, altered, watch }));
     await capture.#saveBefore();
     return capture;
+  }
+
+  /** Before a statement that only adds to a table. False if it could rewrite the table, or reach beyond it. */
+  async addsTo(table: TableName, columnTypes: string[] | undefined): Promise<boolean> {
+    const found = await this.task<Snapshot | null>("adds-to", { ...table, columnTypes, known: this.#added });
+    this.before.recipes.push(...(found?.recipes ?? []));
+    Object.assign(this.before.fingerprints, found?.fingerprints);
+    this.#added.push(...(found?.recipes.map(({ id }) => id) ?? []));
+    return found !== null;
   }
 
   /** What the statement found, for an approval to be bound to. */
@@ -84,7 +95,7 @@ export class SchemaCapture {
 
   async finish(author: Author): Promise<Captured> {
     const { before, forecast } = this;
-    const after = await this.task<Ended>("end", { scope: forecast.scope, start: before.start });
+    const after = await this.task<Ended>("end", { scope: [...forecast.scope, ...this.#added], start: before.start });
     const script = new Script();
     const values = await this.#restoreValues(script, after);
     const inverse = inverseOf(script, before, after, values);

@@ -12,6 +12,8 @@ export interface Undrilled {
 }
 
 interface DrillableChange extends SchemaChange {
+  /** Each of its statements only added, by its very form. */
+  onlyAdds?: boolean;
   savedBytes: number;
   /** How many tables the drill would take a digest of. */
   digests: number;
@@ -89,7 +91,8 @@ export async function reasonNotToDrill(task: Task, change: DrillableChange): Pro
   const { borrowed, unhindered, bytes = 0 } = await weigh(task, change);
   if (borrowed.length === 0) return undefined;
   const harm = `a drill would have locked others out of ${borrowed.slice(0, 3).join(", ")}${borrowed.length > 3 ? " and more" : ""}`;
-  if (unhindered && isKnownForm(change)) {
+  const leftAllElse = change.onlyAdds && Object.keys(change.inverse.before).length === 0;
+  if (unhindered && (leftAllElse || isKnownForm(change))) {
     const reason = `the undo of a schema change was recorded and not run, since ${harm}; the change destroys nothing, and its undo is of a form known to be exact`;
     return { exact: true, reason };
   }

@@ -1,6 +1,7 @@
 import { parseSync, type Node, type TransactionStmt } from "libpg-query";
 import { messageOf } from "../../../base/errors.ts";
 import { decodeExactly, decodeText, encodeText } from "./encoding.ts";
+import { type Addition, additionIn } from "./syntax/addition.ts";
 import type { Fact } from "./syntax/facts.ts";
 import { guessFacts } from "./syntax/fallback.ts";
 import { standardize } from "../../../base/sql-lexer.ts";
@@ -21,6 +22,7 @@ export interface Statement {
   facts: Fact[];
   /** An INSERT, UPDATE or DELETE. */
   writesRows?: boolean;
+  adds?: Addition;
   /** A COPY FROM STDIN. */
   awaitsData?: boolean;
   /** A function could run it, and so it can be rehearsed. */
@@ -110,6 +112,7 @@ function split(text: string, dialect: Dialect): Statement[] {
       ...protocolFacts(stmt),
       facts,
       writesRows: writesRows(stmt),
+      adds: additionIn(stmt),
       awaitsData: stmt && "CopyStmt" in stmt && stmt.CopyStmt.is_from && stmt.CopyStmt.filename === undefined,
       nests: stmt && !NEEDS_CLIENT.has(tagOf(stmt)),
       literalBlind: isLiteralBlind(stmt),

@@ -28,6 +28,8 @@ export interface Proven {
   unarmed: number[];
 }
 
+export type ProvedRows = Omit<SchemaSummary, "changed" | "effects" | "bytes">;
+
 interface Examined {
   report: ProofReport;
   found: Hazard[];
@@ -81,6 +83,7 @@ export class Prover {
 
   /** Undefined when the transaction changed nothing that lasts, and is not held. */
   async prove(transaction: Transaction, call: ProofCall = "prove"): Promise<Proven | undefined> {
+    await transaction.finishStep();
     const { report: whole, found } = await timed(
       "sql",
       "proof",
@@ -111,7 +114,7 @@ export class Prover {
   }
 
   /** Proves the rows written so far, before a change of schema takes away the tables that they know. */
-  async proveSoFar(transaction: Transaction): Promise<Omit<SchemaSummary, "changed" | "effects" | "bytes">> {
+  async proveSoFar(transaction: Transaction): Promise<ProvedRows> {
     if (!transaction.unproved) return { hazards: [], drilled: true, drillFailure: null, missingPrivileges: [] };
     const { report, found } = await this.#examine(transaction, "prove-so-far");
     const lastProved = report.schemaChanges?.at(-1)?.step ?? -1;

@@ -16,7 +16,7 @@ import { withParametersInlined } from "./parameters.ts";
 import { rehearsalOf, runProbed } from "./probed.ts";
 import type { Sent } from "./transcript.ts";
 import type { Prover } from "./prover.ts";
-import { runSchemaStep } from "./schema-step.ts";
+import { SchemaStep } from "./schema-step.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Outcome } from "../wire/replies.ts";
 import type { Report } from "../wire/report.ts";
@@ -33,6 +33,10 @@ interface StageParts {
 }
 
 const UNPROBED: Hazard = { kind: "unknown", reason: "only running it would show what it does" };
+
+/** A change of schema that does what its text says and no more: no function of the user's runs, and no event trigger. */
+export const runsNoCode = ({ capturesSchema, routines, probe, probed }: StatementPlan): boolean =>
+  capturesSchema && routines.length === 0 && !probe && !probed;
 
 /** Sees to it that whatever a statement changes is captured. */
 export class Stage {
@@ -97,8 +101,8 @@ export class Stage {
   }
 
   /** Whether a plain write of rows has to wait for `beforeWrite`. If not, `noteWrite` is all that it needs. */
-  needsQueries({ written, steps }: Transaction, { assignments }: StatementPlan): boolean {
-    return (!written && this.parts.prover.needsBaseline) || steps.advancesFor(assignments);
+  needsQueries({ written, steps, openStep }: Transaction, { assignments }: StatementPlan): boolean {
+    return openStep !== undefined || (!written && this.parts.prover.needsBaseline) || steps.advancesFor(assignments);
   }
 
   /** Notes a write that is about to run. Returns a step's number if the server has to be told of a new one. */
@@ -134,8 +138,11 @@ export class Stage {
     const sendProbed = probed ? () => runProbed(this.parts, probed, sendAsItIs) : sendAsItIs;
     const send = () => exemptions.confirm(admitted.classification, admitted.provisional ?? [], sendProbed);
     if (capturesSchema) {
+      const { statement, classification: plan } = admitted;
+      const parts = { internal, prover, transaction };
+      if (statement.adds && runsNoCode(plan) && (await SchemaStep.join(parts, statement.adds, plan))) return send();
       const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);
-      return runSchemaStep({ internal, prover, transaction, sql, plan: admitted.classification }, send);
+      return SchemaStep.run(parts, { sql, plan }, send);
     }
     if (!concurrentIndex || !alone) return send();
 

@@ -25,7 +25,7 @@ import { LostCommits } from "./lost-commits.ts";
 import { PreparedTransactions } from "./prepared-transactions.ts";
 import { type Proven, Prover } from "./prover.ts";
 import { type Beliefs, RefusedEmptying } from "./refused-emptying.ts";
-import { Stage } from "./stage.ts";
+import { runsNoCode, Stage } from "./stage.ts";
 import { type Rest, StatementGate } from "./statement-gate.ts";
 import { Transaction } from "./transaction.ts";
 import type { Sent } from "./transcript.ts";
@@ -113,7 +113,11 @@ export class TransactionGate {
 
   /** Has to come before the statement is parsed on the server, which locks its tables against arming. */
   async classify(statement: Statement): Promise<StatementPlan> {
+    // Whatever follows a stretch of additions must find its tables armed. A commit ends it in the proof.
+    if (!statement.adds && (!statement.control || statement.control.kind === "savepoint"))
+      await this.transaction.finishStep();
     const plan = await timed("sql", "classify", () => this.classifications.classify(statement));
+    if (statement.adds && !runsNoCode(plan)) await this.transaction.finishStep();
     await this.#captureCheck?.before(plan);
     await this.#stage.arm(plan);
     return plan;
@@ -210,6 +214,8 @@ export class TransactionGate {
     this.#prepared.follow(control);
     if (this.transaction.written && "savepoint" in control) this.transaction.follow(control);
     if (kind === "rollback-to") {
+      // It began after the latest savepoint.
+      this.transaction.openStep = undefined;
       this.transaction.hasSubtransactions = true;
       this.transaction.steps.disturb();
       this.transaction.unproved = this.transaction.written;

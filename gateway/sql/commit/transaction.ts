@@ -49,6 +49,8 @@ export class Transaction {
   /** It has captured a change of schema, and may have written since in ways that are not yet proved. */
   changedSchema = false;
   unproved = false;
+  /** Its latest statements only added to the schema, and their inverse has yet to be derived. */
+  openStep: { finish(): Promise<void> } | undefined;
   /** The catalog counters as earlier transactions, or the last change of schema, left them. */
   baseline: CatalogCounters = {};
   /** Postgres's counts of written rows may still include an earlier transaction's. */
@@ -132,6 +134,12 @@ export class Transaction {
     this.#effects.clear();
     this.#hazards.clear();
     this.barsDrill = false;
+  }
+
+  async finishStep(): Promise<void> {
+    const open = this.openStep;
+    this.openStep = undefined;
+    await open?.finish();
   }
 
   hold(decision: Decision): void {

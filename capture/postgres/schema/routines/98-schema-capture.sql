@@ -106,11 +106,36 @@ begin
   loop
     execute statement;
   end loop;
+  perform belay.set_note('step', request ->> 'step');
   first_oid := belay.next_oid();
   return belay.snapshot(belay.texts(request -> 'scope')) || jsonb_build_object(
     'tx', belay.this_transaction()::text, 'lineage', belay.lineage(),
     'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'),
     'start', jsonb_build_object('oid', first_oid, 'counters', belay.catalog_counters(), 'watch', belay.begin_watch(request -> 'watch')));
+end
+$$;
+
+-- Null unless an addition to this table stays within it and rewrites no row. New columns need it described first.
+create or replace function belay.begin_addition(request jsonb)
+returns jsonb
+language plpgsql as $$
+declare
+  relation oid := (
+    select oid from pg_class
+    where relname = (request ->> 'name')::name and relnamespace = (select oid from pg_namespace where nspname = request ->> 'schema')
+      and relkind = 'r' and pg_has_role(session_user, relowner, 'usage'));
+  id constant text := belay.object_id('pg_class'::regclass, relation);
+  describes constant boolean := request ? 'columnTypes' and not request -> 'known' ? id;
+begin
+  if describes then
+    execute format('lock table only %s in access exclusive mode', relation::regclass);
+  end if;
+  if relation is null or exists (select from pg_inherits where inhrelid = relation) or exists (select from pg_inherits where inhparent = relation)
+    or exists (select from pg_type where typname = any (belay.texts(request -> 'columnTypes')::name[]) and typtype = 'd')
+  then
+    return 'null';
+  end if;
+  return belay.snapshot(case when describes then array[id] else '{}' end);
 end
 $$;
 
@@ -250,6 +275,7 @@ begin
   when 'observe' then return belay.observe_rehearsal(request);
   when 'compare' then return belay.compare_rehearsal(request);
   when 'begin' then return belay.begin_schema_change(request);
+  when 'adds-to' then return belay.begin_addition(request);
   when 'end' then return belay.end_schema_change(request);
   when 'save' then return belay.save_table(request);
   when 'weigh', 'drill' then return belay.schema_drill_task(request);
