@@ -113,9 +113,8 @@ export class TransactionGate {
 
   /** Has to come before the statement is parsed on the server, which locks its tables against arming. */
   async classify(statement: Statement): Promise<StatementPlan> {
-    // Whatever follows a stretch of additions must find its tables armed. A commit ends it in the proof.
-    if (!statement.adds && (!statement.control || statement.control.kind === "savepoint"))
-      await this.transaction.finishStep();
+    // Whatever follows a stretch of additions must find its tables armed.
+    if (!statement.adds && !statement.control) await this.transaction.finishStep();
     const plan = await timed("sql", "classify", () => this.classifications.classify(statement));
     if (statement.adds && !runsNoCode(plan)) await this.transaction.finishStep();
     await this.#captureCheck?.before(plan);
@@ -205,6 +204,8 @@ export class TransactionGate {
     together = false,
   ): Promise<Outcome> {
     const { kind } = control ?? {};
+    const marks = kind === "savepoint" || kind === "release";
+    if (marks && this.parts.connection.replies.status !== "E") await this.transaction.finishStep();
     const isPlainCommit = control?.kind === "commit" && !control.chain;
     const outcome = await (kind === "commit" || kind === "prepare"
       ? this.commits.commit(send, together && isPlainCommit)

@@ -64,8 +64,7 @@ begin
       return query
         select class, r.object, hashtid(ctid), xmin
         from (
-          select attrelid, ctid, xmin from pg_attribute where 'pg_attribute' = any (catalogs) and attrelid = any (objects) and attnum > 0
-          union all select adrelid, ctid, xmin from pg_attrdef where 'pg_attrdef' = any (catalogs) and adrelid = any (objects)
+          select adrelid, ctid, xmin from pg_attrdef where 'pg_attrdef' = any (catalogs) and adrelid = any (objects)
           union all select inhrelid, ctid, xmin from pg_inherits where 'pg_inherits' = any (catalogs) and inhrelid = any (objects)
           union all select seqrelid, ctid, xmin from pg_sequence where 'pg_sequence' = any (catalogs) and seqrelid = any (objects)
           union all select ftrelid, ctid, xmin from pg_foreign_table where 'pg_foreign_table' = any (catalogs) and ftrelid = any (objects)
@@ -76,6 +75,11 @@ begin
           union all select c.oid, t.ctid, t.xmin from pg_class c, lateral (select ctid, xmin from pg_type where oid = c.reltype offset 0) t
             where 'pg_type' = any (catalogs) and c.oid = any (objects)
         ) r (object)
+        union all
+        select class, attrelid, case when files then hashtid(ctid) else hashtext(concat(
+            attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attidentity, attgenerated, attislocal, attinhcount, attacl,
+            attstorage, attcompression, attstattarget, attoptions, attfdwoptions)) end, xmin
+        from pg_attribute where 'pg_attribute' = any (catalogs) and attrelid = any (objects) and attnum > 0
         union all
         select class, indexrelid, case when files then hashtid(ctid) else indisreplident::integer end, xmin
         from pg_index where 'pg_index' = any (catalogs) and indexrelid = any (objects)
