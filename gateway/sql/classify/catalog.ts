@@ -1,6 +1,6 @@
 import type { TableName } from "../../../oracle/effect.ts";
 import type { Code } from "./plpgsql/compile.ts";
-import type { Call, Name, RowOperation, Write, ObjectName, Opening } from "./syntax/facts.ts";
+import type { Call, Name, RowOperation, RunTimeSql, Write, ObjectName, Opening } from "./syntax/facts.ts";
 import type { Describe } from "./types.ts";
 
 /**
@@ -109,8 +109,9 @@ interface Lookups {
     Name & { path: Path } & Pick<Opening, "by" | "all" | "policy" | "privileges">,
     (Table & { dropped: string[] })[],
   ];
-  /** How SQL that cannot be read could act outside its transaction. With `quoted`, only the names in it are unknown. */
-  means: [{ role: string | undefined; quoted: boolean }, { rights: string[]; routines: Routine[] }];
+  /** How SQL that cannot be read could act outside its transaction. */
+  means: [{ role: string | undefined } & Pick<RunTimeSql, "unknown">, { rights: string[]; routines: Routine[] }];
+  settings: [{ names: string[] }, Record<string, string | null>];
   "event-triggers": [object, { tags: string[] | null; routine: number }[]];
 }
 
@@ -120,7 +121,8 @@ export type Answer<T extends Topic> = Lookups[T][1];
 
 /** A name that means nothing now may mean something by the next statement, and these change without any DDL of ours. */
 function staysTrue(topic: Topic, question: object, answer: unknown): boolean {
-  if (answer === null || topic === "prepared" || topic === "object" || topic === "exposure") return false;
+  if (answer === null || topic === "prepared" || topic === "settings" || topic === "object" || topic === "exposure")
+    return false;
   if (topic === "relation") return (answer as Family).matches.length > 0;
   if (topic === "call") return (answer as Answer<"call">).exists || (question as Question<"call">).via !== "function";
   return topic !== "cursor" || (answer as string[]).length > 0;

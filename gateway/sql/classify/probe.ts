@@ -19,6 +19,15 @@ interface Relation extends Required<Name> {
   policies: Record<string, { permissive: boolean; command: string; terms: string }>;
 }
 
+interface Written {
+  table: string;
+  op: Write["op"];
+  rows: number;
+  /** No row of the table was left out. Then an update has the columns whose values it changed. */
+  isWhole: boolean;
+  columns: string[] | null;
+}
+
 /** The answer of `belay.probe`. Relations and pins are given by OID. */
 interface Seen {
   /** `unready` means that Belay's own part failed, and `failed` that the statement did. */
@@ -27,8 +36,10 @@ interface Seen {
   trespass?: string | null;
   changesCatalog?: boolean;
   reads?: string[];
-  writes?: { table: string; op: Write["op"]; rows: number; isWhole: boolean }[];
+  writes?: Written[];
   altered?: string[];
+  /** What it dropped other than those relations, in Postgres's words. */
+  dropped: string[];
   before: Record<string, Relation>;
   after?: Record<string, Relation>;
   /** The sequences that it set, by name. Those that it set back are pinned, if Belay's role may do that. */
@@ -41,7 +52,7 @@ interface Seen {
   positions: object;
 }
 
-export interface Probed extends ProbeRequest, Pick<Seen, "pins" | "positions"> {
+export interface Probed extends ProbeRequest, Pick<Seen, "pins" | "positions" | "outcome"> {
   sql: string;
 }
 
@@ -81,6 +92,13 @@ function changesOf(was: Relation | undefined, is: Relation | undefined): Fact[] 
   return isAltered ? [change("alter", objectOf(was)), ...dropped, ...openings(was, is)] : [];
 }
 
+function writeOf({ op, rows, isWhole, columns }: Written, table: Relation | undefined, lacksWhere: boolean): Write[] {
+  // Of a table's only row, nothing shows whether a WHERE chose it.
+  const noWhere = isWhole && (rows > 1 || lacksWhere) && columns?.length !== 0;
+  const sets = columns?.map((column) => ({ column, delta: false }));
+  return table ? [{ is: "write", op, table: nameOf(table), only: true, noWhere, sets }] : [];
+}
+
 function factsOf(seen: Seen, { lacksWhere }: ProbeRequest): Fact[] {
   const { before, after = {}, reads = [], writes = [], altered = [] } = seen;
   const ofSchema = (reason: string): Fact => ({ is: "hazard", kind: "schema", reason, ofSchema: true });
@@ -90,12 +108,8 @@ function factsOf(seen: Seen, { lacksWhere }: ProbeRequest): Fact[] {
     ...(seen.pins.length > 0 ? [ofSchema("setval sets a sequence back")] : []),
     ...seen.sets.map((name): Fact => ({ is: "sets-sequence", name })),
     ...reads.flatMap((oid): Fact[] => (before[oid] ? [{ is: "read", table: nameOf(before[oid]) }] : [])),
-    ...writes.flatMap(({ table, op, rows, isWhole }): Fact[] =>
-      // Of a table's only row, nothing shows whether a WHERE chose it.
-      before[table]
-        ? [{ is: "write", op, table: nameOf(before[table]), only: true, noWhere: isWhole && (rows > 1 || lacksWhere) }]
-        : [],
-    ),
+    ...writes.flatMap((write) => writeOf(write, before[write.table], lacksWhere)),
+    ...seen.dropped.map((subject): Fact => ({ is: "effect", effect: { tool: "sql", op: "drop", subject } })),
     ...altered.flatMap((oid) => changesOf(before[oid], after[oid])),
   ];
 }
@@ -113,7 +127,7 @@ export async function probe(
     pins = [...new Set([...pins, ...seen.pinnable])];
     seen = await run(pins);
   }
-  const probed = { ...request, sql, pins: seen.pins, positions: seen.positions };
+  const probed = { ...request, sql, pins: seen.pins, positions: seen.positions, outcome: seen.outcome };
   const unpinned = seen.unpinnable.map((name) =>
     hazard("outside", `setval sets sequence ${name} back, which ROLLBACK takes back only if Belay's role owns it`),
   );

@@ -8,7 +8,7 @@ import { standardize } from "../../../base/sql-lexer.ts";
 import { isLiteralBlind, writesRows } from "./syntax/literal-blind.ts";
 import { readStatement } from "./syntax/statement.ts";
 import { thinValues } from "./syntax/thin.ts";
-import { tagOf } from "./syntax/tree.ts";
+import { tagOf, unwrap } from "./syntax/tree.ts";
 import type { Dialect, Span, TransactionControl } from "./types.ts";
 
 export interface Statement {
@@ -114,7 +114,7 @@ function split(text: string, dialect: Dialect): Statement[] {
       writesRows: writesRows(stmt),
       adds: additionIn(stmt),
       awaitsData: stmt && "CopyStmt" in stmt && stmt.CopyStmt.is_from && stmt.CopyStmt.filename === undefined,
-      nests: stmt && !NEEDS_CLIENT.has(tagOf(stmt)),
+      nests: stmt && !NEEDS_CLIENT.has(tagOf(stmt)) && !unwrap(stmt, "SelectStmt")?.intoClause,
       literalBlind: isLiteralBlind(stmt),
       standardStrings,
     };

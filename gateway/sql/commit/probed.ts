@@ -18,7 +18,7 @@ export const rehearsalOf = ({ sql, routines, pins }: Probed): string =>
 /** Pins the sequences that go back, and halts if the statement does what no run may, which its probe did not. */
 export async function runProbed(
   { internal, report }: Parts,
-  { pins, positions, observes }: Probed,
+  { pins, positions, observes, outcome: probeOutcome }: Probed,
   send: () => Promise<Outcome>,
 ): Promise<Outcome> {
   const start = await internal.call<object | null>("probe-task", { task: "pin", pins, positions, observes });
@@ -32,6 +32,9 @@ export async function runProbed(
   });
   const cause =
     trespass ??
+    (observes && probeOutcome === "failed"
+      ? "its rehearsal had failed, so what it does could not be judged"
+      : undefined) ??
     (fallen[0] && `it set sequence ${fallen[0]} back, which its rehearsal had not. That has been put forward again`);
   if (!cause) return outcome;
   await internal.provokeError();

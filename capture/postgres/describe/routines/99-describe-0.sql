@@ -13,6 +13,10 @@ begin
     when 'exposure' then return belay.describe_exposure(question, search_path);
     when 'routine' then return belay.describe_routines(array[(question ->> 'oid')::oid]);
     when 'means' then return belay.describe_means(question);
+    when 'settings' then
+      return (
+        select coalesce(jsonb_object_agg(name, current_setting(name, true)), '{}')
+        from jsonb_array_elements_text(question -> 'names') name where name not like 'belay.%');
     when 'prepared' then
       return to_jsonb(array(select statement from pg_prepared_statements where name = question ->> 'name'));
     when 'cursor' then

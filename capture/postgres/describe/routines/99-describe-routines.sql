@@ -220,7 +220,8 @@ returns jsonb
 language plpgsql stable
 set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
 declare
-  quoted   boolean := question -> 'quoted';
+  quoted   boolean := question ? 'unknown';
+  writes   boolean := question ->> 'unknown' is distinct from 'reads';
   -- SET ROLE reaches every role of which the login is a member.
   roles    oid[] := array(
     select oid from pg_roles where pg_has_role(coalesce(question ->> 'role', session_user), oid, 'member'));
@@ -230,7 +231,8 @@ declare
     where oid = any(roles)
       and (rolsuper or rolreplication or rolname in ('pg_execute_server_program', 'pg_write_server_files', 'pg_create_subscription'))
     order by rolsuper desc, rolname);
-  attached oid[] := array(select tgfoid from pg_trigger where not tgisinternal union select evtfoid from pg_event_trigger);
+  attached oid[] := array(
+    select tgfoid from pg_trigger where writes and not tgisinternal union select evtfoid from pg_event_trigger where writes);
 begin
   rights := rights || array(
     select format('may use the foreign server %s', srvname)
@@ -248,11 +250,11 @@ begin
     attached := attached || belay.describe_called(concat(
       (select string_agg(ev_action::text, ' ') from pg_rewrite where ev_class >= 16384),
       (select string_agg(concat(polqual, polwithcheck), ' ') from pg_policy),
-      (select string_agg(adbin::text, ' ') from pg_attrdef),
-      (select string_agg(conbin::text, ' ') from pg_constraint where oid >= 16384)), '{}')::oid[];
+      (select string_agg(adbin::text, ' ') from pg_attrdef where writes),
+      (select string_agg(conbin::text, ' ') from pg_constraint where writes and oid >= 16384)), '{}')::oid[];
   end if;
   return jsonb_build_object(
-    'rights', array(select 'may reach a foreign table' where quoted and exists (select from pg_foreign_table)),
+    'rights', array(select 'may reach a foreign table' where quoted and writes and exists (select from pg_foreign_table)),
     'routines', belay.describe_routines(array(
       select p.oid
       from pg_proc p join pg_language l on l.oid = prolang

@@ -5,11 +5,12 @@
 create or replace function belay.relation_counters()
 returns jsonb
 language sql as $$
-  select coalesce(jsonb_object_agg(oid, jsonb_build_object('scans', scans, 'writes', writes)), '{}')
+  select coalesce(jsonb_object_agg(oid, jsonb_build_object('scans', scans, 'writes', writes, 'pages', pages)), '{}')
   from (
-    select coalesce(indrelid, c.oid) as oid, sum(pg_stat_get_xact_numscans(c.oid)) as scans, sum(belay.rows_counted(c.oid)) as writes
+    select coalesce(indrelid, c.oid) as oid, sum(pg_stat_get_xact_numscans(c.oid)) as scans, sum(belay.rows_counted(c.oid)) as writes,
+      sum(pg_stat_get_xact_blocks_fetched(c.oid)) filter (where indrelid is null) as pages
     from pg_class c left join pg_index on indexrelid = c.oid
-    where c.oid >= 16384 and relkind in ('r', 'm', 'i') and pg_stat_get_xact_numscans(c.oid) + belay.rows_counted(c.oid) > 0
+    where c.oid >= 16384 and relkind in ('r', 'm', 'i') and pg_stat_get_xact_numscans(c.oid) + pg_stat_get_xact_blocks_fetched(c.oid) > 0
     group by 1
   ) counted
 $$;
@@ -27,6 +28,17 @@ language sql as $$
   select array(
     select relation from pg_lock_status()
     where pid = pg_backend_pid() and locktype = 'relation' and relation >= 16384 and mode = 'AccessShareLock')
+$$;
+
+-- A row that is fetched by its address counts as no scan, and a view has no counters. A lock alone shows no read of a
+-- table, since printing one of its constraints takes that too.
+create or replace function belay.read_since(start jsonb)
+returns oid[]
+language sql as $$
+  select belay.counted_since(start -> 'counters', 'scans') || array(
+    select oid from pg_class
+    where oid = any ((select belay.read_locks())::oid[]) and oid <> all (belay.texts(start -> 'readLocks')::oid[])
+      and (relkind in ('v', 'f') or oid = any ((select belay.counted_since(start -> 'counters', 'pages'))::oid[])))
 $$;
 
 -- A row that we can see though its transaction is still running is one that we wrote.
@@ -52,16 +64,15 @@ create or replace function belay.trespass(start jsonb)
 returns text
 language plpgsql as $$
 declare
-  scanned oid[] := belay.counted_since(start -> 'counters', 'scans');
+  scanned oid[] := belay.read_since(start);
   written oid[] := belay.counted_since(start -> 'counters', 'writes');
-  locked oid[] := array(select unnest(belay.read_locks()) except select unnest(belay.texts(start -> 'readLocks')::oid[]));
   catalogs text[] := belay.moved_catalogs(start -> 'catalogs');
   own constant oid := 'belay'::regnamespace;
 begin
   return coalesce(
     (select format('SQL that is built at run time reads table belay.%s, which no run may read', min(relname))
      from pg_class
-     where relnamespace = own and relname in ('image', 'saved_row', 'schema_change', 'action') and oid = any (scanned || locked)
+     where relnamespace = own and relname in ('image', 'saved_row', 'schema_change', 'action') and oid = any (scanned)
      having count(*) > 0),
     (select format('SQL that is built at run time writes to table belay.%s, which belongs to Belay', min(relname))
      from pg_class
@@ -124,6 +135,27 @@ begin
 end
 $$;
 
+-- The columns whose values the open step's updates have changed. A stamp that a trigger moves along is left out.
+create or replace function belay.changed_columns(relation oid)
+returns name[]
+language plpgsql as $$
+declare
+  places integer[] := array(select generate_series(1, count(*)::integer) from belay.columns(relation));
+  changed integer[] := array(
+    select distinct place
+    from belay.open_images(), unnest(belay.cells_at(old_row, places), belay.cells_at(new_row, places), places) cells (was, "is", place)
+    where table_oid = relation and old_row is not null and new_row is not null and was is distinct from "is");
+  names name[];
+  others name[];
+begin
+  select array_agg(attname), array_agg(attname) filter (where not belay.is_named_as_stamp(attname) or not belay.has_user_triggers(array[relation]))
+  into names, others
+  from (select attname, attgenerated, row_number() over (order by attnum) as place from belay.columns(relation)) listed
+  where place = any (changed) and attgenerated = '';
+  return coalesce(others, names, '{}');
+end
+$$;
+
 -- For each table and operation since `earlier`: how many rows, and whether none of the table's was left as it had been.
 create or replace function belay.probed_writes(earlier jsonb)
 returns setof jsonb
@@ -147,7 +179,8 @@ begin
         format('select 1 from %s offset %s limit 1', written.root, coalesce(written.left_by_us, 0)), 'one integer'))
       into is_whole;
     end if;
-    return next jsonb_build_object('table', written.relation, 'op', written.op, 'rows', written.in_all, 'isWhole', is_whole);
+    return next jsonb_build_object('table', written.relation, 'op', written.op, 'rows', written.in_all, 'isWhole', is_whole,
+      'columns', case when is_whole and written.op = 'update' then belay.changed_columns(written.relation) end);
   end loop;
 end
 $$;
@@ -160,13 +193,12 @@ declare
   trespass text := belay.trespass(start);
   written oid[] := belay.counted_since(start -> 'counters', 'writes');
   locked oid[] := belay.read_locks();
-  -- An update scans its table too, and a foreign key's check the table that it refers to.
+  -- An update or a new index scans its table too.
   reads oid[] := array(
-    select unnest(belay.counted_since(start -> 'counters', 'scans'))
+    select unnest(belay.read_since(start))
     except select relation from pg_lock_status()
       where pid = pg_backend_pid() and mode in ('RowExclusiveLock', 'ShareLock', 'ShareRowExclusiveLock', 'AccessExclusiveLock')
-        and relation <> all (locked)
-    union (select unnest(locked) except select unnest(belay.texts(start -> 'readLocks')::oid[])));
+        and relation <> all (locked));
   changes_catalog boolean := belay.moved_catalogs(start -> 'catalogs') <> '{}';
   altered oid[] := '{}';
 begin
@@ -179,6 +211,11 @@ begin
   end if;
   return jsonb_build_object(
     'trespass', trespass, 'reads', reads, 'altered', altered, 'changesCatalog', changes_catalog,
+    'gone', array(
+      select belay.object_id(class, object)
+      from pg_lock_status(), lateral (select coalesce(classid, 'pg_class'::regclass), coalesce(objid, relation)) address (class, object)
+      where changes_catalog and pid = pg_backend_pid() and locktype in ('relation', 'object') and mode = 'AccessExclusiveLock'
+        and object >= 16384 and class not in ('pg_type'::regclass, 'pg_attrdef'::regclass) and pg_describe_object(class, object, 0) is null),
     'writes', array(select belay.probed_writes(start -> 'rowCounts')),
     'after', belay.probed_relations(reads || written || altered));
 end
@@ -213,6 +250,11 @@ begin
       'before', belay.probed_relations(
         belay.texts(seen -> 'reads')::oid[] || belay.texts(seen -> 'altered')::oid[]
           || array(select jsonb_object_keys(seen -> 'after')::oid)),
+      'dropped', array(
+        select concat(type, ' ', identity)
+        from belay.addresses(belay.lasting(belay.texts(seen -> 'gone'))), pg_identify_object(class, object, 0)
+        where type in ('function', 'procedure', 'aggregate', 'schema', 'extension', 'index', 'sequence', 'table constraint', 'policy')
+          or type = 'trigger' and identity !~ '^(belay_|"RI_)'),
       'sets', sequences::regclass[],
       'pinnable', array(select s::text from unnest(sequences) s where belay.may_pin(s)),
       'pins', array(select distinct s::text from unnest(pins || set_back) s where belay.may_pin(s) order by 1),

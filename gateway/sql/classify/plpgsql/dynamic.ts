@@ -1,10 +1,10 @@
 import type { Node } from "libpg-query";
-import type { Context, Fact } from "../syntax/facts.ts";
+import { type BuiltFromSettings, type Context, type Fact, HOLE, type Variable } from "../syntax/facts.ts";
 import { guessFacts } from "../syntax/fallback.ts";
 import { quotedParts } from "../../../../base/sql-lexer.ts";
-import { descendants, findAll, parseStatements } from "../syntax/tree.ts";
-import { fold, QUOTED_NAME, QUOTED_TEXT, RAW } from "./fold.ts";
-import { parseExpression, type Variable } from "./variables.ts";
+import { descendants, findAll, parseStatements, unwrapAll } from "../syntax/tree.ts";
+import { fold, type Known, QUOTED_NAME, QUOTED_TEXT, RAW } from "./fold.ts";
+import { parseExpression } from "./variables.ts";
 
 /** Handed in, because a statement can hold a block of code, which holds statements. */
 export type StatementReader = (node: Node, context: Context) => Fact[];
@@ -39,8 +39,15 @@ function tryParse(sql: string, context: Context): Node[] | undefined {
   }
 }
 
+/** A role that is named at run time may turn out to be PUBLIC. */
+const grantsToAnyone = (statements: Node[]): boolean =>
+  unwrapAll(statements, "GrantStmt").some(
+    ({ is_grant, objtype, grantees }) =>
+      is_grant && objtype === "OBJECT_TABLE" && JSON.stringify(grantees).includes(HOLE),
+  );
+
 /** The facts of each statement in a text that `fold` has made. */
-export function readTemplate(sql: string, reason: string, context: Context, readStatement: StatementReader): Fact[][] {
+function readTemplate(sql: string, reason: string, context: Context, readStatement: StatementReader): Fact[][] {
   const statements = tryParse(sql, context);
   if (!statements) {
     const guessed = guessFacts(sql, reason);
@@ -48,8 +55,17 @@ export function readTemplate(sql: string, reason: string, context: Context, read
     return [[{ is: "run-time-sql", reason, guesses: guessed.filter(({ is }) => is === "effect") }, ...forbidden]];
   }
   const facts = statements.map((statement) => readStatement(statement, context));
-  const isFollowed = count(sql, RAW) === count(relationNames(statements), RAW) && !isQuotingUndone(sql, context);
-  return isFollowed ? facts : [[{ is: "run-time-sql", reason }], ...facts];
+  if (count(sql, RAW) === count(relationNames(statements), RAW) && !isQuotingUndone(sql, context))
+    return grantsToAnyone(statements) ? [[{ is: "names-grantee" }], ...facts] : facts;
+  // What is missing from the text may be its WHERE.
+  const guesses = facts.flat().filter(({ is }) => is === "write");
+  return [[{ is: "run-time-sql", reason, guesses }], ...facts.map((list) => list.filter(({ is }) => is !== "write"))];
+}
+
+/** Of several texts, only a probe shows which one runs. */
+export function readTemplates(texts: string[], reason: string, context: Context, read: StatementReader): Fact[][] {
+  const facts = texts.flatMap((sql) => readTemplate(sql, reason, context, read));
+  return texts.length === 1 ? facts : [[{ is: "one-of", facts: facts.flat() }]];
 }
 
 /** The facts of each statement that `EXECUTE expression` may run. */
@@ -59,5 +75,31 @@ export function readDynamic(
   context: Context,
   readStatement: StatementReader,
 ): Fact[][] {
-  return readTemplate(fold(parseExpression(expression), variables), UNFOLLOWED, context, readStatement);
+  const read = (setting: Known["setting"]): Fact[][] =>
+    readTemplates(fold(parseExpression(expression), { variables, setting }), UNFOLLOWED, context, readStatement);
+  const settings = new Set<string>();
+  const facts = read((name) => void settings.add(name));
+  if (settings.size === 0 || !facts.flat().some(({ is }) => is === "run-time-sql" || is === "one-of")) return facts;
+  return [
+    [
+      {
+        is: "built-from-settings",
+        names: [...settings],
+        expression,
+        variables: [...variables],
+        otherwise: facts.flat(),
+      },
+    ],
+  ];
+}
+
+/** The same once the values of those settings are known. */
+export function readWithSettings(
+  { expression, variables }: BuiltFromSettings,
+  values: Record<string, string | null>,
+  context: Context,
+  readStatement: StatementReader,
+): Fact[] {
+  const texts = fold(parseExpression(expression), { variables: new Map(variables), setting: (name) => values[name] });
+  return readTemplates(texts, UNFOLLOWED, context, readStatement).flat();
 }

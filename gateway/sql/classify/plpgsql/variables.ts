@@ -1,13 +1,7 @@
 import { scanSync, type Node } from "libpg-query";
-import { descendants, findAll, isObject, parseStatements, unwrap, words } from "../syntax/tree.ts";
+import type { Value, Variable } from "../syntax/facts.ts";
+import { descendants, findAll, isObject, parseStatements, unwrap, unwrapAll, words } from "../syntax/tree.ts";
 import type { Compiled, Datum, Expression } from "./compile.ts";
-
-export interface Variable {
-  /** Empty when two variables of different types share the name. */
-  type: string;
-  /** The source of each value that it is given, or null for a value that is not an expression's. */
-  values: (string | null)[];
-}
 
 const STANDARD = { standardStrings: true };
 
@@ -32,6 +26,27 @@ export function parseExpression(source: string): Node | undefined {
     : undefined;
 }
 
+/** The expression behind a column of a plain SELECT. */
+export function selectedColumn(query: string, column: number | string): Node | undefined {
+  const select = unwrap(parseStatements(query, STANDARD)[0], "SelectStmt");
+  const targets = unwrapAll(select?.targetList, "ResTarget");
+  // A star stands for any number of columns.
+  if (targets.some(({ val }) => !unwrap(val, "FuncCall") && findAll(val, "A_Star").length > 0)) return undefined;
+  if (typeof column === "number") return targets[column]?.val;
+  const [named, another] = targets.filter(({ name }) => name === column);
+  const isHidden = targets.some(
+    ({ name, val }) => name === undefined && JSON.stringify(val).includes(JSON.stringify(column)),
+  );
+  return another || isHidden ? undefined : named?.val;
+}
+
+/** The target of a SELECT INTO or a FOR, with the query that fills it. */
+function filledBy(node: Record<string, unknown>): { target: unknown; query: Expression } | undefined {
+  const { PLpgSQL_stmt_execsql: select, PLpgSQL_stmt_fors: loop } = node;
+  if (isObject(select) && isExpression(select.sqlstmt)) return { target: select.target, query: select.sqlstmt };
+  return isObject(loop) && isExpression(loop.query) ? { target: loop.var, query: loop.query } : undefined;
+}
+
 /** Everything that is given a value, by name. A record's field is `record.field`. */
 export function readVariables(compiled: Compiled, parameterCount: number): Map<string, Variable> {
   const datums = compiled.datums.map((each): Datum => Object.values(each)[0] ?? {});
@@ -43,15 +58,14 @@ export function readVariables(compiled: Compiled, parameterCount: number): Map<s
     return found;
   }
 
-  function assign(number: unknown, value: string | null = null): void {
-    const { refname = "", fieldname, recparentno = 0 } = datums[Number(number ?? 0)] ?? {};
+  function assign(number: unknown, value: Value = null): void {
+    const { refname = "", fieldname, recparentno = 0, fields } = datums[Number(number ?? 0)] ?? {};
+    if (fields) return fields.forEach(({ varno }) => assign(varno));
     variable(fieldname === undefined ? refname : `${datums[recparentno]?.refname}.${fieldname}`).values.push(value);
   }
 
   datums.forEach(({ refname, datatype, default_val, fields, ...rest }, number) => {
-    // A row is the list of targets of an INTO or a FOR.
-    if (fields) return fields.forEach(({ varno }) => assign(varno));
-    if (refname === undefined) return;
+    if (fields || refname === undefined) return;
     const type = datatype?.PLpgSQL_type.typname ?? "";
     const isShadowing = variables.has(refname);
     const declared = variable(refname, type);
@@ -62,7 +76,15 @@ export function readVariables(compiled: Compiled, parameterCount: number): Map<s
   for (const { PLpgSQL_alias } of compiled.aliases ?? [])
     variables.set(PLpgSQL_alias.name, { type: "", values: [null] });
 
+  const queries = new Map<unknown, string>();
   for (const node of descendants(compiled.action)) {
+    const filled = filledBy(node);
+    if (filled) queries.set(filled.target, filled.query.PLpgSQL_expr.query);
+    const query = queries.get(node);
+    const columnOf = (column: number): Value => (query === undefined ? null : { query, column });
+    // A row is the list of targets of an INTO or a FOR.
+    const { fields: targets = [] }: Datum = isObject(node.PLpgSQL_row) ? node.PLpgSQL_row : {};
+    targets.forEach(({ varno }, column) => assign(varno, columnOf(column)));
     const { PLpgSQL_stmt_assign: set, PLpgSQL_stmt_foreach_a: each, PLpgSQL_stmt_call: call } = node;
     if (isObject(set) && isExpression(set.expr)) {
       const [target, value] = splitAssignment(set.expr.PLpgSQL_expr.query);
@@ -70,7 +92,7 @@ export function readVariables(compiled: Compiled, parameterCount: number): Map<s
     }
     if (isObject(each)) assign(each.varno);
     if (isObject(node.PLpgSQL_diag_item)) assign(node.PLpgSQL_diag_item.target);
-    if (isObject(node.PLpgSQL_rec)) assign(node.PLpgSQL_rec.dno);
+    if (isObject(node.PLpgSQL_rec)) assign(node.PLpgSQL_rec.dno, columnOf(0));
     if (isObject(call) && isExpression(call.expr)) {
       // Any argument of a procedure may be INOUT.
       for (const { fields } of findAll(parseStatements(call.expr.PLpgSQL_expr.query, STANDARD), "ColumnRef")) {

@@ -76,7 +76,7 @@ export const isHarmlessExtension = ({ extension, name }: Routine): boolean =>
   HARMLESS_EXTENSIONS.test(extension ?? "") && !HARMFUL.test(name);
 
 /** The SQL that a call is handed, with null for what is not known. Undefined for a function that takes none. */
-export function queryArguments({ name, aliasOf, source, language }: Routine, texts: Call["texts"]) {
+export function queryArguments({ name, aliasOf, source, language }: Routine, texts: Call["templates"]) {
   // A user can declare crosstab again under any name, to give it another result type.
   const known = aliasOf ?? (language === "c" && source.startsWith("crosstab") ? "crosstab" : name);
   const positions = QUERY_ARGUMENTS.find(([pattern]) => pattern.test(known))?.[1](texts?.length ?? 0);
@@ -113,7 +113,7 @@ export function judgeCompiled(routine: Routine, texts: Call["texts"]): Fact[] {
           {
             is: "run-time-sql",
             reason: `${name} reads relations that are known only at run time`,
-            quoted: name.includes("_to_xml"),
+            unknown: name.includes("_to_xml") ? "reads" : undefined,
           },
         ];
   if (aliasOf) return judgeBuiltin(aliasOf, undefined);

@@ -3,7 +3,7 @@ import { judgeAccessChange, judgeOpening, judgeRoleChange } from "../ddl/rights.
 import type { Fact, NestedStatement } from "../syntax/facts.ts";
 import { followRead } from "./reads.ts";
 import { followCall } from "./routines.ts";
-import { isLeftToProbe, judgeRunTimeSql, judgeSetval } from "./run-time.ts";
+import { isLeftToProbe, judgeBuiltFromSettings, judgeRunTimeSql, judgeSetval } from "./run-time.ts";
 import { followStored } from "./stored.ts";
 import type { Scope, Walk } from "./walk.ts";
 import { followWrite } from "./writes.ts";
@@ -45,6 +45,14 @@ export function followFact(fact: Fact, scope: Scope, walk: Walk): unknown {
       return judgeAccessChange(fact, walk);
     case "sets-sequence":
       return judgeSetval(fact.name, scope, walk);
+    case "built-from-settings":
+      return judgeBuiltFromSettings(fact, scope, walk);
+    case "one-of":
+      return walk.follow(fact.facts, scope);
+    case "names-grantee":
+      return undefined;
+    case "sets":
+      return walk.result.settings.changed.add(fact.setting);
     case "run-time-sql":
       return judgeRunTimeSql(fact, scope, walk);
     case "mention":

@@ -44,6 +44,8 @@ export class WalkResult {
   readonly setsSequences = new Set<string>();
   /** What has been left to a probe. `routines` are those that need a stand-in for `setval`. */
   readonly probe = { observes: false, lacksWhere: false, setsAny: false, routines: new Set<number>() };
+  /** The settings whose present values were relied on, and those that it changes. Null is any. */
+  readonly settings = { relied: new Set<string>(), changed: new Set<string | null>() };
   readonly flags = new Set<Flag>();
   readonly #effects = new Map<string, Effect>();
   readonly #hazards = new Map<string, Hazard>();
@@ -106,6 +108,9 @@ export class WalkResult {
   }
 
   conclude(): Classification {
+    const { relied, changed } = this.settings;
+    if ([...relied].some((name) => changed.has(name) || changed.has(null)))
+      this.hazard("unknown", "it builds SQL from a setting that it may also change");
     if (this.#kind === "write" && this.flags.has("declares-held-cursor")) {
       this.hazard("unproven", "a cursor WITH HOLD runs its query during the commit, after the proof");
     }

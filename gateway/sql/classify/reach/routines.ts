@@ -1,5 +1,5 @@
 import { type Family, type Routine, matchesOf } from "../catalog.ts";
-import { readTemplate } from "../plpgsql/dynamic.ts";
+import { readTemplates } from "../plpgsql/dynamic.ts";
 import { display, hasHole, HOLE, OWN_SCHEMA, WRITE, type Call, type Fact } from "../syntax/facts.ts";
 import { guardSetting, splitPath } from "../syntax/settings.ts";
 import { readStatement } from "../syntax/statement.ts";
@@ -30,13 +30,16 @@ function scopeInside(routine: Routine, outer: Scope): Scope {
 }
 
 /** A function that is handed a query is never a read, since that would hang on the value of a literal. */
-function queriesPassed(routine: Routine, { texts, templates }: Arguments, walk: Walk): Fact[] | undefined {
+function queriesPassed(routine: Routine, { templates }: Arguments, walk: Walk): Fact[] | undefined {
   const reason = `${routine.name} runs SQL that is known only at run time`;
-  return queryArguments(routine, templates ?? texts)?.flatMap((sql): Fact[] => {
-    if (sql === null) return [{ is: "run-time-sql", reason }];
-    if (!sql.includes(HOLE)) return [WRITE, ...readCode(`the query given to ${routine.name}`, sql, walk)];
-    const facts = readTemplate(sql, reason, walk, readStatement).flat();
-    return [{ is: "run-time-sql", reason, quoted: true }, ...facts];
+  return queryArguments(routine, templates)?.flatMap((texts): Fact[] => {
+    if (texts === null) return [{ is: "run-time-sql", reason }];
+    if (!texts.join().includes(HOLE))
+      return [WRITE, ...texts.flatMap((sql) => readCode(`the query given to ${routine.name}`, sql, walk))];
+    return [
+      { is: "run-time-sql", reason, unknown: "reads" },
+      ...readTemplates(texts, reason, walk, readStatement).flat(),
+    ];
   });
 }
 
@@ -50,6 +53,7 @@ export function followRoutine(routine: Routine, scope: Scope, walk: Walk, given:
   if (!walk.isFirstVisit(`routine ${oid} ${JSON.stringify(given)} ${given.texts && siteOf(scope)}`, scope)) return;
   for (const used of routine.uses) followRoutineById(used, scope, walk);
   walk.follow(Object.keys(settings).flatMap(guardSetting), scope);
+  for (const setting of Object.keys(settings)) result.settings.changed.add(setting);
 
   if (routine.builtin || language === "c" || language === "internal") {
     const facts = queriesPassed(routine, given, walk) ?? judgeCompiled(routine, given.texts);

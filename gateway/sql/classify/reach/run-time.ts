@@ -1,6 +1,8 @@
 /** What only running a statement can show: SQL that is built at run time, and the values that `setval` is given. */
 import { mayHoldData, meetsRenamed } from "../ddl/losses.ts";
-import { type Fact, hasHole, HOLE, type RunTimeSql } from "../syntax/facts.ts";
+import { readWithSettings } from "../plpgsql/dynamic.ts";
+import { type BuiltFromSettings, type Fact, hasHole, HOLE, type RunTimeSql } from "../syntax/facts.ts";
+import { readStatement } from "../syntax/statement.ts";
 import { isHarmlessExtension, MOVES_SEQUENCE, OPEN_TO_ALL } from "./builtins.ts";
 import { followRoutine } from "./routines.ts";
 import type { Scope, Walk } from "./walk.ts";
@@ -25,12 +27,12 @@ export function judgeSetval(sequence: string | null, scope: Scope, walk: Walk): 
 }
 
 /** How the SQL could act outside its transaction, if it could. */
-function meansOf(quoted: boolean, { role }: Scope, walk: Walk): string | undefined {
-  const key = `${role} ${quoted}`;
+function meansOf(unknown: RunTimeSql["unknown"], { role }: Scope, walk: Walk): string | undefined {
+  const key = `${role} ${unknown}`;
   if (walk.means.has(key)) return walk.means.get(key);
   // The routines to look into may build SQL themselves, and ask the same again.
   walk.means.set(key, undefined);
-  const { rights = [], routines = [] } = walk.ask("means", { role, quoted }) ?? {};
+  const { rights = [], routines = [] } = walk.ask("means", { role, unknown }) ?? {};
   const aside = walk.aside();
   for (const routine of routines) {
     const mode = routine.returns.endsWith("trigger") ? "trigger" : "statement";
@@ -52,7 +54,7 @@ function leaveToProbe(scope: Scope, walk: Walk): void {
   if (typeof source === "object" && /setval/i.test(source.source)) judgeSetval(null, scope, walk);
 }
 
-export function judgeRunTimeSql({ reason, quoted = false, guesses = [] }: RunTimeSql, scope: Scope, walk: Walk): void {
+export function judgeRunTimeSql({ reason, unknown, guesses = [] }: RunTimeSql, scope: Scope, walk: Walk): void {
   if (walk.probing !== "done") walk.follow(guesses, scope);
   if (walk.probing === "never") return walk.result.hazard("unknown", reason);
   const routine = typeof scope.source === "object" ? scope.source : undefined;
@@ -60,26 +62,45 @@ export function judgeRunTimeSql({ reason, quoted = false, guesses = [] }: RunTim
   // PostGIS builds its DDL from names that it has checked, and quotes or looks up each.
   const means = named
     ? `its code names ${named}`
-    : meansOf(quoted || (!!routine && isHarmlessExtension(routine)), scope, walk);
+    : meansOf(routine && isHarmlessExtension(routine) ? "names" : unknown, scope, walk);
   if (means) walk.result.hazard("unknown", `${reason}, and could act outside the transaction, since ${means}`);
   else leaveToProbe(scope, walk);
 }
 
-/** Whether the worst has to be assumed of a fact, for want of the name of its object. */
-function lacksName(fact: Fact, scope: Scope, walk: Walk): boolean {
+/** Where a probe may not run the SQL unread, the settings' present values let it be read. */
+export function judgeBuiltFromSettings(fact: BuiltFromSettings, scope: Scope, walk: Walk): void {
+  const mayRunUnread = walk.probing !== "never" && !meansOf(undefined, scope, walk);
+  // A trigger may fire later, under other settings.
+  if (mayRunUnread || scope.mode !== "statement") return walk.follow(fact.otherwise, scope);
+  const values = walk.ask("settings", { names: fact.names });
+  if (!values) return;
+  for (const name of fact.names) walk.result.settings.relied.add(name);
+  const context = { standardStrings: walk.standardStrings, variables: new Set<string>() };
+  walk.follow(readWithSettings(fact, values, context, readStatement), scope);
+}
+
+const mayBeRefused = (fact: Fact): boolean =>
+  fact.is === "write"
+    ? fact.op === "truncate" || fact.noWhere === true
+    : fact.is === "opens" || (fact.is === "change" && mayHoldData(fact));
+
+/** Whether a rule could judge the fact otherwise if it knew the name or the text that is given at run time. */
+function isUncertain(fact: Fact, scope: Scope, walk: Walk): boolean {
+  if (fact.is === "one-of") return fact.facts.some(mayBeRefused);
   if (fact.is === "read" || fact.is === "opens") return hasHole(fact.table);
-  if (fact.is === "write") return hasHole(fact.table) && (fact.op === "truncate" || fact.noWhere === true);
-  if (fact.is !== "change" || !mayHoldData(fact)) return false;
-  return JSON.stringify(fact.object).includes(HOLE) || meetsRenamed(fact, scope, walk);
+  if (fact.is === "write") return hasHole(fact.table) && mayBeRefused(fact);
+  if (fact.is !== "change") return fact.is === "names-grantee";
+  return JSON.stringify(fact.object).includes(HOLE) || (mayHoldData(fact) && meetsRenamed(fact, scope, walk));
 }
 
 /** Asks for a probe to find the object that is named at run time. True once its findings stand for the fact. */
 export function isLeftToProbe(fact: Fact, scope: Scope, walk: Walk): boolean {
   // A trigger runs for every write, and what it writes is measured anyway.
-  if (walk.probing === "never" || scope.mode !== "statement" || !lacksName(fact, scope, walk)) return false;
-  if (meansOf(true, scope, walk)) return false;
+  if (walk.probing === "never" || scope.mode !== "statement" || !isUncertain(fact, scope, walk)) return false;
+  if (meansOf(fact.is === "read" ? "reads" : "names", scope, walk)) return false;
   leaveToProbe(scope, walk);
   // A missing WHERE shows in the text, also where the table turns out to have a single row.
   if (fact.is === "write" && fact.noWhere) walk.result.probe.lacksWhere = true;
-  return walk.probing === "done";
+  // A probe names only tables and what is dropped, so any other change keeps its fact.
+  return walk.probing === "done" && (fact.is !== "change" || mayHoldData(fact));
 }

@@ -31,8 +31,8 @@ export interface Call {
   target: Name;
   /** The arguments that are constant strings, for the few functions whose meaning depends on them. */
   texts?: (string | null)[];
-  /** For one that is handed a query: each argument's text, with a marker for every part that is known only at run time. */
-  templates?: string[];
+  /** For one that is handed a query: each argument's possible texts, with a marker for every part that is known only at run time. */
+  templates?: string[][];
   /** Under a plain EXPLAIN, where only the planner can run it. */
   planned?: boolean;
   /** For `pg_terminate_backend`: the view that its process ids come from, and their database, null for the current one. */
@@ -101,10 +101,30 @@ export interface RunTimeSql {
   is: "run-time-sql";
   /** Why it cannot be read. */
   reason: string;
-  /** Its fixed text shows the kind of statement, and every other part is quoted. */
-  quoted?: boolean;
-  /** What patterns make of its text, for when no probe can tell. */
+  /** Given if the kind of statement is known: only names are not, or only the tables that a query reads. */
+  unknown?: "names" | "reads";
+  /** What it may do, going by its text. A probe's findings take their place. */
   guesses?: Fact[];
+}
+
+/** An expression's source, a column of a query by its place or name, or null for any other value. */
+export type Value = string | { query: string; column: number | string } | null;
+
+/** One of PL/pgSQL. */
+export interface Variable {
+  /** Empty when two variables of different types share the name. */
+  type: string;
+  /** Each value that it is given. */
+  values: Value[];
+}
+
+/** An EXECUTE whose text could be read if the values of some custom settings were known. */
+export interface BuiltFromSettings {
+  is: "built-from-settings";
+  names: string[];
+  expression: string;
+  variables: [string, Variable][];
+  otherwise: Fact[];
 }
 
 /** From here on the catalog is out of date about this name: it has new code behind it, or names another object. */
@@ -139,6 +159,13 @@ export type Fact =
   | { is: "block"; statements: NestedStatement[] }
   | Redefinition
   | RunTimeSql
+  | BuiltFromSettings
+  /** Those of all the texts that an EXECUTE may be given. */
+  | { is: "one-of"; facts: Fact[] }
+  /** A grant on a table to a role that is named at run time. */
+  | { is: "names-grantee" }
+  /** Null for a setting that is named at run time. */
+  | { is: "sets"; setting: string | null }
   /** Puts schemas on the search path. `*` when they are not known. */
   | { is: "path"; schemas: string[] }
   /** One that is `ofSchema` falls away if the change of schema is captured. */

@@ -18,7 +18,7 @@ export function functionCall({ funcname, args = [] }: FuncCall): Call {
   const fact = call("function", words(funcname));
   const { name } = fact.target;
   if (!dependsOnArguments(name)) return fact;
-  const templates = takesQuery(name) ? args.map((argument) => fold(argument, new Map())) : undefined;
+  const templates = takesQuery(name) ? args.map((argument) => fold(argument, { variables: new Map() })) : undefined;
   return { ...fact, texts: args.map(constantText), templates };
 }
 

@@ -17,9 +17,10 @@ export const splitPath = (value: string): string[] =>
   );
 
 function change(name: string | null, schemas: string[] | null): Fact[] {
-  if (name === null) return [SESSION, INVALIDATES_CACHE, ANY_SCHEMA];
+  const sets: Fact = { is: "sets", setting: name?.toLowerCase() ?? null };
+  if (name === null) return [SESSION, INVALIDATES_CACHE, sets, ANY_SCHEMA];
   const path: Fact[] = STEERS_PATH.has(name.toLowerCase()) ? [schemas ? { is: "path", schemas } : ANY_SCHEMA] : [];
-  return [SESSION, INVALIDATES_CACHE, ...path, ...guardSetting(name)];
+  return [SESSION, INVALIDATES_CACHE, sets, ...path, ...guardSetting(name)];
 }
 
 export function readSet({ kind, name, args }: VariableSetStmt): Fact[] {

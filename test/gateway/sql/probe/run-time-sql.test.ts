@@ -61,6 +61,16 @@ describe("a plain owner, who has no means of an outside effect", () => {
 
   test.each([
     ["rows", "select run($1)", ["update job set owner = 'x' where id = 1"]],
+    [
+      "a WHERE that is added at run time",
+      "do $$ begin execute 'delete from job ' || lower('WHERE id = 1'); end $$",
+      [],
+    ],
+    [
+      "a WHERE that one branch adds",
+      "do $$ declare w text := ''; begin if true then w := ' where id = 1'; end if; execute 'delete from job' || w; end $$",
+      [],
+    ],
     ["a new table", "select run($1)", ["create table queue (id int primary key); insert into queue values (1)"]],
     ["a helper like PostGIS's", "select add_column($1, $2, $3, $4)", ["job", "$1 'odd'", Buffer.from("varchar"), 9]],
     ["a grant to a computed role", "do $$ begin execute 'grant select on job to ' || lower('PG_MONITOR'); end $$", []],
@@ -80,6 +90,7 @@ describe("a plain owner, who has no means of an outside effect", () => {
     ["alter role current_user password 'x'", "changes a role"],
     ["create table copy as table belay.image", "no run may read"],
     ["do 'begin raise ''%'', (select count(*) from belay.saved_row); end'", "no run may read"],
+    ["create table copy as select * from belay.image where ctid = '(0,1)'", "no run may read"],
     ["create view copy as table belay.image", /no run may read|belong to Belay/],
     ["grant select on belay.image to pg_monitor", "belong to Belay"],
     ["insert into belay.run (id, created_at) values ('x', now())", "belongs to Belay"],
@@ -97,6 +108,22 @@ describe("a plain owner, who has no means of an outside effect", () => {
     await expect(drop("JOB")).rejects.toThrow("public.job destroys stored data");
     await expect(shop.agent.query(`${COUNTS} where schemaname = 'public'`)).rejects.toThrow("rule secrets");
     await expect(shop.agent.query(`${COUNTS} where tablename = 'image'`)).rejects.toThrow("no run may read");
+  });
+
+  test("the run's own column is filled and dropped, and a look at Belay's constraints is no read of its rows", async () => {
+    const { agent } = await shop.newRun();
+    await agent.query("alter table job add login text");
+    await agent.query("select run($1)", ["update job set login = lower(owner)"]);
+    await agent.query("select run($1)", [
+      "select count(pg_get_constraintdef(oid)) from pg_constraint; alter table job drop login",
+    ]);
+  });
+
+  test("a drop of what holds no data is warned of", async () => {
+    await shop.asOwner("create index by_owner on job (owner); create function one() returns int return 1");
+    await shop.agent.query("select run('drop index ' || 'by_owner')");
+    await shop.agent.query("select run('drop function ' || 'one')");
+    expect(shop.warnings.join()).toMatch(/drops index public.by_owner.*drops function public.one/);
   });
 
   test("a function with an outside effect is a means, for as long as the role may call it", async () => {
@@ -117,6 +144,33 @@ describe("a superuser", () => {
     await passesAndIsUndone(shop, DEFINES_AND_CALLS);
     const { rows } = await shop.agent.query(`${COUNTS} where tablename = 'job'`);
     expect(rows).toEqual([{ xml: expect.stringContaining("<count>2</count>") }]);
+  });
+
+  test("passes where variables, loops and settings can be followed", async () => {
+    await passesAndIsUndone(
+      shop,
+      `do $$ declare who text := coalesce(current_setting('app.reader', true), 'pg_monitor'); sql text; r record; begin
+         execute 'grant select on job to ' || who;
+         sql := 'create table one (id int)';
+         execute sql;
+         select 'alter table one ' || string_agg(format('add %I int', name), ', ') into sql from unnest('{a,b}'::text[]) name;
+         execute sql;
+         for r in select format('comment on table %I is %L', tablename, 'x') as sql from pg_tables where tablename = 'job' loop
+           execute r.sql;
+         end loop;
+       end $$`,
+    );
+  });
+
+  test("a setting's value and a quoted role are judged as what they are", async () => {
+    const agent = await shop.connect();
+    const grant = (to: string) => agent.query(`do $$ begin execute 'grant select on job to ' || ${to}; end $$`);
+    await expect(grant("quote_ident(lower('PUBLIC'))")).rejects.toThrow("builtin-exposure");
+    await agent.query("set app.reader = 'pg_monitor; select pg_reload_conf()'");
+    await expect(grant("current_setting('app.reader')")).rejects.toThrow(/held.*pg_reload_conf/);
+    await agent.query("set app.reader = pg_monitor");
+    const changes = "current_setting('app.reader'); perform set_config('app.reader', 'x', true)";
+    await expect(grant(changes)).rejects.toThrow(/held.*may also change/);
   });
 
   test("is held where it does not, and nothing has run", async () => {
