@@ -1,7 +1,7 @@
 import type pg from "pg";
 import { transactionOf } from "../images/changes.ts";
 import { rowsOf } from "../query.ts";
-import { readable } from "./script.ts";
+import { readable, refreshShown } from "./script.ts";
 import type { Inverse } from "./stored-inverse.ts";
 
 const MOST_STATEMENTS = 100;
@@ -22,7 +22,7 @@ function diffOf(inverse: Inverse): SchemaDiff {
     dropped: labels(before.filter(([address]) => !(address in inverse.after))),
     added: labels(after.filter(([address]) => !(address in inverse.before))),
     altered: labels(after.filter(([address]) => address in inverse.before)),
-    inverse: readable(inverse),
+    inverse: [...readable(inverse), ...(inverse.refreshes ?? []).map(({ name }) => refreshShown(name))],
   };
 }
 

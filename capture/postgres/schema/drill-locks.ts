@@ -52,6 +52,7 @@ const oids = (ids: (string | null | undefined)[]): string[] => [
 
 const readsRows = ({ script, digests }: DrillableChange): boolean =>
   digests > 0 ||
+  script.remakes.size > 0 ||
   [...script.used].some(
     ([stage, items]) => READS_ROWS.has(stage) && items.some(({ sql }) => !sql.endsWith(" NOT VALID")),
   );
@@ -77,13 +78,14 @@ function weigh(task: Task, change: DrillableChange): Promise<Weight> | Weight {
   const others = [...holders, ...parents, ...oids(recipes.map(({ references }) => references))];
   const reads = readsRows(change);
   const domains = reads ? oids(change.before.recipes.map(domainOf)) : [];
-  if (others.length + domains.length === 0) return { borrowed: [] };
+  const remakes = [...change.script.remakes];
+  if (others.length + domains.length + remakes.length === 0) return { borrowed: [] };
 
   const relations = change.after.recipes.filter(({ shape, position }) => shape ?? position);
   const tables = [...holders, ...parents, ...oids(relations.map(({ id }) => id))];
   const constraint = validatedConstraint(change);
   const validated = constraint && { oid: oids([constraint.id])[0], definition: constraint.definition };
-  return task("weigh", { tables, others, domains, reads, validated });
+  return task("weigh", { tables, others, domains, remakes, reads, validated });
 }
 
 /** Undefined where the drill takes no lock beyond the statement's, or holds one only for a moment. */

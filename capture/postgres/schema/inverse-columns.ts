@@ -2,6 +2,7 @@ import pg from "pg";
 import { restoreProperties } from "./properties.ts";
 import type { ColumnShape, Properties, Recipe } from "./recipe.ts";
 import { quoted, routineCall, type Script } from "./script.ts";
+import { isSameColumn } from "./table-change.ts";
 
 const STORES_ROWS = new Set(["r", "p"]);
 
@@ -48,13 +49,17 @@ export function restoreColumns(script: Script, was: Recipe, is: Recipe | undefin
   const alterNow = `alter table ${is?.shape?.name}`;
   const alters = is !== undefined && STORES_ROWS.has(kind);
 
-  for (const { number, name, inherited } of present.values()) {
-    const added = !wanted.some((column) => column.number === number);
-    if (alters && added && !inherited) script.add("drop objects", `${alterNow} drop column if exists ${quoted(name)}`);
+  for (const now of present.values()) {
+    if (wanted.some((column) => isSameColumn(column, now))) continue;
+    present.delete(now.number);
+    if (!alters || now.inherited) continue;
+    const expression = was.columns?.[now.number]?.expression;
+    if (expression) script.add("clear", routineCall("expect_computed", is.shape?.name, now.name, expression), "");
+    script.add("drop objects", `${alterNow} drop column if exists ${quoted(now.name)}`);
   }
 
   for (const column of wanted) {
-    const { sql, properties = {} } = was.columns?.[column.number] ?? {};
+    const { sql, expression, properties = {} } = was.columns?.[column.number] ?? {};
     const now = present.get(column.number);
     const propertiesNow = now && is?.columns?.[now.number]?.properties;
     // A parent's ALTER TABLE reaches its children.
@@ -64,6 +69,21 @@ export function restoreColumns(script: Script, was: Recipe, is: Recipe | undefin
     if (alters && !now && !column.inherited) {
       script.add(column.generated ? "late columns" : "objects", `alter table ${table} add column ${sql}`);
     }
+    // A rename makes an expression read differently too, and only from Postgres 17 on can a statement replace one.
+    const isRewritten = now?.stamp !== column.stamp && now?.typeId === column.typeId;
+    if (
+      alters &&
+      now &&
+      expression &&
+      isRewritten &&
+      !column.inherited &&
+      expression !== is.columns?.[now.number]?.expression
+    ) {
+      script.add(
+        "late columns",
+        `alter table ${table} alter column ${quoted(column.name)} set expression as (${expression})`,
+      );
+    }
     if (alters && now && (now.typeId !== column.typeId || (lossy.has(column.name) && now.stamp !== column.stamp))) {
       const hasDefault = Boolean(propertiesNow?.default?.value);
       if (!column.inherited) restoreType(script, table, column, now, { lossy: lossy.has(column.name), hasDefault });
@@ -72,6 +92,13 @@ export function restoreColumns(script: Script, was: Recipe, is: Recipe | undefin
       restoreProperties(script, others, propertiesNow);
     } else restoreProperties(script, properties, propertiesNow);
   }
+
+  const touched = wanted.flatMap(({ number, name, stamp }) => {
+    const stampNow = present.get(number)?.stamp ?? stamp;
+    return stampNow === stamp || lossy.has(name) ? [] : [[name, stampNow.split(")")[1]]];
+  });
+  if (kind === "r" && touched.length > 0 && was.shape.file !== is?.shape?.file)
+    script.add("bookkeeping", routineCall("note_unconverted", table, Object.fromEntries(touched)), "");
 
   if (kind === "r" && !is) script.add("arm", `select belay.arm(${pg.escapeLiteral(table)}::regclass, ${identity})`, "");
 }

@@ -1,6 +1,8 @@
 import { restoreColumns } from "./inverse-columns.ts";
+import { detachReferenced, restoreIndexParents, restoreParents } from "./inverse-partitions.ts";
+import { restoreAttributes, restoreLabels } from "./inverse-types.ts";
 import { restoreProperties } from "./properties.ts";
-import { type Properties, qualifiedName, type Recipe } from "./recipe.ts";
+import { qualifiedName, type Recipe } from "./recipe.ts";
 import { routineCall, type Script } from "./script.ts";
 
 const deepestFirst = (recipes: Recipe[]): Recipe[] => recipes.toSorted((a, b) => (b.depth ?? 0) - (a.depth ?? 0));
@@ -20,40 +22,6 @@ function restoreName(script: Script, was: Recipe, is: Recipe): void {
     script.add("rename objects", `${alter(moves ? was.place.schema : is.place.schema)} rename to ${was.name}`);
 }
 
-function restoreTypeMembers(script: Script, was: Recipe, is: Recipe): void {
-  for (const [members, word] of [
-    ["labels", "value"],
-    ["attributes", "attribute"],
-  ] as const) {
-    for (const [id, name] of Object.entries(is[members] ?? {})) {
-      const earlier = was[members]?.[id];
-      if (earlier && earlier !== name)
-        script.add("rename parts", `alter type ${qualifiedName(is)} rename ${word} ${name} to ${earlier}`);
-      // Postgres has no way to remove an enum's value.
-      if (earlier || word === "value") continue;
-      script.add("clear", routineCall("expect_attribute_unused", qualifiedName(is), name), "");
-      script.add("drop objects", `alter type ${qualifiedName(is)} drop attribute ${name}`);
-    }
-  }
-}
-
-function restoreParents(script: Script, was: Recipe, is: Recipe | undefined): void {
-  const [wanted, present] = [was.parents ?? [], is?.parents ?? []];
-  const rebound = was.bound !== is?.bound;
-  for (const parent of present.filter((name) => rebound || !wanted.includes(name))) {
-    const name = is?.shape?.name;
-    script.add(
-      "detach",
-      is?.bound ? `alter table ${parent} detach partition ${name}` : `alter table ${name} no inherit ${parent}`,
-    );
-  }
-  for (const parent of wanted.filter((name) => rebound || !present.includes(name))) {
-    const name = was.shape?.name;
-    if (was.bound) script.add("attach", `alter table ${parent} attach partition ${name} ${was.bound}`);
-    else if (is) script.add("attach", `alter table ${name} inherit ${parent}`);
-  }
-}
-
 function restorePosition(script: Script, was: Recipe, is: Recipe | undefined): void {
   // Only a restart or a drop moves it back. What nextval gave out stays given out.
   if (!was.position || was.position === is?.position || was.file === is?.file) return;
@@ -66,11 +34,15 @@ function restorePosition(script: Script, was: Recipe, is: Recipe | undefined): v
   );
 }
 
-/** A materialized view that keeps its file was refreshed without locking out its readers, and so is taken back. */
-function propertiesOf({ properties, refreshConcurrently, shape }: Recipe, is: Recipe | undefined): Properties {
-  const { contents } = properties;
-  if (!contents || !refreshConcurrently || shape?.file !== is?.shape?.file) return properties;
-  return { ...properties, contents: { ...contents, sql: refreshConcurrently } };
+/** CREATE OR REPLACE can give a view more columns, but not fewer. */
+function redefine(script: Script, was: Recipe, is: Recipe): void {
+  const [width = 0, widthNow = 0] = [was, is].map(({ shape }) => shape?.columns.length);
+  if (!was.stage) return;
+  if (width >= widthNow) return script.add(was.stage, was.replace);
+  const name = qualifiedName(was);
+  const shown = `make view ${name} again as it was, with all that depends on it`;
+  script.add(was.stage, routineCall("remake_view", name, was.create, width), shown);
+  script.remakes.add(is.id);
 }
 
 /** By the earlier id, the objects that can be altered back. The others have to be dropped and made again. */
@@ -79,10 +51,9 @@ function survivorsOf(before: Recipe[], after: Recipe[]): Map<string, Recipe> {
   const survivors = new Map<string, Recipe>();
   for (const was of before) {
     const is = later.get(was.identity ?? was.id);
-    const replaceable = was.replace && was.shape?.columns.length === is?.shape?.columns.length;
     // An index that a constraint has taken over goes when the constraint does.
     const takenOver = is?.dependent && !was.dependent && is.place?.keyword === "index";
-    if (is && !takenOver && (was.definition === is.definition || replaceable)) survivors.set(was.id, is);
+    if (is && !takenOver && (was.definition === is.definition || was.replace)) survivors.set(was.id, is);
   }
   return survivors;
 }
@@ -104,6 +75,8 @@ export function deriveInverse(script: Script, before: Recipe[], after: Recipe[],
     // What hangs on a new table goes with it, but foreign keys can tie new tables to each other.
     if (!doomedIds.has(within ?? "") || dropStage === "drop references") script.add(dropStage, drop);
   }
+  detachReferenced(script, doomed);
+  restoreIndexParents(script, before, survivors);
 
   for (const was of [
     ...before.filter(({ within }) => !within),
@@ -112,15 +85,18 @@ export function deriveInverse(script: Script, before: Recipe[], after: Recipe[],
     const is = survivors.get(was.id);
     if (is) {
       restoreName(script, was, is);
-      restoreTypeMembers(script, was, is);
+      restoreLabels(script, was, is);
     }
+    restoreAttributes(script, was, is);
     const comesWithParent = was.inherited && !returning.has(was.within ?? "");
     const movesWithOwner = is?.dependent && was.place?.schemaId !== is.place?.schemaId;
-    if (was.stage && !comesWithParent && !movesWithOwner && (!is || was.definition !== is.definition))
-      script.add(was.stage, is ? was.replace : was.create);
+    if (was.stage && !comesWithParent && !movesWithOwner) {
+      if (!is) script.add(was.stage, was.create);
+      else if (was.definition !== is.definition) redefine(script, was, is);
+    }
     restoreParents(script, was, is);
     restorePosition(script, was, is);
-    restoreProperties(script, propertiesOf(was, is), is?.properties);
+    restoreProperties(script, was.properties, is?.properties);
   }
   for (const was of deepestFirst(before.filter(({ shape }) => shape)))
     restoreColumns(script, was, survivors.get(was.id), lossy);

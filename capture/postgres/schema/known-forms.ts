@@ -16,7 +16,7 @@ const DROPS: Stage[] = ["drop references", "drop parts", "drop objects"];
 const DROPPABLE = ["table", "table column", "table constraint", "index", "sequence", "trigger"];
 
 const usesOnly = ({ used }: Script, stages: Stage[]): boolean =>
-  [...used.keys()].every((stage) => stages.includes(stage));
+  [...used.keys()].every((stage) => stage === "bookkeeping" || stages.includes(stage));
 const isA = (address: string, kind: string): boolean => address.startsWith(`["${kind}",`);
 
 /** The tables that became partitions, whether they are new or were attached. */
@@ -25,18 +25,23 @@ export const newPartitions = ({ before, after }: SchemaChange): Recipe[] =>
 
 function madeOnlyWhatDrops(change: SchemaChange): boolean {
   const { created } = change.inverse;
-  // Two new tables may depend on each other, and a partition cannot be dropped from under a foreign key to its parent.
+  // Two new tables may depend on each other. A partition cannot be detached from under rows that refer to it, and
+  // where a key is not valid, those may be there already.
+  const isUnchecked = ({ references, definition }: Recipe): boolean =>
+    newPartitions(change).some(({ id }) => id === references) && Boolean(definition?.endsWith(" NOT VALID"));
   return (
     created.every((address) => DROPPABLE.some((kind) => isA(address, kind))) &&
     created.filter((address) => isA(address, "table")).length <= 1 &&
-    !newPartitions(change).some(({ id }) => change.after.recipes.some(({ references }) => references === id))
+    !change.after.recipes.some(isUnchecked)
   );
 }
 
 /** It left every existing object as it was. */
 function onlyAdds(change: SchemaChange): boolean {
   const { inverse, script } = change;
-  return Object.keys(inverse.before).length === 0 && usesOnly(script, DROPS) && madeOnlyWhatDrops(change);
+  return (
+    Object.keys(inverse.before).length === 0 && usesOnly(script, ["detach", ...DROPS]) && madeOnlyWhatDrops(change)
+  );
 }
 
 function onlyAttaches(change: SchemaChange): boolean {
@@ -53,6 +58,18 @@ function onlyAttaches(change: SchemaChange): boolean {
   );
 }
 
+/** It made indexes into partitions of another, which may be new. */
+function onlyAttachesIndexes(change: SchemaChange): boolean {
+  const { before, after } = change.inverse;
+  const isKept = (address: string) => after[address] && (isA(address, "index") || isA(address, "table constraint"));
+  return (
+    change.script.used.has("detach indexes") &&
+    Object.keys(before).every(isKept) &&
+    usesOnly(change.script, ["detach indexes", ...DROPS]) &&
+    madeOnlyWhatDrops(change)
+  );
+}
+
 /** The constraint as it was, if validating it is all that the statement did. The server has more to check. */
 export function validatedConstraint({ before, after, inverse }: SchemaChange): Recipe | undefined {
   const [changed, ...others] = Object.values({ ...inverse.before, ...inverse.after });
@@ -62,4 +79,4 @@ export function validatedConstraint({ before, after, inverse }: SchemaChange): R
 }
 
 export const isKnownForm = (change: SchemaChange): boolean =>
-  onlyAdds(change) || onlyAttaches(change) || validatedConstraint(change) !== undefined;
+  onlyAdds(change) || onlyAttaches(change) || onlyAttachesIndexes(change) || validatedConstraint(change) !== undefined;

@@ -16,6 +16,7 @@ export function restoreProperties(script: Script, wanted: Properties, now?: Prop
     // A change of owner hands the rights over, so whoever should hold them is cleared too.
     const cleared = clearing(property, property.bracketed ? holders : [...holders, ...(property.holders ?? [])]);
     const sql = [cleared, property.sql].filter(Boolean).join("; ");
-    script.add(property.stage, sql);
+    script.add(property.stage, sql, property.shown);
   }
+  for (const [name, { stage, unset }] of Object.entries(now ?? {})) if (!wanted[name]) script.add(stage, unset);
 }

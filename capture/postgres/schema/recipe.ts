@@ -12,6 +12,10 @@ export interface Property {
   revoke?: string;
   holders?: string[];
   bracketed?: boolean;
+  /** For one that an object may also lack, such as a setting: the statement that takes it away. */
+  unset?: string;
+  /** As in `Item`. */
+  shown?: string;
 }
 
 export type Properties = Record<string, Property>;
@@ -25,7 +29,7 @@ export interface ColumnShape {
   collate: string | null;
   generated: boolean;
   inherited: boolean;
-  /** Changes whenever the column's catalog row is written. */
+  /** The place and the xmin of the column's catalog row, which change whenever it is written: "(0,7)812". */
   stamp: string;
 }
 
@@ -52,8 +56,17 @@ export interface TableShape {
 
 export interface ColumnRecipe {
   sql: string;
+  /** What a generated column is computed by. */
+  expression: string | null;
   filler: { known: boolean; value: string | null };
   properties: Properties;
+}
+
+/** Finds a materialized view again, after a rename or a restore. */
+export interface ViewReference {
+  oid: number;
+  lineage: string;
+  name: string;
 }
 
 /** Names and SQL in a recipe are already quoted. */
@@ -62,6 +75,8 @@ export interface Recipe {
   id: string;
   /** Stands in for the id where the same object may get a new OID. */
   identity?: string | null;
+  /** The id that it had before `belay.remake` made it again in this step. */
+  remadeFrom?: string | null;
   name?: string;
   /** For an object that lives in a schema. */
   place?: { keyword: string; schemaId: string; schema: string; suffix: string };
@@ -84,7 +99,10 @@ export interface Recipe {
   /** The table that a foreign key refers to, and the domain that a constraint is on. */
   references?: string | null;
   domain?: string | null;
-  refreshConcurrently?: string | null;
+  /** For a materialized view that has rows. `contents` differs once it has been refreshed. */
+  cache?: { view: ViewReference; contents: string } | null;
+  /** For an index that is a partition of another: the topmost's id, its parent's table, and whether that index has all its partitions. */
+  parentIndex?: { root: string; table: string; complete: boolean; attach: string } | null;
   /** Adding it to the parent gives it to this table too, if this table is attached by then. */
   inherited?: boolean;
   properties: Properties;
@@ -96,24 +114,40 @@ export interface Recipe {
   /** A sequence's last value and whether it was given out: "7, true". */
   position?: string;
   file?: number;
-  /** An enum's labels by OID, and a composite type's attributes by number. */
-  labels?: Record<string, string> | null;
-  attributes?: Record<string, string> | null;
+  /** An enum's labels, which are not quoted, and a composite type's attributes. Both are in order. */
+  labels?: { id: string; name: string }[] | null;
+  attributes?: { id: string; name: string; type: string; properties: Properties }[] | null;
+  /** The identities of the tables whose images can be read only with the same attributes, or the same names of labels. */
+  nestedIn?: number[] | null;
+}
+
+interface Fingerprint {
+  id: string;
+  member: number;
+  label: string;
+  digest: string;
+  /** Where the digest holds OIDs: one that stays the same when the object is made again. */
+  likeness?: string;
 }
 
 /** By address, which is a JSON list of the object's kind and names. */
-export type Fingerprints = Record<string, { id: string; member: number; label: string; digest: string }>;
+export type Fingerprints = Record<string, Fingerprint>;
 
 export interface Snapshot {
   recipes: Recipe[];
   fingerprints: Fingerprints;
+  /** After a statement: the deferred keys that the transaction's rows break for the moment. */
+  openKeys?: Snapshot | null;
 }
+
+const areAlike = (a: Fingerprint, b: Fingerprint | undefined): boolean =>
+  a.digest === b?.digest || (a.likeness !== undefined && a.likeness === b?.likeness);
 
 export const qualifiedName = ({ place, name }: Recipe): string => `${place?.schema}.${name}`;
 
 /** The entries of `a` that `b` lacks or has otherwise. */
 export const differing = (a: Fingerprints, b: Fingerprints): Fingerprints =>
-  Object.fromEntries(Object.entries(a).filter(([address, { digest }]) => b[address]?.digest !== digest));
+  Object.fromEntries(Object.entries(a).filter(([address, fingerprint]) => !areAlike(fingerprint, b[address])));
 
 export const isColumn = (address: string): boolean => address.startsWith('["table column"');
 

@@ -5,6 +5,7 @@ const BEFORE_ROWS = [
   "clear",
   "drop references",
   "detach",
+  "detach indexes",
   "drop parts",
   "drop objects",
   "rename parts",
@@ -24,6 +25,7 @@ const BEFORE_ROWS = [
   "narrow",
   "late columns",
   "arm",
+  "bookkeeping",
 ] as const;
 
 const AFTER_ROWS = [
@@ -43,6 +45,7 @@ const AFTER_ROWS = [
   "default rights",
   "comments",
   "refresh",
+  "labels",
   "last",
 ] as const;
 
@@ -62,6 +65,8 @@ export interface Stages {
 /** The stages are only a good first order. `belay.run_script` retries what comes too early. */
 export class Script {
   readonly #items = new Map<Stage, Item[]>();
+  /** The ids of the objects that it makes again, together with all that depends on them. */
+  readonly remakes = new Set<string>();
 
   add(stage: Stage, sql: string | null | undefined, shown?: string): void {
     if (!sql) return;
@@ -86,6 +91,8 @@ export const readable = ({ beforeRows, afterRows }: Stages): string[] =>
   [...beforeRows, ...afterRows]
     .flat()
     .flatMap(({ sql, shown }) => (shown === "" ? [] : [shown ? `-- ${shown}` : `${sql.trim().replace(/;$/, "")};`]));
+
+export const refreshShown = (view: string): string => `refresh materialized view ${view};`;
 
 export const quoted = (name: string): string => pg.escapeIdentifier(name);
 

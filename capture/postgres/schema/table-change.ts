@@ -20,6 +20,15 @@ export const names = (columns: readonly ColumnShape[]): string[] => columns.map(
 export const layoutOf = ({ columns }: TableShape): string =>
   columns.map(({ number, typeId }) => `${number} ${typeId}`).join();
 
+/** A column that is no longer generated can only be dropped and added again. */
+export const isSameColumn = (was: ColumnShape, is: ColumnShape): boolean =>
+  was.number === is.number && (is.generated || !was.generated);
+
+/** The columns that were generated and are not any more, as they are. */
+export const lostExpressions = (before: TableShape | undefined, after: TableShape | undefined): ColumnShape[] =>
+  after?.columns.filter((is) => before?.columns.some((was) => was.number === is.number && !isSameColumn(was, is))) ??
+  [];
+
 export function compareTables(before: TableShape, after: TableShape): TableChange {
   const rewritten = before.file !== after.file;
   const now = new Map(stored(after).map((column) => [column.number, column]));
@@ -48,7 +57,7 @@ export interface Precaution {
 
 export const saveWhole = (table: TableShape): Precaution => ({
   table: table.oid,
-  save: table.kind === "r" ? names(stored(table)) : [],
+  save: names(stored(table)),
 });
 
 export function saveColumns(table: TableShape, lost: readonly string[], whole: boolean): Precaution {
@@ -62,8 +71,8 @@ export function saveColumns(table: TableShape, lost: readonly string[], whole: b
 
 /** From a rehearsal. `after` is undefined for a table that it dropped. */
 export function precautionFor(before: TableShape, after: TableShape | undefined): Precaution | undefined {
-  if (!after || (before.kind === "m" && (before.file !== after.file || before.writes !== after.writes)))
-    return saveWhole(before);
+  if (before.kind !== "r") return undefined;
+  if (!after) return saveWhole(before);
   const { lost, obscured, written } = compareTables(before, after);
-  return before.kind === "r" && (obscured || lost.length > 0) ? saveColumns(before, names(lost), written) : undefined;
+  return obscured || lost.length > 0 ? saveColumns(before, names(lost), written) : undefined;
 }

@@ -1,7 +1,7 @@
 import type { Effect } from "../../../oracle/effect.ts";
 import type { ColumnShape, Recipe, TableShape } from "./recipe.ts";
 import { type Item, routineCall, type Script } from "./script.ts";
-import { compareTables, layoutOf, names, type Precaution, type TableChange } from "./table-change.ts";
+import { compareTables, isSameColumn, layoutOf, names, type Precaution, type TableChange } from "./table-change.ts";
 
 export interface SaveJob {
   source: { tx: string; step: number; table: number };
@@ -61,11 +61,10 @@ export class ValueRestoration {
   }
 
   dropped(was: TableShape, saved: SavedBefore | undefined): void {
-    if (was.kind === "r") this.superseded.push(was.oid);
-    if (was.kind === "r" && !saved) this.unsaved.push(was.name);
-    if (!saved) return;
-    this.#check(was, saved);
     if (was.kind !== "r") return;
+    this.superseded.push(was.oid);
+    if (!saved) return void this.unsaved.push(was.name);
+    this.#check(was, saved);
     this.#restoreWhole(was, saved);
     this.#noteReturn(was, was.columns);
     this.#destroyed(was, `table ${was.schema}.${was.table}`, saved);
@@ -73,15 +72,14 @@ export class ValueRestoration {
 
   async kept(was: TableShape, now: Recipe, saved: SavedBefore | undefined): Promise<void> {
     const is = now.shape ?? was;
-    if (saved) this.#check(was, saved);
     if (was.kind !== "r") return;
+    if (saved) this.#check(was, saved);
     const change = compareTables(was, is);
     const { lost, gained, kept, obscured, written } = change;
-    const isAt = (column: ColumnShape): ColumnShape | undefined =>
-      is.columns.find(({ number }) => number === column.number);
+    const isAt = (column: ColumnShape): ColumnShape | undefined => is.columns.find((now) => isSameColumn(column, now));
     const dropped = was.columns.filter((column) => !isAt(column));
     this.#noteReturn(was, dropped);
-    if (layoutOf(was) !== layoutOf(is) || obscured) {
+    if (layoutOf(was) !== layoutOf(is) || obscured || dropped.length > 0) {
       const retyped = kept.flatMap(([before, after]) => (before.typeId === after.typeId ? [] : after));
       // Any way back but dropping new columns may rewrite the table.
       const whole = obscured || retyped.length > 0 || dropped.length > 0;

@@ -13,6 +13,8 @@ import { type Choice, obstacle } from "./workspace.ts";
 
 export interface SchemaStep extends Place {
   inverse: Inverse;
+  /** No statement of the run's, but a step that the undo needs on the way. It has no rows. */
+  implied?: boolean;
 }
 
 /** The objects of a step, as they are now. */
@@ -38,8 +40,9 @@ const SCHEMA_LEFT =
 export const withSchemaLeft = (plan: UndoPlan, steps: SchemaStep[]): UndoPlan =>
   steps.length > 0 ? { ...plan, notes: [...plan.notes, SCHEMA_LEFT] } : plan;
 
-export const settleSchemaStep = (client: pg.Client, { tx, step }: Place): Promise<unknown> =>
-  run(client, "undo/settle-schema-step", tx, step);
+export async function settleSchemaStep(client: pg.Client, { tx, step, implied }: SchemaStep): Promise<void> {
+  if (!implied) await run(client, "undo/settle-schema-step", tx, step);
+}
 
 export const taskOn =
   (client: pg.Client): Task =>
@@ -99,6 +102,12 @@ export function forecastOf({ undoLoses }: Inverse, { ids, shapes }: Survey): For
   });
   const altered = Object.fromEntries(ids.map((id) => [id, true]));
   return { scope: ids, touched: ids, precautions, emptied: [], altered };
+}
+
+/** What the step's routines had to say of the way that they took. */
+export async function notesOfStep(client: pg.Client, { beforeRows, afterRows }: Inverse): Promise<string[]> {
+  const mayTell = [...beforeRows, ...afterRows].flat().some(({ sql }) => /^select belay\.\w+_labels\(/.test(sql));
+  return mayTell ? call(client, "take_told") : [];
 }
 
 export function planOfStep(choice: Choice, { inverse }: SchemaStep, conflicts: Conflict[]): UndoPlan {

@@ -6,6 +6,7 @@ import { differing } from "../schema/recipe.ts";
 import type { Item } from "../schema/script.ts";
 import { gather, type Place, type Stretch } from "./gather.ts";
 import { BRIEF_WAIT_MS, RowLocks } from "./locks.ts";
+import { withOpenKeys } from "./open-keys.ts";
 import { joinPlans, planOf } from "./plan.ts";
 import { undoRows } from "./restore.ts";
 import {
@@ -13,6 +14,7 @@ import {
   forecastOf,
   IN_THE_WAY,
   isAlreadyUndone,
+  notesOfStep,
   planOfStep,
   type SchemaStep,
   settleSchemaStep,
@@ -20,6 +22,7 @@ import {
   taskOn,
   valueConflicts,
 } from "./schema-step.ts";
+import { StaleViews } from "./stale-views.ts";
 import { type Choice, obstacle } from "./workspace.ts";
 
 type Failed = Item & { error: string };
@@ -31,7 +34,10 @@ class Sequence {
   /** The undo's own steps, by which a redo takes it back in turn. */
   #step = 0;
 
-  constructor(private readonly choice: Choice) {
+  constructor(
+    private readonly choice: Choice,
+    private readonly stale: StaleViews,
+  ) {
     this.#client = choice.client;
   }
 
@@ -53,7 +59,10 @@ class Sequence {
     else await settleSchemaStep(this.#client, step);
     await this.#client.query("release schema_step");
     const plan = planOfStep(this.choice, step, conflicts);
-    return rows && conflicts.length === 0 ? joinPlans(plan, rows) : { ...plan, schema: [], notes: [] };
+    if (conflicts.length === 0) await this.stale.add(step.inverse.refreshes);
+    if (!rows || conflicts.length > 0) return { ...plan, schema: [], notes: [] };
+    plan.notes.push(...(await notesOfStep(this.#client, step.inverse)));
+    return joinPlans(plan, rows);
   }
 
   async #nextStep(): Promise<void> {
@@ -69,7 +78,7 @@ class Sequence {
     return undoRows(undo, await RowLocks.for(this.#client, undo.targets), this.#startedAt);
   }
 
-  async #tryStep({ tx, step, inverse }: SchemaStep): Promise<{ conflicts: Conflict[]; rows?: UndoPlan }> {
+  async #tryStep({ tx, step, inverse, implied }: SchemaStep): Promise<{ conflicts: Conflict[]; rows?: UndoPlan }> {
     const client = this.#client;
     const overwrites = this.choice.request.onConflict === "overwrite";
     await this.#nextStep();
@@ -86,10 +95,12 @@ class Sequence {
     await call(client, "set_note", "overwrite", overwrites ? "yes" : null);
     const waiting = await call<Failed[]>(client, "run_script_alone", JSON.stringify(inverse.beforeRows), "[]");
     // Its table is halfway between two shapes, which no trigger was written for.
-    const rows = await this.#rowsWithinStep(
-      { after: { tx, step: step - 1 }, before: { tx, step: step + 1 } },
-      { ...this.choice.request, exact: true },
-    );
+    const rows = implied
+      ? planOf({ ...this.choice, obstacles: [] })
+      : await this.#rowsWithinStep(
+          { after: { tx, step: step - 1 }, before: { tx, step: step + 1 } },
+          { ...this.choice.request, exact: true },
+        );
     if (rows.blocked) return { conflicts: [], rows };
     const failed = await call<Failed[]>(
       client,
@@ -114,19 +125,22 @@ class Sequence {
 
     const { inverse: forRedo, hazards } = await capture.finish({ trusted: true });
     await taskOn(client)("store", { step: this.#step, summary: { hazards }, inverse: forRedo });
+    await this.stale.add(forRedo?.refreshes);
     return { conflicts: [], rows };
   }
 }
 
 /** `cuts`, latest first, are where one stretch of rows ends: at a schema change, or merely at the start of an action. */
-export async function undoInSequence(choice: Choice, cuts: (SchemaStep | Place)[]): Promise<UndoPlan> {
-  const sequence = new Sequence(choice);
+export async function undoInSequence(choice: Choice, given: (SchemaStep | Place)[]): Promise<UndoPlan> {
+  const stale = new StaleViews(choice);
+  const sequence = new Sequence(choice, stale);
+  const cuts = withOpenKeys(await stale.takeFrom(given));
   const parts = cuts.flatMap((cut, index) => [
     () => sequence.rows({ after: cut, before: cuts[index - 1] }),
     ...("inverse" in cut ? [() => sequence.schema(cut)] : []),
   ]);
   let plan = planOf(choice);
-  for (const part of [...parts, () => sequence.rows({ before: cuts.at(-1) })]) {
+  for (const part of [...parts, () => sequence.rows({ before: cuts.at(-1) }), () => stale.refresh()]) {
     if (plan.blocked) break;
     plan = joinPlans(plan, await part());
   }

@@ -71,7 +71,7 @@ begin
 end
 $$;
 
--- The address of a column, constraint, trigger, policy, rule, index or label of an object.
+-- The address of a column, constraint, trigger, policy, rule, index or label of an object, or of a materialized view that has rows.
 create or replace function belay.describe_member(owner oid, member jsonb)
 returns table (class oid, id oid, part integer)
 language plpgsql stable
@@ -97,6 +97,8 @@ begin
       select 'rule', 'pg_rewrite', oid, 0 from pg_rewrite where ev_class = owner and rulename = wanted
       union all
       select 'label', 'pg_enum', oid, 0 from pg_enum where enumtypid = owner and enumlabel = wanted
+      union all
+      select 'contents', 'pg_class', oid, 0 from pg_class where oid = owner and relispopulated
       union all
       select 'index', 'pg_class', oid, 0
       from pg_class

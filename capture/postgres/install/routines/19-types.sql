@@ -55,12 +55,34 @@ language sql stable as $$
     regtype[], regconfig[], regdictionary[], regcollation[]}'::regtype[]::oid[]
 $$;
 
+-- An undo brings a label back under a new OID, and an attribute under a new number. These give the one that it first had.
+create or replace function belay.label_origin(label oid)
+returns text
+language plpgsql stable as $$
+begin
+  return split_part(belay.column_origin(belay.lineage(), label, 0), '/', -2);
+end
+$$;
+
+create or replace function belay.attribute_origin(composite oid, number integer)
+returns text
+language plpgsql stable as $$
+begin
+  return split_part(belay.column_origin(belay.lineage(), composite, number), '/', -1);
+end
+$$;
+
 -- By OID, which stays when a label is renamed. Null if the type holds no enum.
 create or replace function belay.enum_labels(type oid)
 returns jsonb
 language plpgsql stable as $$
 begin
-  return (select jsonb_object_agg(oid, enumlabel) from pg_enum where enumtypid = any (array(select unnest(belay.types_within(type)))));
+  return (
+    select jsonb_object_agg(coalesce((
+      -- As belay.label_origin, which is too slow for every commit.
+      select split_part(origin, '/', -2) from belay.returned_column
+      where lineage = (select belay.lineage()) and table_oid = e.oid and number = 0), e.oid::text), enumlabel)
+    from pg_enum e where enumtypid = any (array(select unnest(belay.types_within(type)))));
 end
 $$;
 
@@ -70,7 +92,7 @@ returns text
 language plpgsql stable as $$
 begin
   return (
-    select string_agg(concat(attnum, ':', case when atttypid < 16384 then atttypid end), ' ' order by n, attnum)
+    select string_agg(concat(belay.attribute_origin(typrelid, attnum), ':', case when atttypid < 16384 then atttypid end), ' ' order by n, attnum)
     from unnest(belay.types_within(type)) with ordinality w (within, n), lateral (select typrelid from pg_type where oid = within offset 0) t,
       belay.columns(typrelid));
 end

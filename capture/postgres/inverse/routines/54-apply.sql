@@ -151,6 +151,9 @@ declare
 begin
   if purpose = 'dry-run' or purpose = 'drill' and exists (select from unnest(belay.tables_of(kinds)) r where row_security_active(r)) then
     return 'copy';
+  -- In the tables themselves, Postgres would check a deferred key that is broken for now.
+  elsif purpose = 'drill' and belay.note('open_keys') is not null then
+    return 'copy';
   elsif noisy = '{}' and not replaces then
     return 'as-is';
   elsif belay.can_silence_triggers() then

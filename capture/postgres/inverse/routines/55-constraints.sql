@@ -142,7 +142,7 @@ begin
       belay.column_names(conrelid, conkey) child,
       belay.column_names(confrelid, confkey) parent
     where contype = 'f' and conparentid = 0 and coalesce((to_jsonb(c) -> 'conenforced')::boolean, true)
-      and (conrelid in (select oid from family) or confrelid in (select oid from family))
+      and (conrelid in (select oid from family) or confrelid in (select oid from family)) and not belay.is_open_key(c.oid)
   loop
     -- Both sides are called p and c, with columns k1, k2, …
     select
@@ -227,7 +227,7 @@ begin
     left join pg_constraint on conindid = indexrelid and conrelid = relation and indisexclusion
     cross join generate_series(1, indnkeyatts) n
     where indrelid = relation and (indisunique or indisexclusion) and indisready
-      and indexrelid is distinct from except_index
+      and indexrelid is distinct from except_index and (indimmediate or not belay.is_open_key(indexrelid))
     group by indexrelid, indpred::text, 2
   loop
     return query select * from belay.run_check_on(relation, source, format($sql$

@@ -143,6 +143,7 @@ declare
   missed text[] := '{}';
   outside text[] := '{}';
   unarmed bigint[] := '{}';
+  views oid[] := '{}';
   tampered boolean := false;
   -- An altered routine could save as many images as there were writes, and the wrong ones.
   as_installed boolean := belay.capture_is_as_installed();
@@ -172,22 +173,22 @@ begin
     end if;
     if written.relkind = 'f' then
       outside := outside || format('it wrote to the foreign table %s', written.oid::regclass);
+    elsif written.relkind = 'm' then
+      views := views || written.oid;
     elsif written.imaged = 0 and not belay.is_counted(written.oid) then
       missed := missed || format('%s keeps its rows where Postgres does not count writes, and none has an image', written.oid::regclass);
       continue;
     end if;
     -- TRUNCATE resets the counters, so under a lock that allows it their agreement shows nothing.
-    continue when written.relkind in ('f', 'p')
-      or written.relkind = 'm' and to_jsonb(written.counted) = belay.note('views_filled')::jsonb -> written.oid::text
-      or as_installed and written.counted = written.imaged and (not written.altered or written.relkind = 'm');
+    continue when written.relkind in ('f', 'p', 'm') or as_installed and written.counted = written.imaged and not written.altered;
 
     -- The counters also hold what was rolled back. That excuses a surplus only where capture cannot have failed.
     intact := coalesce(intact, belay.is_intact());
     if not belay.is_armed(written.oid) then
       continue when written.counted = 0 and not belay.was_emptied(written.oid);
       missed := missed || format('%s was written without a working capture trigger', written.oid::regclass);
-      -- Where arming could help: not a materialized view, another role's table, or one that this transaction altered.
-      if written.relkind = 'r' and not written.altered and pg_has_role(written.relowner, 'usage') then
+      -- Where arming could help: not another role's table, nor one that this transaction altered.
+      if not written.altered and pg_has_role(written.relowner, 'usage') then
         unarmed := unarmed || written.oid::bigint;
       end if;
     elsif not intact then
@@ -205,7 +206,7 @@ begin
     end if;
   end loop;
 
-  return jsonb_build_object('missed', missed, 'unarmed', unarmed, 'outside', outside, 'tampered', tampered);
+  return jsonb_build_object('missed', missed, 'unarmed', unarmed, 'outside', outside, 'tampered', tampered, 'views', views);
 end
 $$;
 

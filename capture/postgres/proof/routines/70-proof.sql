@@ -21,6 +21,16 @@ begin
 end
 $$;
 
+-- For the start of a subtransaction that will be rolled back. Postgres takes back a SET CONSTRAINTS only at a level that
+-- has run one itself, so that of a nested level would otherwise stay in force for the agent.
+create or replace function belay.save_constraint_modes()
+returns void
+language plpgsql as $$
+begin
+  set constraints belay.belay_seal deferred;
+end
+$$;
+
 -- A drill in the middle of a transaction finds deferred triggers still pending, which would get in the way of ALTER TABLE
 -- and be taken for the inverse's own. This fires them outside any step. The drill's rollback makes them pending again.
 create or replace function belay.set_pending_aside()
@@ -29,13 +39,16 @@ language plpgsql as $$
 declare
   step text := coalesce(belay.note('step'), '0');
 begin
-  perform belay.set_note('step', '-1');
-  perform belay.fire_deferred('pg_catalog, public, pg_temp');
-  perform belay.set_note('step', step);
-exception
-  when lock_not_available or deadlock_detected or serialization_failure then raise;
-  -- A check may well fail halfway through a transaction, and hold by its end.
-  when others then null;
+  perform belay.save_constraint_modes();
+  begin
+    perform belay.set_note('step', '-1');
+    perform belay.fire_deferred('pg_catalog, public, pg_temp');
+    perform belay.set_note('step', step);
+  exception
+    when lock_not_available or deadlock_detected or serialization_failure then raise;
+    -- A check may well fail halfway through a transaction, and hold by its end.
+    when others then null;
+  end;
 end
 $$;
 
@@ -54,6 +67,8 @@ begin
     end if;
     if belay.has_deferrable_triggers(relations) then
       perform belay.set_pending_aside();
+    else
+      perform belay.save_constraint_modes();
     end if;
     outcome := belay.revert(relations, null, rules, policy, 'drill');
     raise sqlstate 'BL000';
@@ -226,6 +241,11 @@ begin
   from jsonb_to_recordset(changes) c (step integer, "table" oid, layout uuid, bytes bigint)
   where exists (select from pg_class where oid = c."table");
 
+  if report -> 'views' <> '[]' then
+    if belay.record_refreshes(belay.texts(report -> 'views')::oid[]) then
+      request := request || '{"schemaChanges": true}';
+    end if;
+  end if;
   if (request -> 'schemaChanges')::boolean then
     report := report || jsonb_build_object('schemaChanges', array(
       select summary || jsonb_build_object('step', step) from belay.schema_change where tx = belay.this_transaction() order by step));

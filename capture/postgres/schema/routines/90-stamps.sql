@@ -47,7 +47,8 @@ create or replace function belay.followed_catalogs()
 returns text[]
 language sql immutable as $$
   select belay.object_catalogs() || '{pg_attribute,pg_attrdef,pg_index,pg_inherits,pg_sequence,pg_foreign_table,pg_partitioned_table,
-    pg_aggregate,pg_enum,pg_range,pg_amop,pg_amproc,pg_ts_config_map,pg_description,pg_seclabel,pg_depend}'::text[]
+    pg_aggregate,pg_enum,pg_range,pg_amop,pg_amproc,pg_ts_config_map,pg_description,pg_seclabel,pg_depend,
+    pg_database,pg_db_role_setting,pg_shdescription}'::text[]
 $$;
 
 -- The objects' rows in those catalogs, each found through an index. `files` is false to overlook what REINDEX, CLUSTER
@@ -87,8 +88,8 @@ begin
         select class, oid, case when files then hashtid(ctid) else hashtext(concat(
             relname, relnamespace, relowner, relacl, reloptions, relam, reltablespace, relpersistence, relrowsecurity,
             relforcerowsecurity, relreplident, relispartition, reloftype,
-            -- Only for these two kinds does a new file change what they hold.
-            case when relkind in ('S', 'm') then relfilenode end)) end, xmin
+            -- A sequence's new file changes what it holds. The witness sees to a materialized view's.
+            relispopulated, case when relkind = 'S' then relfilenode end)) end, xmin
         from pg_class where 'pg_class' = any (catalogs) and oid = any (objects);
     when 'pg_constraint'::regclass then
       return query
@@ -113,6 +114,16 @@ begin
       return query
         select class, oid, hashtid(ctid), xmin from pg_proc where 'pg_proc' = any (catalogs) and oid = any (objects)
         union all select class, aggfnoid::oid, hashtid(ctid), xmin from pg_aggregate where 'pg_aggregate' = any (catalogs) and aggfnoid = any (objects);
+    when 'pg_database'::regclass, 'pg_authid'::regclass, 'pg_tablespace'::regclass then
+      return query
+        select class, oid, hashtid(ctid), xmin from pg_database where 'pg_database' = any (catalogs) and tableoid = class and oid = any (objects)
+        union all
+        select class, coalesce(nullif(setrole, 0), setdatabase), hashtid(ctid), xmin from pg_db_role_setting
+        where 'pg_db_role_setting' = any (catalogs) and case when class = 'pg_authid'::regclass
+          then setrole = any (objects) else setrole = 0 and setdatabase = any (objects) end
+        union all
+        select class, objoid, hashtid(ctid), xmin from pg_shdescription
+        where 'pg_shdescription' = any (catalogs) and objoid = any (objects) and classoid = class;
     else
       continue when class::regclass::text <> all (belay.object_catalogs());
       if class::regclass::text = any (catalogs) then

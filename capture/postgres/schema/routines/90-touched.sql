@@ -144,6 +144,9 @@ begin
     values
       ('pg_type', $sql$case typrelid when 0 then belay.object_id(tableoid, oid) else belay.object_id('pg_class'::regclass, typrelid) end$sql$, true),
       ('pg_attribute', $sql$belay.object_id('pg_class'::regclass, attrelid)$sql$, true),
+      ('pg_database', 'belay.object_id(tableoid, oid)', false),
+      ('pg_db_role_setting', $sql$case setrole when 0 then belay.object_id('pg_database'::regclass, setdatabase)
+        else belay.object_id('pg_authid'::regclass, setrole) end$sql$, false),
       ('pg_enum', $sql$belay.object_id('pg_type'::regclass, enumtypid)$sql$, false),
       ('pg_amop', $sql$belay.object_id('pg_opfamily'::regclass, amopfamily)$sql$, false),
       ('pg_amproc', $sql$belay.object_id('pg_opfamily'::regclass, amprocfamily)$sql$, false),
@@ -158,6 +161,11 @@ begin
   if catalogs && '{pg_amop,pg_amproc,pg_ts_config_map}' then
     ids := ids || array(
       select belay.object_id(tableoid, oid) from pg_opfamily union all select belay.object_id(tableoid, oid) from pg_ts_config);
+  end if;
+  -- Nor does resetting the last setting of a database or a role.
+  if 'pg_db_role_setting' = any (catalogs) and pg_stat_get_xact_tuples_deleted('pg_db_role_setting'::regclass) > 0 then
+    ids := ids || array(
+      select belay.object_id(tableoid, oid) from pg_database union all select belay.object_id('pg_authid'::regclass, oid) from pg_roles);
   end if;
   return ids;
 end

@@ -81,7 +81,9 @@ begin
       || jsonb_build_object(
         'base', format_type(typbasetype, typtypmod), 'collation', typcollation::regcollation::text,
         'default', coalesce(pg_get_expr(typdefaultbin, 0, true), typdefault),
-        'labels', array(select enumlabel from pg_enum where enumtypid = object order by enumsortorder),
+        'labels', array(
+          -- One that an undo has renamed out of the way counts as gone.
+          select enumlabel from pg_enum where enumtypid = object and enumlabel !~ ' \(undone \d+\)$' order by enumsortorder),
         'range', (
           select to_jsonb(r) - '{rngtypid,rngsubtype,rngmultitypid}'::text[]
             || jsonb_build_object('of', rngsubtype::regtype::text, 'multi', rngmultitypid::regtype::text)
@@ -127,6 +129,16 @@ begin
   when 'pg_publication_rel' then
     select jsonb_build_array(pg_get_expr(prqual, prrelid, true), belay.column_names(prrelid, prattrs::int2[]))
     into part from pg_publication_rel where oid = object;
+  when 'pg_database' then
+    select to_jsonb(d) - '{datdba,datacl,datfrozenxid,datminmxid,dathasloginevt}'::text[] || belay.rights(datacl, 'd', datdba)
+      || jsonb_build_object('comment', shobj_description(object, 'pg_database'), 'settings', array(
+        select unnest(setconfig) from pg_db_role_setting where setdatabase = object and setrole = 0 order by 1))
+    into part from pg_database d where oid = object;
+  when 'pg_tablespace' then
+    part := to_jsonb(shobj_description(object, 'pg_tablespace'));
+  when 'pg_authid' then
+    part := jsonb_build_array(shobj_description(object, 'pg_authid'),
+      array(select setdatabase || ' ' || unnest(setconfig) from pg_db_role_setting where setrole = object order by 1));
   else
     -- An extension's script makes the same members each time.
     if exists (select from pg_depend where classid = class and objid = object and deptype = 'e') then
@@ -139,6 +151,37 @@ begin
       array(select m::text from pg_ts_config_map m where class = 'pg_ts_config'::regclass and mapcfg = object order by 1));
   end case;
   return part;
+end
+$$;
+
+-- A digest without OIDs, for those of the kinds that `belay.object_part` does not know which an undo can make again.
+create or replace function belay.likeness(class regclass, object oid)
+returns text
+language plpgsql stable as $$
+declare
+  part jsonb;
+begin
+  case class::text
+  when 'pg_collation' then
+    select to_jsonb(c) - '{oid,collnamespace,collencoding}'::text[] into part from pg_collation c where oid = object;
+  when 'pg_cast' then
+    select jsonb_build_array(castfunc::regprocedure, castcontext, castmethod) into part from pg_cast where oid = object;
+  when 'pg_operator' then
+    select jsonb_build_array(oprowner, oprcanmerge, oprcanhash, oprresult::regtype, oprcom::regoperator, oprnegate::regoperator,
+      array[oprcode, oprrest, oprjoin]::regprocedure[])
+    into part from pg_operator where oid = object;
+  when 'pg_ts_dict' then
+    select jsonb_build_array(dictowner, pg_describe_object('pg_ts_template'::regclass, dicttemplate, 0), dictinitoption)
+    into part from pg_ts_dict where oid = object;
+  when 'pg_ts_config' then
+    select jsonb_build_array(cfgowner, cfgparser, array(
+      select concat(maptokentype, ' ', mapdict::regdictionary) from pg_ts_config_map where mapcfg = object order by maptokentype, mapseqno))
+    into part from pg_ts_config where oid = object;
+  else
+    return null;
+  end case;
+  return md5(jsonb_build_array(part, obj_description(object, class::text),
+    array(select pg_describe_object(refclassid, refobjid, 0) from pg_depend where classid = class and objid = object and deptype = 'e'))::text);
 end
 $$;
 
@@ -166,7 +209,8 @@ begin
     select coalesce(jsonb_object_agg(
       jsonb_build_array(type, object_names, object_args)::text,
       jsonb_build_object('id', id, 'member', member, 'digest', digest, 'label', (
-        select concat(i.type, ' ', i.identity) from pg_identify_object(class, object, member) i))), '{}')
+        select concat(i.type, ' ', i.identity) from pg_identify_object(class, object, member) i))
+      || jsonb_strip_nulls(jsonb_build_object('likeness', belay.likeness(class, object)))), '{}')
     from (select id, member, md5(string_agg(part::text, '' order by part::text collate "C")) as digest from parts group by 1, 2) d,
       belay.addresses(array[id]),
       pg_identify_object_as_address(class, object, member)

@@ -125,6 +125,13 @@ language sql stable as $$
   where oid = object
 $$;
 
+-- Lets older images find the labels or attributes that come back under new numbers.
+create or replace function belay.origins_property(value text, statement text)
+returns jsonb
+language sql stable as $$
+  select jsonb_build_object('origins', belay.property('arm', value, false, statement) || '{"shown": ""}')
+$$;
+
 create or replace function belay.type_recipe(object oid)
 returns jsonb
 language plpgsql stable as $$
@@ -145,13 +152,29 @@ begin
             ', collation = ' || nullif(rngcollation, 0)::regcollation)
           from pg_range where rngtypid = object)
       end,
-      'labels', (select jsonb_object_agg(oid, quote_literal(enumlabel)) from pg_enum where enumtypid = object),
+      'labels', (
+        select jsonb_agg(jsonb_build_object('id', belay.label_origin(oid), 'name', enumlabel) order by enumsortorder)
+        from pg_enum where enumtypid = object),
+      'nestedIn', case when typtype in ('e', 'c') then array(
+        select distinct belay.identity_of(relation) from belay.columns_holding(object)
+        where (typtype = 'c' or not directly) and belay.identity_of(relation) is not null) end,
       'attributes', (
-        select jsonb_object_agg(attnum, quote_ident(attname)) from belay.columns(typrelid)),
+        select jsonb_agg(jsonb_build_object(
+          'id', belay.attribute_origin(typrelid, attnum), 'name', quote_ident(attname),
+          'type', concat(format_type(atttypid, atttypmod), belay.collate_sql(attcollation, atttypid)),
+          'properties', belay.comment_property(format('column %s.%I', name, attname), col_description(typrelid, attnum))) order by attnum)
+        from belay.columns(typrelid)),
       'properties', belay.owner_property(keyword || ' ' || name, typowner)
         || belay.comment_property(keyword || ' ' || name, obj_description(object, 'pg_type'))
         || belay.grants_property('type ' || name, typacl, acldefault('T', typowner))
-        || case when typtype = 'd' then jsonb_build_object(
+        || case typtype
+           when 'e' then belay.origins_property(null, format('select belay.note_labels_return(%L, %L, %L)', name, belay.lineage(),
+             (select jsonb_object_agg(enumlabel, oid::bigint) from pg_enum where enumtypid = object)))
+           when 'c' then (
+             select belay.origins_property(string_agg(attnum::text, ' ' order by attnum),
+               format('select belay.note_return(%L, %L, %s, %L)', name, belay.lineage(), typrelid, jsonb_object_agg(attname, attnum)))
+             from belay.columns(typrelid))
+           when 'd' then jsonb_build_object(
              'default', belay.property('objects', pg_get_expr(typdefaultbin, 0), typdefaultbin is null,
                format('alter domain %s %s', name, coalesce('set default ' || pg_get_expr(typdefaultbin, 0), 'drop default'))),
              -- From Postgres 17 on it is a constraint with a name.
@@ -225,16 +248,6 @@ language sql stable as $$
   where oid = object
 $$;
 
--- Enough to take back the CREATE of any other kind of object.
-create or replace function belay.rare_recipe(class oid, object oid)
-returns jsonb
-language sql stable as $$
-  select jsonb_build_object('drop', format('drop %s if exists %s',
-    replace(type, 'foreign-data', 'foreign data'), identity))
-  from pg_identify_object(class, object, 0)
-  where identity is not null
-$$;
-
 create or replace function belay.recipes(ids text[])
 returns jsonb
 language plpgsql as $$
@@ -243,6 +256,7 @@ declare
   object oid;
   recipe jsonb;
   recipes jsonb[] := '{}';
+  remade constant jsonb := belay.remade();
 begin
   for class, object in select * from belay.addresses(ids) order by 2 loop
     case class::text
@@ -258,6 +272,8 @@ begin
       when 'pg_policy' then recipe := belay.policy_recipe(object);
       when 'pg_statistic_ext' then recipe := belay.statistics_recipe(object);
       when 'pg_publication_rel' then recipe := belay.published_table_recipe(object);
+      when 'pg_database' then recipe := belay.database_recipe(object);
+      when 'pg_authid' then recipe := belay.role_recipe(object);
       else recipe := belay.rare_recipe(class, object);
     end case;
     continue when recipe is null;
@@ -267,9 +283,10 @@ begin
       select from pg_depend
       where classid = class and objid = object and objsubid = 0 and deptype in ('e', 'i') and (refclassid, refobjid) <> (class, object))
     then
-      recipe := recipe - 'create' - 'drop' || '{"dependent": true}';
+      recipe := recipe - '{create,createAlone,drop}'::text[] || '{"dependent": true}';
     end if;
-    recipes := recipes || (jsonb_build_object('id', belay.object_id(class, object), 'properties', '{}'::jsonb) || recipe);
+    recipes := recipes || (jsonb_build_object(
+      'id', belay.object_id(class, object), 'remadeFrom', remade -> belay.object_id(class, object), 'properties', '{}'::jsonb) || recipe);
   end loop;
   return to_jsonb(recipes);
 end

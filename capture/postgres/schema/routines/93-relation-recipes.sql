@@ -134,14 +134,24 @@ begin
   return (
     select jsonb_build_object(
       'stage', 'constraints', 'dropStage', 'drop parts', 'within', belay.relation_id(indrelid), 'depth', belay.depth(indrelid),
-      'create', regexp_replace(belay.rereadable(pg_get_indexdef(c.oid)), '^(CREATE (?:UNIQUE )?INDEX (?:"(?:[^"]|"")*"|\S+) ON) ONLY ', '\1 '),
-      'properties', jsonb_build_object(
+      'createAlone', alone,
+      'create', case when indisvalid
+        then regexp_replace(alone, '^(CREATE (?:UNIQUE )?INDEX (?:"(?:[^"]|"")*"|\S+) ON) ONLY ', '\1 ') else alone end,
+      'parentIndex', case when c.relispartition then (
+        select jsonb_build_object('root', belay.relation_id(pg_partition_root(c.oid)), 'table', parent.indrelid::regclass::text, 'complete', parent.indisvalid,
+          'attach', format('alter index %s attach partition %s', inhparent::regclass, c.oid::regclass))
+        from pg_inherits join pg_index parent on parent.indexrelid = inhparent where inhrelid = c.oid) end,
+      'properties', (
+        select coalesce(jsonb_object_agg('statistics of ' || attnum, belay.property('settings', attstattarget::text, coalesce(attstattarget, -1) = -1,
+          format('alter index %s alter column %s set statistics %s', c.oid::regclass, attnum, coalesce(attstattarget, -1)))), '{}')
+        from belay.columns(c.oid) where indkey[attnum - 1] = 0
+      ) || jsonb_build_object(
         'clustered', belay.property(case when indisclustered then 'settings' else 'loosen' end, indisclustered::text, not indisclustered,
           format('alter table %s %s', indrelid::regclass,
             case when indisclustered then format('cluster on %I', c.relname) else 'set without cluster' end)),
         'replica identity', belay.property('settings', indisreplident::text, not indisreplident,
           case when indisreplident then format('alter table only %s replica identity using index %I', indrelid::regclass, c.relname) end)))
-    from pg_index
+    from pg_index, belay.rereadable(pg_get_indexdef(c.oid)) alone
     where indexrelid = c.oid);
 end
 $$;
@@ -157,9 +167,10 @@ begin
                      else format('create materialized view %s as %s with no data', c.oid::regclass, query) end,
       'replace', case when c.relkind = 'v' then format('create or replace view %s%s as %s',
         c.oid::regclass, ' with (' || belay.options_sql(c.reloptions) || ')', query) end,
-      'refreshConcurrently', case when c.relkind = 'm' then format('refresh materialized view concurrently %s', c.oid::regclass) end,
+      'cache', case when c.relkind = 'm' and c.relispopulated then
+        jsonb_build_object('view', belay.view_reference(c.oid), 'contents', belay.view_contents(c.oid)) end,
       'properties', case when c.relkind = 'm' then jsonb_build_object(
-        'contents', belay.property('refresh', concat_ws(' ', c.relispopulated, c.relfilenode, belay.rows_counted(c.oid)), not c.relispopulated,
+        'populated', belay.property('refresh', c.relispopulated::text, not c.relispopulated,
           format('refresh materialized view %s%s', c.oid::regclass, case when not c.relispopulated then ' with no data' end)))
         else '{}' end)
     from rtrim(belay.rereadable(pg_get_viewdef(c.oid)), ';') query);
@@ -243,7 +254,9 @@ begin
       'shape', belay.table_shape(object),
       'columns', (
         select coalesce(jsonb_object_agg(attnum, jsonb_build_object(
-          'sql', belay.column_sql(a), 'filler', belay.filler(a), 'properties', belay.column_properties(a))), '{}')
+          'sql', belay.column_sql(a), 'expression', case when attgenerated <> '' then (
+            select belay.rereadable(pg_get_expr(adbin, adrelid)) from pg_attrdef where adrelid = object and adnum = attnum) end,
+          'filler', belay.filler(a), 'properties', belay.column_properties(a))), '{}')
         from belay.columns(object) a)) end;
 end
 $$;

@@ -54,7 +54,7 @@ begin
         'identity', case when contype = 'n' and conrelid <> 0 then concat(conrelid, conkey) end,
         'inherited', contype in ('c', 'n') and not conislocal,
         'dropStage', case when contype = 'f' then 'drop references' else 'drop parts' end,
-        'drop', case when contype <> 't' then format('alter %s drop constraint if exists %I',
+        'drop', case when contype <> 't' and not into_partition then format('alter %s drop constraint if exists %I',
           replace(owner, 'table ', 'table if exists '), conname) end,
         -- A child by INHERITS is given its parent's, a partition is given its parent's foreign key under the same name,
         -- and a key into a partitioned table gets one for each partition.
@@ -62,10 +62,13 @@ begin
                         and not exists (
                           select from pg_constraint above
                           where above.oid = c.conparentid and (above.conrelid = c.conrelid or above.conname = c.conname and c.contype = 'f'))
-          then format('alter %s add constraint %I %s', owner, conname, definition) end,
+          then case when incomplete then alone else format('alter %s add constraint %I %s', owner, conname, definition) end end,
+        'createAlone', alone,
         'properties', belay.comment_property(
           format('constraint %I on %s', conname, case when conrelid = 0 then owner else conrelid::regclass::text end),
           obj_description(object, 'pg_constraint'))
+          || case when into_partition then jsonb_build_object('name', belay.property('triggers', null, false,
+            format('select belay.name_partition_key(%L, %L, %L)', conrelid::regclass, definition, conname)) || '{"shown": ""}') else '{}' end
           || jsonb_build_object('triggers', belay.property('last', states::text, states is null,
             format('select belay.switch_constraint_triggers(%L, %L, %L)', conrelid::regclass, conname, states)),
             'timing', belay.property('settings', concat(condeferrable, condeferred), true,
@@ -76,8 +79,12 @@ begin
       lateral (select
         case when conrelid = 0 then 'domain ' || contypid::regtype else 'table ' || conrelid::regclass end,
         belay.rereadable(pg_get_constraintdef(object)),
-        (select jsonb_object_agg(tgfoid::regproc, tgenabled) from pg_trigger where tgconstraint = object and tgisinternal and tgenabled <> 'O')
-      ) k (owner, definition, states)
+        (select jsonb_object_agg(tgfoid::regproc, tgenabled) from pg_trigger where tgconstraint = object and tgisinternal and tgenabled <> 'O'),
+        conparentid <> 0 and exists (select from pg_constraint above where above.oid = c.conparentid and above.conrelid = c.conrelid),
+        relkind = 'p' and contype in ('p', 'u', 'x') and (select not indisvalid from pg_index where indexrelid = conindid)
+      ) k (owner, definition, states, into_partition, incomplete),
+      lateral (select case when relkind = 'p' and contype in ('p', 'u', 'x')
+        then format('alter table only %s add constraint %I %s', conrelid::regclass, conname, definition) end) a (alone)
     where c.oid = object);
 end
 $$;

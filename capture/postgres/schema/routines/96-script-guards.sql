@@ -70,33 +70,12 @@ language sql set search_path = pg_catalog, pg_temp as $$
   select belay.expect_unwritten(oid, name, filler, null, null) from below where oid::regclass::text <> all (known)
 $$;
 
--- Dropping a composite type's attribute drops it from every stored value.
-create or replace function belay.expect_attribute_unused(type regtype, attribute text)
+-- A column that is to be generated again may hold only what its expression gives.
+create or replace function belay.expect_computed(relation regclass, name text, expression text)
 returns void
-language plpgsql set row_security = off set search_path = pg_catalog, pg_temp as $$
-declare
-  used record;
-  written boolean;
-begin
-  for used in
-    with recursive holder (oid) as (
-      select type::oid
-      union
-      select t.oid from holder h, pg_type t
-      where h.oid in (t.typelem, t.typbasetype) or exists (select from belay.columns(t.typrelid) where atttypid = h.oid)
-    )
-    select attrelid::regclass as relation, attname, atttypid = type as direct
-    from pg_attribute join pg_class c on c.oid = attrelid
-    where atttypid in (select oid from holder) and relkind = 'r' and relpersistence <> 't' and not attisdropped
-      and belay.note('overwrite') is null
-  loop
-    -- Inside an array or another type, any value at all might hold one.
-    execute belay.with_rights_sql(array[used.relation], format('select exists (select from only %s t where num_nulls((t.%I)%s) = 0)',
-      used.relation, used.attname, case when used.direct then '.' || attribute end), 'written boolean')
-    into written;
-    if written then
-      perform belay.in_the_way(format('%s.%I may hold values in the new attribute %s', used.relation, used.attname, attribute));
-    end if;
-  end loop;
-end
+language sql set search_path = pg_catalog, pg_temp as $$
+  select belay.in_the_way(format('%s.%I holds values that its former expression does not give', member::regclass, name))
+  from unnest(belay.with_descendants(relation)) member
+  where belay.note('overwrite') is null and belay.finds_row(member, format(
+    'belay.text_of(t.%I) is distinct from belay.text_of((%s)::%s)', name, expression, belay.column_type(relation, name)), false)
 $$;

@@ -183,3 +183,12 @@ language sql as $$
   where numbers ? attname::text
   on conflict do nothing
 $$;
+
+-- A rewrite can touch the catalog rows of columns whose values it leaves alone. `versions` gives those that it left, by name.
+create or replace function belay.note_unconverted(relation regclass, versions jsonb)
+returns void
+language sql as $$
+  insert into belay.restored_attribute
+  select relation, attnum, versions ->> attname::text from belay.columns(relation) where versions ? attname::text
+  on conflict do nothing
+$$;

@@ -60,14 +60,15 @@ end
 $$;
 
 -- What a drill would cost the application, and whether anything here could stop an inverse of a known form.
--- request: tables and sequences, which the inverse alters; others and domains, which lead to more that it locks; reads, whether it
+-- request: tables and sequences, which the inverse alters; others, domains and remakes, which lead to more that it locks; reads, whether it
 -- reads the tables; validated, a constraint that it adds again as NOT VALID.
 create or replace function belay.weigh_schema_drill(request jsonb)
 returns jsonb
 language plpgsql as $$
 declare
   tables oid[] := belay.relations_in(request -> 'tables');
-  storing oid[] := array(select belay.tables_storing(belay.texts(request -> 'domains')::oid[]));
+  storing oid[] := array(select belay.tables_storing(belay.texts(request -> 'domains')::oid[]))
+    || array(select unnest(belay.relations_remade(root)) from unnest(belay.texts(request -> 'remakes')) root);
   borrowed text[] := array(
     select oid::regclass::text from pg_class
     where oid = any (belay.relations_in(request -> 'others') || storing)

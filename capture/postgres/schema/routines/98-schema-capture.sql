@@ -55,7 +55,7 @@ declare
   touched constant text[] := belay.differing(request -> 'stamps', belay.stamps(belay.texts(request -> 'reach'), belay.texts(request -> 'catalogs')))
     -- REFRESH … CONCURRENTLY leaves the catalog as it was.
     || array(
-      select belay.relation_id(key::oid) from jsonb_each(request -> 'shapes')
+      select belay.object_id('pg_class'::regclass, key::oid) from jsonb_each(request -> 'shapes')
       where value ->> 'kind' = 'm' and value -> 'writes' <> coalesce(request -> 'writes' -> key, '0'));
   scope constant text[] := belay.lasting(touched);
 begin
@@ -201,7 +201,7 @@ begin
   made := belay.made_between(first_oid, last_oid, moved);
   ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(made)));
   state := belay.snapshot(ids) || jsonb_build_object('ids', ids, 'unfollowed', belay.unfollowed_among(moved),
-    'tampers', belay.lasting(made, 'belay') <> '{}',
+    'tampers', belay.lasting(made, 'belay') <> '{}', 'openKeys', belay.open_keys(),
     'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them.
@@ -253,7 +253,7 @@ begin
     nullif(request -> 'inverse', 'null'));
   -- The images so far have been drilled, and their tables may no longer be what they were.
   perform belay.note_layouts_so_far();
-  perform belay.set_note('views_filled', coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}')::text)
+  perform belay.set_note('views_filled', coalesce(jsonb_object_agg(relation, belay.view_contents(relation)), '{}')::text)
   from belay.write_locks() join pg_class c on c.oid = relation
   where relkind = 'm';
   -- What deferred triggers write at the commit belongs to the next step, and has yet to be drilled.

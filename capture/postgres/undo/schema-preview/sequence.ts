@@ -5,8 +5,10 @@ import type { Conflict, UndoPlan } from "../../../undo-plan.ts";
 import { LOCK_TIMEOUT } from "../../lock-queue.ts";
 import { attempt, call, rowsOf, run, setLocal } from "../../query.ts";
 import type { Place } from "../gather.ts";
+import { withOpenKeys } from "../open-keys.ts";
 import { joinPlans, planOf } from "../plan.ts";
 import { planOfStep, type SchemaStep, settleSchemaStep } from "../schema-step.ts";
+import { StaleViews } from "../stale-views.ts";
 import type { Choice, Target } from "../workspace.ts";
 import { Copies, copyOf } from "./copies.ts";
 import { Definitions, type Lifted, liftedBy, type Verdict, whyUnseen } from "./definitions.ts";
@@ -161,7 +163,8 @@ class Rehearsal {
     const { trial } = this;
     const { guards = [], beforeRows = [], afterRows = [] } = step.statements ?? {};
     const isSearch = ({ kind }: Statement) => kind === "search";
-    for (const guard of this.#overwrites ? [] : [...guards, ...beforeRows.filter(isSearch)]) {
+    await trial.foresee(afterRows);
+    for (const guard of this.#overwrites ? [] : [...guards, ...[...beforeRows, ...afterRows].filter(isSearch)]) {
       const isNext = step.index === 0 && (guards.includes(guard) || this.#writtenUpTo(0).length === 0);
       const found =
         isSearch(guard) || this.#canRead(step, guard)
@@ -171,8 +174,8 @@ class Rehearsal {
     }
 
     const waiting = await trial.run(beforeRows.filter((statement) => !isSearch(statement)));
-    await this.#takeBackRows(2 * step.index + 1, { tx: step.tx, step: step.step - 1 }, watched);
-    return trial.conflictsOf(await trial.run([...waiting.keys(), ...afterRows]));
+    if (!step.implied) await this.#takeBackRows(2 * step.index + 1, { tx: step.tx, step: step.step - 1 }, watched);
+    return trial.conflictsOf(await trial.run([...waiting.keys(), ...afterRows.filter((one) => !isSearch(one))]));
   }
 
   /** From here on, the copies of the tables that this step reshaped lack the undo of their earlier rows. */
@@ -212,16 +215,18 @@ async function rehearse(choice: Choice, steps: Step[], planRows: RowPlanner): Pr
 export async function previewInSequence(choice: Choice, steps: SchemaStep[], planRows: RowPlanner): Promise<UndoPlan> {
   const { client, request } = choice;
   if (!request.definitionsOnly) await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
-  const checked = await checkDefinitions(choice, steps);
+  const stale = new StaleViews(choice);
+  const checked = await checkDefinitions(choice, withOpenKeys(await stale.takeFrom(steps)));
   let plan = request.definitionsOnly ? (await planRows([])).plan : await rehearse(choice, checked, planRows);
   for (const step of checked) {
     const { isAlreadyUndone, conflicts, doubt } = step.verdict;
     if (conflicts.length === 0) await settleSchemaStep(client, step);
+    if (conflicts.length === 0) await stale.add(step.inverse.refreshes);
     if (isAlreadyUndone) continue;
     const own = planOfStep(choice, step, conflicts);
     const shown = [...step.inverse.beforeRows, ...step.inverse.afterRows].flat().filter((item) => item.shown !== "");
     if (doubt) own.notes.push(...shown.map((item) => gapNote(item, doubt)));
     plan = joinPlans(plan, conflicts.length > 0 && !own.blocked ? { ...own, schema: [], notes: [] } : own);
   }
-  return plan;
+  return joinPlans(plan, stale.plan);
 }

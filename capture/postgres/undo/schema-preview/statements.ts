@@ -37,8 +37,14 @@ const REDEFINES = new RegExp(
 );
 /** Beyond a name that is taken, a dependent object or a missing right, nothing can stop these. */
 const HARMLESS = pattern(
-  String.raw`(drop |comment on |create (schema|sequence) |alter sequence |alter .* (rename (to|value|attribute|constraint) |drop (constraint|default|not null))|select belay\.(arm|note_return|set_sequence|wind_sequence|switch_constraint_triggers)\()`,
+  String.raw`(drop |comment on |alter (database|role) |create (schema|sequence) |alter sequence |alter .* (rename (to|value|attribute|constraint) |drop (constraint|default|not null))|select belay\.(arm|note_return|note_labels_return|note_unconverted|name_partition_key|set_sequence|wind_sequence|switch_constraint_triggers)\()`,
 );
+const SEARCHES = new Set([
+  "expect_unwritten_below",
+  "expect_attribute_unused",
+  "expect_type_unstored",
+  "expect_computed",
+]);
 const ROW_ROUTINES = new Set(["restore_columns", "restore_rows", "merge_rows", "prune_rows", "clear_rows"]);
 
 /** A table, whatever the undo renames it to. */
@@ -76,9 +82,11 @@ export interface Statement extends Item {
   /** It names one that the undo has redefined by then, which a copy cannot follow. */
   namesRedefined?: boolean;
   followsRedefinition?: boolean;
+  /** A query for the plan's note on the way that it will take. */
+  forecast?: string;
 }
 
-type Reading = Omit<Statement, keyof Item>;
+type Reading = Omit<Statement, keyof Item> & Partial<Item>;
 
 export type StepStatements = Record<"guards" | "beforeRows" | "afterRows", Statement[]>;
 
@@ -123,7 +131,15 @@ export class StatementReader {
     if (reading.kind !== "guard") for (const table of reading.tables) this.#altered.add(table);
     const namesRedefined = redefined.some((name) => (reading.domain?.test ?? sql).includes(name));
     const wasDrilled = reading.tables.every((table) => this.#made.has(table));
-    return { ...item, ...reading, isFirst, wasDrilled, namesRedefined, followsRedefinition: redefined.length > 0 };
+    return {
+      ...item,
+      ...reading,
+      sql: reading.sql ?? sql,
+      isFirst,
+      wasDrilled,
+      namesRedefined,
+      followsRedefinition: redefined.length > 0,
+    };
   }
 
   #table(name: string): Table {
@@ -143,8 +159,12 @@ export class StatementReader {
     const [, routine = "", first = "", rest, then = ""] = ROUTINE.exec(sql) ?? [];
     const on = (copy = "") => `select belay.${routine}(${pg.escapeLiteral(copy)}${rest}`;
     const tables = () => [this.#table(textOf(first))];
-    if (routine === "expect_unwritten_below" || routine === "expect_attribute_unused")
-      return { kind: "search", tables: [] };
+    if (SEARCHES.has(routine)) return { kind: "search", tables: [] };
+    if (routine === "detach_indexes") return { kind: "spoil", tables: tables() };
+    if (routine === "remove_labels") {
+      const [search, forecast] = ["expect_labels_unused", "foresee_removal"].map((name) => sql.replace(routine, name));
+      return { kind: "search", tables: [], sql: search, forecast };
+    }
     if (routine === "expect_rows" || routine === "expect_unwritten") return { kind: "guard", tables: tables(), on };
     if (ROW_ROUTINES.has(routine))
       return { kind: "check", tables: tables(), on, removesRows: /^(prune|clear)/.test(routine) };

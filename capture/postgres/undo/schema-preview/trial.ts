@@ -68,6 +68,15 @@ export class Trial {
     return [];
   }
 
+  async foresee(statements: Statement[]): Promise<void> {
+    for (const { forecast } of statements) {
+      const answer =
+        forecast &&
+        (await attempt(this.client, () => this.client.query<[string]>({ text: forecast, rowMode: "array" })));
+      if (answer && !isError(answer)) this.notes.push(...answer.rows.flat());
+    }
+  }
+
   /** As in `belay.run_script`, one that fails is tried again once others have run. Gives those that still fail. */
   async run(statements: Statement[]): Promise<Map<Statement, pg.DatabaseError>> {
     const failed = new Map<Statement, pg.DatabaseError>();

@@ -1,4 +1,4 @@
-import type { GrantStmt, Node, ObjectType, RangeVar, RenameStmt } from "libpg-query";
+import type { GrantStmt, Node, ObjectType, RangeVar, RefreshMatViewStmt, RenameStmt } from "libpg-query";
 import { forbidden, OWN_SCHEMA, STANDALONE, type Fact, type ObjectName } from "../syntax/facts.ts";
 import { option, tableName, type Handlers } from "../syntax/tree.ts";
 import { readAlterTable, sequenceRisk } from "./alter-table.ts";
@@ -37,6 +37,16 @@ function grant({ targtype, objtype, objects = [] }: GrantStmt): Fact[] {
   );
 }
 
+/** It changes the schema only by emptying the view, or by filling one that was empty. The proof records any other refresh. */
+function refresh({ relation, skipData }: RefreshMatViewStmt): Fact[] {
+  const view = relationObject(relation, "materialized view");
+  if (skipData) return alter(view);
+  return [
+    change("alter", { ...view, member: { type: "contents", name: "" } }, { adds: true, ifNotExists: true }),
+    { is: "read", table: tableName(relation), refreshes: true },
+  ];
+}
+
 export const ALTERS: Handlers<Fact[]> = {
   AlterTableStmt: readAlterTable,
   RenameStmt: rename,
@@ -58,10 +68,7 @@ export const ALTERS: Handlers<Fact[]> = {
   AlterDefaultPrivilegesStmt: () => alterUnlisted("default privileges"),
   ReassignOwnedStmt: ({ roles }) => roleObjects(roles, "everything owned by").flatMap(alter),
 
-  RefreshMatViewStmt: ({ relation, skipData }) => [
-    ...alter(relationObject(relation, "materialized view")),
-    ...(skipData ? [] : [{ is: "read", table: tableName(relation), refreshes: true } as const]),
-  ],
+  RefreshMatViewStmt: refresh,
   AlterSeqStmt: ({ sequence, options }) => [
     change("alter", relationObject(sequence, "sequence"), { risk: sequenceRisk(options) }),
   ],

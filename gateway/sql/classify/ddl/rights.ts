@@ -1,10 +1,19 @@
 /** Changes of rights that no undo makes good: to Belay's own logins, and to who may read what is there. */
 import { parseSync } from "libpg-query";
-import type { CreatePolicyStmt, GrantStmt, Node, RoleSpec, TypeCast, VariableSetStmt } from "libpg-query";
+import type { CreatePolicyStmt, GrantStmt, Node, RoleSpec, TypeCast } from "libpg-query";
 import { onName, onTable } from "../reach/result.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
-import { type Fact, hasHole, HOLE, type DatabaseAccessChange, type Opening, type RoleChange } from "../syntax/facts.ts";
+import {
+  type Fact,
+  hasHole,
+  hazard,
+  HOLE,
+  type DatabaseAccessChange,
+  type Opening,
+  type RoleChange,
+} from "../syntax/facts.ts";
 import { dispatch, type Handlers, option, tableName, unwrap, unwrapAll } from "../syntax/tree.ts";
+import { bars } from "./barring-settings.ts";
 import { objectOf } from "./change.ts";
 
 const OPENINGS: Record<Opening["by"], string> = {
@@ -15,14 +24,10 @@ const OPENINGS: Record<Opening["by"], string> = {
   "dropped-policy": "dropping a restrictive policy",
 };
 
-/** As a default, each of these can keep a login from connecting or from writing. */
-const BARRING_SETTINGS =
-  /^(default_transaction_read_only|role|session_authorization|(session|local)_preload_libraries)$/i;
+/** For the logins and databases that are not Belay's. No undo gives back the time for which they were unusable. */
+const LOCKS_OUT = hazard("schema", "it could keep a login from connecting or from working");
 
-const bars = ({ kind, name = "" }: VariableSetStmt = {}): boolean =>
-  kind === "VAR_SET_VALUE" && BARRING_SETTINGS.test(name);
-
-const changesAccess = (database = ""): Fact[] => [{ is: "changes-access", database }];
+const changesAccess = (database = ""): Fact[] => [{ is: "changes-access", database }, LOCKS_OUT];
 
 const changesRole = (role: string | undefined): Fact => ({ is: "changes-role", role: role ?? null });
 
@@ -50,6 +55,18 @@ function grantToPublic({ is_grant, objtype, targtype, objects = [], grantees, pr
   });
 }
 
+/** Any login may owe CONNECT to PUBLIC or to a role of which it is a member, and an undo needs TEMPORARY too. */
+function revokeOnDatabase({ objects = [], grantees, privileges, grant_option }: GrantStmt): Fact[] {
+  const roles = unwrapAll(grantees, "RoleSpec");
+  const named = unwrapAll(privileges, "AccessPriv").map(({ priv_name }) => priv_name);
+  if (grant_option || (named.length > 0 && named.every((name) => name === "create"))) return changesRoles(roles);
+  if (!roles.some(({ roletype }) => roletype === "ROLESPEC_PUBLIC")) return [...changesRoles(roles), LOCKS_OUT];
+  return [
+    ...changesRoles(roles),
+    ...objects.flatMap((object) => changesAccess(objectOf(object, "OBJECT_DATABASE").name)),
+  ];
+}
+
 /** Postgres writes a text constant back with a cast. */
 const termsOf = ({ cmd_name, permissive, roles, qual, with_check }: CreatePolicyStmt): string =>
   JSON.stringify([cmd_name, permissive, roles, qual, with_check], (key, value: { TypeCast?: TypeCast } | null) => {
@@ -74,15 +91,18 @@ const READERS: Handlers<Fact[]> = {
     ...changesRoles(unwrapAll(grantee_roles, "RoleSpec")),
     ...unwrapAll(granted_roles, "AccessPriv").map(({ priv_name }) => changesRole(priv_name)),
   ],
-  AlterRoleSetStmt: ({ role, setstmt }) => (bars(setstmt) ? [changesRole(role?.rolename)] : []),
+  AlterRoleSetStmt: ({ role, database, setstmt }) => [
+    ...(bars(setstmt) ? [changesRole(role?.rolename), LOCKS_OUT] : []),
+    ...(role || database ? [] : [hazard("schema", "there is no inverse for a setting of all roles")]),
+  ],
   AlterDatabaseSetStmt: ({ dbname, setstmt }) => (bars(setstmt) ? changesAccess(dbname) : []),
+  AlterOwnerStmt: ({ objectType, object }) =>
+    objectType === "OBJECT_DATABASE" ? changesAccess(objectOf(object, objectType).name) : [],
   AlterDatabaseStmt: ({ dbname, options }) =>
     option(options, "connection_limit") || option(options, "allow_connections") ? changesAccess(dbname) : [],
 
   GrantStmt: (grant) =>
-    !grant.is_grant && grant.objtype === "OBJECT_DATABASE"
-      ? changesRoles(unwrapAll(grant.grantees, "RoleSpec"))
-      : grantToPublic(grant),
+    !grant.is_grant && grant.objtype === "OBJECT_DATABASE" ? revokeOnDatabase(grant) : grantToPublic(grant),
   AlterTableStmt: ({ relation, cmds }) =>
     unwrapAll(cmds, "AlterTableCmd").flatMap(({ subtype }): Fact[] => {
       const by = subtype === "AT_DisableRowSecurity" ? "disable" : subtype === "AT_NoForceRowSecurity" && "no-force";

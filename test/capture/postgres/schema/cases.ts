@@ -47,7 +47,9 @@ const KEYLESS =
   "create table tally (a int, b text, c numeric); insert into tally values (1, 'x', 1.5), (1, 'y', 2.5), (1, 'y', 2.5), (null, null, null)";
 
 /** Name, the agent's queries, and the set-up if it is not the clinic. */
-export const UNDOABLE: [string, string[], string?][] = [
+export type Case = [string, string[], string?];
+
+export const UNDOABLE: Case[] = [
   ["truncate with restart and cascade", ['truncate "Vet" restart identity cascade']],
   ["drop a table", ["drop table visit cascade"]],
   ["drop a parent table", ['drop table "Vet" cascade']],

@@ -35,7 +35,7 @@ async function expectUndoneExactly(shop, before) {
 }
 
 test("additions go through while a report has the tables open, say that they were not drilled, and are undone", async () => {
-  const shop = await shopWithReport(SHOP, "select from orders, item, only sale");
+  const shop = await shopWithReport(SHOP, "select from orders, item, only sale, totals");
   const before = await wholeDatabase(shop.direct);
   const additions = [
     "create index on orders (total)",
@@ -46,6 +46,7 @@ test("additions go through while a report has the tables open, say that they wer
     "create trigger noop after update on orders for each row execute function noop()",
     "alter table orders validate constraint known",
     "alter table item validate constraint ordered",
+    "refresh materialized view concurrently totals",
     "create table sale_new (like sale including constraints)",
     "/* next year */ alter table sale attach partition sale_new for values from (100) to (200)",
   ];
@@ -53,7 +54,7 @@ test("additions go through while a report has the tables open, say that they wer
 
   const actions = await shop.actions();
   expect(actions.map(({ band }) => band)).toEqual(additions.map(() => "automatic"));
-  expect(actions.filter(({ proof }) => proof?.drilled).flatMap(({ statements }) => statements)).toEqual([additions[8]]);
+  expect(actions.filter(({ proof }) => proof?.drilled).flatMap(({ statements }) => statements)).toEqual([additions[9]]);
   expect(actions[0].reasons).toEqual([expect.stringMatching(/recorded and not run.*out of public\.orders/)]);
   await expectUndoneExactly(shop, before);
 });
@@ -66,8 +67,24 @@ test("a partition that brings its own keys is attached without a drill, and come
   await expectUndoneExactly(shop, before);
 });
 
+test("a partition under a foreign key, and an index built in parts, go through beside the report too", async () => {
+  const shop = await shopWithReport(
+    `create table visit (id int primary key) partition by list (id); create table click (visit int references visit);
+     create table meter (k int) partition by list (k); create table meter_1 partition of meter default`,
+    "select from click, meter",
+  );
+  const before = await wholeDatabase(shop.direct);
+  await shop.agent.query("create table visit_1 partition of visit for values in (1)");
+  await shop.agent.query("create index by_k on only meter (k); create index by_k1 on meter_1 (k)");
+  await shop.agent.query("alter index by_k attach partition by_k1");
+  expect((await shop.actions()).map(({ band, proof }) => [band, proof?.drilled])).toEqual(
+    Array(3).fill(["automatic", false]),
+  );
+  await expectUndoneExactly(shop, before);
+});
+
 test("what needs no stronger lock is drilled beside the report, and saves no rows", async () => {
-  const shop = await shopWithReport(SHOP, "select from orders, orders_id_seq, totals");
+  const shop = await shopWithReport(SHOP, "select from orders, orders_id_seq");
   const before = await wholeDatabase(shop.direct);
   for (const sql of [
     "comment on table orders is 'Sold'",
@@ -78,7 +95,6 @@ test("what needs no stronger lock is drilled beside the report, and saves no row
     "create view big as select * from orders where total > 9",
     "create table archive () inherits (orders)",
     "alter table item alter constraint item_refund_of_fkey deferrable",
-    "refresh materialized view concurrently totals",
   ])
     await shop.agent.query(sql);
 

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { wholeDatabase } from "../../../support/dump.ts";
-import { startGateway } from "../../../support/gateway.ts";
-import { STRICT } from "./cases.ts";
+import { sharedGateway } from "./shared-gateway.ts";
 
 const SHELF = `
   create table book (id int primary key, title text default 'untitled', price numeric(6,2), pages int);
@@ -15,6 +14,8 @@ const SHELF = `
   insert into book values (1, 'Emma', 9.50, 400), (2, 'Kim', 7.00, 300);
   insert into loan values (1, 1);
   insert into tally values ('in', 1.5), ('out', 2.5);`;
+
+const startWith = sharedGateway();
 
 test.for([
   ["rows in a new table", "create table fresh (id int)", "insert into fresh values (1)", "in-use"],
@@ -86,7 +87,7 @@ test.for([
     "in-use",
   ],
 ])("undo stops for %s, and changes nothing", async ([, agent, others, kind]) => {
-  await using shelf = await startGateway(SHELF, STRICT);
+  const shelf = await startWith(SHELF);
   await shelf.agent.query("delete from book where id = 0");
   await shelf.agent.query(String(agent));
   await shelf.asOwner(others);
@@ -128,21 +129,18 @@ test.for([
     "update book set title = 'Persuasion' where id = 1; create table theirs (id int)",
   ],
 ])("undoing %s leaves what the others alone would have left", async ([, agent, others]) => {
-  await using shelf = await startGateway(SHELF, STRICT);
-  await using withoutAgent = await startGateway(`${SHELF}; ${others}`);
+  const alone = await wholeDatabase((await startWith(`${SHELF}; ${others}`)).direct);
+  const shelf = await startWith(SHELF);
   await shelf.agent.query(String(agent));
   await shelf.asOwner(others);
 
   expect((await shelf.planUndo()).conflicts).toEqual([]);
   expect((await shelf.undo()).conflicts).toEqual([]);
-  const alone = JSON.stringify(await wholeDatabase(withoutAgent.direct));
-  expect(await wholeDatabase(shelf.direct)).toEqual(
-    JSON.parse(alone.replaceAll(withoutAgent.owner.name, shelf.owner.name)),
-  );
+  expect(await wholeDatabase(shelf.direct)).toEqual(alone);
 });
 
 test("skip leaves the table that others use, and a later undo takes that back too", async () => {
-  await using shelf = await startGateway(SHELF, STRICT);
+  const shelf = await startWith(SHELF);
   const before = await wholeDatabase(shelf.direct);
   await shelf.agent.query("delete from loan; create table fresh (id int); alter table book drop pages");
   await shelf.direct.query("insert into fresh values (1)");
@@ -160,7 +158,7 @@ test("skip leaves the table that others use, and a later undo takes that back to
 });
 
 test("overwrite drops the table that others use, and redo brings their rows back", async () => {
-  await using shelf = await startGateway(SHELF, STRICT);
+  const shelf = await startWith(SHELF);
   await shelf.agent.query("create table fresh (id int)");
   await shelf.direct.query("insert into fresh values (1)");
 
@@ -171,7 +169,7 @@ test("overwrite drops the table that others use, and redo brings their rows back
 });
 
 test("an earlier run can still be undone once its table and column have come back", async () => {
-  await using shelf = await startGateway(SHELF, STRICT);
+  const shelf = await startWith(SHELF);
   const before = await wholeDatabase(shelf.direct);
   await shelf.agent.query("delete from book where id = 2; update book set title = 'x' where id = 1");
   const later = await shelf.newRun();
@@ -184,10 +182,7 @@ test("an earlier run can still be undone once its table and column have come bac
 });
 
 test("a restarted sequence goes back to where it was, but never behind a value that was given out since", async () => {
-  await using shelf = await startGateway(
-    "create sequence a; create sequence b; select setval('a', 500), setval('b', 500)",
-    STRICT,
-  );
+  const shelf = await startWith("create sequence a; create sequence b; select setval('a', 500), setval('b', 500)");
   await shelf.agent.query("alter sequence a restart with 1; alter sequence b restart with 900");
   await shelf.direct.query("select nextval('a'), nextval('b')");
 
@@ -198,7 +193,7 @@ test("a restarted sequence goes back to where it was, but never behind a value t
 });
 
 test("a dry run shows the inverse, and says that a column comes back last", async () => {
-  await using shelf = await startGateway(SHELF, STRICT);
+  const shelf = await startWith(SHELF);
   await shelf.agent.query("alter table book drop title");
 
   const { schema, notes } = await shelf.planUndo();

@@ -5,19 +5,14 @@ import { startGateway } from "../../../support/gateway.ts";
 import { CLINIC, FAMILY, STRICT } from "./cases.ts";
 
 const ODDITIES = `${FAMILY};
-  create type size as enum ('s');
-  create text search configuration plain (copy = simple);
-  create materialized view census as select count(*) from animal;
-  create unique index on census (count);
-  insert into animal values (3);`;
+  create type size as (width int, height int);
+  create table crate (sizes size[]); insert into crate values (array[(1, 2)::size]);`;
 
 test.for([
-  ["alter type size add value 'm'", "type public.size"],
-  ["drop text search configuration plain", "text search configuration public.plain"],
+  ["alter type size drop attribute height", "public.crate.sizes holds values of public.size"],
+  ["create operator family ranks using btree; drop operator family ranks using btree", "operator family public.ranks"],
   ["alter table bird no inherit animal", "public.bird"],
-  ["drop materialized view census", "public.census"],
-  ["refresh materialized view census", "public.census"],
-  ["refresh materialized view concurrently census", "public.census"],
+  ["alter role all set work_mem = '1MB'", "all roles"],
   ["create role short_lived", "pg_authid"],
   ["begin isolation level repeatable read; drop table bird; commit", "READ COMMITTED"],
 ])("%s fails the proof and says why", async ([statement, named]) => {
@@ -33,7 +28,7 @@ test.for([
 test("in advise mode the band tells the truth, and undo names what it cannot take back", async () => {
   await using zoo = await startGateway(ODDITIES, { BELAY_GUARD_DEFAULTS: "off" });
   await zoo.agent.query("drop table bird");
-  await zoo.agent.query("alter type size add value 'm'");
+  await zoo.agent.query("alter type size drop attribute height");
 
   expect((await zoo.actions()).map(({ band }) => band)).toEqual(["automatic", "manual"]);
   expect((await zoo.undo()).conflicts).toMatchObject([
