@@ -25,10 +25,9 @@ export async function run(client: pg.Client, name: string, ...values: unknown[])
   return (await client.query(queryText(name), values)).rowCount ?? 0;
 }
 
-/** Runs each `statement` that the query writes. */
-export async function runGenerated(client: pg.Client, name: string, ...values: unknown[]): Promise<void> {
-  for (const { statement } of await rowsOf<{ statement: string }>(client, name, ...values))
-    await client.query(statement);
+/** Each `statement` that the query writes, as one text. */
+export async function generated(client: pg.Client, name: string, ...values: unknown[]): Promise<string> {
+  return (await rowsOf<{ statement: string }>(client, name, ...values)).map(({ statement }) => statement).join(";\n");
 }
 
 /** Calls a routine of schema belay that returns one value. */

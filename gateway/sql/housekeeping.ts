@@ -2,7 +2,8 @@ import { refuseTransactionPooler, roleOf, takeBorrowedPids } from "../../base/co
 import { logIn } from "../../base/log-in.ts";
 import { TransactionPooler } from "../../base/pooler.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
-import { inTransaction, run, runGenerated, setLocal } from "../../capture/postgres/query.ts";
+import { runOwnDdl } from "../../capture/postgres/install/own-ddl.ts";
+import { generated, inTransaction, run, setLocal } from "../../capture/postgres/query.ts";
 import type { AgentConnection } from "./login/login.ts";
 
 /** A pool that is switched to transaction mode lends Belay's backends to the application, marks and settings and all. */
@@ -34,5 +35,7 @@ export async function keepHouse(database: ProtectedDatabase, connections: Iterab
   await leaveTransactionPooler(database, connections);
   await database.arm();
   await database.sweep();
-  await database.admin.use((client) => runGenerated(client, "install/follow-agents-rights", roleOf(database.backend)));
+  await database.admin.use(async (client) =>
+    runOwnDdl(client, await generated(client, "install/follow-agents-rights", roleOf(database.backend))),
+  );
 }

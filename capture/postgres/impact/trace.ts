@@ -4,7 +4,8 @@ import { counted } from "../../../base/text.ts";
 import type { ImpactRequest, TracedImpact } from "../../impact.ts";
 import { transactionOf } from "../images/changes.ts";
 import { rowChange } from "../images/layout.ts";
-import { batchesOf, inTransaction, rowOf, rowsOf, run, setLocal } from "../query.ts";
+import { runOwnDdl } from "../install/own-ddl.ts";
+import { batchesOf, inTransaction, queryText, rowOf, rowsOf, setLocal } from "../query.ts";
 import { gather } from "../undo/gather.ts";
 import type { TriggerPolicy } from "../undo/trigger-policy.ts";
 import { oidsOf, type Undo } from "../undo/workspace.ts";
@@ -97,7 +98,7 @@ async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerP
 
 /** On a connection with an undo's workspace. It reads in one snapshot, and takes only the locks of a plain SELECT. */
 export async function traceImpact(client: pg.Client, request: ImpactRequest, policy: TriggerPolicy) {
-  await run(client, "impact/workspace");
+  await runOwnDdl(client, queryText("impact/workspace"));
   try {
     return await inTransaction(client, async () => {
       await client.query("set transaction isolation level repeatable read, read only");

@@ -7,7 +7,8 @@ import { readMigrations } from "../../../base/migrations.ts";
 import { type Diagnosis, sentenceOf } from "./diagnosis.ts";
 import { objector } from "./event-triggers.ts";
 import { LOCK_TIMEOUT, SHORT_MS, whenUnused } from "../lock-queue.ts";
-import { attempt, call, inTransaction, queryText, rowOf, rowsOf, run, runGenerated, setLocal } from "../query.ts";
+import { asOwnDdl, withOwnDdlFiles } from "./own-ddl.ts";
+import { attempt, call, generated, inTransaction, queryText, rowOf, rowsOf, run, setLocal } from "../query.ts";
 
 const POSTGRES = new URL("../", import.meta.url);
 const MIGRATIONS = readMigrations(new URL("migrations/", import.meta.url));
@@ -22,7 +23,7 @@ function routineSources(): { definitions: string; routines: string; digest: stri
   const definitions = readdirSync(POSTGRES, { recursive: true, encoding: "utf8" })
     .filter((path) => /routines.\d+-.+\.sql$/.test(path))
     .toSorted((a, b) => (basename(a) < basename(b) ? -1 : 1))
-    .map((path) => readFileSync(new URL(path, POSTGRES), "utf8"))
+    .map((path) => withOwnDdlFiles(readFileSync(new URL(path, POSTGRES), "utf8")))
     .join("\n");
   const routines = `${definitions}\n${queryText("install/finish-routines")}`;
   return { definitions, routines, digest: createHash("sha256").update(routines).digest("hex") };
@@ -88,15 +89,17 @@ async function dropObsoleteRoutines(client: pg.Client, definitions: string): Pro
 async function writeSchema(client: pg.Client, backendRole: string): Promise<void> {
   await run(client, "install/take-install-turn");
   await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
-  if (await needsWriting(client)) {
-    const { definitions, routines, digest } = routineSources();
-    const found = await installedSchema(client);
-    for (const migration of MIGRATIONS.after(found?.version ?? 0)) await client.query(migration);
-    if (found) await dropObsoleteRoutines(client, definitions);
-    await client.query(routines);
-    await run(client, "install/mark-installed", SCHEMA_VERSION, digest);
-  }
-  await runGenerated(client, "install/share-with-dumpers", backendRole);
+  await asOwnDdl(client, async () => {
+    if (await needsWriting(client)) {
+      const { definitions, routines, digest } = routineSources();
+      const found = await installedSchema(client);
+      for (const migration of MIGRATIONS.after(found?.version ?? 0)) await client.query(migration);
+      if (found) await dropObsoleteRoutines(client, definitions);
+      await client.query(routines);
+      await run(client, "install/mark-installed", SCHEMA_VERSION, digest);
+    }
+    await client.query(await generated(client, "install/share-with-dumpers", backendRole));
+  });
 }
 
 async function refusalOf(client: pg.Client, error: pg.DatabaseError): Promise<Diagnosis> {
@@ -147,9 +150,11 @@ export function installationSql(allowedPublications: string[] = []): string {
     "set local search_path = pg_catalog, pg_temp;",
     `set local belay_script.allowed = ${pg.escapeLiteral(JSON.stringify(allowedPublications))};`,
     queryText("install/script-preflight").replace("{publications}", () => `\n${queryText("install/publications")}`),
+    queryText("install/begin-own-ddl"),
     ...MIGRATIONS.after(0),
     routines,
     `${marked};`,
+    queryText("install/end-own-ddl"),
     "commit;",
     queryText("install/script-arming")
       .replace("{holders}", () => queryText("lock-holders"))
@@ -169,7 +174,7 @@ export async function uninstallSchema(client: pg.Client): Promise<void> {
     const obstacle = await whenUnused(client, tables, () =>
       inTransaction(client, async () => {
         await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
-        await client.query(statement);
+        await asOwnDdl(client, () => client.query(statement));
       }),
     );
     if (obstacle)

@@ -3,7 +3,8 @@ import type { Backend } from "../../../base/backend.ts";
 import type { Conflict, ConflictKind, UndoRequest } from "../../undo-plan.ts";
 import { Connections } from "../connections.ts";
 import type { LiveTable } from "../images/layout.ts";
-import { call, rowOf, rowsOf, run } from "../query.ts";
+import { runOwnDdl } from "../install/own-ddl.ts";
+import { call, queryText, rowOf, rowsOf, run } from "../query.ts";
 import type { Rules, TriggerPolicy, UserTrigger } from "./trigger-policy.ts";
 import type { Translation } from "./translate.ts";
 
@@ -106,6 +107,6 @@ async function roleOf(agents: Backend, admin: pg.Client): Promise<string> {
 export async function openWorkspace(client: pg.Client, agents?: Backend): Promise<void> {
   await run(client, "undo/pin-settings");
   await run(client, "undo/settings");
-  await run(client, "undo/workspace");
+  await runOwnDdl(client, queryText("undo/workspace"));
   if (agents) await call(client, "serve_role", await roleOf(agents, client));
 }

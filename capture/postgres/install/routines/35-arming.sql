@@ -45,16 +45,13 @@ begin
     (select l.relation from belay.layout l where l.table_oid = arm.relation and l.lineage = belay.lineage() limit 1),
     ('x' || left(md5(gen_random_uuid()::text), 13))::bit(52)::bigint);
 
-  execute format(
-    'create or replace trigger belay_capture after insert or update or delete on %s
-     for each row when (%s) execute function belay.capture_row(%L)',
-    relation::regclass, through_gateway, identity);
-  execute format(
-    'create or replace trigger belay_truncate before truncate on %s
-     for each statement when (%s) execute function belay.capture_truncate()',
-    relation::regclass, through_gateway);
   -- ALWAYS, so that session_replication_role does not switch capture off.
-  execute format(
-    'alter table only %s enable always trigger belay_capture, enable always trigger belay_truncate', relation::regclass);
+  perform belay.run_own_ddl(format(
+    'create or replace trigger belay_capture after insert or update or delete on %1$s
+     for each row when (%2$s) execute function belay.capture_row(%3$L);
+     create or replace trigger belay_truncate before truncate on %1$s
+     for each statement when (%2$s) execute function belay.capture_truncate();
+     alter table only %1$s enable always trigger belay_capture, enable always trigger belay_truncate',
+    relation::regclass, through_gateway, identity));
 end
 $$;

@@ -50,7 +50,7 @@ begin
       if pass = 2 then
         perform setval(fed.sequence, furthest);
       elsif fed.owned then
-        execute format('alter sequence %s increment by %s', fed.sequence, fed.step);
+        perform belay.pin(fed.sequence);
       end if;
     end loop;
   end loop;

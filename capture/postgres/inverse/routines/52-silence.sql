@@ -75,7 +75,7 @@ begin
     set constraints all deferred;
   end if;
   foreach statement in array coalesce(statements, '{}') loop
-    execute statement;
+    perform belay.run_own_ddl(statement);
   end loop;
 end
 $$;
@@ -106,7 +106,7 @@ begin
     statement := statement || format('; grant all on %s to %I', copy, belay.agent_role());
   end if;
   perform set_config('search_path', belay.admins_path_for(array[relation]), true);
-  execute statement;
+  perform belay.run_own_ddl(statement);
   return copy;
 end
 $$;

@@ -34,7 +34,7 @@ create or replace function belay.pin(sequence regclass)
 returns void
 language plpgsql as $$
 begin
-  execute format('alter sequence %s increment by %s', sequence, (select seqincrement from pg_sequence where seqrelid = sequence));
+  perform belay.run_own_ddl(format('alter sequence %s increment by %s', sequence, seqincrement)) from pg_sequence where seqrelid = sequence;
 end
 $$;
 
@@ -158,7 +158,7 @@ begin
     'pins', request -> 'pins', 'takesNotes', request -> 'takesNotes',
     'newest', (select coalesce(max(seqrelid), 0) from pg_sequence))::text, true);
   foreach routine in array belay.texts(request -> 'routines')::oid[] loop
-    execute belay.with_stand_in(pg_get_functiondef(routine));
+    perform belay.run_own_ddl(belay.with_stand_in(pg_get_functiondef(routine)));
   end loop;
   perform belay.pin_for_rehearsal(belay.texts(request -> 'pins')::oid[]);
 end

@@ -125,6 +125,7 @@ declare
   stamp text := md5(traits || wanted::text);
   taken integer;
   routine_name text;
+  definition text;
   compiled regprocedure;
 begin
   if wanted is null or not belay.capture_is_as_installed()
@@ -136,13 +137,17 @@ begin
   taken := belay.slot_for(wanted);
   routine_name := 'compiled_' || taken;
 
-  execute format($sql$
+  definition := format($sql$
     create or replace function belay.%I(bytea) returns bytea language plpgsql security definer %s
     set jit = off set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
     set client_min_messages = error set lock_timeout = '1ms' as %L
     $sql$, routine_name, belay.pinned_settings_sql(), belay.compiled_body(wanted, relations, watched, stamp));
+  -- No subtransaction, since the routine is vouched for by a row with the same xmin.
+  {begin-own-ddl}
+  execute definition;
   compiled := format('belay.%I(bytea)', routine_name);
   execute format('grant execute on function %s to public', compiled);
+  {end-own-ddl}
 
   delete from belay.compiled_proof where slot = taken;
   insert into belay.compiled_proof (slot, kinds, routine, offer)

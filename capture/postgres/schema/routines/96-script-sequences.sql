@@ -24,7 +24,7 @@ begin
   if left_at is null or reached = left_at or exists (
     select from pg_sequence where seqrelid = sequence and sign(seqincrement) * (wanted::numeric - split_part(reached, ',', 1)::bigint) > 0)
   then
-    execute format('alter sequence %s restart', sequence);
+    perform belay.run_own_ddl(format('alter sequence %s restart', sequence));
     perform setval(sequence, wanted, called);
   end if;
 end

@@ -19,7 +19,7 @@ begin
   where state <> 'D';
 
   foreach switch in array coalesce(switches, '{}') loop
-    execute switch;
+    perform belay.run_own_ddl(switch);
   end loop;
   statement := belay.with_saved_sql(relation, source, statement, null, writes => true);
   perform set_config('search_path', belay.admins_path_for(array[relation]), true);
@@ -29,7 +29,7 @@ begin
     perform belay.fire_deferred('pg_catalog, public, pg_temp');
   end if;
   foreach switch in array coalesce(restores, '{}') loop
-    execute switch;
+    perform belay.run_own_ddl(switch);
   end loop;
 end
 $$;

@@ -57,15 +57,30 @@ begin
 end
 $$;
 
+-- The images, without what an event trigger may write about a statement: new rows, and its removal of those at once.
+create or replace function belay.count_images_besides_logs()
+returns bigint
+language plpgsql set enable_seqscan = off as $$
+begin
+  if not exists (select from pg_event_trigger) then
+    return belay.count_images();
+  end if;
+  return (
+    select count(*) from belay.image
+    where tx = belay.this_transaction()
+      and case when old_row is null then new_row is null else not (cause = 's' and new_row is null and old_writer = xmin) end);
+end
+$$;
+
 -- The script itself must leave no image: one would mean that it cascaded into a table that it does not restore.
 create or replace function belay.run_script_alone(stages jsonb, waiting jsonb)
 returns jsonb
 language plpgsql as $$
 declare
-  images bigint := belay.count_images();
+  images bigint := belay.count_images_besides_logs();
 begin
   waiting := belay.run_script(stages, waiting);
-  if images <> belay.count_images() then
+  if images <> belay.count_images_besides_logs() then
     raise exception 'putting a table back whole would cascade into rows that refer to it';
   end if;
   return waiting;

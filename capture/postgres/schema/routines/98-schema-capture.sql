@@ -104,7 +104,7 @@ begin
     where class = 'pg_class'::regclass and request -> 'scope' ? id and pg_has_role(relowner, 'usage')
     order by c.oid
   loop
-    execute statement;
+    perform belay.run_own_ddl(statement);
   end loop;
   perform belay.set_note('step', request ->> 'step');
   first_oid := belay.next_oid();

@@ -49,11 +49,11 @@ begin
   elsif current_setting('transaction_read_only')::boolean then
     raise insufficient_privilege using message = 'the routine that runs the agent''s code is missing or was altered; try again';
   end if;
-  execute format($sql$
+  perform belay.run_own_ddl(format($sql$
     create or replace function pg_temp.belay_runner(statement text, inputs json[], path text, gives_rows boolean)
     returns setof record language plpgsql security definer set search_path = pg_catalog, pg_temp set row_security = off as %L;
     alter function pg_temp.belay_runner(text, json[], text, boolean) owner to %I
-    $sql$, belay.runner_body(), belay.agent_role());
+    $sql$, belay.runner_body(), belay.agent_role()));
 end
 $$;
 
@@ -79,7 +79,7 @@ returns text
 language sql volatile as $$
   select concat(
     array(select current_setting(name) from belay.pinned_settings()),
-    array(select belay.setting(name) from unnest('{row_security,session_replication_role,belay.agent_role,belay.own_write}'::text[]) name),
+    array(select belay.setting(name) from unnest('{row_security,session_replication_role,belay.agent_role,belay.own_write,belay_own_ddl.state}'::text[]) name),
     array(select (name, statement, creation_time) from pg_cursors order by 1))
 $$;
 
