@@ -1,0 +1,19 @@
+import os
+from urllib.parse import unquote, urlsplit
+
+url = urlsplit(os.environ["DATABASE_URL"])
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.postgresql",
+        "HOST": url.hostname,
+        "PORT": url.port,
+        "USER": unquote(url.username),
+        "PASSWORD": unquote(url.password),
+        "NAME": url.path[1:],
+    }
+}
+INSTALLED_APPS = [f"django.contrib.{app}" for app in ("auth", "contenttypes", "sites")] + ["shop"]
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+SECRET_KEY = "test"
+SITE_ID = 1
+USE_TZ = True
