@@ -50,9 +50,11 @@ export function joinReverts(plans: UndoPlan[]): RevertPlan | undefined {
 export function joinPlans(plans: UndoPlan[]): UndoPlan {
   const threats = [...new Set(plans.flatMap((plan) => plan.threats ?? []))];
   const damaged = plans.flatMap((plan) => plan.damaged ?? []);
+  const steps = sum(plans.map((plan) => plan.steps ?? 0));
   return {
     actions: sum(plans.map(({ actions }) => actions)),
     actionsLeft: sum(plans.map(({ actionsLeft = 0 }) => actionsLeft)),
+    ...(steps > 0 && { steps }),
     tables: plans.flatMap(({ tables }) => tables),
     places: plans.flatMap(({ places = [] }) => places),
     revert: joinReverts(plans),
@@ -71,7 +73,7 @@ export function joinPlans(plans: UndoPlan[]): UndoPlan {
 /** Applies the parts of an undo in order, until one is blocked. `join` sums up the results of those that were tried. */
 export async function applyInTurn<Result extends UndoResult, Plan>(
   direction: UndoRequest["direction"],
-  parts: (() => Promise<Result>)[],
+  parts: Iterable<() => Promise<Result>>,
   join: (results: Result[]) => Plan,
 ): Promise<Plan & Pick<UndoResult, "applied" | "partial">> {
   const results: Result[] = [];

@@ -123,6 +123,8 @@ export interface UndoPlan {
   actions: number;
   /** How many of those stay partly undone. */
   actionsLeft?: number;
+  /** How many transactions it takes, where the database's locks do not fit in one. */
+  steps?: number;
   tables: { table: string; inserted: number; updated: number; deleted: number }[];
   /** The same for what is not a row. */
   places?: PlaceCount[];

@@ -2,17 +2,17 @@ import { randomBytes } from "node:crypto";
 import pg from "pg";
 import { inject } from "vitest";
 
-async function onCluster(sql: string) {
-  const client = new pg.Client(inject("clusterUrl"));
+async function onCluster(cluster: string, sql: string) {
+  const client = new pg.Client(cluster);
   await client.connect();
   await client.query(sql).finally(() => client.end());
 }
 
 /** An empty database, and one superuser connection to it that does not pass through Belay. */
-export async function createDatabase(setupSql = "") {
+export async function createDatabase(setupSql = "", cluster = inject("clusterUrl")) {
   const name = `test_${randomBytes(6).toString("hex")}`;
-  await onCluster(`create database ${name} template template0`);
-  const url = new URL(name, inject("clusterUrl")).href;
+  await onCluster(cluster, `create database ${name} template template0`);
+  const url = new URL(name, cluster).href;
   const client = new pg.Client(url);
   await client.connect();
   await client.query(setupSql);
@@ -26,7 +26,7 @@ export async function createDatabase(setupSql = "") {
     },
     async [Symbol.asyncDispose]() {
       await client.end();
-      await onCluster(`drop database ${name} with (force)`);
+      await onCluster(cluster, `drop database ${name} with (force)`);
     },
   };
 }
@@ -37,17 +37,15 @@ export type TestDatabase = Awaited<ReturnType<typeof createDatabase>>;
 export async function createRole(database: TestDatabase, prefix: string) {
   const name = `${prefix}_${randomBytes(4).toString("hex")}`;
   await database.query(`create role ${name} login password 'role-secret'`);
-  const url = Object.assign(new URL(database.url), {
-    username: name,
-    password: "role-secret",
-    port: inject("proxyPort"),
-  });
+  const url = Object.assign(new URL(database.url), { username: name, password: "role-secret" });
+  // A cluster of the test's own has no proxy.
+  if (url.port === new URL(inject("clusterUrl")).port) url.port = String(inject("proxyPort"));
   return { name, url: url.href };
 }
 
 /** A database as a host gives it: `owner` is no superuser, and is reached through a proxy. `setupSql` runs as that role. */
-export async function createHostedDatabase(setupSql = "") {
-  const database = await createDatabase();
+export async function createHostedDatabase(setupSql = "", cluster?: string) {
+  const database = await createDatabase("", cluster);
   const owner = await createRole(database, "owner");
   await database.query(
     `alter database ${database.name} owner to ${owner.name}; set role ${owner.name}; ${setupSql}; reset role`,

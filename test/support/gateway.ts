@@ -32,13 +32,13 @@ export async function stateOf(database: TestDatabase) {
 type Roles = "owner" | "separate" | "superuser";
 
 /** The database, and the roles that a gateway logs in as. `setupSql` runs as the tables' owner. */
-async function prepareDatabase(setupSql: string, roles: Roles) {
+async function prepareDatabase(setupSql: string, roles: Roles, cluster?: string) {
   if (roles === "superuser") {
-    const direct = await createDatabase(setupSql);
+    const direct = await createDatabase(setupSql, cluster);
     const superuser = { name: "postgres", url: direct.url };
     return { direct, owner: superuser, backend: superuser };
   }
-  const direct = await createHostedDatabase(setupSql);
+  const direct = await createHostedDatabase(setupSql, cluster);
   if (roles === "owner") return { direct, owner: direct.owner, backend: direct.owner };
   const backend = await createRole(direct, "app");
   await direct.query(`
@@ -50,18 +50,19 @@ async function prepareDatabase(setupSql: string, roles: Roles) {
 /**
  * A gateway in this process, in front of a database of its own, with one run connected. `env` holds `BELAY_*` settings.
  * `roles`: `owner` is a plain table owner behind a proxy, as on a managed host; `separate` adds a lesser role for the
- * agents; a `superuser` connects directly. `pool` puts a PgBouncer before the backend role.
+ * agents; a `superuser` connects directly. `pool` puts a PgBouncer before the backend role. `cluster` is the
+ * superuser's URL for a cluster other than the shared one.
  */
 export async function startGateway(
   setupSql = "",
   env: Record<string, string> = {},
-  { roles = "owner", pool }: { roles?: Roles; pool?: PoolSettings } = {},
+  { roles = "owner", pool, cluster }: { roles?: Roles; pool?: PoolSettings; cluster?: string } = {},
 ) {
   const cleanup = new Cleanup();
   // Not a scratch folder of the test's, so that a file's tests can share one gateway.
   const home = mkdtempSync(join(tmpdir(), "belay-test-"));
   cleanup.defer(() => rm(home, { recursive: true, force: true }));
-  const { direct, owner, backend } = await prepareDatabase(setupSql, roles);
+  const { direct, owner, backend } = await prepareDatabase(setupSql, roles, cluster);
   cleanup.defer(() => direct[Symbol.asyncDispose]());
   if (pool) {
     const pooler = await startPgBouncer(backend.url, pool);

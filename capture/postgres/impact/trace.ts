@@ -7,8 +7,9 @@ import { rowChange } from "../images/layout.ts";
 import { runOwnDdl } from "../install/own-ddl.ts";
 import { batchesOf, inTransaction, queryText, rowOf, rowsOf, setLocal } from "../query.ts";
 import { gather } from "../undo/gather.ts";
+import { eachGroup, tableGroups } from "../undo/table-groups.ts";
 import type { TriggerPolicy } from "../undo/trigger-policy.ts";
-import { oidsOf, type Undo } from "../undo/workspace.ts";
+import { type Choice, oidsOf, type Undo } from "../undo/workspace.ts";
 import { findAnnouncements } from "./announcements.ts";
 import { findDamage } from "./damage.ts";
 import { findReferences } from "./references.ts";
@@ -21,6 +22,9 @@ const NEVER_SEEN = [
   "referring rows that have since been deleted, or that now refer to another row",
   "when a row was first written: it goes by its last write, whatever that changed",
 ];
+
+const APART =
+  "whether a row refers to damaged rows of several tables: they were read a few at a time, so it may count twice";
 
 interface Period {
   since: Date | null;
@@ -58,19 +62,9 @@ async function findEdits({ client, targets }: Undo, names: ReadonlyMap<number, s
   }
 }
 
-async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerPolicy): Promise<TracedImpact> {
-  const { runs, actions, since = "-infinity", until = "infinity", selection } = request;
-  const transactions = actions?.flatMap((action) => transactionOf(action) ?? []) ?? null;
-  const chosen = await rowOf<Chosen>(client, "impact/choose-actions", runs, transactions, since, until);
-  if (chosen.actions === 0) return { since: null, until: null, unseen: [], captured: 0 };
-
-  const undo = await gather({
-    client,
-    policy,
-    actions: chosen.actions,
-    obstacles: [],
-    request: { runs, selection, direction: "undo", onConflict: "abort", definitionsOnly: true },
-  });
+async function traceTables(choice: Choice, chosen: Chosen, request: ImpactRequest) {
+  const { client } = choice;
+  const undo = await gather(choice);
   const hidden = await findDamage(undo);
   const damage = await rowOf<Period & { tables: number[] }>(client, "impact/list-damaged-rows");
   await client.query("analyze belay_damaged_row");
@@ -85,14 +79,41 @@ async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerP
   const read = [...oidsOf(undo.targets), ...references.read];
   const [replaced] = await rowsOf<{ name: string }>(client, "impact/replaced-tables", read);
   if (replaced) throw new Failure(`Table ${replaced.name} was rewritten while it was being read. Try again.`);
+  const unseen = [...gapsIn(chosen, undo), ...hidden, ...references.unseen, ...unannounced];
+  return { ...damage, unseen, isLost: undo.obstacles.length > 0 };
+}
+
+/** An end that is still open stays so. */
+function spanning(periods: Period[]): Period {
+  const begun = periods.filter(({ since }) => since !== null);
+  const [since = null] = begun.map((period) => period.since).toSorted((a, b) => Number(a) - Number(b));
+  const [until = null] = begun.map((period) => period.until).toSorted((a, b) => Number(b) - Number(a));
+  return { since, until: begun.every((period) => period.until) ? until : null };
+}
+
+async function trace(client: pg.Client, request: ImpactRequest, policy: TriggerPolicy): Promise<TracedImpact> {
+  const { runs, actions, since = "-infinity", until = "infinity", selection } = request;
+  const transactions = actions?.flatMap((action) => transactionOf(action) ?? []) ?? null;
+  const chosen = await rowOf<Chosen>(client, "impact/choose-actions", runs, transactions, since, until);
+  if (chosen.actions === 0) return { since: null, until: null, unseen: [], captured: 0 };
+
+  const groups = await tableGroups({
+    client,
+    policy,
+    actions: chosen.actions,
+    obstacles: [],
+    request: { runs, selection, direction: "undo", onConflict: "abort", definitionsOnly: true },
+  });
+  const traced = await eachGroup(groups, ({ choice }) => traceTables(choice, chosen, request));
   // Damage whose rows cannot be seen still has its time.
-  const isPartlySeen = chosen.erased > 0 || undo.obstacles.length > 0 || (chosen.schemaChanges > 0 && !selection);
-  const period = isPartlySeen ? chosen : damage;
+  const isPartlySeen =
+    chosen.erased > 0 || traced.some(({ isLost }) => isLost) || (chosen.schemaChanges > 0 && !selection);
+  const period = isPartlySeen ? chosen : spanning(traced);
   return {
     captured: chosen.captured,
     since: period.since?.toISOString() ?? null,
     until: period.until?.toISOString() ?? null,
-    unseen: [...gapsIn(chosen, undo), ...hidden, ...references.unseen, ...unannounced, ...NEVER_SEEN],
+    unseen: [...new Set(traced.flatMap(({ unseen }) => unseen)), ...(groups.length > 1 ? [APART] : []), ...NEVER_SEEN],
   };
 }
 

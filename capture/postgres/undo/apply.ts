@@ -1,90 +1,98 @@
-import pg from "pg";
+import type pg from "pg";
 import type { Backend } from "../../../base/backend.ts";
-import type { UndoPlan, UndoRequest, UndoResult } from "../../undo-plan.ts";
-import { call, inTransaction, rowsOf, run } from "../query.ts";
-import type { Inverse } from "../schema/stored-inverse.ts";
-import { Blockers } from "./blockers.ts";
-import { chooseActions, locate, type Place, readImages } from "./gather.ts";
-import { RowLocks } from "./locks.ts";
-import { planOf } from "./plan.ts";
-import { Busy, Rejected, undoRows } from "./restore.ts";
-import { loadSchemaSteps, withSchemaLeft } from "./schema-step.ts";
-import { undoInSequence } from "./sequence.ts";
-import { withActionCounts } from "./remainder.ts";
+import { applyInTurn, sum } from "../../join-plans.ts";
+import type { UndoRequest, UndoResult } from "../../undo-plan.ts";
+import { inTransaction, rowOf, run } from "../query.ts";
+import type { ViewReference } from "../schema/recipe.ts";
+import { Blockers, forgetWrites } from "./blockers.ts";
+import { chooseActions } from "./gather.ts";
+import { joinPlans } from "./plan.ts";
+import { previewUndo } from "./preview.ts";
+import { loadSchemaSteps } from "./schema-step.ts";
+import { OutOfRoom } from "./sequence.ts";
+import { Steps, withSteps } from "./steps.ts";
+import { undoPatiently } from "./transaction.ts";
 import type { TriggerPolicy } from "./trigger-policy.ts";
-import { type Choice, mayLeaveSome } from "./workspace.ts";
-import { undoDirectly, undoUntouched } from "./untouched.ts";
+import type { Choice } from "./workspace.ts";
 
-/** A rejection that repeats is no race. */
-const MOST_REJECTIONS = 3;
-const MOST_UNDONE_ONE_BY_ONE = 1000;
-const BUSY = new Set(["55P03", "57014", "40P01"]);
+/** One transaction where its locks allow, which killed at any point has changed nothing. Otherwise several. */
+class Undoing {
+  #steps?: Steps;
+  /** How many steps have had their turn. */
+  #taken = 0;
+  readonly #staleViews: ViewReference[] = [];
 
-const isBusy = (error: unknown): boolean =>
-  error instanceof Busy || (error instanceof pg.DatabaseError && BUSY.has(error.code ?? ""));
+  constructor(
+    private readonly client: pg.Client,
+    private readonly request: UndoRequest,
+    private readonly policy: TriggerPolicy,
+    private readonly blockers: Blockers,
+  ) {}
 
-const record = ({ client, request }: Choice): Promise<unknown> =>
-  call(client, "record_undo", request.runs[0], request.direction === "redo", mayLeaveSome(request));
+  async run(): Promise<UndoResult> {
+    const whole = await this.#transaction(async (choice) => {
+      const changes = await loadSchemaSteps(this.client);
+      this.#steps = await Steps.of(choice, changes);
+      if (this.#steps && this.#steps.count > 1) return undefined;
+      return undoPatiently({ ...choice, room: this.#steps?.roomToKeep }, changes, this.blockers);
+    });
+    return whole ?? this.#inSteps(this.#steps!);
+  }
 
-/** Does what has to be done only once, and returns the rest, which may have to be tried several times. */
-async function prepare(choice: Choice, blockers: Blockers): Promise<() => Promise<UndoPlan>> {
-  const steps = await loadSchemaSteps(choice.client);
-  const { selection } = choice.request;
-  const located =
-    steps.length > 0 && !selection ? undefined : await locate(choice, { plannableOnly: steps.length > 0 });
-  const plain = located && (await blockers.outlast(() => undoDirectly(located)));
-  // Only now, since nothing turns capture off again.
-  await call(choice.client, "begin_capture");
-  if (!located) return () => undoInSequence(choice, steps);
-  const done = plain ?? (await blockers.outlast(() => undoUntouched(located)));
-  if (done) return async () => done;
-  const undo = await readImages(located);
-  const locks = await RowLocks.for(choice.client, undo.targets);
-  return async () => withSchemaLeft(await undoRows(undo, locks), steps);
-}
-
-/** Each action's own undo was drilled, but their sum was not, and may need a privilege that none of them did. */
-async function oneByOne(choice: Choice): Promise<(() => Promise<UndoPlan>) | undefined> {
-  if (choice.request.selection || choice.actions > MOST_UNDONE_ONE_BY_ONE) return undefined;
-  const cuts = await rowsOf<Place & { inverse: Inverse | null }>(choice.client, "undo/action-cuts");
-  return () =>
-    undoInSequence(
-      choice,
-      cuts.map(({ inverse, ...place }) => (inverse ? { ...place, inverse } : place)),
-    );
-}
-
-async function undoPatiently(choice: Choice, blockers: Blockers): Promise<UndoResult> {
-  const { client } = choice;
-  let tryOnce = await prepare(choice, blockers);
-  let rejections = 0;
-  /** Undefined, with every lock let go, if it has to be tried again. */
-  async function tryAndRecord(): Promise<UndoResult | undefined> {
+  /** Undefined, with nothing changed, if it has to be done in smaller steps. */
+  async #transaction(work: (choice: Choice) => Promise<UndoResult | undefined>): Promise<UndoResult | undefined> {
+    const { client, request, policy } = this;
     try {
-      const plan = await withActionCounts(choice, await tryOnce());
-      const applied = !plan.blocked && plan.actions > 0;
-      // The commit would fire them as this connection's role.
-      if (applied)
-        await call(client, "fire_agents_deferred").catch((error: unknown) =>
-          Promise.reject(Rejected.from(error, plan)),
-        );
-      await (applied ? record(choice) : client.query("rollback to unlocked"));
-      return { ...plan, applied };
+      return await this.blockers.restarting(() =>
+        inTransaction(client, async () => {
+          await run(client, "take-turn");
+          return work(await chooseActions(client, request, policy));
+        }),
+      );
     } catch (error) {
-      if (!(error instanceof Rejected) && !isBusy(error)) throw error;
-      await client.query("rollback to unlocked");
-      if (!(error instanceof Rejected)) return undefined;
-      if (++rejections === MOST_REJECTIONS) return { ...error.asPlan(planOf(choice)), applied: false };
-      if (rejections === MOST_REJECTIONS - 1) tryOnce = (await oneByOne(choice)) ?? tryOnce;
+      if (!(error instanceof OutOfRoom)) throw error;
+      this.#steps?.shrink();
       return undefined;
     }
   }
 
-  await client.query("savepoint unlocked");
-  return blockers.retry(tryAndRecord);
+  async #inSteps(steps: Steps): Promise<UndoResult> {
+    // A conflict that can be foreseen must not leave half of the run undone.
+    const plan = await previewUndo(this.client, this.request, this.policy);
+    if (plan.blocked) return { ...plan, applied: false };
+
+    const next = () => this.#nextStep(steps);
+    function* turns() {
+      while (steps.next) yield next;
+    }
+    const result = await applyInTurn(this.request.direction, turns(), (results) => ({
+      ...results.reduce((all, one) => ({ ...one, ...joinPlans(all, one) })),
+      actions: plan.actions,
+      actionsLeft: sum(results.map(({ actionsLeft = 0 }) => actionsLeft)),
+    }));
+    return withSteps(result, this.#taken + steps.count);
+  }
+
+  async #nextStep(steps: Steps): Promise<UndoResult> {
+    const { client } = this;
+    const step = { ...steps.next!, staleViews: this.#staleViews };
+    await forgetWrites(client);
+    const result = await this.#transaction(async (choice) => {
+      const { actions } = await rowOf<{ actions: number }>(client, "undo/keep-actions", step.actions);
+      // Those are about the whole undo, and are told once.
+      const obstacles = this.#taken === 0 ? choice.obstacles : [];
+      const part = { ...choice, actions, obstacles, step, room: steps.roomToKeep };
+      return undoPatiently(part, await loadSchemaSteps(client), this.blockers);
+    });
+    if (!result) return this.#nextStep(steps);
+    this.#taken++;
+    steps.advance();
+    this.blockers.nextStep();
+    // The rest of a part's action is not left, but next.
+    return step.after === undefined ? result : { ...result, actionsLeft: 0 };
+  }
 }
 
-/** One transaction, captured like any write. Killed at any point, it has changed nothing. */
 export async function applyUndo(
   client: pg.Client,
   request: UndoRequest,
@@ -92,10 +100,5 @@ export async function applyUndo(
   policy: TriggerPolicy,
 ): Promise<UndoResult> {
   using blockers = await Blockers.of(client, request, backend);
-  return await blockers.restarting(() =>
-    inTransaction(client, async () => {
-      await run(client, "take-turn");
-      return undoPatiently(await chooseActions(client, request, policy), blockers);
-    }),
-  );
+  return await new Undoing(client, request, policy, blockers).run();
 }

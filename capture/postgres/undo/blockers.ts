@@ -18,6 +18,9 @@ const MOST_NAMED = 3;
 /** Ends the undo's transaction, so that it can wait outside it. */
 class LongWait extends Error {}
 
+/** Between two transactions, so that the witness of the next does not count the rows of the last. */
+export const forgetWrites = (client: pg.Client): Promise<unknown> => client.query("select pg_stat_force_next_flush()");
+
 /** A transaction, and the lock of its that the undo waited for. */
 interface Blocker {
   /** Null for a prepared transaction. */
@@ -54,6 +57,7 @@ export class Blockers {
   #isOver = false;
   /** On waiting, and on tries that had to be repeated. */
   #spentMs = 0;
+  #hasCommitted = false;
 
   private constructor(
     private readonly client: pg.Client,
@@ -86,8 +90,7 @@ export class Blockers {
         return await transaction();
       } catch (error) {
         if (!(error instanceof LongWait)) throw error;
-        // The next try's witness must not count this one's rows.
-        await this.client.query("select pg_stat_force_next_flush()");
+        await forgetWrites(this.client);
         for (const blocker of (await this.#remaining()).slice(0, MOST_NAMED))
           this.request.onBlocked?.(describe(blocker));
         await this.#waitAtMost(Infinity);
@@ -120,6 +123,12 @@ export class Blockers {
     }
   }
 
+  /** Once a step has committed. The next has its own patience. */
+  nextStep(): void {
+    this.#hasCommitted = true;
+    this.#spentMs = 0;
+  }
+
   [Symbol.dispose](): void {
     this.#isOver = true;
   }
@@ -148,7 +157,7 @@ export class Blockers {
   #giveUpAfter(spentMs: number, remaining: Blocker[]): void {
     const { patienceMs = PATIENCE_MS } = this.request;
     if (spentMs <= patienceMs) return;
-    const waited = `nothing was changed: after ${patienceMs / 1000} seconds`;
+    const waited = `${this.#hasCommitted ? "" : "nothing was changed: "}after ${patienceMs / 1000} seconds`;
     if (remaining.length === 0)
       throw new Failure(`${waited}, other transactions still kept the rows or tables locked. Try again`);
     const named = remaining.slice(0, MOST_NAMED).map(describe).join(", and for ");

@@ -85,11 +85,11 @@ interface Source {
 
 /** Finds the live table for each layout that the actions used. Adds to `obstacles`. */
 async function findTargets(
-  { client, request, obstacles }: Choice,
+  { client, request, obstacles, layouts: only }: Choice,
   { after, before, plannableOnly = false }: Stretch,
 ): Promise<Pick<Undo, "targets" | "unselected" | "lostLogs" | "isRemainder">> {
   const bounds = [after?.tx, after?.step, before?.tx, before?.step, plannableOnly];
-  const sources = await rowsOf<Source>(client, "undo/list-sources", ...bounds);
+  const sources = await rowsOf<Source>(client, "undo/list-sources", ...bounds, only);
   const used = new Map(sources.map((source) => [source.layout, source]));
   const layouts = await loadLayouts(
     client,

@@ -5,11 +5,13 @@ import { chooseActions, locate, readImages, type Stretch } from "./gather.ts";
 import { planOf, planUndo } from "./plan.ts";
 import { Rejected } from "./restore.ts";
 import { firedKinds } from "./rules.ts";
-import type { Lifted } from "./schema-preview/definitions.ts";
+import { type Lifted, liftedBy } from "./schema-preview/definitions.ts";
 import { previewInSequence } from "./schema-preview/sequence.ts";
 import { loadSchemaSteps, type SchemaStep, withSchemaLeft } from "./schema-step.ts";
 import { settleRows, withActionCounts } from "./remainder.ts";
 import { withRevertPlan } from "./revert-plan.ts";
+import { Steps, withSteps } from "./steps.ts";
+import { planGroups, tableGroups } from "./table-groups.ts";
 import type { TriggerPolicy } from "./trigger-policy.ts";
 import { type Choice, forcedTables, kindsOn, movesIn, oidsOf, PLANNED, type Target, type Undo } from "./workspace.ts";
 
@@ -54,7 +56,7 @@ interface Preview {
   moving: Target[];
 }
 
-/** `lifted` is given where schema changes are undone too. A stretch `after` a place is planned only for its moves. */
+/** `lifted` is given where schema changes are undone too, or some tables are left out. A stretch `after` a place is planned only for its moves. */
 async function previewRows(choice: Choice, stretch: Stretch, lifted?: Lifted[]): Promise<Preview> {
   const { client, request } = choice;
   const located = await locate(choice, stretch);
@@ -63,7 +65,7 @@ async function previewRows(choice: Choice, stretch: Stretch, lifted?: Lifted[]):
   await client.query("savepoint reading; set transaction read only");
   const undo = await readImages(located);
   const hidden = await forcedTables(undo);
-  const constraints = hidden.length === 0 && !(lifted && request.definitionsOnly);
+  const constraints = hidden.length === 0 && !(lifted && stretch.plannableOnly && request.definitionsOnly);
 
   let preview: Preview = { plan: planOf(undo), undo, moving: [] };
   const failure = await attempt(client, async () => {
@@ -87,9 +89,16 @@ async function previewRows(choice: Choice, stretch: Stretch, lifted?: Lifted[]):
 export async function previewChoice(choice: Choice, steps: SchemaStep[]): Promise<Preview> {
   const plannableOnly = steps.length > 0;
   if (plannableOnly && !choice.request.selection) {
-    const plan = await previewInSequence(choice, steps, (lifted, after) =>
-      previewRows(choice, { plannableOnly, after }, lifted),
+    const plan = await previewInSequence(choice, steps, (own, lifted, after) =>
+      previewRows(own, { plannableOnly, after }, lifted),
     );
+    return { plan: await withActionCounts(choice, plan), moving: [] };
+  }
+  const groups = await tableGroups(choice);
+  if (groups.length > 1) {
+    const plan = await planGroups(groups, async ({ choice: own, apart }) => {
+      return (await previewRows(own, {}, await liftedBy(own.client, { unsettled: apart }))).plan;
+    });
     return { plan: await withActionCounts(choice, plan), moving: [] };
   }
   const rows = await previewRows(choice, { plannableOnly });
@@ -114,4 +123,7 @@ export function inPreview<Result>(
 }
 
 export const previewUndo = (client: pg.Client, request: UndoRequest, policy: TriggerPolicy): Promise<UndoPlan> =>
-  inPreview(client, request, policy, async (choice, steps) => (await previewChoice(choice, steps)).plan);
+  inPreview(client, request, policy, async (choice, steps) => {
+    const count = request.definitionsOnly ? 1 : (await Steps.of(choice, steps))?.count;
+    return withSteps((await previewChoice(choice, steps)).plan, count);
+  });

@@ -10,8 +10,8 @@ const SPLIT = "this takes back only a part of a transaction that changed amounts
 
 /** Once the rows are planned. */
 export async function settleRows(undo: Undo): Promise<void> {
-  const { client, request, targets, lostLogs } = undo;
-  if (!mayLeaveSome(request)) return;
+  const { client, targets, lostLogs } = undo;
+  if (!mayLeaveSome(undo)) return;
   await run(client, "undo/settle-logs", lostLogs);
   for (const target of targets) {
     const names = selectedColumns(undo, target);
@@ -21,8 +21,9 @@ export async function settleRows(undo: Undo): Promise<void> {
 }
 
 /** Counts only the actions that a selection is about, and says how many are not finished. */
-export async function withActionCounts({ client, request }: Choice, plan: UndoPlan): Promise<UndoPlan> {
-  if (!mayLeaveSome(request) || plan.blocked || request.direction === "redo") return plan;
+export async function withActionCounts(choice: Choice, plan: UndoPlan): Promise<UndoPlan> {
+  const { client, request } = choice;
+  if (!mayLeaveSome(choice) || plan.blocked || request.direction === "redo") return plan;
   const { splitsAmounts, ...counts } = await rowOf<Counts>(client, "undo/count-actions");
   return { ...plan, ...counts, notes: request.selection && splitsAmounts ? [...plan.notes, SPLIT] : plan.notes };
 }

@@ -5,6 +5,7 @@ import { SchemaCapture } from "../schema/capture.ts";
 import { differing } from "../schema/recipe.ts";
 import type { Item } from "../schema/script.ts";
 import { gather, type Place, type Stretch } from "./gather.ts";
+import { holdsMoreThan } from "./lock-table.ts";
 import { BRIEF_WAIT_MS, RowLocks } from "./locks.ts";
 import { withOpenKeys } from "./open-keys.ts";
 import { joinPlans, planOf } from "./plan.ts";
@@ -26,6 +27,9 @@ import { StaleViews } from "./stale-views.ts";
 import { type Choice, obstacle } from "./workspace.ts";
 
 type Failed = Item & { error: string };
+
+/** The undo holds more locks than it has room for. It lets go of everything, and goes on in smaller steps. */
+export class OutOfRoom extends Error {}
 
 /** Takes back actions that changed the schema: latest first, each stretch of rows under the schema that it knew. */
 class Sequence {
@@ -50,6 +54,8 @@ class Sequence {
 
   /** A step with conflicts is left out whole. */
   async schema(step: SchemaStep): Promise<UndoPlan> {
+    const { room } = this.choice;
+    if (room !== undefined && (await holdsMoreThan(this.#client, room))) throw new OutOfRoom();
     await this.#client.query("savepoint schema_step");
     const { conflicts, rows } = await this.#tryStep(step).catch((error: unknown) => {
       if (!(error instanceof pg.DatabaseError) || (error.code !== IN_THE_WAY && !isAboutData(error))) throw error;
@@ -134,13 +140,20 @@ class Sequence {
 export async function undoInSequence(choice: Choice, given: (SchemaStep | Place)[]): Promise<UndoPlan> {
   const stale = new StaleViews(choice);
   const sequence = new Sequence(choice, stale);
-  const cuts = withOpenKeys(await stale.takeFrom(given));
+  const { actions: [tx = ""] = [], after, before } = choice.step ?? {};
+  const [start, end] = [after, before].map((step) => (step === undefined ? undefined : { tx, step }));
+  const within = given.filter(({ step }) => step > (after ?? -Infinity) && step < (before ?? Infinity));
+  const cuts = withOpenKeys(await stale.takeFrom(within));
   const parts = cuts.flatMap((cut, index) => [
-    () => sequence.rows({ after: cut, before: cuts[index - 1] }),
+    () => sequence.rows({ after: cut, before: cuts[index - 1] ?? end }),
     ...("inverse" in cut ? [() => sequence.schema(cut)] : []),
   ]);
   let plan = planOf(choice);
-  for (const part of [...parts, () => sequence.rows({ before: cuts.at(-1) }), () => stale.refresh()]) {
+  for (const part of [
+    ...parts,
+    () => sequence.rows({ after: start, before: cuts.at(-1) ?? end }),
+    () => stale.refresh(),
+  ]) {
     if (plan.blocked) break;
     plan = joinPlans(plan, await part());
   }

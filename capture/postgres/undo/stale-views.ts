@@ -37,8 +37,11 @@ export class StaleViews {
   }
 
   async refresh(): Promise<UndoPlan> {
-    if (this.#views.length === 0) return this.#planOf([]);
-    return this.#planOf(await call(this.choice.client, "refresh_views", JSON.stringify(this.#views)));
+    const { client, step } = this.choice;
+    step?.staleViews.push(...this.#views);
+    // The rows that came back after an earlier step have left its views stale again.
+    const views = step?.isLast ? step.staleViews : this.#views;
+    return this.#planOf(views.length > 0 ? await call(client, "refresh_views", JSON.stringify(views)) : []);
   }
 
   #planOf(outcomes: { name: string; failure: string | null }[]): UndoPlan {

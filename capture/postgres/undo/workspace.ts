@@ -5,6 +5,7 @@ import { Connections } from "../connections.ts";
 import type { LiveTable } from "../images/layout.ts";
 import { runOwnDdl } from "../install/own-ddl.ts";
 import { call, queryText, rowOf, rowsOf, run } from "../query.ts";
+import type { ViewReference } from "../schema/recipe.ts";
 import type { Rules, TriggerPolicy, UserTrigger } from "./trigger-policy.ts";
 import type { Translation } from "./translate.ts";
 
@@ -19,6 +20,17 @@ export interface Target extends LiveTable {
   unfilled: string[];
 }
 
+/** One transaction of an undo that commits in steps. */
+export interface Step {
+  actions: string[];
+  /** Where it is a part of one action, that lies between these of the action's own steps. */
+  after?: number;
+  before?: number;
+  isLast: boolean;
+  /** The materialized views that the earlier ones refreshed. It adds its own. */
+  staleViews: ViewReference[];
+}
+
 /** The actions that an undo is about. They are in the temporary table `belay_action`. */
 export interface Choice {
   client: pg.Client;
@@ -27,6 +39,11 @@ export interface Choice {
   actions: number;
   /** Conflicts that are about a whole table or action, not a row. */
   obstacles: Conflict[];
+  step?: Step;
+  /** How many of the user's objects it may lock, where it could be done in smaller steps. */
+  room?: number;
+  /** Where the tables are too many to read in one transaction, the layouts of those whose turn it is. */
+  layouts?: string[];
 }
 
 /** An undo in progress. Its rows are in the temporary tables of `workspace.sql`. */
@@ -49,8 +66,8 @@ export interface Undo extends Choice {
 }
 
 /** Whether some of the actions may stay in effect, so that the undo has to keep track of what it has done. */
-export const mayLeaveSome = ({ selection, onConflict, resolutions }: UndoRequest): boolean =>
-  selection !== undefined || onConflict === "skip" || (resolutions?.size ?? 0) > 0;
+export const mayLeaveSome = ({ request: { selection, onConflict, resolutions }, step }: Choice): boolean =>
+  selection !== undefined || onConflict === "skip" || (resolutions?.size ?? 0) > 0 || step?.after !== undefined;
 
 export const PHASES = ["reading images", "comparing", "checking constraints", "restoring", "verifying"] as const;
 export type Phase = (typeof PHASES)[number];

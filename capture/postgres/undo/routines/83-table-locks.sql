@@ -43,3 +43,25 @@ language sql as $$
   ) wanted (relation, mode, reason)
   order by relation, mode
 $$;
+
+-- A table, its indexes, and the same for its TOAST table. Each takes a place in the lock table.
+create or replace function belay.stored_with(relation oid)
+returns oid[]
+language plpgsql stable as $$
+declare
+  tables constant oid[] := array(select unnest(array[oid, nullif(reltoastrelid, 0)]) from pg_class where oid = relation);
+begin
+  return array_remove(tables, null) || array(select indexrelid from pg_index where indrelid = any (tables));
+end
+$$;
+
+-- Those, and the tables at the other end of its foreign keys, with their indexes.
+create or replace function belay.locked_with(relation oid)
+returns oid[]
+language plpgsql stable as $$
+declare
+  others constant oid[] := array(select distinct tgconstrrelid from pg_trigger where tgrelid = relation and tgconstrrelid <> 0);
+begin
+  return belay.stored_with(relation) || others || array(select indexrelid from pg_index where indrelid = any (others));
+end
+$$;

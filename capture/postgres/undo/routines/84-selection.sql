@@ -204,12 +204,14 @@ begin
   from jsonb_array_elements(belay.with_rules(belay.changes(belay.lineage()), '{}')) change;
 
   if redo then
+    -- A redo in steps takes back an action's latest undos first, and so leaves it as the earlier ones did.
     with redone as (
-      update belay.action set undone_by = null, partly_undone = null, xid = pg_current_xact_id()
+      update belay.action a set undone_by = null, xid = pg_current_xact_id(),
+        partly_undone = (select true from belay.remainder r where r.tx = a.tx and undo <> all (reversed) limit 1)
       where tx in (select unnest(reverses) from belay.action where tx = any (reversed))
-      returning tx),
-    forgotten as (delete from belay.remainder where tx in (select tx from redone) returning tx)
-    delete from belay.image where tx = any (array(select tx from forgotten)) and step < 0;
+      returning tx, partly_undone),
+    forgotten as (delete from belay.remainder where tx in (select tx from redone) and undo = any (reversed) returning tx)
+    delete from belay.image where tx = any (array(select tx from forgotten join redone using (tx) where partly_undone is null)) and step < 0;
     return;
   elsif may_leave then
     unfinished := belay.save_remainders(this);

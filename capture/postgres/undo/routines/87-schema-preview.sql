@@ -1,8 +1,8 @@
 -- What a dry run can tell of a schema change's inverse from the catalog. Objects are given as belay.fingerprints addresses them.
 
--- What would stop Postgres from dropping or retyping these objects, other than those of `ours`, which are undone by then.
-create or replace function belay.dependents_in_the_way(dropped jsonb, retyped jsonb, ours jsonb)
-returns text[]
+-- What would stop Postgres from dropping or retyping these objects. A `place` is an object's id and its member.
+create or replace function belay.dependents_of(dropped jsonb, retyped jsonb)
+returns table (place text, reason text)
 language sql as $$
   with recursive
   doomed (class, object, member) as (
@@ -31,12 +31,9 @@ language sql as $$
       from pg_class where tableoid = classid and oid = objid and relkind not in ('r', 'p', 'f')
     ) part (class, object, member) on true
     where not exists (select from doomed d where d.class = classid and d.object = objid and d.member in (0, objsubid)))
-  select array(
-    select format('%s depends on %s', pg_describe_object(class, object, member), min(needed))
-    from whole
-    where (class, object, member) not in (select * from belay.objects_at(ours))
-    group by class, object, member
-    order by 1)
+  select concat(belay.object_id(class, object), ' ', member), format('%s depends on %s', pg_describe_object(class, object, member), min(needed))
+  from whole
+  group by class, object, member
 $$;
 
 -- The rights that altering the `present` objects and the `tables`, and making the `returning` ones, would lack.

@@ -7,7 +7,7 @@ language sql immutable as $$
   select 'pg_temp.belay_trial_' || relation
 $$;
 
--- Copies a table, or all of a tree of partitions, with its checks and unique indexes. Foreign keys are checked by reading.
+-- Copies a table, a partition or all of a tree of them, with its checks and unique indexes. Foreign keys are checked by reading.
 create or replace function belay.make_trial(family oid[])
 returns void
 language plpgsql as $$
@@ -41,7 +41,7 @@ begin
         and not exists (select from pg_constraint where conindid = indexrelid and conrelid = c.oid and contype <> 'f')
       union all
       select 4, format('alter table %s attach partition %s %s', belay.trial_name(inhparent), copy, pg_get_expr(c.relpartbound, c.oid))
-      from pg_inherits where inhrelid = c.oid
+      from pg_inherits where inhrelid = c.oid and inhparent = any (family)
     ) steps (stage, sql)
     where c.oid = any (family)
     order by stage, belay.depth(c.oid) desc

@@ -1,9 +1,10 @@
 // What the catalog says of each schema change's inverse, given that the later changes are undone first.
 import pg from "pg";
 import type { Conflict } from "../../../undo-plan.ts";
-import { attempt, call, NOT_PERMITTED, rowOf } from "../../query.ts";
+import { call, NOT_PERMITTED, rowOf } from "../../query.ts";
 import { type Fingerprints, isColumn } from "../../schema/recipe.ts";
 import type { Inverse } from "../../schema/stored-inverse.ts";
+import { glance } from "../lock-table.ts";
 import { definitionConflicts, isAlreadyUndone, survey } from "../schema-step.ts";
 import { type Choice, obstacle } from "../workspace.ts";
 import { namesIn, type StepStatements } from "./statements.ts";
@@ -37,17 +38,6 @@ export function whyUnseen(error: pg.DatabaseError): string {
 const isUnmentioned = (address: string): boolean => /^\["(table constraint|index|trigger|policy)"/.test(address);
 const canBeReplaced = (label: string): boolean => /^the name of (function|procedure|aggregate|default acl)/.test(label);
 
-/** Where the objects at those addresses are now, after the `later` changes, which come latest first. */
-function presentAddresses(addresses: string[], later: Inverse[]): string[] {
-  return later.reduceRight((earlier, { before, after }) => {
-    const moved = new Map(Object.entries(after).map(([address, { id, member }]) => [`${id} ${member}`, address]));
-    return earlier.flatMap((address) => {
-      const was = before[address];
-      return was ? (moved.get(`${was.id} ${was.member}`) ?? []) : address;
-    });
-  }, addresses);
-}
-
 /** The definitions as undoing the `later` changes will leave them. */
 function rewound(now: Fingerprints, later: Inverse[]): Fingerprints {
   const fingerprints = { ...now };
@@ -58,21 +48,53 @@ function rewound(now: Fingerprints, later: Inverse[]): Fingerprints {
   return fingerprints;
 }
 
-/** Takes the inverses latest first. */
+/** The present addresses of the objects that a change made, and of those that it altered. */
+export type Changed = Record<"created" | "altered", string[]>;
+
+interface InTheWay extends Record<"own" | "known" | "attached" | "lacking", string[]> {
+  dependents: { place: string; reason: string }[];
+}
+
+/** Takes the inverses latest first. Each check lets go of its locks, so that they do not add up. */
 export class Definitions {
   /** Those that the undo will have run. */
   readonly #later: Inverse[] = [];
+  /** Where the objects that those move are now. Null for one that they make again. */
+  readonly #moved = new Map<string, string | null>();
+  /** The places of the live objects that they drop or alter. */
+  readonly #ours = new Set<string>();
+  /** The same for the inverse that was checked last. */
+  #own: string[] = [];
 
   constructor(private readonly choice: Choice) {}
 
   undone(inverse: Inverse): void {
+    const { before, after } = inverse;
+    const places = new Map(Object.entries(after).map(([address, { id, member }]) => [`${id} ${member}`, address]));
+    const moves = Object.entries(before).map(([address, { id, member }]) => {
+      const [now = null] = this.#present([places.get(`${id} ${member}`) ?? []].flat());
+      return [address, now] as const;
+    });
+    for (const [address, now] of moves) this.#moved.set(address, now);
+    for (const place of this.#own) this.#ours.add(place);
     this.#later.push(inverse);
   }
 
+  changedBy({ created, before, after }: Inverse): Changed {
+    const altered = Object.keys(after).filter((address) => before[address]);
+    return { created: this.#present(created), altered: this.#present(altered) };
+  }
+
   async check(inverse: Inverse, statementsOf: () => StepStatements): Promise<Verdict> {
+    this.#own = [];
     if (this.choice.request.definitionsOnly) return this.#checkCheaply(inverse);
-    const verdict = await attempt(this.choice.client, () => this.#checkFully(inverse, statementsOf));
+    const verdict = await glance(this.choice.client, () => this.#checkFully(inverse, statementsOf));
     return verdict instanceof pg.DatabaseError ? { conflicts: [], doubt: whyUnseen(verdict) } : verdict;
+  }
+
+  /** Where the objects at those addresses are now, after the later changes. */
+  #present(addresses: string[]): string[] {
+    return addresses.flatMap((address) => (this.#moved.has(address) ? (this.#moved.get(address) ?? []) : address));
   }
 
   /** Only while nothing but additions to other objects stand between the change and the present. */
@@ -82,7 +104,8 @@ export class Definitions {
       ({ before, scope }) => Object.keys(before).length > 0 || scope.some((address) => own.has(address)),
     );
     if (isHidden || this.choice.request.onConflict === "overwrite") return { conflicts: [] };
-    const now = await survey(this.choice.client, inverse);
+    const now = await glance(this.choice.client, () => survey(this.choice.client, inverse));
+    if (now instanceof pg.DatabaseError) throw now;
     if (isAlreadyUndone(inverse, now)) return { isAlreadyUndone: true, conflicts: [] };
     return { conflicts: definitionConflicts(inverse, this.#later.length > 0 ? { ...now, attached: [] } : now) };
   }
@@ -112,49 +135,54 @@ export class Definitions {
     };
   }
 
-  #inTheWay(inverse: Inverse, { beforeRows, afterRows }: StepStatements) {
+  async #inTheWay(inverse: Inverse, { beforeRows, afterRows }: StepStatements) {
+    const { client } = this.choice;
     const { created, scope, before, after } = inverse;
-    const later = this.#later;
-    const present = (addresses: string[]) => JSON.stringify(presentAddresses(addresses, later));
+    const present = (addresses: string[]) => JSON.stringify(this.#present(addresses));
     const statements = [...beforeRows, ...afterRows];
     const retypes = new Set(
       statements.flatMap(({ subject, tables: [table] }) =>
         subject?.retypes && table?.live ? JSON.stringify([...namesIn(table.live), subject.retypes]) : [],
       ),
     );
-    const retyped = presentAddresses(Object.keys(after).filter(isColumn), later).filter((address) =>
+    const retyped = this.#present(Object.keys(after).filter(isColumn)).filter((address) =>
       retypes.has(JSON.stringify(JSON.parse(address)[1])),
-    );
-    const ours = [...later, inverse].flatMap((one, index) =>
-      presentAddresses([...one.created, ...Object.keys(one.after)], later.slice(0, index)),
     );
     const altered = statements.flatMap(({ sql, tables }) => (sql.startsWith("select ") ? [] : (tables[0]?.live ?? [])));
     const referenced = statements.flatMap(({ kind, tables }) => (kind === "reference" ? (tables[1]?.live ?? []) : []));
     const makesExtension = statements.some(({ sql }) => sql.startsWith("create extension"));
-    return rowOf<Record<"attached" | "dependents" | "lacking", string[]>>(
-      this.choice.client,
+    const { own, known, attached, dependents, lacking } = await rowOf<InTheWay>(
+      client,
       "undo/schema-preview/in-the-way",
       present(created),
       JSON.stringify(retyped),
-      JSON.stringify([...new Set(ours)]),
+      present([...new Set([...created, ...Object.keys(after)])]),
       present(scope),
       present(Object.keys(after)),
       JSON.stringify(makesExtension ? [] : Object.keys(before).filter((address) => !after[address])),
       altered,
       referenced,
     );
+    this.#own = own;
+    const isOthers = ({ place }: { place: string }) => !this.#ours.has(place) && !own.includes(place);
+    const allKnown = () => [...new Set([...known, ...[...this.#ours].map((place) => place.split(" ")[0])])];
+    return {
+      attached: attached.length > 0 ? await call<string[]>(client, "attached_to", present(created), allKnown()) : [],
+      dependents: dependents.filter(isOthers).map(({ reason }) => reason),
+      lacking,
+    };
   }
 }
 
-/** The constraints that undoing these changes, latest first, takes away. The rows of `unsettled` tables are not planned. */
-export function liftedBy(client: pg.Client, inverses: Inverse[], unsettled: number[]): Promise<Lifted[]> {
-  const present = (pick: (inverse: Inverse) => string[]) =>
-    JSON.stringify(inverses.flatMap((inverse, index) => presentAddresses(pick(inverse), inverses.slice(0, index))));
-  return call(
-    client,
-    "lifted_violations",
-    present(({ created }) => created),
-    present(({ before, after }) => Object.keys(after).filter((address) => before[address])),
-    unsettled,
+/** The constraints that undoing a change takes away. The rows of `unsettled` tables are not planned. */
+export async function liftedBy(
+  client: pg.Client,
+  { created = [], altered = [], unsettled = [] }: Partial<Changed> & { unsettled?: number[] },
+): Promise<Lifted[]> {
+  if (created.length + altered.length + unsettled.length === 0) return [];
+  const lifted = await glance(client, () =>
+    call<Lifted[]>(client, "lifted_violations", JSON.stringify(created), JSON.stringify(altered), unsettled),
   );
+  if (lifted instanceof pg.DatabaseError) throw lifted;
+  return lifted;
 }

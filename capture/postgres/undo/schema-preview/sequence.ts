@@ -5,24 +5,32 @@ import type { Conflict, UndoPlan } from "../../../undo-plan.ts";
 import { LOCK_TIMEOUT } from "../../lock-queue.ts";
 import { attempt, call, rowsOf, run, setLocal } from "../../query.ts";
 import type { Place } from "../gather.ts";
+import { lockRoom } from "../lock-table.ts";
 import { withOpenKeys } from "../open-keys.ts";
 import { joinPlans, planOf } from "../plan.ts";
 import { planOfStep, type SchemaStep, settleSchemaStep } from "../schema-step.ts";
 import { StaleViews } from "../stale-views.ts";
+import { planGroups, type TableGroup, tableGroups } from "../table-groups.ts";
 import type { Choice, Target } from "../workspace.ts";
-import { Copies, copyOf } from "./copies.ts";
-import { Definitions, type Lifted, liftedBy, type Verdict, whyUnseen } from "./definitions.ts";
+import { Copies, copyOf, findTables } from "./copies.ts";
+import { type Changed, Definitions, type Lifted, liftedBy, type Verdict, whyUnseen } from "./definitions.ts";
 import { gapNote, type Statement, StatementReader, type StepStatements } from "./statements.ts";
 import { Trial } from "./trial.ts";
 
 /** Plans the rows that were written `after` a place, or else all of them, and leaves the moves in the workspace. */
-export type RowPlanner = (lifted: Lifted[], after?: Place) => Promise<{ plan: UndoPlan; moving: Target[] }>;
+export type RowPlanner = (
+  choice: Choice,
+  lifted: Lifted[],
+  after?: Place,
+) => Promise<{ plan: UndoPlan; moving: Target[] }>;
 
 interface Step extends SchemaStep {
   /** How many changes came later. */
   index: number;
   verdict: Verdict;
   statements?: StepStatements;
+  changed: Changed;
+  lifted?: Lifted[];
 }
 
 interface RowWrite {
@@ -49,7 +57,7 @@ async function checkDefinitions(choice: Choice, steps: SchemaStep[]): Promise<St
     let statements: StepStatements | undefined;
     const verdict = await definitions.check(step.inverse, () => (statements = reader.read(step.inverse)));
     if (verdict.doubt) statements ??= reader.read(step.inverse);
-    checked.push({ ...step, index, verdict, statements });
+    checked.push({ ...step, index, verdict, statements, changed: definitions.changedBy(step.inverse) });
     const isSkipped = verdict.conflicts.length > 0 && choice.request.onConflict === "skip";
     if (!verdict.isAlreadyUndone && !isSkipped) definitions.undone(step.inverse);
   }
@@ -64,9 +72,11 @@ class Rehearsal {
   readonly #hidden: RowWrite[];
   /** The moment up to which the copies have the undo's rows. */
   #reached = -1;
+  /** The foreign keys that cannot be judged, by the tables whose rows are not planned. */
+  readonly #unjudged = new Map<string, Lifted[]>();
 
   constructor(
-    private readonly choice: Choice,
+    private readonly group: TableGroup,
     private readonly steps: Step[],
     writes: RowWrite[],
     private readonly trial: Trial,
@@ -76,6 +86,10 @@ class Rehearsal {
       steps.slice(0, later).some(({ inverse }) => inverse.tables.includes(identity));
     this.#planned = writes.filter((write) => !isHidden(write));
     this.#hidden = writes.filter(isHidden);
+  }
+
+  private get choice(): Choice {
+    return this.group.choice;
   }
 
   get notes(): string[] {
@@ -93,7 +107,9 @@ class Rehearsal {
     const due = this.steps.some(stops) ? [] : this.steps.filter(isDue);
     await this.trial.prepare(
       due.flatMap((step) =>
-        allOf(step).filter((one) => one.kind !== "guard" || !(this.#overwrites || this.#canRead(step, one))),
+        allOf(step).filter(
+          (one) => this.#isOwn(one) && (one.kind !== "guard" || !(this.#overwrites || this.#canRead(step, one))),
+        ),
       ),
     );
     await call(client, "set_note", "overwrite", this.#overwrites ? "yes" : null);
@@ -101,15 +117,17 @@ class Rehearsal {
 
     for (const step of due) {
       await this.#takeBackRows(2 * step.index, step, watched);
-      await client.query("savepoint schema_step");
-      step.verdict.conflicts = await this.#tryStep(step, watched);
-      await client.query(`${isDue(step) ? "" : "rollback to schema_step;"} release schema_step`);
+      if (allOf(step).some((one) => this.#concerns(one))) {
+        await client.query("savepoint schema_step");
+        step.verdict.conflicts = await this.#tryStep(step, watched);
+        await client.query(`${isDue(step) ? "" : "rollback to schema_step;"} release schema_step`);
+      }
       if (stops(step)) break;
       this.#loseHiddenRows(step);
     }
 
     await run(client, "undo/clear-workspace");
-    const { plan, moving } = await this.planRows(await this.#lifted());
+    const { plan, moving } = await this.planRows(this.choice, await this.#lifted());
     if (!plan.blocked && !this.steps.some(stops)) await this.#moveCopies(Infinity, moving);
     const conflicts = plan.blocked && request.onConflict !== "skip" ? [] : this.rowConflicts;
     return joinPlans(plan, planOf({ ...this.choice, obstacles: conflicts }));
@@ -119,22 +137,40 @@ class Rehearsal {
     return this.choice.request.onConflict === "overwrite";
   }
 
+  /** Each statement is one group's to judge. */
+  #isOwn({ tables }: Statement): boolean {
+    const oid = tables.map((table) => this.trial.copies.oidOf(table)).find(Boolean);
+    return oid ? this.group.tables.has(oid) : this.group.isFirst;
+  }
+
+  /** A copy has to follow the other groups' statements too. */
+  #concerns(statement: Statement): boolean {
+    const { copies } = this.trial;
+    const { kind, tables } = statement;
+    if (this.#isOwn(statement)) return true;
+    if (tables.length === 0) return kind === "reshape" && copies.oids.size > 0;
+    return kind !== "guard" && kind !== "reference" && tables.some((table) => copies.has(copies.nameOf(table)));
+  }
+
   /** By the steps before that one. A step that stops the undo counts, so that its rows are not blamed as well. */
   async #lifted(before = Infinity): Promise<Lifted[]> {
     const { client, request } = this.choice;
     const undone = this.steps.filter((step) => step.index < before && (isDue(step) || request.onConflict !== "skip"));
     const replaced = undone.flatMap(allOf).flatMap(({ removesRows, tables }) => (removesRows ? tables : []));
     const unsettled = [
+      ...this.group.apart,
       ...this.#hidden.flatMap(({ oid }) => oid ?? []),
       ...replaced.flatMap((table) => this.trial.copies.oidOf(table) ?? []),
     ];
-    const inverses = undone.map(({ inverse }) => inverse);
-    return liftedBy(client, inverses, unsettled);
+    for (const step of undone) step.lifted ??= await liftedBy(client, step.changed);
+    const unjudged = this.#unjudged.get(unsettled.join()) ?? (await liftedBy(client, { unsettled }));
+    this.#unjudged.set(unsettled.join(), unjudged);
+    return [...undone.flatMap(({ lifted = [] }) => lifted), ...unjudged];
   }
 
   #writtenUpTo(moment: number, since = -1): number[] {
     const writes = this.#planned.filter((write) => momentOf(write) > since && momentOf(write) <= moment);
-    return [...new Set(writes.flatMap(({ oid }) => oid ?? []))];
+    return [...new Set(writes.flatMap(({ oid }) => (oid && this.group.tables.has(oid) ? oid : [])))];
   }
 
   /** Whether a guard finds the table itself as the undo will. */
@@ -153,7 +189,7 @@ class Rehearsal {
     const written = this.#writtenUpTo(moment, this.#reached);
     if (!written.some((oid) => watched.has(oid))) return;
     await run(this.choice.client, "undo/clear-workspace");
-    const { plan, moving } = await this.planRows(await this.#lifted(Math.ceil(moment / 2)), after);
+    const { plan, moving } = await this.planRows(this.choice, await this.#lifted(Math.ceil(moment / 2)), after);
     if (!plan.blocked) return this.#moveCopies(moment, moving);
     if (this.rowConflicts.length === 0) this.rowConflicts.push(...plan.conflicts);
     this.trial.copies.spoil(written.map(copyOf), "the rows that are taken back before it are in conflict");
@@ -161,11 +197,13 @@ class Rehearsal {
 
   async #tryStep(step: Step, watched: ReadonlySet<number>): Promise<Conflict[]> {
     const { trial } = this;
-    const { guards = [], beforeRows = [], afterRows = [] } = step.statements ?? {};
+    const part = (name: keyof StepStatements) => step.statements?.[name].filter((one) => this.#concerns(one)) ?? [];
+    const [guards, beforeRows, afterRows] = [part("guards"), part("beforeRows"), part("afterRows")];
     const isSearch = ({ kind }: Statement) => kind === "search";
     await trial.foresee(afterRows);
     for (const guard of this.#overwrites ? [] : [...guards, ...[...beforeRows, ...afterRows].filter(isSearch)]) {
-      const isNext = step.index === 0 && (guards.includes(guard) || this.#writtenUpTo(0).length === 0);
+      const isNext =
+        step.index === 0 && (guards.includes(guard) || !this.#planned.some((write) => momentOf(write) === 0));
       const found =
         isSearch(guard) || this.#canRead(step, guard)
           ? await trial.read(guard, !isSearch(guard) || isNext)
@@ -195,15 +233,18 @@ async function rehearse(choice: Choice, steps: Step[], planRows: RowPlanner): Pr
   const outcome = await attempt(client, async () => {
     const places = [steps.map(({ tx }) => tx), steps.map(({ step }) => step)];
     const writes = await rowsOf<RowWrite>(client, "undo/schema-preview/row-writes", ...places);
-    const copies = await Copies.for(
-      client,
-      steps.flatMap(allOf).flatMap(({ tables }) => tables),
-    );
+    const named = steps.flatMap(allOf).flatMap(({ tables }) => tables);
+    const found = await findTables(client, named);
+    const oids = named.flatMap(({ live = "" }) => found.get(live) ?? []);
+    const room = await lockRoom(client, Infinity);
     // A pending check would keep a copy from being altered.
     await client.query("set constraints all immediate");
-    const rehearsal = new Rehearsal(choice, steps, writes, new Trial(client, copies), planRows);
-    const plan = await rehearsal.run();
-    return { ...plan, notes: [...plan.notes, ...rehearsal.notes] };
+    return planGroups(await tableGroups(choice, oids), async (group) => {
+      const copies = new Copies(client, found, group, Math.max(room - group.locks, 0));
+      const rehearsal = new Rehearsal(group, steps, writes, new Trial(client, copies), planRows);
+      const plan = await rehearsal.run();
+      return { ...plan, notes: [...plan.notes, ...rehearsal.notes] };
+    });
   });
   if (!(outcome instanceof pg.DatabaseError)) return outcome;
   const reason = whyUnseen(outcome);
@@ -217,7 +258,9 @@ export async function previewInSequence(choice: Choice, steps: SchemaStep[], pla
   if (!request.definitionsOnly) await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
   const stale = new StaleViews(choice);
   const checked = await checkDefinitions(choice, withOpenKeys(await stale.takeFrom(steps)));
-  let plan = request.definitionsOnly ? (await planRows([])).plan : await rehearse(choice, checked, planRows);
+  let plan = request.definitionsOnly
+    ? await planGroups(await tableGroups(choice), async (group) => (await planRows(group.choice, [])).plan)
+    : await rehearse(choice, checked, planRows);
   for (const step of checked) {
     const { isAlreadyUndone, conflicts, doubt } = step.verdict;
     if (conflicts.length === 0) await settleSchemaStep(client, step);

@@ -2,6 +2,7 @@
 import pg from "pg";
 import type { Conflict, ConflictKind } from "../../../undo-plan.ts";
 import { attempt, call, rowsOf } from "../../query.ts";
+import { glance } from "../lock-table.ts";
 import { IN_THE_WAY, valueConflicts } from "../schema-step.ts";
 import { obstacle } from "../workspace.ts";
 import { type Copies, copyOf } from "./copies.ts";
@@ -61,7 +62,7 @@ export class Trial {
 
   /** For a statement that reads the tables themselves. Unless they are `asItWillFind` them, a conflict may be none. */
   async read(statement: Statement, asItWillFind: boolean): Promise<Conflict[]> {
-    const found = await attempt(this.client, () => valueConflicts(this.client, [statement]));
+    const found = await glance(this.client, () => valueConflicts(this.client, [statement]));
     if (isError(found)) this.gap(statement, reasonOf(found));
     else if (asItWillFind) return found;
     else if (found[0]) this.gap(statement, `as things stand, ${found[0].reason}`);
@@ -72,7 +73,7 @@ export class Trial {
     for (const { forecast } of statements) {
       const answer =
         forecast &&
-        (await attempt(this.client, () => this.client.query<[string]>({ text: forecast, rowMode: "array" })));
+        (await glance(this.client, () => this.client.query<[string]>({ text: forecast, rowMode: "array" })));
       if (answer && !isError(answer)) this.notes.push(...answer.rows.flat());
     }
   }

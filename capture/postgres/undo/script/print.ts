@@ -58,7 +58,7 @@ async function writeScript(undo: Undo, moving: Target[], write: Write): Promise<
   const finish = routineCall("finish_script", {
     run: literal(request.runs[0] ?? null),
     redo: request.direction === "redo",
-    may_leave: mayLeaveSome(request),
+    may_leave: mayLeaveSome(undo),
     listed_rows: listed,
     actions_digest: literal(facts.actions),
     tables: literal(`{${tables.join(",")}}`),
@@ -92,7 +92,13 @@ export function scriptUndo(
       );
     }
     const { plan, undo, moving } = await previewChoice(choice, steps);
-    if (undo && !plan.blocked && plan.actions > 0) await writeScript(undo, moving, write);
+    if (plan.blocked || plan.actions === 0) return plan;
+    if (!undo)
+      throw new Refused(
+        "No script was printed: a script is one transaction, and Postgres's lock table has no room for that many tables. " +
+          "Narrow it with --since, --until or --table, or leave out --print-sql.",
+      );
+    await writeScript(undo, moving, write);
     return plan;
   });
 }

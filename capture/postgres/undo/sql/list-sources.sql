@@ -1,5 +1,6 @@
 -- The steps after the schema change ($1, $2) and before ($3, $4), where those are given. With $5, it leaves out the
 -- steps whose table a later schema change dropped or reshaped, which can be planned only once that is undone.
+-- $6: the layouts to take, or null for all.
 with reshaped as materialized (
   select l.id as layout, a.at, a.tx, s.step
   from belay_action a
@@ -21,12 +22,13 @@ listed as (
       log, appends, stamps, entry)
   where ($1::bigint is null or (at, tx, step) > ((select at from belay_action where tx = $1), $1, $2::integer))
     and ($3::bigint is null or (at, tx, step) < ((select at from belay_action where tx = $3), $3, $4::integer))
+    and ($6::uuid[] is null or layout = any ($6))
     and not exists (
       select from reshaped r where r.layout = c.layout and (r.at, r.tx, r.step) > (belay_action.at, belay_action.tx, c.step))
   returning *
 )
 select layout, sum(total)::float8 as rows, bool_and(inserted = total and recorded ? 'log' is true) as "onlyLogged",
-  bool_or(saved_step < 0) as "isRemainder"
+  bool_or(tx in (select tx from belay_action where schema_steps is not null)) as "isRemainder"
 from listed
 group by layout
 order by min(layout::text)
