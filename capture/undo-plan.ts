@@ -85,7 +85,7 @@ export interface UndoRequest extends ActionScope {
   selection?: Selection;
   /** By `conflictId`. Other conflicts follow `onConflict`. */
   resolutions?: ReadonlyMap<string, Resolution>;
-  /** For a plan: leave out the checks of schema changes that would read whole tables. */
+  /** For the monitor's plan: leave out the checks of schema changes that would read whole tables, and give way to locks. */
   definitionsOnly?: boolean;
   onProgress?: (progress: Progress) => void;
   /** Called once for each transaction that keeps the undo waiting, with a clause for a person. */
@@ -147,6 +147,9 @@ export interface UndoPlan {
   /** True when the conflicts stop the undo: always under `abort`, and under `overwrite` when a constraint would break. */
   blocked: boolean;
 }
+
+/** A plan with `definitionsOnly` gave way to someone else's lock. */
+export class Locked extends Error {}
 
 export interface UndoResult extends UndoPlan {
   applied: boolean;

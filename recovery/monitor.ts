@@ -1,6 +1,6 @@
 import { counted } from "../base/text.ts";
 import type { Resource } from "../capture/resource.ts";
-import type { Conflict, ConflictKind } from "../capture/undo-plan.ts";
+import { type Conflict, type ConflictKind, Locked } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type MonitorState, SEVERITY } from "../ledger/actions/records.ts";
 import { upFrom } from "../ledger/runs/undo-states.ts";
@@ -18,8 +18,10 @@ export interface RunHealth {
   retired: boolean;
 }
 
+type Verdict = Pick<RunHealth, "state" | "reason" | "retired">;
 type Monitored = Pick<Resource, "sync" | "planUndo">;
 
+const UNSEEN = "not checked this time, since another transaction has or wants a lock on one of its tables";
 const LOSSES: ConflictKind[] = ["table-lost", "record-lost", "images-gone"];
 
 /** An erasure takes whole actions. An image that has gone from one file or object was lost by accident. */
@@ -28,7 +30,12 @@ const wasMeant = ({ kind, table }: Conflict): boolean => kind === "images-gone" 
 /** Without the key, which is the user's data and would go to the webhook. */
 const describe = ({ table, reason }: Conflict): string => (table ? `${table}: ${reason}` : reason);
 
-async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseline: Band): Promise<RunHealth> {
+function bandIn(state: MonitorState, baseline: Band): Band {
+  if (state === "lost") return "impossible";
+  return state === "stable" || isAtOrBelow(baseline, "assisted") ? baseline : "assisted";
+}
+
+async function planRun(ledger: Ledger, resource: Monitored, run: string): Promise<Verdict> {
   const captured = await ledger.countCaptured({ runs: [run] });
   const plan = await resource.planUndo({
     direction: "undo",
@@ -43,13 +50,20 @@ async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseli
   const losses = LOSSES.flatMap((wanted) => decay.filter(({ kind }) => kind === wanted));
   const loss = losses.find((one) => !wasMeant(one)) ?? losses[0];
   const worst = loss ?? decay[0];
-  const health = { run, baseline, retired: worst !== undefined && wasMeant(worst) };
-  const band = isAtOrBelow(baseline, "assisted") ? baseline : "assisted";
-  if (!worst && plan.threats) return { ...health, state: "degraded", band, reason: plan.threats.join("; ") };
-  if (!worst) return { ...health, state: "stable", band: baseline, reason: "nothing stands in the way of its undo" };
-  if (loss) return { ...health, state: "lost", band: "impossible", reason: describe(worst) };
+  const retired = worst !== undefined && wasMeant(worst);
+  if (!worst && plan.threats) return { state: "degraded", reason: plan.threats.join("; "), retired };
+  if (!worst) return { state: "stable", reason: "nothing stands in the way of its undo", retired };
+  if (loss) return { state: "lost", reason: describe(worst), retired };
   const conflicts = counted(plan.conflictCount - (plan.conflicts.length - decay.length), "conflict");
-  return { ...health, state: "degraded", band, reason: `${conflicts}, such as ${describe(worst)}` };
+  return { state: "degraded", reason: `${conflicts}, such as ${describe(worst)}`, retired };
+}
+
+async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseline: Band): Promise<RunHealth> {
+  const verdict = await planRun(ledger, resource, run).catch(async (error: unknown): Promise<Verdict> => {
+    if (!(error instanceof Locked)) throw error;
+    return { state: await ledger.monitorState(run), reason: UNSEEN, retired: false };
+  });
+  return { run, baseline, ...verdict, band: bandIn(verdict.state, baseline) };
 }
 
 /** A run's undo takes back its descendants too, so it is no better off than the worst of them. */

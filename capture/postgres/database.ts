@@ -31,6 +31,7 @@ import type { CatalogStamps } from "./proof/proof.ts";
 import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.ts";
 import { type SchemaDiff, schemaDiffs } from "./schema/diff.ts";
 import { applyUndo } from "./undo/apply.ts";
+import { givingWay } from "./undo/give-way.ts";
 import { previewUndo } from "./undo/preview.ts";
 import { scriptUndo } from "./undo/script/print.ts";
 import { type TriggerPolicy, UNEXAMINED } from "./undo/trigger-policy.ts";
@@ -203,7 +204,10 @@ export class ProtectedDatabase implements Resource {
   }
 
   planUndo(request: UndoRequest): Promise<UndoPlan> {
-    return this.#undoers.use((client) => previewUndo(client, request, this.triggerPolicy));
+    return this.#undoers.use((client) => {
+      const preview = () => previewUndo(client, request, this.triggerPolicy);
+      return request.definitionsOnly ? givingWay(client, this.admin, preview) : preview();
+    });
   }
 
   async applyUndo(request: UndoRequest): Promise<UndoResult> {

@@ -106,6 +106,40 @@ test("it waits for no writer, writes nothing, and does not scan a large table", 
   expect(after.read - before.read).toBeLessThan(100);
 });
 
+test("it gives way to a migration, whoever locked first, and keeps what it last found", async () => {
+  const scene = await afterWrites(
+    `${ACCOUNTS};
+     create function stalls() returns boolean language sql as $$
+       select pg_sleep(60) is not null from pg_locks where locktype = 'advisory' and objid = 19 and pid <> pg_backend_pid()
+         and database = (select oid from pg_database where datname = current_database()) $$;
+     create table job (id int primary key, n int check (n is null or stalls() is not false));
+     insert into job values (1, 1)`,
+    ["update account set plan = 'agent'", "update job set n = 2"],
+    "update account set plan = 'person'",
+  );
+  const second = await scene.newRun();
+  await second.agent.query("alter table note add check (id > 0)");
+  const check = () => checkRuns(scene.ledger, scene.database);
+  await alertOnWorsening(await check(), { ledger: scene.ledger, log });
+  await scene.direct.query("update account set plan = 'agent'");
+  const reason = expect.stringContaining("not checked");
+  const kept = { run: scene.run, state: "degraded", band: "assisted", reason };
+
+  const migration = await application(scene);
+  await migration.query("begin; lock account, note");
+  expect(await check()).toMatchObject([kept, { state: "stable", reason }]);
+  await migration.query("rollback");
+
+  await migration.query("select pg_advisory_lock(19)");
+  const checking = check();
+  const stalled = `select from pg_stat_activity join pg_locks using (pid)
+    where datname = current_database() and wait_event = 'PgSleep' and relation = 'job'::regclass`;
+  await expect.poll(() => scene.direct.query(stalled)).toHaveLength(1);
+  await migration.query("begin; lock account, job; rollback; select pg_advisory_unlock(19)");
+  expect((await checking)[0]).toMatchObject(kept);
+  expect(await check()).toMatchObject([{ state: "stable" }, { state: "stable" }]);
+});
+
 test("a run that cannot be planned degrades without hiding the others, and an undone run is stable", async () => {
   const scene = await afterWrites(`${ACCOUNTS}; create table other (id int)`, "update note set body = 'agent'");
   const second = await scene.newRun();

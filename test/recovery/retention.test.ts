@@ -37,7 +37,7 @@ test("images, an undo's too, and statements keep the retention that they were sa
   await using scene = await startGateway(ACCOUNTS, { BELAY_RETENTION: "90d" });
   await scene.agent.query("delete from note where id = 1");
   await scene.agent.query("do $$ begin update account set plan = 'sealed' where id = 1; commit; end $$");
-  await expect(scene.agent.query("drop table note")).rejects.toThrow("belay");
+  await expect(scene.agent.query("drop table account cascade")).rejects.toThrow("belay");
   await scene.undo();
   const days = "(select round(extract(epoch from expires_at - at) / 86400) from belay.action where images = 'kept')";
   expect(await rows(scene, days)).toEqual(["90", "90", "90"]);
@@ -45,7 +45,7 @@ test("images, an undo's too, and statements keep the retention that they were sa
   expect(await pruneExpired(scene.ledger, scene.database, 1)).toBe(0);
   const actions = await scene.actions();
   for (const { at, expiresAt } of actions) expect((Date.parse(expiresAt!) - Date.parse(at)) / DAY).toBeCloseTo(90);
-  expect(actions.at(-1)).toMatchObject({ status: "blocked", statements: ["drop table note"] });
+  expect(actions.at(-1)).toMatchObject({ status: "blocked", statements: ["drop table account cascade"] });
   expect(await scene.undo({ direction: "redo" })).toMatchObject({ applied: true, actions: 2 });
   expect(await scene.database.expire(new Date(Date.now() + 91 * DAY))).toBe(2);
   expect(await imageCount(scene)).toBe(0);

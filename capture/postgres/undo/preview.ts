@@ -1,6 +1,6 @@
 import pg from "pg";
 import type { UndoPlan, UndoRequest } from "../../undo-plan.ts";
-import { attempt, call, inTransaction } from "../query.ts";
+import { attempt, call, inTransaction, setLocal } from "../query.ts";
 import { chooseActions, locate, readImages, type Stretch } from "./gather.ts";
 import { planOf, planUndo } from "./plan.ts";
 import { Rejected } from "./restore.ts";
@@ -115,6 +115,7 @@ export function inPreview<Result>(
   return inTransaction(client, async () => {
     // One snapshot, so that the application's commits between two queries do not show as conflicts.
     await client.query("set transaction isolation level repeatable read; savepoint preview");
+    if (request.definitionsOnly) await setLocal(client, { lock_timeout: "1ms" });
     const result = await work(await chooseActions(client, request, policy), await loadSchemaSteps(client));
     // Whatever an event trigger wrote about the copies goes too.
     await client.query("rollback to preview");
