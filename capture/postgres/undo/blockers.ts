@@ -7,7 +7,7 @@ import type { UndoRequest } from "../../undo-plan.ts";
 import { Connections } from "../connections.ts";
 import { rowOf, rowsOf } from "../query.ts";
 
-const PATIENCE_MS = 60_000;
+export const PATIENCE_MS = 60_000;
 /** Well within the shortest of an undo's waits. */
 const LOOK_EVERY_MS = 4;
 const SLOWEST_POLL_MS = 100;

@@ -1,6 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
+import { Failure } from "../../../base/errors.ts";
 import type { UndoPlan, UndoRequest } from "../../undo-plan.ts";
+import { isLockTimeout, LOCK_TIMEOUT, SHORT_MS } from "../lock-queue.ts";
 import { attempt, call, inTransaction, setLocal } from "../query.ts";
+import { PATIENCE_MS } from "./blockers.ts";
 import { chooseActions, locate, readImages, type Stretch } from "./gather.ts";
 import { planOf, planUndo } from "./plan.ts";
 import { Rejected } from "./restore.ts";
@@ -19,6 +23,8 @@ const HIDDEN =
   "a dry run cannot see past forced row security without blocking readers, so it checked no later writes or constraints there";
 
 const UNFIRED = "a dry run fires no trigger. If one objects in the undo, its table is put right in silence";
+
+const STAYS_LOCKED = "A table is locked against readers, as by a migration. Try again once that has ended.";
 
 /** Makes the copies that the dry run writes to, and gives the tables that have one. */
 async function makeCopies({ client, request, targets }: Undo): Promise<Set<number>> {
@@ -105,22 +111,31 @@ export async function previewChoice(choice: Choice, steps: SchemaStep[]): Promis
   return { ...rows, plan: await withActionCounts(choice, withSchemaLeft(rows.plan, steps)) };
 }
 
-/** Chooses the actions for the work, and takes back all that it writes. */
-export function inPreview<Result>(
+/** Chooses the actions for the work, and takes back all that it writes. Except for the monitor, it starts again after a lock. */
+export async function inPreview<Result>(
   client: pg.Client,
   request: UndoRequest,
   policy: TriggerPolicy,
   work: (choice: Choice, steps: SchemaStep[]) => Promise<Result>,
 ): Promise<Result> {
-  return inTransaction(client, async () => {
+  async function once(): Promise<Result> {
     // One snapshot, so that the application's commits between two queries do not show as conflicts.
     await client.query("set transaction isolation level repeatable read; savepoint preview");
-    if (request.definitionsOnly) await setLocal(client, { lock_timeout: "1ms" });
+    // It holds other tables while it waits, so a long wait could deadlock a migration.
+    await setLocal(client, { lock_timeout: request.definitionsOnly ? "1ms" : LOCK_TIMEOUT });
     const result = await work(await chooseActions(client, request, policy), await loadSchemaSteps(client));
     // Whatever an event trigger wrote about the copies goes too.
     await client.query("rollback to preview");
     return result;
-  });
+  }
+  for (const deadline = performance.now() + (request.patienceMs ?? PATIENCE_MS); ; await sleep(SHORT_MS)) {
+    try {
+      return await inTransaction(client, once);
+    } catch (error) {
+      if (!isLockTimeout(error) || request.definitionsOnly) throw error;
+      if (performance.now() > deadline) throw new Failure(STAYS_LOCKED);
+    }
+  }
 }
 
 export const previewUndo = (client: pg.Client, request: UndoRequest, policy: TriggerPolicy): Promise<UndoPlan> =>

@@ -2,8 +2,7 @@
 // the user's tables: definitions are checked in the catalog, and whatever rows decide is tried on copies.
 import pg from "pg";
 import type { Conflict, UndoPlan } from "../../../undo-plan.ts";
-import { LOCK_TIMEOUT } from "../../lock-queue.ts";
-import { attempt, call, rowsOf, run, setLocal } from "../../query.ts";
+import { attempt, call, rowsOf, run } from "../../query.ts";
 import type { Place } from "../gather.ts";
 import { lockRoom } from "../lock-table.ts";
 import { withOpenKeys } from "../open-keys.ts";
@@ -255,7 +254,6 @@ async function rehearse(choice: Choice, steps: Step[], planRows: RowPlanner): Pr
 /** `steps` come latest first. */
 export async function previewInSequence(choice: Choice, steps: SchemaStep[], planRows: RowPlanner): Promise<UndoPlan> {
   const { client, request } = choice;
-  if (!request.definitionsOnly) await setLocal(client, { lock_timeout: LOCK_TIMEOUT });
   const stale = new StaleViews(choice);
   const checked = await checkDefinitions(choice, withOpenKeys(await stale.takeFrom(steps)));
   let plan = request.definitionsOnly

@@ -4,7 +4,7 @@ import { Refused } from "../../../../base/errors.ts";
 import { counted } from "../../../../base/text.ts";
 import type { UndoPlan, UndoRequest } from "../../../undo-plan.ts";
 import { parseRow } from "../../images/row-text.ts";
-import { batchesOf, queryText, rowOf, rowsOf } from "../../query.ts";
+import { batchesOf, queryText, rowOf, rowsOf, setLocal } from "../../query.ts";
 import { inPreview, previewChoice } from "../preview.ts";
 import { mutedTriggers } from "../rules.ts";
 import type { TriggerPolicy } from "../trigger-policy.ts";
@@ -98,6 +98,8 @@ export function scriptUndo(
         "No script was printed: a script is one transaction, and Postgres's lock table has no room for that many tables. " +
           "Narrow it with --since, --until or --table, or leave out --print-sql.",
       );
+    // It has its tables by now, and must not start again once something is printed.
+    await setLocal(client, { lock_timeout: 0 });
     await writeScript(undo, moving, write);
     return plan;
   });

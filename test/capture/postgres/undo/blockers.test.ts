@@ -66,3 +66,13 @@ test("an undo that gives up says for whom it waited, and has changed nothing", a
   );
   expect(await rows(scene, "(select n from stock where id < 3)")).toEqual(["5", "5"]);
 });
+
+test("a dry run that meets a migration lets go of its other tables, and starts again", async () => {
+  const scene = await blockedBy("update stock set n = 5 where id = 1; update tally set n = 2", "lock tally");
+  await expect(scene.planUndo({ patienceMs: 0 })).rejects.toThrow("A table is locked against readers");
+
+  const planning = scene.planUndo();
+  await expect.poll(() => scene.direct.query(`${OWN_LOCKS} and not granted`)).not.toEqual([]);
+  await scene.app.query("lock stock; commit");
+  expect(await planning).toMatchObject({ actions: 1, blocked: false, notes: [] });
+});
