@@ -146,7 +146,7 @@ $$;
 create or replace function belay.open_images()
 returns setof belay.image
 language sql stable as $$
-  select * from belay.images() where step >= coalesce(belay.note('first_open_step')::integer, 0)
+  select * from belay.images() where step >= (select coalesce(belay.note('first_open_step')::integer, 0))
 $$;
 
 -- The same two sets without a copy of their rows, since these are inlined. Their callers turn enable_seqscan off.

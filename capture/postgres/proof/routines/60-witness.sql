@@ -148,6 +148,7 @@ declare
   -- An altered routine could save as many images as there were writes, and the wrong ones.
   as_installed boolean := belay.capture_is_as_installed();
   intact boolean;
+  has_schema_steps boolean;
 begin
   if not current_setting('track_counts')::boolean then
     missed := missed || 'track_counts is off, so nothing independent can vouch for the images'::text;
@@ -184,6 +185,7 @@ begin
 
     -- The counters also hold what was rolled back. That excuses a surplus only where capture cannot have failed.
     intact := coalesce(intact, belay.is_intact());
+    has_schema_steps := coalesce(has_schema_steps, belay.note('first_open_step') is not null);
     if not belay.is_armed(written.oid) then
       continue when written.counted = 0 and not belay.was_emptied(written.oid);
       missed := missed || format('%s was written without a working capture trigger', written.oid::regclass);
@@ -194,7 +196,7 @@ begin
     elsif not intact then
       missed := missed || format('Belay''s routines were altered, so the images of %s cannot be trusted', written.oid::regclass);
     -- A captured schema change answers for the triggers that it touched, and any other shows in the catalog.
-    elsif written.altered and belay.note('first_open_step') is null
+    elsif written.altered and not has_schema_steps
       and (written.counted <> written.imaged or belay.was_emptied(written.oid))
       and exists (select from pg_trigger where tgrelid = written.oid and tgname in ('belay_capture', 'belay_truncate') and age(xmin) <= 0) then
       missed := missed || format('the capture trigger of %s was switched while rows were written', written.oid::regclass);

@@ -235,7 +235,7 @@ begin
 
   select
     coalesce(array_agg(distinct "table") filter (
-      where layout is not null and step >= coalesce(belay.note('first_open_step')::integer, 0)), '{}'),
+      where layout is not null and step >= (select coalesce(belay.note('first_open_step')::integer, 0))), '{}'),
     coalesce(sum(c.bytes), 0)
   into relations, bytes
   from jsonb_to_recordset(changes) c (step integer, "table" oid, layout uuid, bytes bigint)

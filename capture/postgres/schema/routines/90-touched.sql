@@ -53,8 +53,15 @@ language sql as $$
     else belay.is_running(pg_current_xact_id()::text::bigint + top - age(writer)) end
 $$;
 
--- Those of the objects of which this transaction wrote a row, or only its subtransactions.
-create or replace function belay.own_among(ids text[], catalogs text[], nested boolean default false)
+-- No subtransaction that begins from now on gets an earlier id. Those before the last one to be rolled back all have one.
+create or replace function belay.xid_floor()
+returns xid
+language sql as $$
+  select pg_snapshot_xmax(pg_current_snapshot())::xid
+$$;
+
+-- Those of the objects of which this transaction wrote a row, or only its subtransactions from `since` on.
+create or replace function belay.own_among(ids text[], catalogs text[], since xid default null)
 returns text[]
 language plpgsql as $$
 declare
@@ -62,7 +69,7 @@ declare
 begin
   return array(
     select distinct belay.object_id(class, object) from belay.catalog_rows(ids, catalogs, true)
-    where (age(writer) < top or not nested) and belay.is_own_row(writer, top));
+    where (since is null or age(writer) < top and age(writer) <= age(since)) and belay.is_own_row(writer, top));
 end
 $$;
 

@@ -95,6 +95,7 @@ declare
   step integer := (request -> 'step')::integer;
   scope constant text[] := belay.texts(request -> 'scope');
   first_oid constant oid := belay.next_oid();
+  first_xid constant xid := belay.xid_floor();
   counters constant jsonb := belay.catalog_counters();
   moved text[];
   reach text[];
@@ -119,7 +120,7 @@ begin
     moved := belay.moved_catalogs(counters);
     reach := array(select unnest(belay.within_reach(moved, true)) except select unnest(scope));
     stamps := belay.stamps(reach, moved);
-    touched := belay.lasting(belay.own_among(reach, moved, nested => true) || belay.made_between(first_oid, belay.next_oid(), moved));
+    touched := belay.lasting(belay.own_among(reach, moved, since => first_xid) || belay.made_between(first_oid, belay.next_oid(), moved));
     result := jsonb_build_object(
       'failure', (waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
       'fingerprints', belay.fingerprints(array(select unnest(touched) union select unnest(scope))),
@@ -131,7 +132,11 @@ begin
           else belay.sequence_position((wanted ->> 'name')::regclass) end));
     raise sqlstate 'BL000';
   exception
-    when sqlstate 'BL000' then null;
+    -- A code that ends in 000 also catches the rest of its class, such as a guard's objection.
+    when sqlstate 'BL000' then
+      if result is null then
+        return jsonb_build_object('failure', sqlerrm);
+      end if;
     when lock_not_available or deadlock_detected or serialization_failure then raise;
     when others then return jsonb_build_object('failure', sqlerrm);
   end;

@@ -30,7 +30,7 @@ declare
   catalogs constant text[] := belay.moved_catalogs(request -> 'counters');
   reach constant text[] := belay.within_reach(catalogs, (request -> 'locksAll')::boolean);
   -- The transaction may hold many more locks, from its earlier statements.
-  redefined constant text[] := belay.own_among(reach, '{pg_class,pg_attribute,pg_trigger}', nested => true);
+  redefined constant text[] := belay.own_among(reach, '{pg_class,pg_attribute,pg_trigger}', since => (request ->> 'xid')::xid);
   exclusive constant oid[] := array(select belay.exclusive_locks());
 begin
   return (
@@ -270,7 +270,7 @@ declare
 begin
   case request ->> 'task'
   when 'start' then
-    return jsonb_build_object('counters', belay.catalog_counters(), 'writes', (
+    return jsonb_build_object('counters', belay.catalog_counters(), 'xid', belay.xid_floor(), 'writes', (
       select coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}') from belay.write_locks()));
   when 'observe' then return belay.observe_rehearsal(request);
   when 'compare' then return belay.compare_rehearsal(request);

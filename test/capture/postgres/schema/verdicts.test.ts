@@ -40,13 +40,13 @@ test("in advise mode the band tells the truth, and undo names what it cannot tak
 
 test("a block that picks another table than in its rehearsal is not vouched for", async () => {
   await using zoo = await startGateway(
-    "create table t1 (a int); create table t2 (a int); create sequence turn",
+    "create table t1 (a int); create table t2 (a int); create table t3 (a int); create sequence turn",
     STRICT,
   );
   const fickle = "do $$ begin execute format('drop table %I', 't' || nextval('turn')); end $$";
   await expect(zoo.agent.query(fickle)).rejects.toThrow(/rehearsal/);
-  expect(await zoo.direct.query("select count(*)::int as n from pg_tables where tablename in ('t1', 't2')")).toEqual([
-    { n: 2 },
+  expect(await zoo.direct.query("select count(*)::int as n from pg_tables where tablename ~ '^t[123]$'")).toEqual([
+    { n: 3 },
   ]);
 });
 
