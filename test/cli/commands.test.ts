@@ -113,17 +113,13 @@ test("explain judges with the gateway's settings and executes nothing", async ()
   expect(await bodies()).toHaveLength(3);
 
   await agent("create type mood as enum ('low')");
-  const unprovable = [
-    "alter type mood add value 'high'",
-    "create role explained",
-    "alter role current_user set work_mem = '5MB'",
-  ];
-  const provable = ["alter type mood rename value 'low' to 'calm'", "alter type mood add value if not exists 'low'"];
+  const unprovable = ["create role explained"];
+  const provable = ["alter type mood add value 'high'", "alter role current_user set work_mem = '5MB'"];
   const foreseen = await belay.json(
     "explain",
     [...unprovable, "alter extension plpgsql update", ...provable].join(";"),
   );
-  expect(foreseen.map(({ verdict }) => verdict)).toEqual(["hold", "hold", "hold", "hold", "allow", "allow"]);
+  expect(foreseen.map(({ verdict }) => verdict)).toEqual(["hold", "hold", "allow", "allow"]);
   for (const sql of unprovable) await expect(agent(sql)).rejects.toThrow("held for approval");
 });
 

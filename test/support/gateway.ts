@@ -109,7 +109,7 @@ export async function startGateway(
       undo: (choices: UndoChoices = {}) => applyUndo(ledger, database, request(choices)),
       planUndo: (choices: UndoChoices = {}) => planUndo(ledger, database, request(choices)),
       /** Oldest first. */
-      async actions() {
+      actions: async () => {
         await database.sync(ledger);
         return ledger.actions(run.id);
       },

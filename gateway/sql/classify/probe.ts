@@ -1,8 +1,10 @@
 /** A probe runs a statement and rolls it back. What it saw becomes facts, which are judged like those of any text. */
 import type { InternalQueries } from "../session/internal-queries.ts";
+import { valueBars } from "./ddl/barring-settings.ts";
 import { change } from "./ddl/change.ts";
 import type { Probing } from "./reach/walk.ts";
 import { type Fact, hazard, type Name, type Opening, type Write } from "./syntax/facts.ts";
+import { guardSetting } from "./syntax/settings.ts";
 import type { ProbeRequest } from "./types.ts";
 
 interface Relation extends Required<Name> {
@@ -28,12 +30,18 @@ interface Written {
   columns: string[] | null;
 }
 
-/** The answer of `belay.probe`. Relations and pins are given by OID. */
-interface Seen {
-  /** `unready` means that Belay's own part failed, and `failed` that the statement did. */
-  outcome: "done" | "failed" | "unready";
+/** Looked at after the probe, and again after the real statement. */
+export interface Conduct {
   /** What it did that no run may do. */
   trespass?: string | null;
+  /** Those that it stored for a role or a database. An entry is `name=value`. */
+  settings?: [database: string, role: string, entry: string][];
+}
+
+/** The answer of `belay.probe`. Relations and pins are given by OID. */
+interface Seen extends Conduct {
+  /** `unready` means that Belay's own part failed, and `failed` that the statement did. */
+  outcome: "done" | "failed" | "unready";
   changesCatalog?: boolean;
   reads?: string[];
   writes?: Written[];
@@ -99,11 +107,24 @@ function writeOf({ op, rows, isWhole, columns }: Written, table: Relation | unde
   return table ? [{ is: "write", op, table: nameOf(table), only: true, noWhere, sets }] : [];
 }
 
+export function trespassIn({ trespass, settings = [] }: Conduct): string | undefined {
+  const [barring] = settings.flatMap(([, , entry]) => {
+    const [name = "", value = ""] = entry.split("=");
+    return valueBars(name, value) || guardSetting(name).length > 0 ? [name] : [];
+  });
+  return (
+    trespass ??
+    (barring &&
+      `SQL that is built at run time sets ${barring} for a role or a database, which could keep Belay's own login from working`)
+  );
+}
+
 function factsOf(seen: Seen, { lacksWhere }: ProbeRequest): Fact[] {
   const { before, after = {}, reads = [], writes = [], altered = [] } = seen;
   const ofSchema = (reason: string): Fact => ({ is: "hazard", kind: "schema", reason, ofSchema: true });
+  const trespass = trespassIn(seen);
   return [
-    ...(seen.trespass ? [hazard("forbidden", seen.trespass)] : []),
+    ...(trespass ? [hazard("forbidden", trespass)] : []),
     ...(seen.changesCatalog ? [ofSchema("SQL that is built at run time changes the schema")] : []),
     ...(seen.pins.length > 0 ? [ofSchema("setval sets a sequence back")] : []),
     ...seen.sets.map((name): Fact => ({ is: "sets-sequence", name })),

@@ -11,7 +11,14 @@ const TEMPLATES = ["template0", "template1"];
 const LONGEST_NAME_BYTES = 63;
 
 /** What belongs to the whole server. DROP OWNED and REASSIGN OWNED reach databases and tablespaces too. */
-const SHARED_TYPES = new Set(["database", "role", "tablespace", "parameter acl", "everything owned by"]);
+const SHARED_TYPES = new Set([
+  "database",
+  "role",
+  "settings of role",
+  "tablespace",
+  "parameter acl",
+  "everything owned by",
+]);
 const SHARED_CATALOG =
   /^pg_(auth|sh|database$|db_role_setting|parameter_acl|replication_origin|subscription$|tablespace)/;
 const CATALOG_SCHEMAS = new Set(["pg_catalog", "information_schema"]);

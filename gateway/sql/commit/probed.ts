@@ -1,6 +1,6 @@
 /** Running a statement in earnest once it has been probed. */
 import { routineCall } from "../../../capture/postgres/schema/script.ts";
-import type { Probed } from "../classify/probe.ts";
+import { type Conduct, type Probed, trespassIn } from "../classify/probe.ts";
 import { Halt } from "../session/halt.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { Outcome } from "../wire/replies.ts";
@@ -8,7 +8,7 @@ import type { Report } from "../wire/report.ts";
 
 interface Parts {
   internal: InternalQueries;
-  report(report: Report): Buffer;
+  report: (report: Report) => Buffer;
 }
 
 /** What to rehearse in the statement's place, so that no `setval` outlasts the rollback. */
@@ -24,14 +24,14 @@ export async function runProbed(
   const start = await internal.call<object | null>("probe-task", { task: "pin", pins, positions, observes });
   const outcome = await send();
   if (outcome !== "done") return outcome;
-  const { trespass, fallen } = await internal.call<{ trespass: string | null; fallen: string[] }>("probe-task", {
+  const { fallen, ...conduct } = await internal.call<Conduct & { fallen: string[] }>("probe-task", {
     task: "check",
     pins,
     positions,
     start,
   });
   const cause =
-    trespass ??
+    trespassIn(conduct) ??
     (observes && probeOutcome === "failed"
       ? "its rehearsal had failed, so what it does could not be judged"
       : undefined) ??

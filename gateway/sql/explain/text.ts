@@ -9,11 +9,10 @@ import { type ExplainParts, ExplainSession } from "./session.ts";
 /** The gateway learns this from a rehearsal. Of these changes it is known beforehand that no inverse exists. */
 function withoutInverse(fact: Fact): Hazard[] {
   if (fact.is !== "change") return [];
-  const { op, object, adds, unlisted } = fact;
+  const { op, object, unlisted } = fact;
   const reason =
     (object.type === "role" && "a change of a role has no inverse") ||
-    (object.type === "extension" && op === "alter" && unlisted && "an extension's update has no inverse") ||
-    (object.member?.type === "label" && adds && "Postgres cannot remove an enum's value");
+    (object.type === "extension" && op === "alter" && unlisted && "an extension's update has no inverse");
   return reason ? [{ kind: "schema", reason }] : [];
 }
 

@@ -49,11 +49,30 @@ language sql as $$
     else pg_xact_status((pg_current_xact_id()::text::bigint + age(pg_current_xact_id()::xid) - age(xmin))::text::xid8) = 'in progress' end
 $$;
 
+-- The settings of roles and databases, each as [database, role, "name=value"], other than the `known` ones.
+create or replace function belay.stored_settings(known jsonb default '[]')
+returns jsonb
+language sql as $$
+  select coalesce(jsonb_agg(entry), '[]')
+  from (
+    select jsonb_build_array(setdatabase, setrole, unnest(setconfig)) from pg_db_role_setting
+    except select jsonb_array_elements(known)) listed (entry)
+$$;
+
+-- What lets logins into each database. A grant only adds to it.
+create or replace function belay.database_access()
+returns jsonb
+language sql as $$
+  select jsonb_agg(concat_ws(' ', oid, datname, datdba, datallowconn, datconnlimit, grantee, privilege_type))
+  from pg_database left join aclexplode(coalesce(datacl, acldefault('d', datdba))) on privilege_type <> 'CREATE'
+$$;
+
 create or replace function belay.probe_start()
 returns jsonb
 language plpgsql as $$
 declare
-  state jsonb := jsonb_build_object('catalogs', belay.catalog_counters(), 'readLocks', belay.read_locks());
+  state jsonb := jsonb_build_object('catalogs', belay.catalog_counters(), 'readLocks', belay.read_locks(),
+    'settings', belay.stored_settings(), 'access', belay.database_access());
 begin
   return state || jsonb_build_object('counters', belay.relation_counters());
 end
@@ -79,7 +98,8 @@ begin
      where relnamespace = own and relname not in ('image', 'note', 'seal', 'layout') and oid = any (written)
      having count(*) > 0),
     case
-      when catalogs && '{pg_authid,pg_auth_members,pg_db_role_setting,pg_database}' then
+      when catalogs && '{pg_authid,pg_auth_members}'
+        or 'pg_database' = any (catalogs) and not belay.database_access() @> (start -> 'access') then
         'SQL that is built at run time changes a role or the database, which could keep Belay''s own login out'
       when catalogs = '{}' then null
       when exists (select from pg_namespace where oid = own and belay.is_own_row(xmin))
@@ -210,7 +230,7 @@ begin
       union select attrelid from pg_attribute where attacl is not null and belay.is_own_row(xmin));
   end if;
   return jsonb_build_object(
-    'trespass', trespass, 'reads', reads, 'altered', altered, 'changesCatalog', changes_catalog,
+    'trespass', trespass, 'settings', belay.stored_settings(start -> 'settings'), 'reads', reads, 'altered', altered, 'changesCatalog', changes_catalog,
     'gone', array(
       select belay.object_id(class, object)
       from pg_lock_status(), lateral (select coalesce(classid, 'pg_class'::regclass), coalesce(objid, relation)) address (class, object)
@@ -268,6 +288,7 @@ begin
   when 'check' then
     return jsonb_build_object(
       'trespass', case when start <> 'null' then belay.trespass(start) end,
+      'settings', case when start <> 'null' then belay.stored_settings(start -> 'settings') else '[]' end,
       'fallen', belay.catch_up_sequences(request -> 'positions', pins)::regclass[]);
   end case;
 end

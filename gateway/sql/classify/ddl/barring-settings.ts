@@ -26,17 +26,19 @@ const SHORTEST_TIMEOUT_MS = 1000;
 const UNIT_MS: Record<string, number> = { us: 0.001, ms: 1, s: 1000, min: 60_000, h: 3_600_000, d: 86_400_000 };
 
 /** NaN for a value that is not plainly written. Postgres reads a leading zero as octal. */
-function milliseconds({ args: [argument] = [] }: VariableSetStmt): number {
-  const { ival, fval, sval } = unwrap(argument, "A_Const") ?? {};
-  const text = ival ? String(ival.ival ?? 0) : (fval?.fval ?? sval?.sval ?? "");
+function milliseconds(text: string): number {
   const [, amount, unit = "ms"] = /^\s*((?:0|[1-9]\d*)(?:\.\d+)?)\s*([a-z]+)?\s*$/.exec(text) ?? [];
   return Number(amount) * (UNIT_MS[unit] ?? Number.NaN);
 }
 
-export function bars(setting: VariableSetStmt = {}): boolean {
-  if (setting.kind !== "VAR_SET_VALUE" && setting.kind !== "VAR_SET_CURRENT") return false;
-  const name = setting.name?.toLowerCase() ?? "";
-  if (!TIMEOUT.test(name)) return BARRING.has(name) || Boolean(setting.name?.includes(HOLE));
-  const limit = milliseconds(setting);
+export function valueBars(name: string, value: string): boolean {
+  if (!TIMEOUT.test(name.toLowerCase())) return BARRING.has(name.toLowerCase()) || name.includes(HOLE);
+  const limit = milliseconds(value);
   return !(limit === 0 || limit >= SHORTEST_TIMEOUT_MS);
+}
+
+export function bars({ kind, name = "", args: [argument] = [] }: VariableSetStmt = {}): boolean {
+  if (kind !== "VAR_SET_VALUE" && kind !== "VAR_SET_CURRENT") return false;
+  const { ival, fval, sval } = unwrap(argument, "A_Const") ?? {};
+  return valueBars(name, ival ? String(ival.ival ?? 0) : (fval?.fval ?? sval?.sval ?? ""));
 }

@@ -10,7 +10,7 @@ import type { Scope, Walk } from "./walk.ts";
 type Arguments = Pick<Call, "texts" | "templates">;
 
 /** The same call of `setval` needs a stand-in in each text that has it. */
-const siteOf = ({ source }: Scope): unknown => (typeof source === "object" ? source.oid : source);
+const siteOf = ({ source }: Scope) => (typeof source === "object" ? source.oid : source);
 
 function scopeInside(routine: Routine, outer: Scope): Scope {
   const { settings, definer, atomic } = routine;

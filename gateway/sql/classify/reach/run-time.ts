@@ -89,6 +89,7 @@ function isUncertain(fact: Fact, scope: Scope, walk: Walk): boolean {
   if (fact.is === "one-of") return fact.facts.some(mayBeRefused);
   if (fact.is === "read" || fact.is === "opens") return hasHole(fact.table);
   if (fact.is === "write") return hasHole(fact.table) && mayBeRefused(fact);
+  if (fact.is === "changes-role") return fact.role?.includes(HOLE) === true;
   if (fact.is !== "change") return fact.is === "names-grantee";
   return JSON.stringify(fact.object).includes(HOLE) || (mayHoldData(fact) && meetsRenamed(fact, scope, walk));
 }
@@ -101,6 +102,8 @@ export function isLeftToProbe(fact: Fact, scope: Scope, walk: Walk): boolean {
   leaveToProbe(scope, walk);
   // A missing WHERE shows in the text, also where the table turns out to have a single row.
   if (fact.is === "write" && fact.noWhere) walk.result.probe.lacksWhere = true;
+  // Both the probe and the real statement are checked for a change of any role.
+  if (fact.is === "changes-role") return true;
   // A probe names only tables and what is dropped, so any other change keeps its fact.
   return walk.probing === "done" && (fact.is !== "change" || mayHoldData(fact));
 }

@@ -88,6 +88,7 @@ describe("a plain owner, who has no means of an outside effect", () => {
     ["create policy everyone on secret using (true)", "builtin-exposure"],
     ["create table copy as table secret", "rule secrets"],
     ["alter role current_user password 'x'", "changes a role"],
+    ["alter role current_user set statement_timeout = 1", "sets statement_timeout for a role"],
     ["create table copy as table belay.image", "no run may read"],
     ["do 'begin raise ''%'', (select count(*) from belay.saved_row); end'", "no run may read"],
     ["create table copy as select * from belay.image where ctid = '(0,1)'", "no run may read"],
@@ -117,6 +118,21 @@ describe("a plain owner, who has no means of an outside effect", () => {
     await agent.query("select run($1)", [
       "select count(pg_get_constraintdef(oid)) from pg_constraint; alter table job drop login",
     ]);
+  });
+
+  test("a change of a role that is named at run time is refused only if its branch runs", async () => {
+    const install = (isWanted: boolean) =>
+      shop.agent.query(`do $$ declare who text := lower('${shop.owner.name}'); begin
+        if ${isWanted} then execute format('alter role %I password %L', who, 'x'); end if; end $$`);
+    await install(false);
+    await expect(install(true)).rejects.toThrow(/blocked.*changes a role/);
+  });
+
+  test("a grant on the database passes, and a revoke that could keep Belay out does not", async () => {
+    const send = (sql: string) => shop.agent.query("select run(format($1, current_database()))", [sql]);
+    await send("grant connect on database %I to pg_monitor");
+    await expect(send("revoke connect on database %I from public")).rejects.toThrow("own login out");
+    await expect(send("alter database %I connection limit 0")).rejects.toThrow("own login out");
   });
 
   test("a drop of what holds no data is warned of", async () => {

@@ -200,13 +200,13 @@ test("an approval given for a scratch database releases nothing in another", asy
   const signer = newKey();
   await enrol(shop.ledger, signer, signer.publicKey, "ann");
   const [{ name, client }, other] = [await shop.newScratch(), await shop.newScratch()];
-  const opaque = "do $$ begin execute (select reverse('1 tceles')); end $$";
-  const approval = await pendingApproval(shop.ledger, await heldFor(client.query(opaque)));
+  const outside = "select pg_cancel_backend(0)";
+  const approval = await pendingApproval(shop.ledger, await heldFor(client.query(outside)));
   expect(approval.preview?.database).toBe(name);
   await signApproval(shop.ledger, signer, approval);
-  await heldFor(shop.agent.query(opaque));
-  await heldFor(other.client.query(opaque));
-  await client.query(opaque);
+  await heldFor(shop.agent.query(outside));
+  await heldFor(other.client.query(outside));
+  await client.query(outside);
 });
 
 test("a freeze stops writes to scratch databases, but not reads", async () => {
