@@ -46,6 +46,7 @@ class Sequence {
   }
 
   async rows(stretch: Stretch): Promise<UndoPlan> {
+    if (await this.#isEmpty(stretch)) return this.#nothing;
     await this.#nextStep();
     const plan = await this.#rowsWithinStep(stretch);
     await call(this.#client, "note_layouts_so_far");
@@ -69,6 +70,15 @@ class Sequence {
     if (!rows || conflicts.length > 0) return { ...plan, schema: [], notes: [] };
     plan.notes.push(...(await notesOfStep(this.#client, step.inverse)));
     return joinPlans(plan, rows);
+  }
+
+  get #nothing(): UndoPlan {
+    return planOf({ ...this.choice, obstacles: [] });
+  }
+
+  /** Most of a migration's stretches are, and finding that out by gathering takes a dozen round trips. */
+  async #isEmpty({ after, before }: Stretch): Promise<boolean> {
+    return (await run(this.#client, "undo/writes-between", after?.tx, after?.step, before?.tx, before?.step)) === 0;
   }
 
   async #nextStep(): Promise<void> {
@@ -101,12 +111,11 @@ class Sequence {
     await call(client, "set_note", "overwrite", overwrites ? "yes" : null);
     const waiting = await call<Failed[]>(client, "run_script_alone", JSON.stringify(inverse.beforeRows), "[]");
     // Its table is halfway between two shapes, which no trigger was written for.
-    const rows = implied
-      ? planOf({ ...this.choice, obstacles: [] })
-      : await this.#rowsWithinStep(
-          { after: { tx, step: step - 1 }, before: { tx, step: step + 1 } },
-          { ...this.choice.request, exact: true },
-        );
+    const within = { after: { tx, step: step - 1 }, before: { tx, step: step + 1 } };
+    const rows =
+      implied || (await this.#isEmpty(within))
+        ? this.#nothing
+        : await this.#rowsWithinStep(within, { ...this.choice.request, exact: true });
     if (rows.blocked) return { conflicts: [], rows };
     const failed = await call<Failed[]>(
       client,
@@ -138,6 +147,7 @@ class Sequence {
 
 /** `cuts`, latest first, are where one stretch of rows ends: at a schema change, or merely at the start of an action. */
 export async function undoInSequence(choice: Choice, given: (SchemaStep | Place)[]): Promise<UndoPlan> {
+  await setLocal(choice.client, { lock_timeout: BRIEF_WAIT_MS });
   const stale = new StaleViews(choice);
   const sequence = new Sequence(choice, stale);
   const { actions: [tx = ""] = [], after, before } = choice.step ?? {};

@@ -1,9 +1,12 @@
 -- What a dry run can tell of a schema change's inverse from the catalog. Objects are given as belay.fingerprints addresses them.
+-- It asks for each change, about a few objects, so those routines keep their plans and look the objects up by index.
 
 -- What would stop Postgres from dropping or retyping these objects. A `place` is an object's id and its member.
 create or replace function belay.dependents_of(dropped jsonb, retyped jsonb)
 returns table (place text, reason text)
-language sql as $$
+language plpgsql set plan_cache_mode = force_generic_plan set enable_hashjoin = off set enable_mergejoin = off as $$
+begin
+  return query
   with recursive
   doomed (class, object, member) as (
     select * from belay.objects_at(dropped)
@@ -33,61 +36,68 @@ language sql as $$
     where not exists (select from doomed d where d.class = classid and d.object = objid and d.member in (0, objsubid)))
   select concat(belay.object_id(class, object), ' ', member), format('%s depends on %s', pg_describe_object(class, object, member), min(needed))
   from whole
-  group by class, object, member
+  group by class, object, member;
+end
 $$;
 
 -- The rights that altering the `present` objects and the `tables`, and making the `returning` ones, would lack.
 create or replace function belay.rights_lacking(present jsonb, tables text[], returning_objects jsonb)
 returns text[]
-language sql as $$
-  with altered (class, object) as (
-    select class, object from belay.objects_at(present)
-    where not exists (select from pg_depend where classid = class and objid = object and deptype = 'e')
-    union
-    select 'pg_class'::regclass::oid, to_regclass(name)::oid from unnest(tables) name),
-  owned (class, object, owner) as (
-    select c.tableoid, c.oid, relowner from altered join pg_class c on c.oid = case class
-      when 'pg_class'::regclass then object
-      when 'pg_constraint'::regclass then (select conrelid from pg_constraint where oid = object)
-      when 'pg_trigger'::regclass then (select tgrelid from pg_trigger where oid = object)
-      when 'pg_policy'::regclass then (select polrelid from pg_policy where oid = object)
-      when 'pg_rewrite'::regclass then (select ev_class from pg_rewrite where oid = object) end
-    union
-    select class, object, proowner from altered join pg_proc p on p.tableoid = class and p.oid = object
-    union
-    select class, object, typowner from altered join pg_type t on t.tableoid = class and t.oid = object
-    union
-    select class, object, nspowner from altered join pg_namespace n on n.tableoid = class and n.oid = object),
-  made (kind, schema) as (
-    select address ->> 0, (select oid from pg_namespace where nspname = address #>> '{1,0}')
-    from jsonb_array_elements_text(returning_objects) text, lateral (select text::jsonb) parsed (address))
-  select array(
-    select format('%I does not own %s', current_user, pg_describe_object(class, object, 0)) from owned where not pg_has_role(owner, 'usage')
-    union
-    select format('%I lacks CREATE on schema %s', maker, schema::regnamespace)
-    from made, coalesce(belay.agent_role(), current_user) maker
-    where kind in ('table', 'view', 'materialized view', 'sequence', 'index', 'function', 'procedure', 'aggregate')
-      and not has_schema_privilege(maker, schema, 'create')
-    union
-    select format('%I lacks CREATE on the database', maker)
-    from made, coalesce(belay.agent_role(), current_user) maker
-    where kind = 'schema' and not has_database_privilege(maker, current_database(), 'create')
-    order by 1)
+language plpgsql set plan_cache_mode = force_generic_plan set enable_hashjoin = off set enable_mergejoin = off as $$
+begin
+  return (
+    with altered (class, object) as (
+      select class, object from belay.objects_at(present)
+      where not exists (select from pg_depend where classid = class and objid = object and deptype = 'e')
+      union
+      select 'pg_class'::regclass::oid, to_regclass(name)::oid from unnest(tables) name),
+    owned (class, object, owner) as (
+      select c.tableoid, c.oid, relowner from altered join pg_class c on c.oid = case class
+        when 'pg_class'::regclass then object
+        when 'pg_constraint'::regclass then (select conrelid from pg_constraint where oid = object)
+        when 'pg_trigger'::regclass then (select tgrelid from pg_trigger where oid = object)
+        when 'pg_policy'::regclass then (select polrelid from pg_policy where oid = object)
+        when 'pg_rewrite'::regclass then (select ev_class from pg_rewrite where oid = object) end
+      union
+      select class, object, proowner from altered join pg_proc p on p.tableoid = class and p.oid = object
+      union
+      select class, object, typowner from altered join pg_type t on t.tableoid = class and t.oid = object
+      union
+      select class, object, nspowner from altered join pg_namespace n on n.tableoid = class and n.oid = object),
+    made (kind, schema) as (
+      select address ->> 0, (select oid from pg_namespace where nspname = address #>> '{1,0}')
+      from jsonb_array_elements_text(returning_objects) text, lateral (select text::jsonb) parsed (address))
+    select array(
+      select format('%I does not own %s', current_user, pg_describe_object(class, object, 0)) from owned where not pg_has_role(owner, 'usage')
+      union
+      select format('%I lacks CREATE on schema %s', maker, schema::regnamespace)
+      from made, coalesce(belay.agent_role(), current_user) maker
+      where kind in ('table', 'view', 'materialized view', 'sequence', 'index', 'function', 'procedure', 'aggregate')
+        and not has_schema_privilege(maker, schema, 'create')
+      union
+      select format('%I lacks CREATE on the database', maker)
+      from made, coalesce(belay.agent_role(), current_user) maker
+      where kind = 'schema' and not has_database_privilege(maker, current_database(), 'create')
+      order by 1));
+end
 $$;
 
 -- The same for the role that runs the DDL, which may be the agents', on the tables that it alters and those it refers to.
 create or replace function belay.table_rights_lacking(altered text[], referenced text[])
 returns text[]
-language sql as $$
-  select array(
-    select format('%I does not own table %s', runner, name)
-    from unnest(altered) name join pg_class on oid = to_regclass(name)
-    where not pg_has_role(runner, relowner, 'usage')
-    union
-    select format('%I lacks REFERENCES on table %s', runner, name)
-    from unnest(referenced) name
-    where not has_any_column_privilege(runner, to_regclass(name), 'references'))
-  from coalesce(belay.agent_role(), current_user) runner
+language plpgsql set plan_cache_mode = force_generic_plan set enable_hashjoin = off set enable_mergejoin = off as $$
+begin
+  return (
+    select array(
+      select format('%I does not own table %s', runner, name)
+      from unnest(altered) name join pg_class on oid = to_regclass(name)
+      where not pg_has_role(runner, relowner, 'usage')
+      union
+      select format('%I lacks REFERENCES on table %s', runner, name)
+      from unnest(referenced) name
+      where not has_any_column_privilege(runner, to_regclass(name), 'references'))
+    from coalesce(belay.agent_role(), current_user) runner);
+end
 $$;
 
 -- The reasons that belay.violations would give for constraints that the undo drops: those `created`, and those of the
