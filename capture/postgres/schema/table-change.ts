@@ -29,19 +29,25 @@ export const lostExpressions = (before: TableShape | undefined, after: TableShap
   after?.columns.filter((is) => before?.columns.some((was) => was.number === is.number && !isSameColumn(was, is))) ??
   [];
 
-export function compareTables(before: TableShape, after: TableShape): TableChange {
+/** The columns `foreseen` as kept count as such while they have their type, and a digest has to confirm that. */
+export function compareTables(before: TableShape, after: TableShape, foreseen: readonly string[] = []): TableChange {
   const rewritten = before.file !== after.file;
   const now = new Map(stored(after).map((column) => [column.number, column]));
   // ALTER TYPE … USING can change every value and leave the type as it was.
+  const mayBeConverted = (was: ColumnShape, is: ColumnShape): boolean => rewritten && is.stamp !== was.stamp;
   const kept = stored(before).flatMap((was): TableChange["kept"] => {
     const is = now.get(was.number);
-    return is && !(rewritten && is.stamp !== was.stamp) ? [[was, is]] : [];
+    // A rewrite also stamps each column that was added with a default, as it stores that in the rows.
+    return is && (!mayBeConverted(was, is) || (foreseen.includes(was.name) && is.typeId === was.typeId))
+      ? [[was, is]]
+      : [];
   });
   const keeps = (column: ColumnShape): boolean => kept.some(([was]) => was.number === column.number);
   const lost = stored(before).filter((column) => !keeps(column));
   const gained = stored(after).filter((column) => !keeps(column));
 
-  const reshaped = layoutOf(before) !== layoutOf(after) || lost.length > 0;
+  const reshaped =
+    layoutOf(before) !== layoutOf(after) || lost.length > 0 || kept.some((pair) => mayBeConverted(...pair));
   const blind = !before.armed || before.triggerStamp !== after.triggerStamp;
   const written = before.writes !== after.writes;
   return { lost, gained, kept, written, obscured: (reshaped || blind) && (written || rewritten) };

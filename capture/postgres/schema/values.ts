@@ -74,7 +74,7 @@ export class ValueRestoration {
     const is = now.shape ?? was;
     if (was.kind !== "r") return;
     if (saved) this.#check(was, saved);
-    const change = compareTables(was, is);
+    const change = compareTables(was, is, saved?.kept);
     const { lost, gained, kept, obscured, written } = change;
     const isAt = (column: ColumnShape): ColumnShape | undefined => is.columns.find((now) => isSameColumn(column, now));
     const dropped = was.columns.filter((column) => !isAt(column));

@@ -230,4 +230,10 @@ export const MIGRATIONS: Case[] = [
      create text search dictionary stems (template = snowball, language = english);
      create text search configuration prose (copy = simple); alter text search configuration prose alter mapping for word with stems, simple`,
   ],
+  [
+    "a type whose undo alone rewrites the table, beside a column that was added with a default",
+    ["alter table caller alter phone type text"],
+    `create table caller (id int primary key, phone varchar(15)); insert into caller values (1, '555'), (2, null);
+     alter table caller add tries smallint default 0 check (tries >= 0)`,
+  ],
 ];
