@@ -46,6 +46,11 @@ interface Drill {
   wrongValues?: string[];
 }
 
+const undescribed = ({ recipes }: Snapshot): string[] =>
+  recipes.flatMap(
+    ({ shape, columns }) => shape?.columns.flatMap(({ number, stamp }) => (columns?.[number] ? [] : stamp)) ?? [],
+  );
+
 /** Saves what one statement is about to destroy, and derives and drills its inverse once it has run. */
 export class SchemaCapture {
   readonly #saved = new Map<number, SavedBefore>();
@@ -61,9 +66,10 @@ export class SchemaCapture {
   ) {}
 
   static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
-    const { scope, precautions, emptied, altered, watch } = forecast;
+    const { scope, precautions, emptied, altered, leftAlone = [], watch } = forecast;
     const lock = [...precautions.map(({ table }) => table), ...emptied];
-    const capture = new SchemaCapture(task, step, forecast, await task("begin", { step, scope, lock, altered, watch }));
+    const before = await task<Begun>("begin", { step, scope, lock, altered, leftAlone, watch });
+    const capture = new SchemaCapture(task, step, forecast, before);
     await capture.#saveBefore();
     return capture;
   }
@@ -95,7 +101,8 @@ export class SchemaCapture {
 
   async finish(author: Author): Promise<Captured> {
     const { before, forecast } = this;
-    const after = await this.task<Ended>("end", { scope: [...forecast.scope, ...this.#added], start: before.start });
+    const scope = [...forecast.scope, ...this.#added];
+    const after = await this.task<Ended>("end", { scope, start: before.start, leftAlone: undescribed(before) });
     const script = new Script();
     const values = await this.#restoreValues(script, after);
     const inverse = inverseOf(script, before, after, values);

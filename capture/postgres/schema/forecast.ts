@@ -27,8 +27,19 @@ export interface Forecast {
   emptied: number[];
   /** By id, the relations that it locks against writers, and whether against readers too. */
   altered: Record<string, boolean>;
+  /** The stamps of the tables' columns that it does not change, which therefore need no recipe. */
+  leftAlone?: string[];
   /** Where to look for what it changes besides. Absent if the statement is trusted not to. */
   watch?: Partial<Pick<Rehearsal, "catalogs" | "reach" | "touched" | "tampers">> & { locksAll: boolean };
+}
+
+function columnsLeftAlone({ shapesBefore, shapes, catalogs }: Rehearsal): string[] {
+  // A comment is the one property of a column that can change without its stamp.
+  if (catalogs.includes("pg_description")) return [];
+  const stampsOf = (tables: TableShape[]): string[] =>
+    tables.flatMap(({ kind, columns }) => (kind === "r" ? columns.map(({ stamp }) => stamp) : []));
+  const later = new Set(stampsOf(Object.values(shapes)));
+  return stampsOf(shapesBefore).filter((stamp) => later.has(stamp));
 }
 
 /** With no rehearsal to go by, a statement can still be taken back if all that it does is create. */
@@ -39,5 +50,6 @@ export function forecastFrom(rehearsal: Rehearsal | null, locksAll: boolean): Fo
     (before) => precautionFor({ ...before, writes: writes[before.oid] ?? 0 }, shapes[before.oid]) ?? [],
   );
   const emptied = shapesBefore.filter(({ oid, file }) => shapes[oid]?.file !== file).map(({ oid }) => oid);
-  return { scope, touched, precautions, emptied, altered, watch: { catalogs, reach, touched, tampers, locksAll } };
+  const watch = { catalogs, reach, touched, tampers, locksAll };
+  return { scope, touched, precautions, emptied, altered, leftAlone: columnsLeftAlone(rehearsal), watch };
 }

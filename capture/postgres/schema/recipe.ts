@@ -108,6 +108,7 @@ export interface Recipe {
   properties: Properties;
 
   shape?: TableShape;
+  /** By number. Left out are a new table's, and those that the change was expected to leave alone, and did. */
   columns?: Record<number, ColumnRecipe>;
   parents?: string[];
   bound?: string | null;

@@ -54,7 +54,7 @@ begin
         'collation', attcollation::regcollation::text,
         'rights', array(select item::text from unnest(attacl) item order by 1),
         'default', (select pg_get_expr(adbin, adrelid, true) from pg_attrdef where adrelid = attrelid and adnum = attnum),
-        'comment', col_description(attrelid, attnum))
+        'comment', (select description from pg_description where objoid = attrelid and classoid = c.tableoid and objsubid = attnum))
     from pg_attribute a
     join pg_class c on c.oid = attrelid
     where attrelid = any (relations) and attnum > 0 and not attisdropped;
@@ -190,6 +190,9 @@ create or replace function belay.fingerprints(ids text[])
 returns jsonb
 language plpgsql stable as $$
 begin
+  if ids = '{}' then
+    return '{}';
+  end if;
   return (
     with parts as (
       select belay.object_id(class, object) as id, 0 as member, jsonb_build_array(

@@ -1,5 +1,5 @@
 -- Recipes: for each object, the DDL that makes it, drops it, and gives it each of its properties. The gateway derives
--- a statement's inverse from the recipes before and after it. `schema-change/recipe.ts` describes their shape.
+-- a statement's inverse from the recipes before and after it. `schema/recipe.ts` describes their shape.
 
 create or replace function belay.property(stage text, value text, usual boolean, statement text)
 returns jsonb
@@ -37,11 +37,22 @@ begin
 end
 $$;
 
+-- Postgres's own obj_description is planned anew in each query that calls it.
+create or replace function belay.comment_on(class regclass, object oid, member integer default 0)
+returns text
+language plpgsql stable as $$
+begin
+  return (select description from pg_description where objoid = object and classoid = class and objsubid = member);
+end
+$$;
+
 create or replace function belay.comment_property(target text, comment text)
 returns jsonb
-language sql immutable as $$
-  select jsonb_build_object('comment',
-    belay.property('comments', comment, comment is null, format('comment on %s is %L', target, comment)))
+language plpgsql immutable as $$
+begin
+  return jsonb_build_object('comment',
+    belay.property('comments', comment, comment is null, format('comment on %s is %L', target, comment)));
+end
 $$;
 
 create or replace function belay.owner_property(target text, owner oid)
@@ -103,7 +114,7 @@ begin
     select jsonb_build_object(
       'name', quote_ident(nspname), 'rename', format('alter schema %I rename to ', nspname), 'renameStage', 'rename schemas',
       'stage', 'schemas', 'create', format('create schema %I', nspname), 'drop', format('drop schema if exists %I', nspname),
-      'properties', belay.owner_property(target, nspowner) || belay.comment_property(target, obj_description(oid, 'pg_namespace'))
+      'properties', belay.owner_property(target, nspowner) || belay.comment_property(target, belay.comment_on('pg_namespace', oid))
         || belay.grants_property(target, nspacl, acldefault('n', nspowner)))
     from pg_namespace, format('schema %I', nspname) target
     where oid = object);
@@ -119,8 +130,8 @@ language sql stable as $$
     'properties', jsonb_build_object(
       'schema', belay.property('extensions', extnamespace::text, true,
         format('alter extension %I set schema %s', extname, extnamespace::regnamespace)),
-      'comment', belay.property('comments', obj_description(oid, 'pg_extension'), false,
-        format('comment on extension %I is %L', extname, obj_description(oid, 'pg_extension')))))
+      'comment', belay.property('comments', belay.comment_on('pg_extension', oid), false,
+        format('comment on extension %I is %L', extname, belay.comment_on('pg_extension', oid)))))
   from pg_extension
   where oid = object
 $$;
@@ -162,10 +173,10 @@ begin
         select jsonb_agg(jsonb_build_object(
           'id', belay.attribute_origin(typrelid, attnum), 'name', quote_ident(attname),
           'type', concat(format_type(atttypid, atttypmod), belay.collate_sql(attcollation, atttypid)),
-          'properties', belay.comment_property(format('column %s.%I', name, attname), col_description(typrelid, attnum))) order by attnum)
+          'properties', belay.comment_property(format('column %s.%I', name, attname), belay.comment_on('pg_class', typrelid, attnum))) order by attnum)
         from belay.columns(typrelid)),
       'properties', belay.owner_property(keyword || ' ' || name, typowner)
-        || belay.comment_property(keyword || ' ' || name, obj_description(object, 'pg_type'))
+        || belay.comment_property(keyword || ' ' || name, belay.comment_on('pg_type', object))
         || belay.grants_property('type ' || name, typacl, acldefault('T', typowner))
         || case typtype
            when 'e' then belay.origins_property(null, format('select belay.note_labels_return(%L, %L, %L)', name, belay.lineage(),
@@ -214,7 +225,7 @@ begin
     select belay.named(keyword, pronamespace, proname, arguments) || jsonb_build_object(
       'stage', 'objects', 'create', definition, 'replace', definition, 'definition', definition,
       'properties', belay.owner_property(keyword || target, proowner)
-        || belay.comment_property(keyword || target, obj_description(object, 'pg_proc'))
+        || belay.comment_property(keyword || target, belay.comment_on('pg_proc', object))
         || belay.grants_property('routine ' || object::regprocedure, proacl, acldefault('f', proowner)))
     from pg_proc p,
       lateral (select
@@ -248,7 +259,7 @@ language sql stable as $$
   where oid = object
 $$;
 
-create or replace function belay.recipes(ids text[])
+create or replace function belay.recipes(ids text[], left_out text[] default '{}')
 returns jsonb
 language plpgsql as $$
 declare
@@ -265,7 +276,7 @@ begin
       when 'pg_type' then recipe := belay.type_recipe(object);
       when 'pg_proc' then recipe := belay.routine_recipe(object);
       when 'pg_default_acl' then recipe := belay.default_rights_recipe(object);
-      when 'pg_class' then recipe := belay.relation_recipe(object);
+      when 'pg_class' then recipe := belay.relation_recipe(object, left_out);
       when 'pg_constraint' then recipe := belay.constraint_recipe(object);
       when 'pg_trigger' then recipe := belay.trigger_recipe(object);
       when 'pg_rewrite' then recipe := belay.rule_recipe(object);

@@ -31,7 +31,7 @@ returns jsonb
 language plpgsql stable as $$
 begin
   return (
-    select belay.comment_property(format('column %s.%I', a.attrelid::regclass, a.attname), col_description(a.attrelid, a.attnum))
+    select belay.comment_property(format('column %s.%I', a.attrelid::regclass, a.attname), belay.comment_on('pg_class', a.attrelid, a.attnum))
       || belay.grants_property('table ' || a.attrelid::regclass, a.attacl, null, format(' (%I)', a.attname))
       || jsonb_build_object(
         'default', belay.property('defaults', value, value is null and a.attinhcount = 0 or a.attgenerated <> '' or a.attidentity <> '',
@@ -89,6 +89,17 @@ begin
     from pg_class c
     join pg_namespace n on n.oid = relnamespace
     where c.oid = relation);
+end
+$$;
+
+create or replace function belay.column_stamps(ids text[])
+returns text[]
+language plpgsql stable as $$
+begin
+  return array(
+    select concat(a.ctid, a.xmin)
+    from belay.addresses(ids), lateral (select ctid, xmin from pg_attribute where attrelid = object and attnum > 0 offset 0) a
+    where class = 'pg_class'::regclass and (select relkind = 'r' from pg_class where oid = object));
 end
 $$;
 
@@ -204,7 +215,8 @@ begin
 end
 $$;
 
-create or replace function belay.relation_recipe(object oid)
+-- `left_out` has the stamps of the columns that need no recipe.
+create or replace function belay.relation_recipe(object oid, left_out text[] default '{}')
 returns jsonb
 language plpgsql as $$
 declare
@@ -230,7 +242,7 @@ begin
   else recipe := belay.table_recipe(c);
   end if;
 
-  properties := recipe -> 'properties' || belay.comment_property(target, obj_description(object, 'pg_class'))
+  properties := recipe -> 'properties' || belay.comment_property(target, belay.comment_on('pg_class', object))
     || jsonb_build_object(
       'options', belay.property('settings', concat(c.reloptions, toast_options), c.reloptions is null and toast_options is null,
         'alter ' || target || ' set (' || nullif(concat_ws(', ', belay.options_sql(c.reloptions), belay.options_sql(toast_options, 'toast.')), '') || ')')
@@ -257,6 +269,7 @@ begin
           'sql', belay.column_sql(a), 'expression', case when attgenerated <> '' then (
             select belay.rereadable(pg_get_expr(adbin, adrelid)) from pg_attrdef where adrelid = object and adnum = attnum) end,
           'filler', belay.filler(a), 'properties', belay.column_properties(a))), '{}')
-        from belay.columns(object) a)) end;
+        from pg_attribute a
+        where attrelid = object and attnum > 0 and not attisdropped and concat(ctid, xmin) <> all (left_out))) end;
 end
 $$;

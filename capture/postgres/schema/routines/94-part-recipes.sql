@@ -66,7 +66,7 @@ begin
         'createAlone', alone,
         'properties', belay.comment_property(
           format('constraint %I on %s', conname, case when conrelid = 0 then owner else conrelid::regclass::text end),
-          obj_description(object, 'pg_constraint'))
+          belay.comment_on('pg_constraint', object))
           || case when into_partition then jsonb_build_object('name', belay.property('triggers', null, false,
             format('select belay.name_partition_key(%L, %L, %L)', conrelid::regclass, definition, conname)) || '{"shown": ""}') else '{}' end
           || jsonb_build_object('triggers', belay.property('last', states::text, states is null,
@@ -100,7 +100,7 @@ begin
       'definition', definition,
       -- A partition is given its parent's.
       'create', case when tgparentid = 0 then definition end,
-      'properties', belay.comment_property(target, obj_description(object, 'pg_trigger')) || jsonb_build_object(
+      'properties', belay.comment_property(target, belay.comment_on('pg_trigger', object)) || jsonb_build_object(
         'enabled', belay.property('last', tgenabled::text, tgenabled = 'O', belay.switch_sql(tgrelid, 'trigger', tgname, tgenabled))))
     from pg_trigger, format('trigger %I on %s', tgname, tgrelid::regclass) target, belay.rereadable(pg_get_triggerdef(object)) definition
     where oid = object);
@@ -114,7 +114,7 @@ language sql stable as $$
     'rename', format('alter %s rename to ', target),
     'drop', format('drop rule if exists %I on %s', rulename, ev_class::regclass),
     'definition', definition, 'create', definition,
-    'properties', belay.comment_property(target, obj_description(object, 'pg_rewrite')) || jsonb_build_object(
+    'properties', belay.comment_property(target, belay.comment_on('pg_rewrite', object)) || jsonb_build_object(
       'enabled', belay.property('last', ev_enabled::text, ev_enabled = 'O', belay.switch_sql(ev_class, 'rule', rulename, ev_enabled))))
   from pg_rewrite, format('rule %I on %s', rulename, ev_class::regclass) target, belay.rereadable(pg_get_ruledef(object)) definition
   where oid = object
@@ -129,7 +129,7 @@ begin
       'rename', format('alter %s rename to ', target),
       'drop', format('drop policy if exists %I on %s', polname, polrelid::regclass),
       'definition', definition, 'create', format('create %s %s', target, definition),
-      'properties', belay.comment_property(target, obj_description(object, 'pg_policy')))
+      'properties', belay.comment_property(target, belay.comment_on('pg_policy', object)))
     from pg_policy, format('policy %I on %s', polname, polrelid::regclass) target,
       belay.rereadable(concat(
         'as ', case when polpermissive then 'permissive' else 'restrictive' end,
@@ -145,7 +145,7 @@ returns jsonb
 language sql stable as $$
   select belay.part(stxrelid, stxname, 'triggers') || belay.named('statistics', stxnamespace, stxname) || jsonb_build_object(
     'create', pg_get_statisticsobjdef(object),
-    'properties', belay.owner_property(target, stxowner) || belay.comment_property(target, obj_description(object, 'pg_statistic_ext'))
+    'properties', belay.owner_property(target, stxowner) || belay.comment_property(target, belay.comment_on('pg_statistic_ext', object))
       || jsonb_build_object('target', belay.property('settings', stxstattarget::text, coalesce(stxstattarget, -1) = -1,
         format('alter %s set statistics %s', target, coalesce(stxstattarget, -1)))))
   from pg_statistic_ext, format('statistics %s.%I', stxnamespace::regnamespace, stxname) target

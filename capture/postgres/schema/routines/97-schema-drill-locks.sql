@@ -1,4 +1,4 @@
--- Keeping the drill of a schema change out of the application's way. `schema-change/drill-locks.ts` decides.
+-- Keeping the drill of a schema change out of the application's way. `schema/drill-locks.ts` decides.
 
 create or replace function belay.exclusive_locks()
 returns setof oid

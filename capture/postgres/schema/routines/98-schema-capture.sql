@@ -70,11 +70,11 @@ begin
 end
 $$;
 
-create or replace function belay.snapshot(ids text[])
+create or replace function belay.snapshot(ids text[], left_out text[] default '{}')
 returns jsonb
 language plpgsql as $$
 begin
-  return jsonb_build_object('recipes', belay.recipes(ids), 'fingerprints', belay.fingerprints(ids));
+  return jsonb_build_object('recipes', belay.recipes(ids, left_out), 'fingerprints', belay.fingerprints(ids));
 end
 $$;
 
@@ -108,7 +108,7 @@ begin
   end loop;
   perform belay.set_note('step', request ->> 'step');
   first_oid := belay.next_oid();
-  return belay.snapshot(belay.texts(request -> 'scope')) || jsonb_build_object(
+  return belay.snapshot(belay.texts(request -> 'scope'), belay.texts(request -> 'leftAlone')) || jsonb_build_object(
     'tx', belay.this_transaction()::text, 'lineage', belay.lineage(),
     'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'),
     'start', jsonb_build_object('oid', first_oid, 'counters', belay.catalog_counters(), 'watch', belay.begin_watch(request -> 'watch')));
@@ -135,7 +135,7 @@ begin
   then
     return 'null';
   end if;
-  return belay.snapshot(case when describes then array[id] else '{}' end);
+  return case when describes then belay.snapshot(array[id], belay.column_stamps(array[id])) else belay.snapshot('{}') end;
 end
 $$;
 
@@ -200,8 +200,9 @@ begin
   last_oid := belay.next_oid();
   made := belay.made_between(first_oid, last_oid, moved);
   ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(made)));
-  state := belay.snapshot(ids) || jsonb_build_object('ids', ids, 'unfollowed', belay.unfollowed_among(moved),
-    'tampers', belay.lasting(made, 'belay') <> '{}', 'openKeys', belay.open_keys(),
+  -- A new table is dropped whole.
+  state := belay.snapshot(ids, belay.texts(request -> 'leftAlone') || belay.column_stamps(made)) || jsonb_build_object(
+    'ids', ids, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}', 'openKeys', belay.open_keys(),
     'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them.
