@@ -96,7 +96,7 @@ $$;
 -- How many routines there are, and what guards the tables.
 create or replace function belay.outline_digest()
 returns text
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return (select count(*) from belay.own_routines()) || (
     select md5(string_agg(part, ' ' order by part collate "C"))

@@ -58,7 +58,7 @@ $$;
 
 create or replace function belay.equality_sql(operator_class oid)
 returns text
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return (
     select belay.operator_sql(amopopr)
@@ -72,7 +72,7 @@ $$;
 -- The primary key, or else a unique index that names every row just as well.
 create or replace function belay.key_index(relation oid)
 returns oid
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return (
     select indexrelid
@@ -122,7 +122,7 @@ $$;
 
 create or replace function belay.identity_of(relation oid)
 returns bigint
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return (select belay.identity_in(tgargs) from pg_trigger where tgrelid = relation and tgname = 'belay_capture');
 end

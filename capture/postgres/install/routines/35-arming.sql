@@ -9,7 +9,7 @@ $$;
 
 create or replace function belay.is_armed(relation oid)
 returns boolean
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return (
     select count(*) = 2

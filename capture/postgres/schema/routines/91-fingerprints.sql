@@ -55,9 +55,9 @@ begin
         'rights', array(select item::text from unnest(attacl) item order by 1),
         'default', (select pg_get_expr(adbin, adrelid, true) from pg_attrdef where adrelid = attrelid and adnum = attnum),
         'comment', (select description from pg_description where objoid = attrelid and classoid = c.tableoid and objsubid = attnum))
-    from pg_attribute a
-    join pg_class c on c.oid = attrelid
-    where attrelid = any (relations) and attnum > 0 and not attisdropped;
+    from pg_class c, lateral (select a from pg_attribute a where attrelid = c.oid and attnum > 0 and not attisdropped offset 0) kept,
+      lateral (select (a).*) fields
+    where c.oid = any (relations);
 end
 $$;
 
@@ -188,7 +188,7 @@ $$;
 -- By name, since an object that is made again has a new OID: {"<address>": {"label", "digest", "id"}}.
 create or replace function belay.fingerprints(ids text[])
 returns jsonb
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   if ids = '{}' then
     return '{}';

@@ -261,7 +261,7 @@ $$;
 
 create or replace function belay.recipes(ids text[], left_out text[] default '{}')
 returns jsonb
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   class regclass;
   object oid;

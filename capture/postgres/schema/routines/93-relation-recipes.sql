@@ -69,7 +69,7 @@ $$;
 -- What decides whether a statement destroys or rewrites a table's values.
 create or replace function belay.table_shape(relation oid)
 returns jsonb
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 begin
   return (
     select jsonb_build_object(

@@ -3,7 +3,7 @@
 -- The columns of tables whose values can hold one of this type, however deep inside.
 create or replace function belay.columns_holding(type oid)
 returns table (relation regclass, name name, directly boolean)
-language plpgsql stable set jit = off as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return query
     with recursive holder (oid) as (
@@ -11,14 +11,14 @@ begin
       union
       select coalesce(c.reltype, objid)
       from holder h
-      join pg_depend on refclassid = 'pg_type'::regclass and refobjid = h.oid
+      cross join lateral (select * from pg_depend where refclassid = 'pg_type'::regclass and refobjid = h.oid offset 0) d
       left join lateral (select reltype from pg_class where classid = tableoid and oid = objid and objsubid > 0 offset 0) c on true
       where classid = 'pg_type'::regclass or c.reltype <> 0)
     select attrelid::regclass, attname, belay.base_type(atttypid) = type
     from holder h
-    join pg_depend on refclassid = 'pg_type'::regclass and refobjid = h.oid and classid = 'pg_class'::regclass
-    join pg_attribute on attrelid = objid and attnum = objsubid and atttypid = h.oid
-    where (select relkind = 'r' and relpersistence <> 't' from pg_class where oid = attrelid)
+    cross join lateral (select * from pg_depend where refclassid = 'pg_type'::regclass and refobjid = h.oid offset 0) d
+    cross join lateral (select * from pg_attribute where attrelid = objid and attnum = objsubid offset 0) a
+    where classid = 'pg_class'::regclass and atttypid = h.oid and (select relkind = 'r' and relpersistence <> 't' from pg_class where oid = attrelid)
     order by attrelid, attnum;
 end
 $$;

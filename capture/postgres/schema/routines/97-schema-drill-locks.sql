@@ -22,8 +22,11 @@ $$;
 -- Adding a check to one of these domains locks and reads these tables.
 create or replace function belay.tables_storing(domains oid[])
 returns setof oid
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
+  if domains = '{}' then
+    return;
+  end if;
   return query
     with recursive derived (oid) as (
       select unnest(domains)
@@ -64,7 +67,7 @@ $$;
 -- reads the tables; validated, a constraint that it adds again as NOT VALID.
 create or replace function belay.weigh_schema_drill(request jsonb)
 returns jsonb
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   tables oid[] := belay.relations_in(request -> 'tables');
   storing oid[] := array(select belay.tables_storing(belay.texts(request -> 'domains')::oid[]))

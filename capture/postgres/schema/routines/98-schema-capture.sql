@@ -118,7 +118,7 @@ $$;
 -- Null unless an addition to this table stays within it and rewrites no row. New columns need it described first.
 create or replace function belay.begin_addition(request jsonb)
 returns jsonb
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   relation oid := (
     select oid from pg_class
@@ -255,7 +255,7 @@ begin
   -- The images so far have been drilled, and their tables may no longer be what they were.
   perform belay.note_layouts_so_far();
   perform belay.set_note('views_filled', coalesce(jsonb_object_agg(relation, belay.view_contents(relation)), '{}')::text)
-  from belay.write_locks() join pg_class c on c.oid = relation
+  from belay.write_locks(), lateral (select relkind from pg_class where oid = relation offset 0) c
   where relkind = 'm';
   -- What deferred triggers write at the commit belongs to the next step, and has yet to be drilled.
   perform belay.set_note(name, ((request -> 'step')::integer + 1)::text) from unnest('{step,first_open_step}'::text[]) name;
