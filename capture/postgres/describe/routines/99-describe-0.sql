@@ -62,6 +62,14 @@ begin
 end
 $$;
 
+create or replace function belay.describe_packed(request bytea)
+returns bytea
+language plpgsql as $$
+begin
+  return belay.pack(belay.describe(belay.unpack(request), pg_catalog.current_schemas(true)));
+end
+$$;
+
 -- The schemas in which a question's name may be found, in the order of the search.
 create or replace function belay.describe_schemas(question jsonb, search_path name[])
 returns oid[]

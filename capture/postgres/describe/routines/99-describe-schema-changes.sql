@@ -119,17 +119,23 @@ declare
   roots         jsonb := '[]';
   is_owner      boolean := question ->> 'type' = 'everything owned by';
   touches_belay boolean := false;
+  drops_belay   boolean := false;
+  losses        jsonb := '[]';
 begin
   for object in
     select distinct class, id, (select nspname from pg_namespace where oid = to_regnamespace(schema)) as schema
     from belay.describe_addresses(question, search_path), pg_identify_object(class, id, 0)
   loop
-    select * into member from belay.describe_member(object.id, question -> 'member');
+    if question ? 'member' then
+      select * into member from belay.describe_member(object.id, question -> 'member');
+    else
+      select object.class, object.id, 0 as part into member;
+    end if;
     objects := objects || jsonb_build_object(
       'schema', case when object.schema ~ '^pg_temp_' then 'pg_temp' else object.schema end,
       'temporary', coalesce(object.schema ~ '^pg_temp_', false),
       'table', case when object.class = 'pg_class'::regclass then belay.describe_table(object.id) end,
-      'hasMember', member.id is not null or not question ? 'member');
+      'hasMember', member.id is not null);
 
     if is_owner then
       touches_belay := touches_belay or belay.describe_owns_belay(object.id);
@@ -138,22 +144,19 @@ begin
         from pg_shdepend
         where refclassid = object.class and refobjid = object.id and deptype = 'o'
           and dbid = (select oid from pg_database where datname = current_database())));
-    elsif not question ? 'member' then
-      roots := roots || jsonb_build_object('class', object.class, 'id', object.id, 'part', 0);
     elsif member.id is not null then
       roots := roots || to_jsonb(member);
     end if;
   end loop;
 
-  if not question ? 'intent' then roots := '[]'; end if;
-  return (
-    select jsonb_build_object(
-      'found', objects,
-      'homes', belay.describe_homes(question, search_path),
-      'losses', losses,
-      'reachesBelay', reaches_belay or touches_belay)
-    from belay.describe_drop(roots, question ->> 'intent' = 'cascade')
-  );
+  if question ? 'intent' and roots <> '[]' then
+    select * into losses, drops_belay from belay.describe_drop(roots, question ->> 'intent' = 'cascade');
+  end if;
+  return jsonb_build_object(
+    'found', objects,
+    'homes', belay.describe_homes(question, search_path),
+    'losses', losses,
+    'reachesBelay', drops_belay or touches_belay);
 end
 $$;
 

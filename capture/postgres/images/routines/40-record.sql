@@ -59,11 +59,15 @@ $$;
 -- Called before a statement that may change columns, while the images so far can still be described.
 create or replace function belay.note_layouts_so_far()
 returns void
-language sql as $$
-  select belay.set_note('layouts', jsonb_object_agg(
-    concat(change ->> 'step', '/', change ->> 'table'),
-    change - '{step,table,inserted,updated,deleted,truncated,incomplete,bytes}'::text[])::text)
-  from jsonb_array_elements(belay.changes(belay.lineage())) change
+language plpgsql as $$
+begin
+  if pg_stat_get_xact_tuples_inserted('belay.image'::regclass) > 0 or current_setting('track_counts') <> 'on' then
+    perform belay.set_note('layouts', jsonb_object_agg(
+      concat(change ->> 'step', '/', change ->> 'table'),
+      change - '{step,table,inserted,updated,deleted,truncated,incomplete,bytes}'::text[])::text)
+    from jsonb_array_elements(belay.changes(belay.lineage())) change;
+  end if;
+end
 $$;
 
 create or replace function belay.note_layouts(request jsonb)

@@ -84,7 +84,7 @@ $$;
 create or replace function belay.is_compiled(routine name)
 returns boolean
 language sql immutable as $$
-  select routine ~ '^compiled_[0-9]+$'
+  select starts_with(routine, 'compiled_') and routine ~ '^compiled_[0-9]+$'
 $$;
 
 create or replace function belay.own_routines()

@@ -14,14 +14,17 @@ language sql immutable rows 10 as $$
 $$;
 
 -- A composite type keeps its attributes in pg_class, and a table has a row in pg_type. Each is one object to a user.
+create or replace function belay.id_of(c pg_class)
+returns text
+language sql stable as $$
+  select case when c.relkind = 'c' then belay.object_id('pg_type'::regclass, c.reltype) else belay.object_id('pg_class'::regclass, c.oid) end
+$$;
+
 create or replace function belay.relation_id(relation oid)
 returns text
-language plpgsql stable as $$
+language plpgsql stable strict as $$
 begin
-  return (
-    select case when relkind = 'c' then belay.object_id('pg_type'::regclass, reltype)
-                else belay.object_id('pg_class'::regclass, oid) end
-    from pg_class where oid = relation);
+  return (select belay.id_of(c) from pg_class c where oid = relation);
 end
 $$;
 
@@ -51,6 +54,58 @@ language sql immutable as $$
     pg_database,pg_db_role_setting,pg_shdescription}'::text[]
 $$;
 
+-- For `belay.catalog_rows`. Most of a query's time goes into starting it, so only those that are needed are started.
+create or replace function belay.relation_rows(relations oid[], catalogs text[], files boolean)
+returns table (object oid, hash integer, writer xid)
+language plpgsql stable as $$
+begin
+  if 'pg_class' = any (catalogs) then
+    return query
+      select oid, case when files then hashtid(ctid) else hashtext(concat(
+          relname, relnamespace, relowner, relacl, reloptions, relam, reltablespace, relpersistence, relrowsecurity,
+          relforcerowsecurity, relreplident, relispartition, reloftype,
+          -- A sequence's new file changes what it holds. The witness sees to a materialized view's.
+          relispopulated, case when relkind = 'S' then relfilenode end)) end, xmin
+      from pg_class where oid = any (relations);
+  end if;
+  if 'pg_attribute' = any (catalogs) then
+    return query
+      select attrelid, case when files then hashtid(ctid) else hashtext(concat(
+          attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attidentity, attgenerated, attislocal, attinhcount, attacl,
+          attstorage, attcompression, attstattarget, attoptions, attfdwoptions)) end, xmin
+      from pg_attribute where attrelid = any (relations) and attnum > 0;
+  end if;
+  if 'pg_index' = any (catalogs) then
+    return query
+      select indexrelid, case when files then hashtid(ctid) else indisreplident::integer end, xmin
+      from pg_index where indexrelid = any (relations);
+  end if;
+  if 'pg_attrdef' = any (catalogs) then
+    return query select adrelid, hashtid(ctid), xmin from pg_attrdef where adrelid = any (relations);
+  end if;
+  if 'pg_rewrite' = any (catalogs) then
+    return query select ev_class, hashtid(ctid), xmin from pg_rewrite where ev_class = any (relations) and rulename = '_RETURN';
+  end if;
+  if 'pg_trigger' = any (catalogs) then
+    return query
+      select tgrelid, hashtid(ctid), xmin from pg_trigger where tgrelid = any (relations) and tgname in ('belay_capture', 'belay_truncate');
+  end if;
+  if 'pg_type' = any (catalogs) then
+    return query
+      select c.oid, hashtid(t.ctid), t.xmin from pg_class c, lateral (select ctid, xmin from pg_type where oid = c.reltype offset 0) t
+      where c.oid = any (relations);
+  end if;
+  if catalogs && '{pg_inherits,pg_sequence,pg_foreign_table,pg_partitioned_table}' then
+    return query
+      select inhrelid, hashtid(ctid), xmin from pg_inherits where 'pg_inherits' = any (catalogs) and inhrelid = any (relations)
+      union all select seqrelid, hashtid(ctid), xmin from pg_sequence where 'pg_sequence' = any (catalogs) and seqrelid = any (relations)
+      union all select ftrelid, hashtid(ctid), xmin from pg_foreign_table where 'pg_foreign_table' = any (catalogs) and ftrelid = any (relations)
+      union all
+      select partrelid, hashtid(ctid), xmin from pg_partitioned_table where 'pg_partitioned_table' = any (catalogs) and partrelid = any (relations);
+  end if;
+end
+$$;
+
 -- The objects' rows in those catalogs, each found through an index. `files` is false to overlook what REINDEX, CLUSTER
 -- and TRUNCATE do.
 create or replace function belay.catalog_rows(ids text[], catalogs text[], files boolean)
@@ -59,38 +114,13 @@ language plpgsql stable rows 100 set enable_seqscan = off set enable_bitmapscan 
 declare
   objects oid[];
 begin
+  if ids = '{}' then
+    return;
+  end if;
   for class, objects in select a.class, array_agg(a.object) from belay.addresses(ids) a group by 1 loop
     case class
     when 'pg_class'::regclass then
-      return query
-        select class, r.object, hashtid(ctid), xmin
-        from (
-          select adrelid, ctid, xmin from pg_attrdef where 'pg_attrdef' = any (catalogs) and adrelid = any (objects)
-          union all select inhrelid, ctid, xmin from pg_inherits where 'pg_inherits' = any (catalogs) and inhrelid = any (objects)
-          union all select seqrelid, ctid, xmin from pg_sequence where 'pg_sequence' = any (catalogs) and seqrelid = any (objects)
-          union all select ftrelid, ctid, xmin from pg_foreign_table where 'pg_foreign_table' = any (catalogs) and ftrelid = any (objects)
-          union all select partrelid, ctid, xmin from pg_partitioned_table where 'pg_partitioned_table' = any (catalogs) and partrelid = any (objects)
-          union all select ev_class, ctid, xmin from pg_rewrite where 'pg_rewrite' = any (catalogs) and ev_class = any (objects) and rulename = '_RETURN'
-          union all select tgrelid, ctid, xmin from pg_trigger
-            where 'pg_trigger' = any (catalogs) and tgrelid = any (objects) and tgname in ('belay_capture', 'belay_truncate')
-          union all select c.oid, t.ctid, t.xmin from pg_class c, lateral (select ctid, xmin from pg_type where oid = c.reltype offset 0) t
-            where 'pg_type' = any (catalogs) and c.oid = any (objects)
-        ) r (object)
-        union all
-        select class, attrelid, case when files then hashtid(ctid) else hashtext(concat(
-            attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attidentity, attgenerated, attislocal, attinhcount, attacl,
-            attstorage, attcompression, attstattarget, attoptions, attfdwoptions)) end, xmin
-        from pg_attribute where 'pg_attribute' = any (catalogs) and attrelid = any (objects) and attnum > 0
-        union all
-        select class, indexrelid, case when files then hashtid(ctid) else indisreplident::integer end, xmin
-        from pg_index where 'pg_index' = any (catalogs) and indexrelid = any (objects)
-        union all
-        select class, oid, case when files then hashtid(ctid) else hashtext(concat(
-            relname, relnamespace, relowner, relacl, reloptions, relam, reltablespace, relpersistence, relrowsecurity,
-            relforcerowsecurity, relreplident, relispartition, reloftype,
-            -- A sequence's new file changes what it holds. The witness sees to a materialized view's.
-            relispopulated, case when relkind = 'S' then relfilenode end)) end, xmin
-        from pg_class where 'pg_class' = any (catalogs) and oid = any (objects);
+      return query select class, * from belay.relation_rows(objects, catalogs, files);
     when 'pg_constraint'::regclass then
       return query
         select class, oid, hashtid(ctid), xmin from pg_constraint where 'pg_constraint' = any (catalogs) and oid = any (objects)
@@ -137,15 +167,19 @@ begin
       end if;
     end case;
 
-    return query
-      select class, objoid, hashtid(ctid), xmin from pg_description where 'pg_description' = any (catalogs) and objoid = any (objects) and classoid = class
-      union all
-      select class, objoid, hashtid(ctid), xmin from pg_seclabel where 'pg_seclabel' = any (catalogs) and objoid = any (objects) and classoid = class
-      union all
+    if catalogs && '{pg_description,pg_seclabel}' then
+      return query
+        select class, objoid, hashtid(ctid), xmin from pg_description where 'pg_description' = any (catalogs) and objoid = any (objects) and classoid = class
+        union all
+        select class, objoid, hashtid(ctid), xmin from pg_seclabel where 'pg_seclabel' = any (catalogs) and objoid = any (objects) and classoid = class;
+    end if;
+    if 'pg_depend' = any (catalogs) then
       -- Any other dependency comes and goes with its object's own rows.
-      select class, objid, hashtid(ctid), xmin from pg_depend
-      where 'pg_depend' = any (catalogs) and classid = class and objid = any (objects) and (deptype in ('e', 'x')
-        or classid = 'pg_class'::regclass and (deptype = 'a' and refobjsubid > 0 or deptype = 'i' and refclassid = 'pg_constraint'::regclass));
+      return query
+        select class, objid, hashtid(ctid), xmin from pg_depend
+        where classid = class and objid = any (objects) and (deptype in ('e', 'x')
+          or classid = 'pg_class'::regclass and (deptype = 'a' and refobjsubid > 0 or deptype = 'i' and refclassid = 'pg_constraint'::regclass));
+    end if;
   end loop;
 end
 $$;
@@ -189,6 +223,9 @@ create or replace function belay.lasting(ids text[], holder text default 'user')
 returns text[]
 language plpgsql stable as $$
 begin
+  if ids = '{}' then
+    return ids;
+  end if;
   return array(
     select distinct case when class = 'pg_class'::regclass then belay.relation_id(object) else belay.object_id(class, object) end
     from belay.addresses(ids) where belay.holder(class, object) = holder);

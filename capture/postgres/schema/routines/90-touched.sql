@@ -60,16 +60,33 @@ language sql as $$
   select pg_snapshot_xmax(pg_current_snapshot())::xid
 $$;
 
--- Those of the objects of which this transaction wrote a row, or only its subtransactions from `since` on.
-create or replace function belay.own_among(ids text[], catalogs text[], since xid default null)
+-- Those of the objects of which this transaction wrote a row.
+create or replace function belay.own_among(ids text[], catalogs text[])
 returns text[]
 language plpgsql as $$
 declare
   top constant integer := age(pg_current_xact_id()::xid);
 begin
+  if ids = '{}' then
+    return ids;
+  end if;
   return array(
     select distinct belay.object_id(class, object) from belay.catalog_rows(ids, catalogs, true)
-    where (since is null or age(writer) < top and age(writer) <= age(since)) and belay.is_own_row(writer, top));
+    where belay.is_own_row(writer, top));
+end
+$$;
+
+-- `belay.stamps`, and from the same reading those of the objects that its subtransactions from `since` on have written.
+create or replace function belay.stamps_in_subtransaction(ids text[], catalogs text[], since xid, out stamps jsonb, out written text[])
+language plpgsql as $$
+declare
+  top constant integer := age(pg_current_xact_id()::xid);
+begin
+  select coalesce(jsonb_object_agg(id, stamp), '{}'), coalesce(array_agg(id) filter (where is_written), '{}')
+  into stamps, written
+  from (
+    select belay.object_id(class, object), sum(hash), bool_or(age(writer) < top and age(writer) <= age(since) and belay.is_own_row(writer, top))
+    from belay.catalog_rows(ids, catalogs, true) group by class, object) summed (id, stamp, is_written);
 end
 $$;
 
@@ -79,16 +96,26 @@ returns text[]
 language plpgsql set enable_seqscan = off as $$
 declare
   ids text[];
+  catalog text;
 begin
+  if last::bigint = first::bigint + 1 then
+    return '{}';
+  end if;
   -- The counter wraps around.
   if first > last then
     return belay.made_between(first, 4294967295::oid, catalogs) || belay.made_between(0, last, catalogs);
   end if;
-  execute format('select array(%s)', (
-    select coalesce(string_agg(format('select belay.object_id(tableoid, oid) from %I where oid between $1 and $2', catalog), ' union all '),
-      'select null::text limit 0')
-    from unnest(catalogs) catalog where catalog = any (belay.object_catalogs())))
-  into ids using first, last;
+  ids := array(
+    select belay.object_id(tableoid, oid) from pg_class where 'pg_class' = any (catalogs) and oid between first and last
+    union all select belay.object_id(tableoid, oid) from pg_type where 'pg_type' = any (catalogs) and oid between first and last
+    union all select belay.object_id(tableoid, oid) from pg_constraint where 'pg_constraint' = any (catalogs) and oid between first and last
+    union all select belay.object_id(tableoid, oid) from pg_trigger where 'pg_trigger' = any (catalogs) and oid between first and last);
+  -- The commonest are above, with a plan that is kept.
+  foreach catalog in array catalogs loop
+    continue when catalog <> all (belay.object_catalogs()) or catalog in ('pg_class', 'pg_type', 'pg_constraint', 'pg_trigger');
+    execute format('select $3 || array(select belay.object_id(tableoid, oid) from %I where oid between $1 and $2)', catalog)
+    into ids using first, last, ids;
+  end loop;
   return belay.own_among(ids, catalogs);
 end
 $$;
@@ -113,6 +140,9 @@ language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set
 declare
   relations oid[] := array(select object from belay.addresses(ids) where class = 'pg_class'::regclass);
 begin
+  if relations = '{}' then
+    return ids;
+  end if;
   if 'pg_constraint' = any (catalogs) then
     relations := relations || array(select indrelid from pg_index where indexrelid = any (relations));
   end if;
@@ -144,9 +174,9 @@ declare
   ids text[] := '{}';
 begin
   for source in
-    select catalog, format('belay.object_id(%L::regclass, oid)', catalog) as id, catalog in ('pg_class', 'pg_constraint') as is_large
-    from unnest(belay.object_catalogs()) catalog
-    where catalog not in ('pg_type', 'pg_trigger', 'pg_rewrite', 'pg_policy')
+    select catalog, 'belay.object_id(tableoid, oid)' as id, catalog in ('pg_class', 'pg_constraint') as is_large
+    from unnest(catalogs) catalog
+    where catalog = any (belay.object_catalogs()) and catalog not in ('pg_type', 'pg_trigger', 'pg_rewrite', 'pg_policy')
     union all
     values
       ('pg_type', $sql$case typrelid when 0 then belay.object_id(tableoid, oid) else belay.object_id('pg_class'::regclass, typrelid) end$sql$, true),

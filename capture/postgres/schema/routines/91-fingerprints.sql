@@ -18,7 +18,7 @@ returns table (id text, member integer, part jsonb)
 language plpgsql stable as $$
 begin
   return query
-    select belay.relation_id(c.oid), 0,
+    select belay.id_of(c), 0,
       to_jsonb(c) - '{oid,relnamespace,reltype,reloftype,relowner,relacl,relpartbound,reloptions,relfilenode,relpages,
         reltuples,relallvisible,relallfrozen,reltoastrelid,relhasindex,relnatts,relchecks,relhasrules,relhastriggers,
         relhassubclass,relfrozenxid,relminmxid,relrewrite}'::text[]
@@ -45,7 +45,7 @@ begin
     where c.oid = any (relations)
     union all
     -- A table's column is an object of its own, and has no position: one that is dropped comes back last.
-    select belay.relation_id(attrelid), case when relkind in ('r', 'p', 'f') then attnum else 0 end::integer,
+    select belay.id_of(c), case when relkind in ('r', 'p', 'f') then attnum else 0 end::integer,
       to_jsonb(a) - '{attrelid,attnum,atttypid,attcollation,attacl,atthasmissing,attmissingval,attcacheoff,attndims}'::text[]
       - case when relkind in ('i', 'I') then 'attname' else '' end
       || jsonb_build_object(
@@ -68,8 +68,6 @@ declare
   part jsonb;
 begin
   case class::text
-  when 'pg_class' then
-    return '{}';
   when 'pg_namespace' then
     select belay.rights(nspacl, 'n', nspowner) into part from pg_namespace where oid = object;
   when 'pg_extension' then
@@ -196,7 +194,7 @@ begin
   return (
     with parts as (
       select belay.object_id(class, object) as id, 0 as member, jsonb_build_array(
-        belay.object_part(class, object),
+        case when class = 'pg_class'::regclass then '{}' else belay.object_part(class, object) end,
         (select description from pg_description where classoid = class and objoid = object and objsubid = 0),
         array(select concat(provider, label) from pg_seclabel where classoid = class and objoid = object order by 1),
         array(
@@ -211,9 +209,10 @@ begin
     )
     select coalesce(jsonb_object_agg(
       jsonb_build_array(type, object_names, object_args)::text,
-      jsonb_build_object('id', id, 'member', member, 'digest', digest, 'label', (
-        select concat(i.type, ' ', i.identity) from pg_identify_object(class, object, member) i))
-      || jsonb_strip_nulls(jsonb_build_object('likeness', belay.likeness(class, object)))), '{}')
+      jsonb_strip_nulls(jsonb_build_object('id', id, 'member', member, 'digest', digest,
+        'label', type || ' ' || case when member > 0 then format('%I.%I.%I', variadic object_names)
+          else (pg_identify_object(class, object, 0)).identity end,
+        'likeness', case when class <> 'pg_class'::regclass then belay.likeness(class, object) end))), '{}')
     from (select id, member, md5(string_agg(part::text, '' order by part::text collate "C")) as digest from parts group by 1, 2) d,
       belay.addresses(array[id]),
       pg_identify_object_as_address(class, object, member)

@@ -23,6 +23,9 @@ create or replace function belay.collate_sql(wanted oid, type oid)
 returns text
 language plpgsql stable as $$
 begin
+  if wanted = 0 then
+    return null;
+  end if;
   return (
     select ' collate ' || wanted::regcollation::text from pg_type where oid = type and wanted not in (0, typcollation));
 end
@@ -75,6 +78,10 @@ create or replace function belay.grants_property(
 returns jsonb
 language plpgsql stable as $$
 begin
+  if acl is null and usual is null and columns <> '' then
+    return jsonb_build_object('grants', belay.property('grants', null, true, null)
+      || jsonb_build_object('revoke', format('%srevoke all%s on %s from ', prefix, columns, target), 'holders', '[]'::jsonb));
+  end if;
   return (
     with granted as (select * from aclexplode(nullif(coalesce(acl, usual), '{}'))),
     by_default as (select (aclexplode(defaclacl)).grantee from pg_default_acl where defaclacl <> '{}' and columns = '')

@@ -3,11 +3,14 @@
 create or replace function belay.column_sql(a pg_attribute)
 returns text
 language plpgsql stable as $$
+declare
+  generation text;
 begin
-  return (
-    select concat(quote_ident(a.attname), ' ', format_type(a.atttypid, a.atttypmod), belay.collate_sql(a.attcollation, a.atttypid), (
-      select format(' generated always as (%s)%s', belay.rereadable(pg_get_expr(adbin, adrelid)), case when a.attgenerated = 's' then ' stored' end)
-      from pg_attrdef where adrelid = a.attrelid and adnum = a.attnum and a.attgenerated <> '')));
+  if a.attgenerated <> '' then
+    select format(' generated always as (%s)%s', belay.rereadable(pg_get_expr(adbin, adrelid)), case when a.attgenerated = 's' then ' stored' end)
+    into generation from pg_attrdef where adrelid = a.attrelid and adnum = a.attnum;
+  end if;
+  return concat(quote_ident(a.attname), ' ', format_type(a.atttypid, a.atttypmod), belay.collate_sql(a.attcollation, a.atttypid), generation);
 end
 $$;
 
@@ -16,6 +19,9 @@ create or replace function belay.depth(relation oid)
 returns integer
 language plpgsql stable as $$
 begin
+  if not exists (select from pg_inherits where inhrelid = relation) then
+    return 0;
+  end if;
   return (
     with recursive above (oid) as (
       select inhparent from pg_inherits where inhrelid = relation

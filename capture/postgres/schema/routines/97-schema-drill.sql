@@ -77,8 +77,12 @@ create or replace function belay.run_script_alone(stages jsonb, waiting jsonb)
 returns jsonb
 language plpgsql as $$
 declare
-  images bigint := belay.count_images_besides_logs();
+  images bigint;
 begin
+  if stages = '[]' and waiting = '[]' then
+    return waiting;
+  end if;
+  images := belay.count_images_besides_logs();
   waiting := belay.run_script(stages, waiting);
   if images <> belay.count_images_besides_logs() then
     raise exception 'putting a table back whole would cascade into rows that refer to it';
@@ -119,8 +123,8 @@ begin
     -- What the inverse alters without a lock, it names, and so that is in the scope.
     moved := belay.moved_catalogs(counters);
     reach := array(select unnest(belay.within_reach(moved, true)) except select unnest(scope));
-    stamps := belay.stamps(reach, moved);
-    touched := belay.lasting(belay.own_among(reach, moved, since => first_xid) || belay.made_between(first_oid, belay.next_oid(), moved));
+    select * into stamps, touched from belay.stamps_in_subtransaction(reach, moved, first_xid);
+    touched := belay.lasting(touched || belay.made_between(first_oid, belay.next_oid(), moved));
     result := jsonb_build_object(
       'failure', (waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
       'fingerprints', belay.fingerprints(array(select unnest(touched) union select unnest(scope))),

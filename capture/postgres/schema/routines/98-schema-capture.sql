@@ -1,10 +1,11 @@
 -- The server's side of capturing one schema change. `schema/capture.ts` calls these in order.
 
 -- Runs the statement as the agent and rolls it back, to learn what it will touch.
-create or replace function belay.rehearse(request jsonb)
-returns jsonb
+create or replace function belay.rehearse(packed bytea)
+returns bytea
 language plpgsql set client_min_messages = error as $$
 declare
+  request jsonb := belay.unpack(packed);
   start jsonb := belay.schema_call(pg_catalog.jsonb_set(request, '{task}', '"start"'));
   seen jsonb;
 begin
@@ -18,7 +19,7 @@ begin
     -- The real statement will most likely fail too, with an error that is the client's own.
     when others then return 'null';
   end;
-  return belay.schema_call(pg_catalog.jsonb_set(pg_catalog.jsonb_concat(request, seen), '{task}', '"compare"'));
+  return belay.pack(belay.schema_call(pg_catalog.jsonb_set(pg_catalog.jsonb_concat(request, seen), '{task}', '"compare"')));
 end
 $$;
 
@@ -30,17 +31,17 @@ declare
   catalogs constant text[] := belay.moved_catalogs(request -> 'counters');
   reach constant text[] := belay.within_reach(catalogs, (request -> 'locksAll')::boolean);
   -- The transaction may hold many more locks, from its earlier statements.
-  redefined constant text[] := belay.own_among(reach, '{pg_class,pg_attribute,pg_trigger}', since => (request ->> 'xid')::xid);
+  seen constant record := belay.stamps_in_subtransaction(reach, catalogs, (request ->> 'xid')::xid);
   exclusive constant oid[] := array(select belay.exclusive_locks());
 begin
   return (
     select jsonb_build_object(
-      'catalogs', catalogs, 'reach', reach, 'stamps', belay.stamps(reach, catalogs), 'writes', request -> 'writes',
+      'catalogs', catalogs, 'reach', reach, 'stamps', seen.stamps, 'writes', request -> 'writes',
       'locked', coalesce(jsonb_object_agg(relation, relkind is not null), '{}'),
       'altered', coalesce(jsonb_object_agg(id, relation = any (exclusive)) filter (where altered), '{}'),
       'shapes', coalesce(jsonb_object_agg(relation, belay.table_shape(relation)) filter (
         where relkind in ('r', 'm') and relpersistence <> 't'
-          and (id = any (redefined) or to_jsonb(belay.rows_counted(relation)) <> coalesce(request -> 'writes' -> relation::text, '0'))), '{}'))
+          and (id = any (seen.written) or to_jsonb(belay.rows_counted(relation)) <> coalesce(request -> 'writes' -> relation::text, '0'))), '{}'))
     from belay.write_locks()
     cross join belay.object_id('pg_class'::regclass, relation) id
     left join lateral (select relkind, relpersistence from pg_class where oid = relation offset 0) c on true);
@@ -309,5 +310,13 @@ language plpgsql security definer as $$
 begin
   perform belay.require_gateway(request ->> 'key');
   return belay.schema_task(request);
+end
+$$;
+
+create or replace function belay.schema_call_packed(request bytea)
+returns bytea
+language plpgsql as $$
+begin
+  return belay.pack(belay.schema_call(belay.unpack(request)));
 end
 $$;

@@ -80,7 +80,9 @@ begin
   -- A pooled backend may still be counting its last client's writes.
   perform pg_stat_force_next_flush();
   return jsonb_build_object('backendPid', pg_backend_pid(), 'server', belay.server_identity(), 'routines', jsonb_build_object(
-    'prove', 'belay.prove_commit'::regproc::oid::bigint, 'record', 'belay.record_commit'::regproc::oid::bigint));
+    'prove', 'belay.prove_commit'::regproc::oid::bigint, 'record', 'belay.record_commit'::regproc::oid::bigint,
+    'describe', 'belay.describe_packed'::regproc::oid::bigint, 'rehearse', 'belay.rehearse'::regproc::oid::bigint,
+    'schema', 'belay.schema_call_packed'::regproc::oid::bigint));
 end
 $$;
 

@@ -1,1 +1,1 @@
-select belay.pack(belay.describe(belay.unpack($1), pg_catalog.current_schemas(true)))
+select belay.describe_packed($1)

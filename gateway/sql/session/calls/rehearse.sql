@@ -1,1 +1,1 @@
-select belay.pack(belay.rehearse(belay.unpack($1)))
+select belay.rehearse($1)

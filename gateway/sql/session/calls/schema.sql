@@ -1,1 +1,1 @@
-select belay.pack(belay.schema_call(belay.unpack($1)))
+select belay.schema_call_packed($1)
