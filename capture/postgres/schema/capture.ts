@@ -28,7 +28,7 @@ interface Begun extends Snapshot {
   tx: string;
   lineage: string;
   /** The server's own notes, which it needs again at the end. */
-  start: object;
+  start: { oid: number };
   seesAllRows: boolean;
 }
 
@@ -37,6 +37,15 @@ interface Ended extends Snapshot {
   unfollowed: string[];
   tampers: boolean;
   unexpected: string[];
+}
+
+/** A statement that names all that it changes. */
+interface NamedChange {
+  /** As `belay.describe_addresses` takes them. */
+  subjects: { op: "create" | "alter" | "drop" }[];
+  /** The columns that it changes in the table that it alters. */
+  columns: string[];
+  isComment: boolean;
 }
 
 interface Drill {
@@ -54,8 +63,11 @@ const undescribed = ({ recipes }: Snapshot): string[] =>
 /** Saves what one statement is about to destroy, and derives and drills its inverse once it has run. */
 export class SchemaCapture {
   readonly #saved = new Map<number, SavedBefore>();
-  /** The tables that came into its scope after it began. */
+  /** What came into its scope after it began, and what of that has to be gone at the end. */
   readonly #added: string[] = [];
+  readonly #doomed: string[] = [];
+  /** The names of the routines that it makes or replaces. */
+  readonly #routines: object[] = [];
   #bytes = 0;
 
   private constructor(
@@ -77,10 +89,32 @@ export class SchemaCapture {
   /** Before a statement that only adds to a table. False if it could rewrite the table, or reach beyond it. */
   async addsTo(table: TableName, columnTypes: string[] | undefined): Promise<boolean> {
     const found = await this.task<Snapshot | null>("adds-to", { ...table, columnTypes, known: this.#added });
-    this.before.recipes.push(...(found?.recipes ?? []));
-    Object.assign(this.before.fingerprints, found?.fingerprints);
-    this.#added.push(...(found?.recipes.map(({ id }) => id) ?? []));
+    if (found) this.#include(found);
     return found !== null;
+  }
+
+  /** Before such a statement. False if it could destroy values, or reach beyond what it names. */
+  async alters(change: NamedChange): Promise<boolean> {
+    const request = { ...change, known: this.#added, firstOid: this.before.start.oid };
+    const found = await this.task<(Snapshot & { doomed: string[] }) | null>("alters", request);
+    if (!found) return false;
+    this.#include(found);
+    this.#doomed.push(...found.doomed);
+    this.#routines.push(...change.subjects.filter(({ op }) => op === "create"));
+    return true;
+  }
+
+  /** What was described earlier stands, since it may have been changed by now. */
+  #include({ recipes, fingerprints }: Snapshot): void {
+    Object.assign(this.before.fingerprints, fingerprints);
+    for (const recipe of recipes) {
+      const earlier = this.before.recipes.find(({ id }) => id === recipe.id);
+      if (earlier) earlier.columns = { ...recipe.columns, ...earlier.columns };
+      else {
+        this.before.recipes.push(recipe);
+        this.#added.push(recipe.id);
+      }
+    }
   }
 
   /** What the statement found, for an approval to be bound to. */
@@ -102,7 +136,8 @@ export class SchemaCapture {
   async finish(author: Author): Promise<Captured> {
     const { before, forecast } = this;
     const scope = [...forecast.scope, ...this.#added];
-    const after = await this.task<Ended>("end", { scope, start: before.start, leftAlone: undescribed(before) });
+    const request = { scope, start: before.start, leftAlone: undescribed(before), routines: this.#routines };
+    const after = await this.task<Ended>("end", request);
     const script = new Script();
     const values = await this.#restoreValues(script, after);
     const inverse = inverseOf(script, before, after, values);
@@ -128,6 +163,9 @@ export class SchemaCapture {
         `it changed ${after.unexpected.join(", ")}, which its rehearsal had not, so nothing was saved of that`,
       );
     }
+    const survivor = Object.values(after.fingerprints).find(({ id }) => this.#doomed.includes(id));
+    if (survivor)
+      return failed("uncaptured", `another object took the name of ${survivor.label} just before it was dropped`);
     if (values.superseded.length > 0) await this.task("void", { step: this.step, tables: values.superseded });
     const change = { before, after, script, inverse, savedBytes: this.#bytes, digests: values.checks.length };
     const undrilled = author.trusted ? undefined : await reasonNotToDrill(this.task, { ...change, ...author });

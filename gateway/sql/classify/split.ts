@@ -1,7 +1,7 @@
 import { parseSync, type Node, type TransactionStmt } from "libpg-query";
 import { messageOf } from "../../../base/errors.ts";
 import { decodeExactly, decodeText, encodeText } from "./encoding.ts";
-import { type Addition, additionIn } from "./syntax/addition.ts";
+import { type PlainDdl, plainDdlIn } from "./syntax/plain-ddl.ts";
 import type { Fact } from "./syntax/facts.ts";
 import { guessFacts } from "./syntax/fallback.ts";
 import { standardize } from "../../../base/sql-lexer.ts";
@@ -22,7 +22,9 @@ export interface Statement {
   facts: Fact[];
   /** An INSERT, UPDATE or DELETE. */
   writesRows?: boolean;
-  adds?: Addition;
+  plainDdl?: PlainDdl;
+  /** More statements come after it in its query. */
+  isFollowed?: boolean;
   /** A COPY FROM STDIN. */
   awaitsData?: boolean;
   /** A function could run it, and so it can be rehearsed. */
@@ -112,7 +114,8 @@ function split(text: string, dialect: Dialect): Statement[] {
       ...protocolFacts(stmt),
       facts,
       writesRows: writesRows(stmt),
-      adds: additionIn(stmt),
+      plainDdl: plainDdlIn(stmt),
+      isFollowed: index < stmts.length - 1,
       awaitsData: stmt && "CopyStmt" in stmt && stmt.CopyStmt.is_from && stmt.CopyStmt.filename === undefined,
       nests: stmt && !NEEDS_CLIENT.has(tagOf(stmt)) && !unwrap(stmt, "SelectStmt")?.intoClause,
       literalBlind: isLiteralBlind(stmt),

@@ -3,9 +3,11 @@ import type { SchemaSummary } from "../../../capture/postgres/proof/proof.ts";
 import { SchemaCapture } from "../../../capture/postgres/schema/capture.ts";
 import { type Forecast, forecastFrom, type Rehearsal } from "../../../capture/postgres/schema/forecast.ts";
 import type { Task } from "../../../capture/postgres/schema/task.ts";
+import type { TableName } from "../../../oracle/effect.ts";
 import { quotedParts } from "../../../base/sql-lexer.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
-import type { Addition } from "../classify/syntax/addition.ts";
+import type { Statement } from "../classify/parse.ts";
+import type { Addition, Alteration, PlainDdl } from "../classify/syntax/plain-ddl.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { ProvedRows, Prover } from "./prover.ts";
 import type { Transaction } from "./transaction.ts";
@@ -24,7 +26,7 @@ interface Ddl {
 }
 
 /** Dropping a table takes more locks than making it did, and a step's drill holds them all at once. */
-const MOST_ADDITIONS = 32;
+const MOST_IN_STRETCH = 32;
 
 const NOTHING_TOUCHED: Forecast = { scope: [], touched: [], precautions: [], emptied: [], altered: {} };
 
@@ -41,18 +43,23 @@ function withoutLeadingComments(sql: string): string {
   return sql.slice(first).trimStart();
 }
 
+/** A new view, function, enum or sequence fits into either kind of stretch. */
+const concernsTables = (form: PlainDdl): boolean => form.is === "alteration" || (form.to ?? form.makes) !== undefined;
+
 const taskOn =
   (internal: InternalQueries): Task =>
   (name, request) =>
     timed("sql", "capture", () => internal.call("schema", { ...request, task: name }));
 
-/** One step of a transaction that changes the schema: a statement, or several in a row that only add. */
+/** One step of a transaction that changes the schema: a statement, or a stretch of plain ones. */
 export class SchemaStep {
   /** The tables that are known to have no parent and no child. */
   readonly #plain = new Set<string>();
   /** The names of the tables that it has made. */
   readonly #made = new Set<string | undefined>();
-  #additions = 0;
+  #statements = 0;
+  /** Only the undo of an addition takes locks that its statement did not, and whether it is drilled goes by that. */
+  #kind: PlainDdl["is"] | undefined;
 
   private constructor(
     private readonly parts: Parts,
@@ -75,31 +82,55 @@ export class SchemaStep {
   }
 
   /**
-   * Makes a statement that only adds part of the transaction's open step, which is derived and drilled once, before
-   * anything else runs. False if the statement has to be `run` after all.
+   * Makes a plain statement part of the transaction's open step, which is derived and drilled once, before anything
+   * else runs. False if the statement has to be `run` after all.
    */
-  static async join(parts: Parts, addition: Addition, { effects }: StatementPlan): Promise<boolean> {
-    const { transaction } = parts;
-    const { makes, to, columnTypes } = addition;
-    const target = effects.find(({ table }) => table?.name === to)?.table;
-    if (to !== undefined && !target?.schema) return false;
+  static async join(parts: Parts, { plainDdl: form, facts }: Statement, { effects }: StatementPlan): Promise<boolean> {
+    if (!form) return false;
+    if (form.is === "alteration") return (await SchemaStep.#openFor(parts, form)).#alter(form, facts);
+    const target = effects.find(({ table }) => table?.name === form.to)?.table;
+    if (form.to !== undefined && !target?.schema) return false;
+    return (await SchemaStep.#openFor(parts, form)).#add(form, target);
+  }
 
-    let open = transaction.openStep instanceof SchemaStep ? transaction.openStep : undefined;
-    // A table is described as it was before the step, or as new, and never as both.
-    if (open && (open.#additions === MOST_ADDITIONS || (columnTypes && open.#made.has(to)))) open = undefined;
-    open ??= await SchemaStep.#begin(parts, async () => NOTHING_TOUCHED);
-    transaction.openStep = open;
-    open.#additions++;
-    open.#made.add(makes);
-    const key = JSON.stringify(target);
-    if (to === undefined || !target || (open.#plain.has(key) && !columnTypes)) return true;
-    if (!(await open.capture.addsTo(target, columnTypes))) return false;
-    open.#plain.add(key);
-    return true;
+  /** Others can change what it has described, by a grant for one, and that must not be taken for its own doing. */
+  get endsWithQuery(): boolean {
+    return this.#kind === "alteration";
   }
 
   finish(): Promise<void> {
-    return this.#store({ isAlter: false, onlyAdds: true });
+    return this.#store({ isAlter: false, onlyAdds: this.#kind !== "alteration" });
+  }
+
+  static async #openFor(parts: Parts, form: PlainDdl): Promise<SchemaStep> {
+    const { openStep } = parts.transaction;
+    const fits = openStep instanceof SchemaStep && openStep.#takes(form);
+    const step = fits ? openStep : await SchemaStep.#begin(parts, async () => NOTHING_TOUCHED);
+    parts.transaction.openStep = step;
+    step.#statements++;
+    if (concernsTables(form)) step.#kind = form.is;
+    return step;
+  }
+
+  #takes(form: PlainDdl): boolean {
+    if (this.#statements === MOST_IN_STRETCH) return false;
+    // A table is described as it was before the step, or as new, and never as both.
+    if (form.is === "addition" && form.columnTypes && this.#made.has(form.to)) return false;
+    return !concernsTables(form) || (this.#kind ?? form.is) === form.is;
+  }
+
+  async #add({ makes, to, columnTypes }: Addition, target: TableName | undefined): Promise<boolean> {
+    this.#made.add(makes);
+    const key = JSON.stringify(target);
+    if (to === undefined || !target || (this.#plain.has(key) && !columnTypes)) return true;
+    if (!(await this.capture.addsTo(target, columnTypes))) return false;
+    this.#plain.add(key);
+    return true;
+  }
+
+  #alter({ columns = [], isComment = false }: Alteration, facts: Statement["facts"]): Promise<boolean> {
+    const subjects = facts.flatMap((fact) => (fact.is === "change" ? { ...fact.object, op: fact.op } : []));
+    return this.capture.alters({ subjects, columns, isComment });
   }
 
   static async #begin(parts: Parts, foresee: () => Promise<Forecast>): Promise<SchemaStep> {

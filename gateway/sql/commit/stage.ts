@@ -116,7 +116,9 @@ export class Stage {
 
   async beforeWrite(transaction: Transaction, plan: StatementPlan): Promise<void> {
     const { internal, prover } = this.parts;
-    if (!transaction.written && prover.needsBaseline) transaction.baseline = await internal.call("catalog-counters");
+    // A captured change of schema leaves a baseline of its own.
+    if (!transaction.written && prover.needsBaseline && !plan.capturesSchema)
+      transaction.baseline = await internal.call("catalog-counters");
     if (transaction.written && plan.invalidatesCache && !plan.capturesSchema) {
       await internal.call("note-layouts", {});
       transaction.steps.cut();
@@ -140,7 +142,7 @@ export class Stage {
     if (capturesSchema) {
       const { statement, classification: plan } = admitted;
       const parts = { internal, prover, transaction };
-      if (statement.adds && runsNoCode(plan) && (await SchemaStep.join(parts, statement.adds, plan))) return send();
+      if (runsNoCode(plan) && (await SchemaStep.join(parts, statement, plan))) return send();
       const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);
       return SchemaStep.run(parts, { sql, plan }, send);
     }

@@ -48,6 +48,9 @@ export interface TransactionGateParts extends Attached {
   beliefs: Beliefs;
 }
 
+const isMoot = ({ kind, hazards, standalone, writesScratch }: StatementPlan): boolean =>
+  kind === "write" && hazards.length === 0 && !standalone && !writesScratch;
+
 /** Follows one connection's open transaction, and runs its statements under capture, whichever protocol they came by. */
 export class TransactionGate {
   transaction = new Transaction();
@@ -113,10 +116,13 @@ export class TransactionGate {
 
   /** Has to come before the statement is parsed on the server, which locks its tables against arming. */
   async classify(statement: Statement): Promise<StatementPlan> {
-    // Whatever follows a stretch of additions must find its tables armed.
-    if (!statement.adds && !statement.control) await this.transaction.finishStep();
-    const plan = await timed("sql", "classify", () => this.classifications.classify(statement));
-    if (statement.adds && !runsNoCode(plan)) await this.transaction.finishStep();
+    const { plainDdl, control } = statement;
+    // Whatever follows a stretch of plain DDL must find its tables armed.
+    if (!plainDdl && !control) await this.transaction.finishStep();
+    let plan = await timed("sql", "classify", () => this.classifications.classify(statement));
+    // One that seems to have nothing to do costs less within the stretch than between two.
+    if (plainDdl && this.transaction.openStep && isMoot(plan)) plan = { ...plan, capturesSchema: true };
+    if (plainDdl && !runsNoCode(plan)) await this.transaction.finishStep();
     await this.#captureCheck?.before(plan);
     await this.#stage.arm(plan);
     return plan;
@@ -179,6 +185,8 @@ export class TransactionGate {
     const outcome = await this.#stage.capture(transaction, admitted, alone, () =>
       this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
     );
+    if (outcome === "done" && !statement.isFollowed && transaction.openStep?.endsWithQuery)
+      await transaction.finishStep();
     if (kind === "write" && outcome === "done" && !alone) {
       if (!rehearsed) this.#refusedEmptying.noteEmptied(classification.effects);
       transaction.add(statement.text, classification, released !== undefined);

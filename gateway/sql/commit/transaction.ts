@@ -50,7 +50,7 @@ export class Transaction {
   changedSchema = false;
   unproved = false;
   /** Its latest statements only added to the schema, and their inverse has yet to be derived. */
-  openStep: { finish(): Promise<void> } | undefined;
+  openStep: { endsWithQuery: boolean; finish(): Promise<void> } | undefined;
   /** The catalog counters as earlier transactions, or the last change of schema, left them. */
   baseline: CatalogCounters = {};
   /** Postgres's counts of written rows may still include an earlier transaction's. */

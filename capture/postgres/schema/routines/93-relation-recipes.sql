@@ -98,13 +98,13 @@ begin
 end
 $$;
 
-create or replace function belay.column_stamps(ids text[])
+create or replace function belay.column_stamps(ids text[], but name[] default '{}')
 returns text[]
 language plpgsql stable as $$
 begin
   return array(
     select concat(a.ctid, a.xmin)
-    from belay.addresses(ids), lateral (select ctid, xmin from pg_attribute where attrelid = object and attnum > 0 offset 0) a
+    from belay.addresses(ids), lateral (select ctid, xmin from pg_attribute where attrelid = object and attnum > 0 and attname <> all (but) offset 0) a
     where class = 'pg_class'::regclass and (select relkind = 'r' from pg_class where oid = object));
 end
 $$;

@@ -116,30 +116,6 @@ begin
 end
 $$;
 
--- Null unless an addition to this table stays within it and rewrites no row. New columns need it described first.
-create or replace function belay.begin_addition(request jsonb)
-returns jsonb
-language plpgsql set enable_seqscan = off set jit = off as $$
-declare
-  relation oid := (
-    select oid from pg_class
-    where relname = (request ->> 'name')::name and relnamespace = (select oid from pg_namespace where nspname = request ->> 'schema')
-      and relkind = 'r' and pg_has_role(session_user, relowner, 'usage'));
-  id constant text := belay.object_id('pg_class'::regclass, relation);
-  describes constant boolean := request ? 'columnTypes' and not request -> 'known' ? id;
-begin
-  if describes then
-    execute format('lock table only %s in access exclusive mode', relation::regclass);
-  end if;
-  if relation is null or exists (select from pg_inherits where inhrelid = relation) or exists (select from pg_inherits where inhparent = relation)
-    or exists (select from pg_type where typname = any (belay.texts(request -> 'columnTypes')::name[]) and typtype = 'd')
-  then
-    return 'null';
-  end if;
-  return case when describes then belay.snapshot(array[id], belay.column_stamps(array[id])) else belay.snapshot('{}') end;
-end
-$$;
-
 -- What the statement could reach in its rehearsal, as it stands now. With no rehearsal, all that is within reach already.
 create or replace function belay.begin_watch(watch jsonb)
 returns jsonb
@@ -205,6 +181,13 @@ begin
   state := belay.snapshot(ids, belay.texts(request -> 'leftAlone') || belay.column_stamps(made)) || jsonb_build_object(
     'ids', ids, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}', 'openKeys', belay.open_keys(),
     'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
+  -- Nothing locks a routine's name, so someone may have made one just before the statement replaced it.
+  if request -> 'routines' <> '[]' then
+    state := jsonb_set(state, '{unexpected}', state -> 'unexpected' || to_jsonb(array(
+      select pg_describe_object(class, object, 0)
+      from belay.addresses(belay.own_among(array(
+        select id from belay.objects_named(request -> 'routines', belay.texts(request -> 'path')) except select unnest(ids || made)), '{pg_proc}')))));
+  end if;
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them.
   -- Arming keeps writers out, so it is only for tables on which the statement already does.
@@ -278,6 +261,7 @@ begin
   when 'compare' then return belay.compare_rehearsal(request);
   when 'begin' then return belay.begin_schema_change(request);
   when 'adds-to' then return belay.begin_addition(request);
+  when 'alters' then return belay.begin_alteration(request);
   when 'end' then return belay.end_schema_change(request);
   when 'save' then return belay.save_table(request);
   when 'weigh', 'drill' then return belay.schema_drill_task(request);
@@ -317,6 +301,7 @@ create or replace function belay.schema_call_packed(request bytea)
 returns bytea
 language plpgsql as $$
 begin
-  return belay.pack(belay.schema_call(belay.unpack(request)));
+  return belay.pack(belay.schema_call(
+    pg_catalog.jsonb_set(belay.unpack(request), '{path}', pg_catalog.to_jsonb(pg_catalog.current_schemas(true)))));
 end
 $$;

@@ -33,7 +33,11 @@ test("comments, grants and settings of the database and of one's own role are un
   expect((await actions()).filter(({ proof }) => proof?.drilled)).toHaveLength(8);
 
   expect((await planUndo()).conflicts).toEqual([]);
-  for (const [direction, wanted] of [["undo", before], ["redo", after], ["undo", before]] as const) {
+  for (const [direction, wanted] of [
+    ["undo", before],
+    ["redo", after],
+    ["undo", before],
+  ] as const) {
     expect((await undo({ direction })).conflicts).toEqual([]);
     expect(await direct.query(STATE)).toEqual(wanted);
   }

@@ -1,0 +1,124 @@
+-- Before a statement whose form shows what it changes, in place of a rehearsal. Each returns null if it needs one after all.
+
+create or replace function belay.has_relatives(relation oid)
+returns boolean
+language plpgsql stable as $$
+begin
+  return exists (select from pg_inherits where inhrelid = relation) or exists (select from pg_inherits where inhparent = relation);
+end
+$$;
+
+-- Null unless an addition to this table stays within it and rewrites no row. New columns need it described first.
+create or replace function belay.begin_addition(request jsonb)
+returns jsonb
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+  relation oid := (
+    select oid from pg_class
+    where relname = (request ->> 'name')::name and relnamespace = (select oid from pg_namespace where nspname = request ->> 'schema')
+      and relkind = 'r' and pg_has_role(session_user, relowner, 'usage'));
+  id constant text := belay.object_id('pg_class'::regclass, relation);
+  describes constant boolean := request ? 'columnTypes' and not request -> 'known' ? id;
+begin
+  if describes then
+    execute format('lock table only %s in access exclusive mode', relation::regclass);
+  end if;
+  if relation is null or belay.has_relatives(relation)
+    or exists (select from pg_type where typname = any (belay.texts(request -> 'columnTypes')::name[]) and typtype = 'd')
+  then
+    return 'null';
+  end if;
+  return case when describes then belay.snapshot(array[id], belay.column_stamps(array[id])) else belay.snapshot('{}') end;
+end
+$$;
+
+-- What a statement with these subjects changes, and for each the table or view that it belongs to.
+create or replace function belay.objects_named(subjects jsonb, search_path name[])
+returns table (id text, doomed boolean, relation oid)
+language plpgsql as $$
+declare
+  subject jsonb;
+  ids text[];
+begin
+  for subject in select jsonb_array_elements(subjects) loop
+    doomed := subject ->> 'op' = 'drop';
+    if doomed and subject ? 'member' then
+      ids := array(
+        select belay.object_id(m.class, m.id)
+        from belay.describe_addresses(subject, search_path) a, belay.describe_member(a.id, subject -> 'member') m);
+    else
+      ids := array(select belay.object_id(a.class, a.id) from belay.describe_addresses(subject, search_path) a);
+    end if;
+    if doomed then
+      ids := array(select d.id from unnest(ids) root, belay.dependents(root) d);
+    end if;
+    return query
+      select belay.object_id(class, object), doomed, case class
+        when 'pg_class'::regclass then coalesce((select indrelid from pg_index where indexrelid = object), object)
+        -- Dropping a NOT NULL constraint alters its column.
+        when 'pg_constraint'::regclass then (select conrelid from pg_constraint where oid = object and contype <> 'n')
+        when 'pg_trigger'::regclass then (select tgrelid from pg_trigger where oid = object) end
+      from belay.addresses(ids);
+  end loop;
+end
+$$;
+
+-- Locks what the statement will lock, and describes what it will change or drop, as far as that is not `known`.
+create or replace function belay.begin_alteration(request jsonb)
+returns jsonb
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+  path constant name[] := belay.texts(request -> 'path');
+  names constant name[] := belay.texts(request -> 'columns');
+  known constant text[] := belay.texts(request -> 'known');
+  ids text[];
+  doomed text[];
+  relations oid[];
+  locked oid[] := '{}';
+  is_plain boolean;
+  statement text;
+  fresh text[];
+begin
+  -- Whoever held a lock that it waited for may have changed what the names mean, so it looks again.
+  loop
+    select coalesce(array_agg(distinct id), '{}'), coalesce(array_agg(id) filter (where o.doomed), '{}'),
+      coalesce(array_agg(distinct relation) filter (where relation is not null), '{}'),
+      coalesce(bool_and(case when class = 'pg_proc'::regclass then not o.doomed else coalesce(
+        relkind in ('r', 'v') and not (relkind = 'r' and o.doomed and object = relation) and relpersistence <> 't'
+          and relnamespace <> 'belay'::regnamespace and relation >= 16384
+          and pg_has_role(session_user, relowner, 'usage') and not belay.has_relatives(relation), false) end), true)
+    into ids, doomed, relations, is_plain
+    from belay.objects_named(request -> 'subjects', path) o
+    cross join belay.addresses(array[id])
+    left join lateral (select * from pg_class where oid = relation offset 0) c on true;
+    if not is_plain then
+      return 'null';
+    end if;
+    exit when relations <@ locked;
+    -- LOCK on a view would take its tables too. A change that changes nothing takes the view alone.
+    for statement in
+      select case when relkind = 'v' then format('alter view %s owner to %s', oid::regclass, relowner::regrole)
+        else format('lock table only %s in %s mode', oid::regclass,
+          case when (request -> 'isComment')::boolean then 'share update exclusive' else 'access exclusive' end) end
+      from pg_class where oid = any (relations) and oid <> all (locked) and not (relkind = 'v' and (request -> 'isComment')::boolean)
+      order by oid
+    loop
+      perform belay.run_own_ddl(statement);
+    end loop;
+    locked := locked || relations;
+  end loop;
+
+  -- From Postgres 18 on, NOT NULL is a constraint.
+  ids := ids || array(
+    select belay.object_id(tableoid, oid) from pg_constraint
+    where names <> '{}' and conrelid = any (relations) and contype = 'n'
+      and (select attname = any (names) from pg_attribute where attrelid = conrelid and attnum = conkey[1]));
+  fresh := array(select unnest(ids) except select unnest(known));
+  -- What this step has made is described at its end, as new.
+  if exists (select from belay.addresses(fresh) where (object::bigint - (request ->> 'firstOid')::bigint) & 4294967295 < 16777216) then
+    return 'null';
+  end if;
+  return jsonb_build_object('doomed', doomed, 'fingerprints', belay.fingerprints(fresh),
+    'recipes', belay.recipes(case when names = '{}' then fresh else ids end, belay.column_stamps(ids, names)));
+end
+$$;

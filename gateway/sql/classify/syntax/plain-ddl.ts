@@ -1,0 +1,86 @@
+/** Statements whose form shows all that they change, and that destroy no value. They need no rehearsal. */
+import type { AlterTableCmd, AlterTableStmt, ColumnDef, CommentStmt, Constraint, Node, RangeVar } from "libpg-query";
+import { dispatch, type Handlers, option, unwrap, unwrapAll, withoutCasts, words } from "./tree.ts";
+
+/** It makes new objects, and leaves every other as it is. */
+export interface Addition {
+  is: "addition";
+  /** The table that it makes. */
+  makes?: string;
+  /** The table that it adds to. That holds only if the table has no parent and no child. */
+  to?: string;
+  /** The types of the columns that it adds. That holds only if none is a domain, which can force a rewrite. */
+  columnTypes?: string[];
+}
+
+/** It drops or redefines the objects that it names. The server says whether they are as plain as that needs. */
+export interface Alteration {
+  is: "alteration";
+  /** The columns of its table that it changes. */
+  columns?: string[];
+  /** It lets readers and writers go on. */
+  isComment?: boolean;
+}
+
+export type PlainDdl = Addition | Alteration;
+
+const ADDITION: Addition = { is: "addition" };
+const ALTERATION: Alteration = { is: "alteration" };
+
+const HOLD_NO_VALUES = new Set(["OBJECT_INDEX", "OBJECT_VIEW", "OBJECT_TRIGGER"]);
+const COLUMN_SETTINGS = new Set(["AT_ColumnDefault", "AT_SetNotNull", "AT_DropNotNull"]);
+const PLAIN_CONSTRAINTS = new Set(["CONSTR_FOREIGN", "CONSTR_UNIQUE", "CONSTR_CHECK", "CONSTR_EXCLUSION"]);
+
+const to = (relation: RangeVar | undefined): Addition => ({ ...ADDITION, to: relation?.relname ?? "" });
+const typeOf = ({ typeName }: ColumnDef): string => words(typeName?.names).at(-1) ?? "";
+
+/** Any other default may be worked out for each row, which rewrites the table. */
+function isSameForAllRows(expression: Node | undefined): boolean {
+  const value = withoutCasts(expression) ?? {};
+  const array = unwrap(value, "A_ArrayExpr");
+  if (array) return (array.elements ?? []).every(isSameForAllRows);
+  return (
+    "A_Const" in value || "SQLValueFunction" in value || words(unwrap(value, "FuncCall")?.funcname).join() === "now"
+  );
+}
+
+const fillsNoRow = ({ contype = "CONSTR_NULL", raw_expr }: Constraint): boolean =>
+  contype === "CONSTR_DEFAULT" ? isSameForAllRows(raw_expr) : !/IDENTITY|GENERATED/.test(contype);
+
+function onlyAdds({ subtype, def }: AlterTableCmd): boolean {
+  const [column, constraint] = [unwrap(def, "ColumnDef"), unwrap(def, "Constraint")];
+  if (subtype === "AT_AddColumn" && column)
+    return !typeOf(column).includes("serial") && unwrapAll(column.constraints, "Constraint").every(fillsNoRow);
+  // A primary key makes its columns NOT NULL, and USING INDEX takes an index over.
+  return subtype === "AT_AddConstraint" && PLAIN_CONSTRAINTS.has(constraint?.contype ?? "") && !constraint?.indexname;
+}
+
+function alterTable({ relation, cmds }: AlterTableStmt): PlainDdl | false {
+  const commands = unwrapAll(cmds, "AlterTableCmd");
+  const columnTypes = commands.flatMap(({ def }) => unwrap(def, "ColumnDef") ?? []).map(typeOf);
+  if (commands.every(onlyAdds)) return { ...to(relation), ...(columnTypes.length > 0 && { columnTypes }) };
+  const others = commands.filter(({ subtype }) => subtype !== "AT_DropConstraint");
+  const columns = others.map(({ name = "" }) => name);
+  return others.every(({ subtype = "" }) => COLUMN_SETTINGS.has(subtype)) && { ...ALTERATION, columns };
+}
+
+function comment({ objtype, object }: CommentStmt): Alteration | false {
+  const columns = objtype === "OBJECT_COLUMN" ? words(unwrap(object, "List")?.items).slice(-1) : [];
+  return (objtype === "OBJECT_COLUMN" || objtype === "OBJECT_TABLE") && { ...ALTERATION, columns, isComment: true };
+}
+
+const FORMS: Handlers<PlainDdl | false> = {
+  CreateStmt: ({ inhRelations, relation }) => !inhRelations && { ...ADDITION, makes: relation?.relname },
+  CreateEnumStmt: () => ADDITION,
+  CreateSeqStmt: ({ options }) => !option(options, "owned_by") && ADDITION,
+  CreateFunctionStmt: ({ replace }) => (replace ? ALTERATION : ADDITION),
+  ViewStmt: ({ replace }) => !replace && ADDITION,
+  CreateTrigStmt: ({ replace, relation }) => !replace && to(relation),
+  IndexStmt: ({ relation }) => to(relation),
+  AlterTableStmt: alterTable,
+  CommentStmt: comment,
+  DropStmt: ({ removeType = "OBJECT_TABLE" }) => HOLD_NO_VALUES.has(removeType) && ALTERATION,
+};
+
+export const plainDdlIn = (node: Node | undefined): PlainDdl | undefined =>
+  (node && dispatch(node, FORMS, undefined)) || undefined;
