@@ -180,7 +180,7 @@ test("any order of plain statements, and of some that only look plain, is taken 
 test("what someone changed while a plain statement waited for its lock is what comes back", async () => {
   await using shop = await startGateway(LIBRARY, STRICT);
   const other = await application(shop);
-  await other.query(`set role ${shop.owner}; begin; drop index by_author; create index by_author on book (author, id)`);
+  await other.query("begin; drop index by_author; create index by_author on book (author, id)");
   const dropped = shop.agent.query("drop index by_author");
   await expect
     .poll(() =>
