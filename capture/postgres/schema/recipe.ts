@@ -129,6 +129,8 @@ interface Fingerprint {
   digest: string;
   /** Where the digest holds OIDs: one that stays the same when the object is made again. */
   likeness?: string;
+  /** Of an index that CLUSTER has marked: its digest without the mark. */
+  unclustered?: string;
 }
 
 /** By address, which is a JSON list of the object's kind and names. */

@@ -67,8 +67,12 @@ export function definitionConflicts({ before, after, scope, created }: Inverse, 
   );
   const known = new Set(scope);
   const added = Object.entries(now.fingerprints).filter(([address, { id }]) => doomed.has(id) && !known.has(address));
+  // CLUSTER is housekeeping, and is not captured.
+  const changed = Object.entries(differing(after, now.fingerprints)).filter(
+    ([address, { digest }]) => digest !== now.fingerprints[address]?.unclustered,
+  );
   return [
-    ...Object.entries(differing(after, now.fingerprints)).map(([address, { label }]) =>
+    ...changed.map(([address, { label }]) =>
       obstacle("object-changed", `${label} was ${now.fingerprints[address] ? "changed" : "dropped or renamed"} since`),
     ),
     ...Object.entries(before)

@@ -151,7 +151,7 @@ begin
     union
     select belay.object_id(class::regclass, object)
     from (
-      select 'pg_class', indexrelid from pg_index where catalogs && '{pg_class,pg_index}' and indrelid = any (relations)
+      select 'pg_class', indexrelid from pg_index where catalogs && '{pg_class,pg_index,pg_constraint}' and indrelid = any (relations)
       union all select 'pg_constraint', oid from pg_constraint where 'pg_constraint' = any (catalogs) and conrelid = any (relations)
       union all select 'pg_policy', oid from pg_policy where 'pg_policy' = any (catalogs) and polrelid = any (relations)
       union all select 'pg_rewrite', oid from pg_rewrite where 'pg_rewrite' = any (catalogs) and ev_class = any (relations)

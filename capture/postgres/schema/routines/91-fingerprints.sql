@@ -209,11 +209,12 @@ begin
     )
     select coalesce(jsonb_object_agg(
       jsonb_build_array(type, object_names, object_args)::text,
-      jsonb_strip_nulls(jsonb_build_object('id', id, 'member', member, 'digest', digest,
+      jsonb_strip_nulls(jsonb_build_object('id', id, 'member', member, 'digest', md5(whole),
+        'unclustered', case when type = 'index' then nullif(md5(replace(whole, '"indisclustered": true', '"indisclustered": false')), md5(whole)) end,
         'label', type || ' ' || case when member > 0 then format('%I.%I.%I', variadic object_names)
           else (pg_identify_object(class, object, 0)).identity end,
         'likeness', case when class <> 'pg_class'::regclass then belay.likeness(class, object) end))), '{}')
-    from (select id, member, md5(string_agg(part::text, '' order by part::text collate "C")) as digest from parts group by 1, 2) d,
+    from (select id, member, string_agg(part, '' order by part collate "C") as whole from (select id, member, part::text from parts offset 0) p group by 1, 2) d,
       belay.addresses(array[id]),
       pg_identify_object_as_address(class, object, member)
     where object_names is not null

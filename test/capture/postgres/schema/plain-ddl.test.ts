@@ -129,15 +129,18 @@ const ALTERATIONS = [
   "create view titles as select id, title from book",
 ];
 
-test("statements that name all that they alter are one step, and scan a table once", async () => {
+test("statements that name all that they alter are one step", async () => {
   await using shop = await startGateway(LIBRARY, STRICT);
   const before = await wholeDatabase(shop.direct);
   await shop.agent.query(ALTERATIONS.join(";"));
   expect(await stepsOf(shop)).toBe(1);
   expect(await shop.actions()).toMatchObject([{ band: "automatic" }]);
   await expectRoundTrip(shop, before);
+});
 
-  await shop.agent.query("begin; create sequence coin; alter table book alter title set default nextval('coin')");
+test("SET NOT NULL scans its table once", async () => {
+  await using shop = await startGateway(LIBRARY, STRICT);
+  await shop.agent.query("begin");
   const scans = async () =>
     Number((await shop.agent.query("select pg_stat_get_xact_numscans('book'::regclass) n")).rows[0].n);
   const earlier = await scans();
@@ -171,8 +174,9 @@ test("any order of plain statements, and of some that only look plain, is taken 
       );
     }
     await shop.direct.query("rollback");
-    await shop.agent.query(accepted.join(";"));
-    expect((await shop.undo({ exact: true })).conflicts, accepted.join(";")).toEqual([]);
+    const run = await shop.newRun();
+    await run.agent.query(accepted.join(";"));
+    expect((await run.undo({ exact: true })).conflicts, accepted.join(";")).toEqual([]);
     expect(await wholeDatabase(shop.direct), accepted.join(";")).toEqual(before);
   }
 });
