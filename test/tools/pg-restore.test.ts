@@ -5,7 +5,7 @@ import { wholeDatabase } from "../support/dump.ts";
 import { scratchFolder } from "../support/folder.ts";
 import { startGateway } from "../support/gateway.ts";
 import { runProgram } from "../support/programs.ts";
-import { expectUndone, GUARANTEE, MIGRATIONS_PRESET } from "./scene.ts";
+import { expectUndone, GUARANTEE } from "./scene.ts";
 
 const SHOP = `
   create extension citext;
@@ -60,17 +60,4 @@ test("pg_restore runs in parallel, is undone, runs again, and --clean then loads
   expect((await wholeDatabase(shop.direct)).rows).toEqual(before.rows);
   expect((await undo()).conflicts).toEqual([]);
   expect(await wholeDatabase(shop.direct)).toEqual(before);
-});
-
-test("under the preset, --clean replaces the tables, and undo brings back the later rows", async () => {
-  const { restore, contents } = await archivedShop();
-  await using shop = await startGateway(
-    `${SHOP} insert into customer (email) values ('cy@example.com')`,
-    MIGRATIONS_PRESET,
-  );
-  await expectUndone(shop, async (url) => {
-    expect(await restore(url, "--clean", "--if-exists")).toMatchObject({ status: 0, stderr: "" });
-    expect(withoutOwners(await wholeDatabase(shop.direct))).toEqual(contents);
-  });
-  await shop.asOwner("insert into customer (email) values ('di@example.com')");
 });

@@ -12,7 +12,7 @@ DATABASES = {
         "NAME": url.path[1:],
     }
 }
-INSTALLED_APPS = [f"django.contrib.{app}" for app in ("auth", "contenttypes", "sites")] + ["shop"]
+INSTALLED_APPS = ["django.contrib.contenttypes", "django.contrib.sites", "shop"]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 SECRET_KEY = "test"
 SITE_ID = 1
