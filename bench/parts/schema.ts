@@ -2,49 +2,62 @@ import pg from "pg";
 import { Failure } from "../../base/errors.ts";
 import { table } from "../../cli/output.ts";
 import { startBelay } from "../belay.ts";
+import { historyOf } from "../history.ts";
 import type { Rig } from "../rig.ts";
-import { interleave, median, type Options, type Part, whole } from "../rounds.ts";
+import { interleave, median, type Options, type Part, ratio, whole } from "../rounds.ts";
 
 const FINGERPRINT = "select count(*), sum(hashtextextended(account::text, 0)) from account";
 
-/** On a new connection, as a migration tool would send it. The login is not timed. */
-async function secondsFor(url: string, sql: string): Promise<number> {
+/** On a new connection, as a migration tool would send them. The login is not timed. */
+async function secondsFor(url: string, ...queries: string[]): Promise<number> {
   const client = new pg.Client(url);
   await client.connect();
   try {
     const started = performance.now();
-    await client.query(sql);
+    for (const sql of queries) await client.query(sql);
     return (performance.now() - started) / 1000;
   } finally {
     await client.end();
   }
 }
 
-async function addColumn(rig: Rig, options: Options): Promise<string[]> {
-  const tables = Math.ceil(1000 / options.shrink);
+/** The history's seconds through the gateway, and in a twin that gets it directly. */
+async function migrate(rig: Rig, files: string[], tables: number) {
   await using database = await rig.database();
-  await rig.psql(
-    database.url,
-    `do $$ begin for n in 1..${tables} loop
-       execute format('create table t%s (id serial primary key, name text not null unique, at timestamptz default now())', n);
-       commit;
-     end loop; end $$`,
-    "insert into t1 (name) select generate_series(1, 1000)",
-    "analyze",
-  );
+  await using twin = await rig.database();
+  for (const { url } of [database, twin]) {
+    await rig.psql(
+      url,
+      `do $$ begin for n in 1..${tables} loop
+         execute format('create table t%s (id serial primary key, name text not null unique, at timestamptz default now())', n);
+         commit;
+       end loop; end $$`,
+      "analyze",
+    );
+  }
   await using belay = await startBelay(rig, database.url, "guarantee");
-  let columns = 0;
-  const [direct = [], through = []] = await interleave(options, [database.url, belay.url], (url) =>
-    secondsFor(url, `alter table t1 add column added_${++columns} text`),
-  );
-  const more = through.map((seconds, round) => seconds - (direct[round] ?? NaN));
-  const figures = [median(direct), median(through), median(more), Math.max(...more)];
-  return [
-    "Adding a column, in seconds",
-    ...table(
-      ["TABLES", "DIRECT", "GUARANTEE", "DIFFERENCE", "LARGEST DIFFERENCE"],
-      [[whole(tables), ...figures.map((seconds) => seconds.toFixed(3))]],
+  const direct = await secondsFor(twin.url, ...files);
+  const through = await secondsFor(belay.url, ...files);
+  const undo = await belay.command("undo", belay.run, "--yes");
+  if (await rig.value(database.name, "select to_regclass('model_0')")) throw new Failure("the undo left a table");
+  return { direct, through, undo: undo.seconds };
+}
+
+async function history(rig: Rig, options: Options): Promise<string[]> {
+  const files = historyOf(Math.ceil(24 / options.shrink));
+  const sizes = [10, Math.ceil(1000 / options.shrink)];
+  const results = await interleave(options, sizes, (tables) => migrate(rig, files, tables));
+  const lines = results.map((rounds, index) => [
+    whole(sizes[index] ?? 0),
+    ...(["direct", "through", "undo"] as const).map((of) => median(rounds.map((round) => round[of])).toFixed(2)),
+    ratio(
+      rounds.map(({ through }) => through),
+      rounds.map(({ direct }) => direct),
     ),
+  ]);
+  return [
+    `A history of ${files.join("").split(";").length - 1} statements in ${files.length} files, in guarantee mode, in seconds`,
+    ...table(["OTHER TABLES", "DIRECT", "BELAY", "ITS UNDO", "BELAY ÷ DIRECT"], lines),
   ];
 }
 
@@ -96,7 +109,7 @@ async function dropTable(rig: Rig, options: Options): Promise<string[]> {
 }
 
 export const schema: Part = async (rig, options) => [
-  ...(await addColumn(rig, options)),
+  ...(await history(rig, options)),
   "",
   ...(await dropTable(rig, options)),
 ];
