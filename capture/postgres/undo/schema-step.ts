@@ -66,7 +66,9 @@ export function definitionConflicts({ before, after, scope, created }: Inverse, 
     created.filter((address) => !isColumn(address)).map((address) => now.fingerprints[address]?.id),
   );
   const known = new Set(scope);
-  const added = Object.entries(now.fingerprints).filter(([address, { id }]) => doomed.has(id) && !known.has(address));
+  const added = Object.entries(now.fingerprints).filter(
+    ([address, { id, member }]) => member !== 0 && doomed.has(id) && !known.has(address),
+  );
   // CLUSTER is housekeeping, and is not captured.
   const changed = Object.entries(differing(after, now.fingerprints)).filter(
     ([address, { digest }]) => digest !== now.fingerprints[address]?.unclustered,

@@ -7,6 +7,7 @@ import type { Inverse } from "../../schema/stored-inverse.ts";
 import { glance } from "../lock-table.ts";
 import { definitionConflicts, isAlreadyUndone, survey } from "../schema-step.ts";
 import { type Choice, obstacle } from "../workspace.ts";
+import { Addresses } from "./addresses.ts";
 import { namesIn, type StepStatements } from "./statements.ts";
 
 /** A constraint whose violation by a table's row does not count. */
@@ -59,8 +60,7 @@ interface InTheWay extends Record<"own" | "known" | "attached" | "lacking", stri
 export class Definitions {
   /** Those that the undo will have run. */
   readonly #later: Inverse[] = [];
-  /** Where the objects that those move are now. Null for one that they make again. */
-  readonly #moved = new Map<string, string | null>();
+  readonly #addresses = new Addresses();
   /** The places of the live objects that they drop or alter. */
   readonly #ours = new Set<string>();
   /** The same for the inverse that was checked last. */
@@ -69,20 +69,14 @@ export class Definitions {
   constructor(private readonly choice: Choice) {}
 
   undone(inverse: Inverse): void {
-    const { before, after } = inverse;
-    const places = new Map(Object.entries(after).map(([address, { id, member }]) => [`${id} ${member}`, address]));
-    const moves = Object.entries(before).map(([address, { id, member }]) => {
-      const [now = null] = this.#present([places.get(`${id} ${member}`) ?? []].flat());
-      return [address, now] as const;
-    });
-    for (const [address, now] of moves) this.#moved.set(address, now);
+    this.#addresses.undone(inverse);
     for (const place of this.#own) this.#ours.add(place);
     this.#later.push(inverse);
   }
 
   changedBy({ created, before, after }: Inverse): Changed {
     const altered = Object.keys(after).filter((address) => before[address]);
-    return { created: this.#present(created), altered: this.#present(altered) };
+    return { created: this.#addresses.present(created), altered: this.#addresses.present(altered) };
   }
 
   async check(inverse: Inverse, statementsOf: () => StepStatements): Promise<Verdict> {
@@ -90,11 +84,6 @@ export class Definitions {
     if (this.choice.request.definitionsOnly) return this.#checkCheaply(inverse);
     const verdict = await glance(this.choice.client, () => this.#checkFully(inverse, statementsOf));
     return verdict instanceof pg.DatabaseError ? { conflicts: [], doubt: whyUnseen(verdict) } : verdict;
-  }
-
-  /** Where the objects at those addresses are now, after the later changes. */
-  #present(addresses: string[]): string[] {
-    return addresses.flatMap((address) => (this.#moved.has(address) ? (this.#moved.get(address) ?? []) : address));
   }
 
   /** Only while nothing but additions to other objects stand between the change and the present. */
@@ -114,7 +103,9 @@ export class Definitions {
     const { client, request } = this.choice;
     const live = await survey(client, inverse);
     const now = { ...live, fingerprints: rewound(live.fingerprints, this.#later) };
-    if (isAlreadyUndone(inverse, now)) return { isAlreadyUndone: true, conflicts: [] };
+    // What has another name by now is not gone.
+    const isRenamed = this.#addresses.present(inverse.created).some((address) => !inverse.after[address]);
+    if (!isRenamed && isAlreadyUndone(inverse, now)) return { isAlreadyUndone: true, conflicts: [] };
 
     const { attached, dependents, lacking } = await this.#inTheWay(inverse, statementsOf());
     const found = definitionConflicts(inverse, { ...now, attached });
@@ -138,16 +129,16 @@ export class Definitions {
   async #inTheWay(inverse: Inverse, { beforeRows, afterRows }: StepStatements) {
     const { client } = this.choice;
     const { created, scope, before, after } = inverse;
-    const present = (addresses: string[]) => JSON.stringify(this.#present(addresses));
+    const present = (addresses: string[]) => JSON.stringify(this.#addresses.present(addresses));
     const statements = [...beforeRows, ...afterRows];
     const retypes = new Set(
       statements.flatMap(({ subject, tables: [table] }) =>
         subject?.retypes && table?.live ? JSON.stringify([...namesIn(table.live), subject.retypes]) : [],
       ),
     );
-    const retyped = this.#present(Object.keys(after).filter(isColumn)).filter((address) =>
-      retypes.has(JSON.stringify(JSON.parse(address)[1])),
-    );
+    const retyped = this.#addresses
+      .present(Object.keys(after).filter(isColumn))
+      .filter((address) => retypes.has(JSON.stringify(JSON.parse(address)[1])));
     const altered = statements.flatMap(({ sql, tables }) => (sql.startsWith("select ") ? [] : (tables[0]?.live ?? [])));
     const referenced = statements.flatMap(({ kind, tables }) => (kind === "reference" ? (tables[1]?.live ?? []) : []));
     const makesExtension = statements.some(({ sql }) => sql.startsWith("create extension"));

@@ -116,6 +116,19 @@ test.for([
   expect(await run.undo()).toMatchObject({ applied: true, conflicts: [] });
 });
 
+test("both go through where the run renamed what it had made", async () => {
+  const run = await afterRun(
+    `create schema league; create table league.cup (id int primary key, team int references team, n int check (n > 0));
+     create type league.tier as enum ('a'); create function league.top(league.tier) returns int return 1;
+     alter table league.cup add unique (n); create policy open on league.cup using (true); alter table league.cup rename to trophy;
+     alter table league.trophy rename constraint cup_n_check to positive; create table league.cup (id int check (id > 0));
+     alter table league.trophy rename to shield; alter schema league rename to division`,
+    "",
+  );
+  expect((await run.planUndo()).conflicts).toEqual([]);
+  expect(await run.undo()).toMatchObject({ applied: true, conflicts: [] });
+});
+
 test.for([
   [
     "a view whose column has gone",
