@@ -2,7 +2,8 @@ import type { Effect, Hazard, TableName } from "../../../oracle/effect.ts";
 import type { SavedValues } from "../images/before-state.ts";
 import { reasonNotToDrill, type Undrilled } from "./drill-locks.ts";
 import type { Forecast } from "./forecast.ts";
-import { differing, type Fingerprints, qualifiedName, type Snapshot, tablesOf } from "./recipe.ts";
+import { columnsLeftOut, extend, tablesChanging } from "./partial-snapshot.ts";
+import { differing, type Fingerprints, placeOf, qualifiedName, type Snapshot, tablesOf } from "./recipe.ts";
 import { Script } from "./script.ts";
 import { changesAnything, type Inverse, inverseOf } from "./stored-inverse.ts";
 import { names } from "./table-change.ts";
@@ -52,13 +53,10 @@ interface Drill {
   failure: string | null;
   fingerprints?: Fingerprints;
   bystanders?: Fingerprints;
+  /** If it rewrote columns that the statement had left alone: the scope as it stands, with those columns. */
+  disturbed?: Fingerprints | null;
   wrongValues?: string[];
 }
-
-const undescribed = ({ recipes }: Snapshot): string[] =>
-  recipes.flatMap(
-    ({ shape, columns }) => shape?.columns.flatMap(({ number, stamp }) => (columns?.[number] ? [] : stamp)) ?? [],
-  );
 
 /** Saves what one statement is about to destroy, and derives and drills its inverse once it has run. */
 export class SchemaCapture {
@@ -104,17 +102,8 @@ export class SchemaCapture {
     return true;
   }
 
-  /** What was described earlier stands, since it may have been changed by now. */
-  #include({ recipes, fingerprints }: Snapshot): void {
-    Object.assign(this.before.fingerprints, fingerprints);
-    for (const recipe of recipes) {
-      const earlier = this.before.recipes.find(({ id }) => id === recipe.id);
-      if (earlier) earlier.columns = { ...recipe.columns, ...earlier.columns };
-      else {
-        this.before.recipes.push(recipe);
-        this.#added.push(recipe.id);
-      }
-    }
+  #include(found: Snapshot): void {
+    this.#added.push(...extend(this.before, found));
   }
 
   /** What the statement found, for an approval to be bound to. */
@@ -136,8 +125,10 @@ export class SchemaCapture {
   async finish(author: Author): Promise<Captured> {
     const { before, forecast } = this;
     const scope = [...forecast.scope, ...this.#added];
-    const request = { scope, start: before.start, leftAlone: undescribed(before), routines: this.#routines };
+    const leftAlone = columnsLeftOut(before);
+    const request = { scope, start: before.start, leftAlone: [...leftAlone.values()], routines: this.#routines };
     const after = await this.task<Ended>("end", request);
+    after.unexpected.push(...tablesChanging(leftAlone, after, before));
     const script = new Script();
     const values = await this.#restoreValues(script, after);
     const inverse = inverseOf(script, before, after, values);
@@ -243,15 +234,18 @@ export class SchemaCapture {
       .filter(({ id, position, file }) => position && files.get(id) !== file)
       .map((recipe) => ({ name: qualifiedName(recipe), digest: recipe.position }));
     const scope = [...this.before.recipes, ...after.recipes].map(({ id }) => id);
+    const leftAlone = columnsLeftOut(this.before);
     const drill = await this.task<Drill>("drill", {
       step: this.step,
+      leftAlone: [...leftAlone.values()],
       beforeRows,
       afterRows,
       scope,
       checks: [...values.checks, ...positions],
     });
 
-    const wanted = { ...drill.bystanders, ...this.before.fingerprints };
+    const disturbed = Object.entries(drill.disturbed ?? {}).filter(([, one]) => leftAlone.has(placeOf(one)));
+    const wanted = { ...drill.bystanders, ...Object.fromEntries(disturbed), ...this.before.fingerprints };
     const found = drill.fingerprints ?? wanted;
     const wrong = Object.values({ ...differing(wanted, found), ...differing(found, wanted) }).map(({ label }) => label);
     const named =

@@ -27,7 +27,7 @@ export interface Forecast {
   emptied: number[];
   /** By id, the relations that it locks against writers, and whether against readers too. */
   altered: Record<string, boolean>;
-  /** The stamps of the tables' columns that it does not change, which therefore need no recipe. */
+  /** The stamps of the tables' columns that it does not change, which therefore need not be described. */
   leftAlone?: string[];
   /** Where to look for what it changes besides. Absent if the statement is trusted not to. */
   watch?: Partial<Pick<Rehearsal, "catalogs" | "reach" | "touched" | "tampers">> & { locksAll: boolean };
@@ -39,7 +39,10 @@ function columnsLeftAlone({ shapesBefore, shapes, catalogs }: Rehearsal): string
   const stampsOf = (tables: TableShape[]): string[] =>
     tables.flatMap(({ kind, columns }) => (kind === "r" ? columns.map(({ stamp }) => stamp) : []));
   const later = new Set(stampsOf(Object.values(shapes)));
-  return stampsOf(shapesBefore).filter((stamp) => later.has(stamp));
+  // A column is known by its table's name.
+  return stampsOf(shapesBefore.filter(({ oid, name }) => shapes[oid]?.name === name)).filter((stamp) =>
+    later.has(stamp),
+  );
 }
 
 /** With no rehearsal to go by, a statement can still be taken back if all that it does is create. */

@@ -146,6 +146,9 @@ export interface Snapshot {
 const areAlike = (a: Fingerprint, b: Fingerprint | undefined): boolean =>
   a.digest === b?.digest || (a.likeness !== undefined && a.likeness === b?.likeness);
 
+/** Names an object or a column, whatever it is called. */
+export const placeOf = ({ id, member }: Pick<Fingerprint, "id" | "member">): string => `${id} ${member}`;
+
 export const qualifiedName = ({ place, name }: Recipe): string => `${place?.schema}.${name}`;
 
 /** The entries of `a` that `b` lacks or has otherwise. */

@@ -2,6 +2,7 @@ import { deriveInverse } from "./inverse.ts";
 import {
   differing,
   type Fingerprints,
+  placeOf,
   type Recipe,
   type Snapshot,
   type TableShape,
@@ -32,8 +33,6 @@ export interface Inverse extends Stages {
   refreshes?: ViewReference[];
   openKeys?: Snapshot;
 }
-
-const placeOf = ({ id, member }: Fingerprints[string]): string => `${id} ${member}`;
 
 /** Whether earlier images can be read against the table as the statement left it: it only gained empty columns. */
 const outlivesImages = (was: TableShape, is: TableShape | undefined): boolean =>

@@ -43,8 +43,8 @@ function withoutLeadingComments(sql: string): string {
   return sql.slice(first).trimStart();
 }
 
-/** A new view, function, enum or sequence fits into either kind of stretch. */
-const concernsTables = (form: PlainDdl): boolean => form.is === "alteration" || (form.to ?? form.makes) !== undefined;
+/** A new column, view, function, enum or sequence fits into either kind of stretch. */
+const setsKind = (form: PlainDdl): boolean => form.is === "alteration" || form.locksLightly === true;
 
 const taskOn =
   (internal: InternalQueries): Task =>
@@ -108,7 +108,7 @@ export class SchemaStep {
     const step = fits ? openStep : await SchemaStep.#begin(parts, async () => NOTHING_TOUCHED);
     parts.transaction.openStep = step;
     step.#statements++;
-    if (concernsTables(form)) step.#kind = form.is;
+    if (setsKind(form)) step.#kind = form.is;
     return step;
   }
 
@@ -116,7 +116,7 @@ export class SchemaStep {
     if (this.#statements === MOST_IN_STRETCH) return false;
     // A table is described as it was before the step, or as new, and never as both.
     if (form.is === "addition" && form.columnTypes && this.#made.has(form.to)) return false;
-    return !concernsTables(form) || (this.#kind ?? form.is) === form.is;
+    return !setsKind(form) || (this.#kind ?? form.is) === form.is;
   }
 
   async #add({ makes, to, columnTypes }: Addition, target: TableName | undefined): Promise<boolean> {

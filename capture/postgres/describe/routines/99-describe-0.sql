@@ -76,7 +76,10 @@ returns oid[]
 language plpgsql stable
 set search_path = pg_catalog, pg_temp as $$
 declare
-  names name[] := search_path;
+  names   name[] := search_path;
+  name    name;
+  schema  oid;
+  schemas oid[] := '{}';
 begin
   if question ? 'schema' then
     names := array[question ->> 'schema'];
@@ -87,12 +90,12 @@ begin
     if '$session' = any(names) then names := names || search_path; end if;
     names := array_replace(names, '$user', current_user);
   end if;
-  return array(
-    select coalesce((select oid from pg_namespace where nspname = name), pg_my_temp_schema())
-    from unnest(names) with ordinality listed(name, place)
-    where name = 'pg_temp' or exists (select from pg_namespace where nspname = name)
-    order by place
-  );
+  foreach name in array names loop
+    schema := case name when 'pg_temp' then pg_my_temp_schema() when '' then null else to_regnamespace(quote_ident(name)) end;
+    continue when schema is null;
+    schemas := schemas || schema;
+  end loop;
+  return schemas;
 end
 $$;
 

@@ -132,18 +132,23 @@ returns jsonb
 language plpgsql stable
 set search_path = pg_catalog, pg_temp as $$
 declare
-  class        pg_class := (select c from pg_class c where oid = relation);
-  column_types oid[] := array(select distinct atttypid from pg_attribute where attrelid = relation and attnum > 0);
+  class        pg_class;
+  column_types oid[];
   -- The views that come with Postgres, whose OIDs are below 16384, are harmless to read.
-  is_followed  boolean := relation >= 16384 and use <> 'name';
+  is_followed  boolean := relation >= 16384;
 begin
+  if use = 'name' then
+    return belay.describe_table(relation) || '{"query": null, "policiesApply": false, "policies": [], "casts": []}';
+  end if;
+  select * into class from pg_class where oid = relation;
+  column_types := array(select distinct atttypid from pg_attribute where attrelid = relation and attnum > 0);
   return belay.describe_table(relation) || jsonb_build_object(
     'query', case when is_followed and (class.relkind = 'v' or use = 'refresh') then pg_get_viewdef(relation) end,
     'policiesApply', class.relrowsecurity and row_security_active(relation),
     'policies', case when is_followed and class.relrowsecurity then belay.describe_policies(relation) else '{}' end,
     'casts', case when is_followed then belay.describe_casts(column_types || class.reltype) else '{}' end
   ) || case
-    when use in ('read', 'refresh', 'name') then '{}'
+    when use in ('read', 'refresh') then '{}'
     else jsonb_build_object('writing', belay.describe_writing(relation, column_types))
   end;
 end

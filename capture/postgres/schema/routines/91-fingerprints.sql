@@ -13,7 +13,8 @@ begin
 end
 $$;
 
-create or replace function belay.relation_parts(relations oid[])
+-- `left_out` has the stamps of columns that are known to be as they were. A comment can change without the stamp.
+create or replace function belay.relation_parts(relations oid[], left_out text[])
 returns table (id text, member integer, part jsonb)
 language plpgsql stable as $$
 begin
@@ -54,10 +55,12 @@ begin
         'collation', attcollation::regcollation::text,
         'rights', array(select item::text from unnest(attacl) item order by 1),
         'default', (select pg_get_expr(adbin, adrelid, true) from pg_attrdef where adrelid = attrelid and adnum = attnum),
-        'comment', (select description from pg_description where objoid = attrelid and classoid = c.tableoid and objsubid = attnum))
-    from pg_class c, lateral (select a from pg_attribute a where attrelid = c.oid and attnum > 0 and not attisdropped offset 0) kept,
+        'comment', description)
+    from pg_class c,
+      lateral (select a, concat(ctid, xmin) as stamp from pg_attribute a where attrelid = c.oid and attnum > 0 and not attisdropped offset 0) kept,
       lateral (select (a).*) fields
-    where c.oid = any (relations);
+      left join lateral (select description from pg_description where objoid = attrelid and classoid = c.tableoid and objsubid = attnum offset 0) d on true
+    where c.oid = any (relations) and (stamp <> all (left_out) or description is not null);
 end
 $$;
 
@@ -184,7 +187,7 @@ end
 $$;
 
 -- By name, since an object that is made again has a new OID: {"<address>": {"label", "digest", "id"}}.
-create or replace function belay.fingerprints(ids text[])
+create or replace function belay.fingerprints(ids text[], left_out text[] default '{}')
 returns jsonb
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
@@ -205,7 +208,7 @@ begin
       select * from belay.relation_parts(array(
         select case when class = 'pg_class'::regclass then object else (select typrelid from pg_type where oid = object) end
         from belay.addresses(ids)
-        where class in ('pg_class'::regclass, 'pg_type'::regclass)))
+        where class in ('pg_class'::regclass, 'pg_type'::regclass)), left_out)
     )
     select coalesce(jsonb_object_agg(
       jsonb_build_array(type, object_names, object_args)::text,

@@ -102,6 +102,9 @@ create or replace function belay.column_stamps(ids text[], but name[] default '{
 returns text[]
 language plpgsql stable as $$
 begin
+  if ids = '{}' then
+    return ids;
+  end if;
   return array(
     select concat(a.ctid, a.xmin)
     from belay.addresses(ids), lateral (select ctid, xmin from pg_attribute where attrelid = object and attnum > 0 and attname <> all (but) offset 0) a

@@ -107,6 +107,7 @@ declare
   written oid[];
   waiting jsonb;
   touched text[];
+  left_out text[] := belay.texts(request -> 'leftAlone');
   result jsonb;
 begin
   begin
@@ -125,9 +126,12 @@ begin
     reach := array(select unnest(belay.within_reach(moved, true)) except select unnest(scope));
     select * into stamps, touched from belay.stamps_in_subtransaction(reach, moved, first_xid);
     touched := belay.lasting(touched || belay.made_between(first_oid, belay.next_oid(), moved));
+    if left_out <> '{}' then
+      left_out := array(select unnest(left_out) intersect select unnest(belay.column_stamps(scope)));
+    end if;
     result := jsonb_build_object(
       'failure', (waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
-      'fingerprints', belay.fingerprints(array(select unnest(touched) union select unnest(scope))),
+      'fingerprints', belay.fingerprints(array(select unnest(touched) union select unnest(scope)), left_out),
       'wrongValues', array(
         select wanted ->> 'name' from jsonb_array_elements(request -> 'checks') wanted
         where waiting = '[]' and wanted ->> 'digest' is distinct from case
@@ -144,8 +148,9 @@ begin
     when lock_not_available or deadlock_detected or serialization_failure then raise;
     when others then return jsonb_build_object('failure', sqlerrm);
   end;
-  -- What the inverse touched beyond the statement's own objects has to be left as it stands now.
+  -- What the inverse touched beyond the statement's own objects and columns has to be left as it stands now.
   return result || jsonb_build_object('bystanders', belay.fingerprints(array(
-    select unnest(touched || belay.lasting(belay.differing(stamps, belay.stamps(reach, moved)))) except select unnest(scope))));
+    select unnest(touched || belay.lasting(belay.differing(stamps, belay.stamps(reach, moved)))) except select unnest(scope))),
+    'disturbed', case when cardinality(left_out) < jsonb_array_length(request -> 'leftAlone') then belay.fingerprints(scope, left_out) end);
 end
 $$;

@@ -118,7 +118,6 @@ begin
   if exists (select from belay.addresses(fresh) where (object::bigint - (request ->> 'firstOid')::bigint) & 4294967295 < 16777216) then
     return 'null';
   end if;
-  return jsonb_build_object('doomed', doomed, 'fingerprints', belay.fingerprints(fresh),
-    'recipes', belay.recipes(case when names = '{}' then fresh else ids end, belay.column_stamps(ids, names)));
+  return belay.snapshot(case when names = '{}' then fresh else ids end, belay.column_stamps(ids, names)) || jsonb_build_object('doomed', doomed);
 end
 $$;

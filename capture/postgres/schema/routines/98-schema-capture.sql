@@ -71,11 +71,16 @@ begin
 end
 $$;
 
-create or replace function belay.snapshot(ids text[], left_out text[] default '{}')
+create or replace function belay.snapshot(ids text[], left_out text[] default '{}', made text[] default '{}')
 returns jsonb
 language plpgsql as $$
 begin
-  return jsonb_build_object('recipes', belay.recipes(ids, left_out), 'fingerprints', belay.fingerprints(ids));
+  if ids = '{}' then
+    return '{"recipes": [], "fingerprints": {}}';
+  end if;
+  -- A new table is dropped whole, so its columns need no recipes.
+  return jsonb_build_object(
+    'recipes', belay.recipes(ids, left_out || belay.column_stamps(made)), 'fingerprints', belay.fingerprints(ids, left_out));
 end
 $$;
 
@@ -177,8 +182,7 @@ begin
   last_oid := belay.next_oid();
   made := belay.made_between(first_oid, last_oid, moved);
   ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(made)));
-  -- A new table is dropped whole.
-  state := belay.snapshot(ids, belay.texts(request -> 'leftAlone') || belay.column_stamps(made)) || jsonb_build_object(
+  state := belay.snapshot(ids, belay.texts(request -> 'leftAlone'), made) || jsonb_build_object(
     'ids', ids, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}', 'openKeys', belay.open_keys(),
     'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
   -- Nothing locks a routine's name, so someone may have made one just before the statement replaced it.
@@ -238,9 +242,9 @@ begin
     nullif(request -> 'inverse', 'null'));
   -- The images so far have been drilled, and their tables may no longer be what they were.
   perform belay.note_layouts_so_far();
-  perform belay.set_note('views_filled', coalesce(jsonb_object_agg(relation, belay.view_contents(relation)), '{}')::text)
+  perform belay.set_note('views_filled', jsonb_object_agg(relation, belay.view_contents(relation))::text)
   from belay.write_locks(), lateral (select relkind from pg_class where oid = relation offset 0) c
-  where relkind = 'm';
+  where relkind = 'm' having count(*) > 0;
   -- What deferred triggers write at the commit belongs to the next step, and has yet to be drilled.
   perform belay.set_note(name, ((request -> 'step')::integer + 1)::text) from unnest('{step,first_open_step}'::text[]) name;
   return counters;

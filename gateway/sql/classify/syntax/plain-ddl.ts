@@ -11,6 +11,8 @@ export interface Addition {
   to?: string;
   /** The types of the columns that it adds. That holds only if none is a domain, which can force a rewrite. */
   columnTypes?: string[];
+  /** Its undo may need a stronger lock than it takes. */
+  locksLightly?: boolean;
 }
 
 /** It drops or redefines the objects that it names. The server says whether they are as plain as that needs. */
@@ -31,7 +33,11 @@ const HOLD_NO_VALUES = new Set(["OBJECT_INDEX", "OBJECT_VIEW", "OBJECT_TRIGGER"]
 const COLUMN_SETTINGS = new Set(["AT_ColumnDefault", "AT_SetNotNull", "AT_DropNotNull"]);
 const PLAIN_CONSTRAINTS = new Set(["CONSTR_FOREIGN", "CONSTR_UNIQUE", "CONSTR_CHECK", "CONSTR_EXCLUSION"]);
 
-const to = (relation: RangeVar | undefined): Addition => ({ ...ADDITION, to: relation?.relname ?? "" });
+const to = (relation: RangeVar | undefined): Addition => ({
+  ...ADDITION,
+  to: relation?.relname ?? "",
+  locksLightly: true,
+});
 const typeOf = ({ typeName }: ColumnDef): string => words(typeName?.names).at(-1) ?? "";
 
 /** Any other default may be worked out for each row, which rewrites the table. */
@@ -55,10 +61,19 @@ function onlyAdds({ subtype, def }: AlterTableCmd): boolean {
   return subtype === "AT_AddConstraint" && PLAIN_CONSTRAINTS.has(constraint?.contype ?? "") && !constraint?.indexname;
 }
 
+const addsForeignKey = ({ def }: AlterTableCmd): boolean =>
+  unwrapAll(unwrap(def, "ColumnDef")?.constraints ?? (def && [def]), "Constraint").some(
+    ({ contype }) => contype === "CONSTR_FOREIGN",
+  );
+
 function alterTable({ relation, cmds }: AlterTableStmt): PlainDdl | false {
   const commands = unwrapAll(cmds, "AlterTableCmd");
   const columnTypes = commands.flatMap(({ def }) => unwrap(def, "ColumnDef") ?? []).map(typeOf);
-  if (commands.every(onlyAdds)) return { ...to(relation), ...(columnTypes.length > 0 && { columnTypes }) };
+  if (commands.every(onlyAdds))
+    return {
+      ...to(relation),
+      ...(columnTypes.length > 0 && { columnTypes, locksLightly: commands.some(addsForeignKey) }),
+    };
   const others = commands.filter(({ subtype }) => subtype !== "AT_DropConstraint");
   const columns = others.map(({ name = "" }) => name);
   return others.every(({ subtype = "" }) => COLUMN_SETTINGS.has(subtype)) && { ...ALTERATION, columns };
@@ -70,7 +85,8 @@ function comment({ objtype, object }: CommentStmt): Alteration | false {
 }
 
 const FORMS: Handlers<PlainDdl | false> = {
-  CreateStmt: ({ inhRelations, relation }) => !inhRelations && { ...ADDITION, makes: relation?.relname },
+  CreateStmt: ({ inhRelations, relation }) =>
+    !inhRelations && { ...ADDITION, makes: relation?.relname, locksLightly: true },
   CreateEnumStmt: () => ADDITION,
   CreateSeqStmt: ({ options }) => !option(options, "owned_by") && ADDITION,
   CreateFunctionStmt: ({ replace }) => (replace ? ALTERATION : ADDITION),
