@@ -7,6 +7,8 @@ const SETUP = `
   alter table account enable row level security;
   create policy own on account using (tenant = current_user);
   create policy narrow on account as restrictive using (id > 0);
+  create function allowed(int) returns boolean language sql as 'select true';
+  create policy vetted on account as restrictive using (allowed(id));
   create policy demo on account for select using (tenant = 'demo');
   create table open as select 1 id;
   grant select on open to public;
@@ -32,6 +34,7 @@ test("what opens existing rows to others is held in the default mode", async () 
     "create policy everyone on account using (true)",
     "alter policy own on account using (true)",
     "drop policy narrow on account",
+    "drop function allowed cascade",
     "drop policy own on account; create policy own on account using (tenant <> current_user)",
     "do $$ begin execute 'grant select on plain to public'; end $$",
   ])

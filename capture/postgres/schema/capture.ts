@@ -2,8 +2,9 @@ import type { Effect, Hazard, TableName } from "../../../oracle/effect.ts";
 import type { SavedValues } from "../images/before-state.ts";
 import { reasonNotToDrill, type Undrilled } from "./drill-locks.ts";
 import type { Forecast } from "./forecast.ts";
-import { columnsLeftOut, extend, tablesChanging } from "./partial-snapshot.ts";
+import { columnsLeftOut, droppedDebris, extend, forget, tablesChanging } from "./partial-snapshot.ts";
 import { differing, type Fingerprints, placeOf, qualifiedName, type Snapshot, tablesOf } from "./recipe.ts";
+import { changedByOthers } from "./others-changes.ts";
 import { Script } from "./script.ts";
 import { changesAnything, type Inverse, inverseOf } from "./stored-inverse.ts";
 import { names } from "./table-change.ts";
@@ -23,7 +24,15 @@ export interface Captured {
 }
 
 /** An undo is trusted: its script has been judged once, and its result is checked anyway. */
-type Author = { trusted: true } | { trusted: false; isAlter: boolean; onlyAdds?: boolean };
+type Author = { trusted: true } | ({ trusted: false } & Form);
+
+/** What the text of a step's statements shows. */
+export interface Form {
+  isAlter: boolean;
+  onlyAdds?: boolean;
+  /** None of them is a grant, or runs code. */
+  grantsNothing: boolean;
+}
 
 interface Begun extends Snapshot {
   tx: string;
@@ -38,6 +47,8 @@ interface Ended extends Snapshot {
   unfollowed: string[];
   tampers: boolean;
   unexpected: string[];
+  /** Routines that only share a name with one that it replaced. */
+  namesakes: string[];
 }
 
 /** A statement that names all that it changes. */
@@ -128,6 +139,7 @@ export class SchemaCapture {
     const leftAlone = columnsLeftOut(before);
     const request = { scope, start: before.start, leftAlone: [...leftAlone.values()], routines: this.#routines };
     const after = await this.task<Ended>("end", request);
+    forget(before, [...after.namesakes, ...droppedDebris(before, after)]);
     after.unexpected.push(...tablesChanging(leftAlone, after, before));
     const script = new Script();
     const values = await this.#restoreValues(script, after);
@@ -154,6 +166,8 @@ export class SchemaCapture {
         `it changed ${after.unexpected.join(", ")}, which its rehearsal had not, so nothing was saved of that`,
       );
     }
+    const [shared] = !author.trusted && author.grantsNothing ? changedByOthers(before, after) : [];
+    if (shared) return failed("uncaptured", `someone else changed ${shared} at the same time; send it again`);
     const survivor = Object.values(after.fingerprints).find(({ id }) => this.#doomed.includes(id));
     if (survivor)
       return failed("uncaptured", `another object took the name of ${survivor.label} just before it was dropped`);

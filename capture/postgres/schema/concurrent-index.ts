@@ -3,6 +3,7 @@ import type { TableName } from "../../../oracle/effect.ts";
 import type { Connections } from "../connections.ts";
 import { call, inTransaction } from "../query.ts";
 import { changesAnything, inverseOf } from "./stored-inverse.ts";
+import { droppedDebris, forget } from "./partial-snapshot.ts";
 import type { Snapshot } from "./recipe.ts";
 import { quoted, Script } from "./script.ts";
 
@@ -33,6 +34,7 @@ export async function aroundIndexChange<Result>(
     connections.use((client) => call(client, "schema_task", { task: "indexes", relation }));
 
   async function record(before: Snapshot, after: Snapshot): Promise<void> {
+    forget(before, droppedDebris(before, after));
     const inverse = inverseOf(new Script(), before, after);
     if (!changesAnything(inverse)) return;
     await connections.use((client) =>

@@ -34,10 +34,19 @@ function restorePosition(script: Script, was: Recipe, is: Recipe | undefined): v
   );
 }
 
-/** CREATE OR REPLACE can give a view more columns, but not fewer. */
+/** CREATE OR REPLACE can give a view more columns, and a routine's parameters names and defaults, but not take them away. */
 function redefine(script: Script, was: Recipe, is: Recipe): void {
   const [width = 0, widthNow = 0] = [was, is].map(({ shape }) => shape?.columns.length);
   if (!was.stage) return;
+  if (was.signature) {
+    const shown = is.indexes?.length ? `rebuild ${is.indexes.join(", ")}, which calls ${was.signature}` : "";
+    script.add("bookkeeping", routineCall("reindex_callers", was.signature), shown);
+  }
+  if (was.parameters !== is.parameters) {
+    script.add(was.stage, routineCall("restore_routine", was.signature, was.create), was.create ?? undefined);
+    script.remakes.add(is.id);
+    return;
+  }
   if (width >= widthNow) return script.add(was.stage, was.replace);
   const name = qualifiedName(was);
   const shown = `make view ${name} again as it was, with all that depends on it`;

@@ -39,3 +39,15 @@ export function extend(snapshot: Snapshot, found: Snapshot): string[] {
   }
   return found.recipes.map(({ id }) => id).filter((id) => !known.has(id));
 }
+
+export function forget(snapshot: Snapshot, ids: string[]): void {
+  if (ids.length === 0) return;
+  snapshot.recipes = snapshot.recipes.filter(({ id }) => !ids.includes(id));
+  snapshot.fingerprints = Object.fromEntries(
+    Object.entries(snapshot.fingerprints).filter(([, { id }]) => !ids.includes(id)),
+  );
+}
+
+/** These are not brought back. */
+export const droppedDebris = (before: Snapshot, after: Snapshot): string[] =>
+  before.recipes.flatMap(({ id, isDebris }) => (isDebris && !after.recipes.some((now) => now.id === id) ? id : []));

@@ -107,6 +107,14 @@ export interface Recipe {
   inherited?: boolean;
   properties: Properties;
 
+  /** An invalid index, as a failed concurrent build leaves it. No query uses it, and it may not be possible to build. */
+  isDebris?: boolean;
+  /** The indexes whose expressions call a routine. */
+  indexes?: string[];
+  /** A routine's name with its types, and its parameters with their names and defaults. */
+  signature?: string;
+  parameters?: string;
+
   shape?: TableShape;
   /** By number. Left out are a new table's, and those that the change was expected to leave alone, and did. */
   columns?: Record<number, ColumnRecipe>;

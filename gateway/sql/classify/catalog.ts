@@ -93,6 +93,8 @@ export interface ObjectReport {
   homes: string[];
   /** What a drop would take with it. `table` is null for a large object. */
   losses: { table: Table | null; column: string | null; empty: boolean }[];
+  /** The policies that a CASCADE would take from tables that stay. */
+  policies: { table: Table; name: string }[];
   reachesBelay: boolean;
 }
 

@@ -1,6 +1,6 @@
 import { timed } from "../../../base/measurements.ts";
 import type { SchemaSummary } from "../../../capture/postgres/proof/proof.ts";
-import { SchemaCapture } from "../../../capture/postgres/schema/capture.ts";
+import { type Form, SchemaCapture } from "../../../capture/postgres/schema/capture.ts";
 import { type Forecast, forecastFrom, type Rehearsal } from "../../../capture/postgres/schema/forecast.ts";
 import type { Task } from "../../../capture/postgres/schema/task.ts";
 import type { TableName } from "../../../oracle/effect.ts";
@@ -77,7 +77,7 @@ export class SchemaStep {
       return forecastFrom(await timed("sql", "capture", rehearse), locksAll);
     });
     const outcome = await send();
-    if (outcome === "done") await step.#store({ isAlter: /^alter\s/i.test(bare) });
+    if (outcome === "done") await step.#store({ isAlter: /^alter\s/i.test(bare), grantsNothing: locksAll });
     return outcome;
   }
 
@@ -93,13 +93,13 @@ export class SchemaStep {
     return (await SchemaStep.#openFor(parts, form)).#add(form, target);
   }
 
-  /** Others can change what it has described, by a grant for one, and that must not be taken for its own doing. */
+  /** While it is open, another session's grant on one of its tables makes it fail. */
   get endsWithQuery(): boolean {
     return this.#kind === "alteration";
   }
 
   finish(): Promise<void> {
-    return this.#store({ isAlter: false, onlyAdds: this.#kind !== "alteration" });
+    return this.#store({ isAlter: false, onlyAdds: this.#kind !== "alteration", grantsNothing: true });
   }
 
   static async #openFor(parts: Parts, form: PlainDdl): Promise<SchemaStep> {
@@ -143,7 +143,7 @@ export class SchemaStep {
     return new SchemaStep(parts, number, earlier, capture);
   }
 
-  async #store(form: { isAlter: boolean; onlyAdds?: boolean }): Promise<void> {
+  async #store(form: Form): Promise<void> {
     const { capture, earlier } = this;
     const { internal, transaction } = this.parts;
     const { inverse, hazards, ids, ...measured } = await capture.finish({ trusted: false, ...form });

@@ -72,7 +72,7 @@ end
 $$;
 
 create or replace function belay.describe_drop(
-  roots jsonb, cascades boolean, out losses jsonb, out reaches_belay boolean
+  roots jsonb, cascades boolean, out losses jsonb, out policies jsonb, out reaches_belay boolean
 )
 language plpgsql
 set search_path = pg_catalog, pg_temp as $$
@@ -95,11 +95,16 @@ begin
       where class = 'pg_largeobject'::regclass
       limit 1
     )),
+    to_jsonb(array(
+      select jsonb_build_object('table', belay.describe_table(polrelid), 'name', polname)
+      from dropped, lateral (select * from pg_policy where oid = id offset 0) p
+      where cascades and class = 'pg_policy'::regclass
+        and not exists (select from dropped t where t.class = 'pg_class'::regclass and t.id = polrelid and t.is_whole))),
     exists (
       select
       from dropped, pg_identify_object(class, id, 0) object
       where object.schema = 'belay' or object.type = 'schema' and object.name = 'belay'
     )
-  into losses, reaches_belay;
+  into losses, policies, reaches_belay;
 end
 $$;

@@ -121,6 +121,7 @@ declare
   touches_belay boolean := false;
   drops_belay   boolean := false;
   losses        jsonb := '[]';
+  policies      jsonb := '[]';
 begin
   for object in
     select distinct class, id, (select nspname from pg_namespace where oid = to_regnamespace(schema)) as schema
@@ -150,12 +151,13 @@ begin
   end loop;
 
   if question ? 'intent' and roots <> '[]' then
-    select * into losses, drops_belay from belay.describe_drop(roots, question ->> 'intent' = 'cascade');
+    select * into losses, policies, drops_belay from belay.describe_drop(roots, question ->> 'intent' = 'cascade');
   end if;
   return jsonb_build_object(
     'found', objects,
     'homes', belay.describe_homes(question, search_path),
     'losses', losses,
+    'policies', policies,
     'reachesBelay', drops_belay or touches_belay);
 end
 $$;

@@ -224,6 +224,19 @@ language sql stable as $$
   where aggfnoid = object
 $$;
 
+create or replace function belay.indexes_calling(routine oid)
+returns setof regclass
+language plpgsql stable as $$
+begin
+  return query
+    select distinct index::regclass
+    from pg_depend, lateral (select case classid
+      when 'pg_class'::regclass then objid
+      when 'pg_constraint'::regclass then (select conindid from pg_constraint where oid = objid and contype = 'x') end) i (index)
+    where refclassid = 'pg_proc'::regclass and refobjid = routine and (select relkind = 'i' from pg_class where oid = index);
+end
+$$;
+
 create or replace function belay.routine_recipe(object oid)
 returns jsonb
 language plpgsql stable as $$
@@ -231,6 +244,8 @@ begin
   return (
     select belay.named(keyword, pronamespace, proname, arguments) || jsonb_build_object(
       'stage', 'objects', 'create', definition, 'replace', definition, 'definition', definition,
+      'signature', object::regprocedure::text, 'parameters', pg_get_function_arguments(object),
+      'indexes', array(select index::text from belay.indexes_calling(object) index order by 1),
       'properties', belay.owner_property(keyword || target, proowner)
         || belay.comment_property(keyword || target, belay.comment_on('pg_proc', object))
         || belay.grants_property('routine ' || object::regprocedure, proacl, acldefault('f', proowner)))

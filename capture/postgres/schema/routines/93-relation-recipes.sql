@@ -154,7 +154,7 @@ begin
   return (
     select jsonb_build_object(
       'stage', 'constraints', 'dropStage', 'drop parts', 'within', belay.relation_id(indrelid), 'depth', belay.depth(indrelid),
-      'createAlone', alone,
+      'createAlone', alone, 'isDebris', c.relkind = 'i' and not indisvalid,
       'create', case when indisvalid
         then regexp_replace(alone, '^(CREATE (?:UNIQUE )?INDEX (?:"(?:[^"]|"")*"|\S+) ON) ONLY ', '\1 ') else alone end,
       'parentIndex', case when c.relispartition then (

@@ -1,4 +1,4 @@
--- Postgres cannot take away an enum's label, a view's column or an index's parent. The object is made again instead,
+-- Postgres cannot take away an enum's label, a view's column, a parameter's default or an index's parent. The object is made again instead,
 -- and so is all that depends on it at that moment.
 
 -- A drill runs in the agent's transaction, where it may not lock what an undo may.
@@ -216,6 +216,24 @@ end
 $$;
 
 -- Stored inverses call the rest by name.
+
+create or replace function belay.restore_routine(routine regprocedure, definition text)
+returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  perform belay.run_script_item(definition);
+exception when invalid_function_definition then
+  perform belay.remake(id, jsonb_build_object(id, jsonb_build_object('create', definition)))
+  from belay.object_id('pg_proc'::regclass, routine) id;
+end
+$$;
+
+-- Their entries may have been computed by the definition that has just gone.
+create or replace function belay.reindex_callers(routine regprocedure)
+returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+  select belay.run_script_item('reindex index ' || index) from belay.indexes_calling(routine) index where belay.is_undoing()
+$$;
 
 create or replace function belay.remake_view(view regclass, definition text, width integer)
 returns void

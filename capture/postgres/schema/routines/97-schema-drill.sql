@@ -25,6 +25,27 @@ begin
 end
 $$;
 
+-- Postgres checks the key with a query, from which forced row security would hide rows.
+create or replace function belay.add_foreign_key(statement text)
+returns void
+language plpgsql as $$
+declare
+  forced text[];
+begin
+  perform belay.run_script_item(statement);
+exception when insufficient_privilege then
+  forced := array(
+    select name from pg_class, concat(oid::regclass) name
+    where relforcerowsecurity and (strpos(statement, name || ' add ') > 0 or strpos(statement, ' ' || name || '(') > 0));
+  if forced = '{}' then
+    raise;
+  end if;
+  perform belay.run_own_ddl(format('alter table only %s no force row level security', name)) from unnest(forced) name;
+  perform belay.run_script_item(statement);
+  perform belay.run_own_ddl(format('alter table only %s force row level security', name)) from unnest(forced) name;
+end
+$$;
+
 -- Runs a script stage by stage. A statement that fails is tried again whenever others have made headway, which
 -- settles the order of dependencies without knowing them. Returns those that still fail, with their errors.
 create or replace function belay.run_script(stages jsonb, waiting jsonb default '[]')
@@ -42,7 +63,11 @@ begin
       failed := '[]';
       for item in select jsonb_array_elements(waiting) loop
         begin
-          perform belay.run_script_item(item ->> 'sql');
+          if item ->> 'sql' ~ '^alter table .* FOREIGN KEY ' then
+            perform belay.add_foreign_key(item ->> 'sql');
+          else
+            perform belay.run_script_item(item ->> 'sql');
+          end if;
         exception
           when sqlstate 'BL001' or lock_not_available or deadlock_detected or serialization_failure then raise;
           when others then failed := failed || (item || jsonb_build_object('error', sqlerrm));

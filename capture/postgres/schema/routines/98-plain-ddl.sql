@@ -71,6 +71,7 @@ declare
   path constant name[] := belay.texts(request -> 'path');
   names constant name[] := belay.texts(request -> 'columns');
   known constant text[] := belay.texts(request -> 'known');
+  is_comment constant boolean := request -> 'isComment';
   ids text[];
   doomed text[];
   relations oid[];
@@ -84,7 +85,7 @@ begin
     select coalesce(array_agg(distinct id), '{}'), coalesce(array_agg(id) filter (where o.doomed), '{}'),
       coalesce(array_agg(distinct relation) filter (where relation is not null), '{}'),
       coalesce(bool_and(case when class = 'pg_proc'::regclass then not o.doomed else coalesce(
-        relkind in ('r', 'v') and not (relkind = 'r' and o.doomed and object = relation) and relpersistence <> 't'
+        case relkind when 'r' then not (o.doomed and object = relation) when 'v' then not is_comment end and relpersistence <> 't'
           and relnamespace <> 'belay'::regnamespace and relation >= 16384
           and pg_has_role(session_user, relowner, 'usage') and not belay.has_relatives(relation), false) end), true)
     into ids, doomed, relations, is_plain
@@ -99,8 +100,8 @@ begin
     for statement in
       select case when relkind = 'v' then format('alter view %s owner to %s', oid::regclass, relowner::regrole)
         else format('lock table only %s in %s mode', oid::regclass,
-          case when (request -> 'isComment')::boolean then 'share update exclusive' else 'access exclusive' end) end
-      from pg_class where oid = any (relations) and oid <> all (locked) and not (relkind = 'v' and (request -> 'isComment')::boolean)
+          case when is_comment then 'share update exclusive' else 'access exclusive' end) end
+      from pg_class where oid = any (relations) and oid <> all (locked)
       order by oid
     loop
       perform belay.run_own_ddl(statement);

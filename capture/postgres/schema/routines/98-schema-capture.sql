@@ -173,6 +173,8 @@ declare
   last_oid oid;
   made text[];
   ids text[];
+  namesakes text[] := '{}';
+  replaced text[] := '{}';
   relation oid;
   state jsonb;
 begin
@@ -181,28 +183,30 @@ begin
 
   last_oid := belay.next_oid();
   made := belay.made_between(first_oid, last_oid, moved);
-  ids := array(select distinct unnest(belay.texts(request -> 'scope') || belay.lasting(made)));
-  state := belay.snapshot(ids, belay.texts(request -> 'leftAlone'), made) || jsonb_build_object(
-    'ids', ids, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}', 'openKeys', belay.open_keys(),
-    'unexpected', coalesce(belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid), '{}'));
-  -- Nothing locks a routine's name, so someone may have made one just before the statement replaced it.
+  -- Routines are found by name alone, and nothing locks a name: someone may have made one just before it was replaced.
   if request -> 'routines' <> '[]' then
-    state := jsonb_set(state, '{unexpected}', state -> 'unexpected' || to_jsonb(array(
-      select pg_describe_object(class, object, 0)
-      from belay.addresses(belay.own_among(array(
-        select id from belay.objects_named(request -> 'routines', belay.texts(request -> 'path')) except select unnest(ids || made)), '{pg_proc}')))));
+    namesakes := array(select id from belay.objects_named(request -> 'routines', belay.texts(request -> 'path')));
+    replaced := belay.own_among(namesakes, '{pg_proc}');
+    namesakes := array(select unnest(namesakes) except select unnest(replaced));
   end if;
+  ids := array(select unnest(belay.texts(request -> 'scope') || belay.lasting(made)) except select unnest(namesakes));
+  state := belay.snapshot(ids, belay.texts(request -> 'leftAlone'), made) || jsonb_build_object(
+    'namesakes', namesakes, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}',
+    'openKeys', belay.open_keys(),
+    'unexpected', belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid) || array(
+      select pg_describe_object(class, object, 0) from belay.addresses(replaced) where belay.object_id(class, object) <> all (ids || made)));
 
-  -- New tables, and those whose triggers the statement switched off, before anything else can write to them.
-  -- Arming keeps writers out, so it is only for tables on which the statement already does.
+  -- New tables, and those whose triggers the statement switched off, before anything else can write to them. No one else
+  -- can arm a table that this transaction has locked. Arming keeps writers out, so it is only for those.
   for relation in
-    select t.oid from belay.addresses(ids), lateral (select * from belay.user_tables() where oid = object offset 0) t
-    where class = 'pg_class'::regclass and not belay.is_armed(t.oid) and pg_has_role(relowner, 'usage')
-      and t.oid in (select l.relation from belay.write_locks() l where altered)
+    select t.oid from belay.write_locks() l, lateral (select * from belay.user_tables() where oid = l.relation offset 0) t
+    where altered and pg_has_role(relowner, 'usage') and case when belay.object_id('pg_class'::regclass, t.oid) = any (ids)
+      then not belay.is_armed(t.oid) else belay.identity_of(t.oid) is null end
   loop
     perform belay.arm(relation);
+    ids := ids || belay.object_id('pg_class'::regclass, relation);
   end loop;
-  return state;
+  return state || jsonb_build_object('ids', ids);
 end
 $$;
 

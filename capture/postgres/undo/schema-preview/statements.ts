@@ -37,7 +37,7 @@ const REDEFINES = new RegExp(
 );
 /** Beyond a name that is taken, a dependent object or a missing right, nothing can stop these. */
 const HARMLESS = pattern(
-  String.raw`(drop |comment on |alter (database|role) |create (schema|sequence) |alter sequence |alter .* (rename (to|value|attribute|constraint) |drop (constraint|default|not null))|select belay\.(arm|note_return|note_labels_return|note_unconverted|name_partition_key|set_sequence|wind_sequence|switch_constraint_triggers)\()`,
+  String.raw`(drop |comment on |alter (database|role) |create (schema|sequence) |alter sequence |alter .* (rename (to|value|attribute|constraint) |drop (constraint|default|not null))|select belay\.(arm|reindex_callers|note_return|note_labels_return|note_unconverted|name_partition_key|set_sequence|wind_sequence|switch_constraint_triggers)\()`,
 );
 const SEARCHES = new Set([
   "expect_unwritten_below",

@@ -6,6 +6,7 @@ import type { Scope, Walk } from "../reach/walk.ts";
 import { display, hasHole, HOLE, OWN_SCHEMA, type Name, type ObjectName, type SchemaChange } from "../syntax/facts.ts";
 import { judgeLosses, mayHoldData, meetsRenamed, noteRenamedColumn } from "./losses.ts";
 import { isOwnObject } from "./own.ts";
+import { judgeOpening } from "./rights.ts";
 
 const VERBS = { create: "creating", alter: "changing", drop: "dropping" };
 const RELATION_TYPES = /^((foreign )?table|(materialized )?view)$/;
@@ -111,6 +112,11 @@ export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): voi
   if (!answer) assumeTheWorst(change, walk);
   else if (op === "create" && !object.member) judgeCreation(change, answer, walk);
   else judgeExisting(change, answer, walk);
+  for (const {
+    table: { schema, name },
+    name: policy,
+  } of object.member?.type === "policy" ? [] : (answer?.policies ?? []))
+    judgeOpening({ is: "opens", by: "dropped-policy", table: { schema, name }, policy }, scope, walk);
   if (answer && change.replaces) judgeReplacement(change, answer, walk);
 }
 

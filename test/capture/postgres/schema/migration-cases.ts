@@ -214,6 +214,20 @@ export const MIGRATIONS: Case[] = [
      create index by_sum on box ((side + 1)); insert into box values (2), (3)`,
   ],
   [
+    "a function's parameter gains a name and a default",
+    ["create or replace function twice(n int default 1) returns int language sql as 'select n + n'"],
+    `create function twice(int) returns int language sql as 'select $1 * 2'; comment on function twice is 'Doubles';
+     revoke all on function twice from public; create view four as select twice(2)`,
+  ],
+  [
+    "a foreign key is dropped under forced row security",
+    ["alter table note drop constraint note_tenant_fkey"],
+    `create table tenant (id int primary key); create table note (tenant int references tenant);
+     insert into tenant values (1); insert into note values (1);
+     alter table tenant enable row level security, force row level security;
+     alter table note enable row level security, force row level security`,
+  ],
+  [
     "collations, casts, operators and text search objects",
     [
       "alter text search configuration prose alter mapping for word with simple",

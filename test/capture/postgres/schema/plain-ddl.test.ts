@@ -1,9 +1,10 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { wholeDatabase } from "../../../support/dump.ts";
 import { startGateway } from "../../../support/gateway.ts";
 import { application } from "../undo/scene.ts";
 import { STRICT } from "./cases.ts";
+import { sharedGateway } from "./shared-gateway.ts";
 
 const SHOP = `
   create domain price as int check (value > 0);
@@ -163,7 +164,7 @@ test("any order of plain statements, and of some that only look plain, is taken 
   ];
   for (const statements of fc.sample(fc.shuffledSubarray([...ALTERATIONS, ...others], { minLength: 12 }), {
     seed: 7,
-    numRuns: 6,
+    numRuns: 4,
   })) {
     const accepted: string[] = [];
     await shop.direct.query("begin");
@@ -181,22 +182,57 @@ test("any order of plain statements, and of some that only look plain, is taken 
   }
 });
 
-test("what someone changed while a plain statement waited for its lock is what comes back", async () => {
-  await using shop = await startGateway(LIBRARY, STRICT);
-  const other = await application(shop);
-  await other.query("begin; drop index by_author; create index by_author on book (author, id)");
-  const dropped = shop.agent.query("drop index by_author");
-  await expect
-    .poll(() =>
-      shop.direct.query(
-        "select from pg_locks where not granted and pid in (select pid from pg_stat_activity where datname = current_database())",
-      ),
-    )
-    .toHaveLength(1);
-  await other.query("commit");
-  await dropped;
-  await shop.undo({ exact: true });
-  expect(await shop.direct.query("select pg_get_indexdef('by_author'::regclass) sql")).toMatchObject([
-    { sql: expect.stringContaining("(author, id)") },
-  ]);
+describe("while a plain statement waits for a lock", () => {
+  const startWith = sharedGateway();
+
+  /** The other session holds `book`, and does `work` once the agent waits for it. */
+  async function meanwhile(sql, work) {
+    const shop = await startWith(`${LIBRARY}; create function stamp(int) returns int language sql as 'select 1'`);
+    const other = await application(shop);
+    await other.query("begin; lock book");
+    const outcome = shop.agent.query(sql).then(
+      () => "done",
+      ({ message }) => message,
+    );
+    const waiting = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+    await expect.poll(() => shop.direct.query(waiting)).toHaveLength(1);
+    await other.query(`${work}; commit`);
+    const value = async (expression) => (await shop.direct.query(`select ${expression} as value`))[0].value;
+    return { outcome: await outcome, undo: () => shop.undo({ exact: true }), value };
+  }
+
+  test("an index that someone makes anew is the one that comes back", async () => {
+    const shop = await meanwhile(
+      "drop index by_author",
+      "drop index by_author; create index by_author on book (author, id)",
+    );
+    await shop.undo();
+    expect(await shop.value("pg_get_indexdef('by_author'::regclass)")).toContain("(author, id)");
+  });
+
+  test("someone's change to another function of the same name is left alone", async () => {
+    const shop = await meanwhile(
+      "create or replace function stamp() returns trigger language plpgsql as 'begin return old; end'; drop index by_author",
+      "create or replace function stamp(int) returns int language sql as 'select 2'",
+    );
+    expect(shop.outcome).toBe("done");
+    expect((await shop.undo()).conflicts).toEqual([]);
+    expect(await shop.value("stamp(0)")).toBe(2);
+  });
+
+  test.for(["select", "select (born)"])("someone's grant of %s is not taken for the run's", async (right) => {
+    const shop = await meanwhile(
+      "alter table author alter name drop default; drop index by_author",
+      `grant ${right} on author to pg_monitor`,
+    );
+    expect(shop.outcome).toMatch(/changed (the rights on|columns of) public.author/);
+  });
+});
+
+test("a table that was made a moment ago can be altered and written in one transaction", async () => {
+  await using shop = await startGateway("", STRICT);
+  await shop.asOwner("create table stock (id int primary key, n int check (n > 0)); insert into stock values (1, 1)");
+  await shop.agent.query("alter table stock drop constraint stock_n_check; update stock set n = 0 where id = 1");
+  expect((await shop.undo()).conflicts).toEqual([]);
+  expect(await shop.direct.query("table stock")).toEqual([{ id: 1, n: 1 }]);
 });

@@ -1,8 +1,9 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { forgetRun } from "../../../../recovery/retention.ts";
 import { wholeDatabase } from "../../../support/dump.ts";
 import { startGateway } from "../../../support/gateway.ts";
 import { CLINIC, FAMILY, STRICT } from "./cases.ts";
+import { sharedGateway } from "./shared-gateway.ts";
 
 const ODDITIES = `${FAMILY};
   create type size as (width int, height int);
@@ -120,4 +121,30 @@ test("what a deferred trigger writes after the last change of schema is drilled 
   await expect(shop.agent.query("insert into sale values (1); alter table spare add note text")).rejects.toThrow(
     "stock_n_check",
   );
+});
+
+describe("indexes", () => {
+  const startWith = sharedGateway();
+
+  test.for(["", "concurrently"])("what a failed build left can be dropped %s, and does not come back", async (how) => {
+    const shop = await startWith("create table tag (name text); insert into tag values ('a'), ('a')");
+    const build = "create unique index concurrently once on tag (name)";
+    await expect(shop.direct.query(build)).rejects.toMatchObject({ code: "23505" });
+    await shop.agent.query(`drop index ${how} once`);
+    await expect(shop.agent.query(build)).rejects.toMatchObject({ code: "23505" });
+    await shop.agent.query(`drop index ${how} once`);
+    expect((await shop.undo()).conflicts).toEqual([]);
+    expect(await shop.direct.query("select from pg_indexes where tablename = 'tag'")).toEqual([]);
+  });
+
+  test("one that calls a function is rebuilt when that is put back", async () => {
+    const step = (n) => `create or replace function step(int) returns int immutable language sql as 'select $1 + ${n}'`;
+    const shop = await startWith(
+      `${step(1)}; create table n (v int); insert into n values (1); create index stepped on n (step(v))`,
+    );
+    await shop.agent.query(`${step(10)}; reindex index stepped`);
+    expect((await shop.undo()).conflicts).toEqual([]);
+    expect(await shop.direct.query("set enable_seqscan = off; select v from n where step(v) = 2")).toEqual([{ v: 1 }]);
+    await shop.direct.query("reset enable_seqscan");
+  });
 });
