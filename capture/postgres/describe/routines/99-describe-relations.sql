@@ -85,7 +85,7 @@ declare
      where adrelid = relation and attgenerated <> ''));
 begin
   return jsonb_build_object(
-    'armed', exists (select from pg_trigger where tgrelid = relation and tgname = 'belay_capture' and tgenabled = 'A'),
+    'armed', belay.seems_armed(relation),
     'children', array(select inhrelid::int8 from pg_inherits where inhparent = relation),
     'triggers', belay.describe_triggers(relation),
     'defaults', belay.describe_called(defaults, '{}'),

@@ -201,7 +201,8 @@ begin
   for relation in
     select t.oid from belay.write_locks() l, lateral (select * from belay.user_tables() where oid = l.relation offset 0) t
     where altered and pg_has_role(relowner, 'usage') and case when belay.object_id('pg_class'::regclass, t.oid) = any (ids)
-      then not belay.is_armed(t.oid) else belay.identity_of(t.oid) is null end
+      then not belay.is_armed(t.oid)
+      else not belay.seems_armed(t.oid) end
   loop
     perform belay.arm(relation);
     ids := ids || belay.object_id('pg_class'::regclass, relation);

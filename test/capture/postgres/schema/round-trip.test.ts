@@ -37,5 +37,9 @@ function roundTrips(roles: "owner" | "superuser", cases: Case[]) {
 const needsSuperuser = ([name]: Case) => FOR_SUPERUSERS.test(name);
 
 // In this order, so that the migrations run before the owner may silence triggers.
-describe("as the owner", () => roundTrips("owner", [...MIGRATIONS, ...UNDOABLE.filter((one) => !needsSuperuser(one))]));
-describe("as a superuser", () => roundTrips("superuser", UNDOABLE.filter(needsSuperuser)));
+describe("as the owner", () => {
+  roundTrips("owner", [...MIGRATIONS, ...UNDOABLE.filter((one) => !needsSuperuser(one))]);
+});
+describe("as a superuser", () => {
+  roundTrips("superuser", UNDOABLE.filter(needsSuperuser));
+});
