@@ -7,9 +7,11 @@ import type { TableName } from "../../../oracle/effect.ts";
 import { quotedParts } from "../../../base/sql-lexer.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
 import type { Statement } from "../classify/parse.ts";
+import type { Fact } from "../classify/syntax/facts.ts";
 import type { Addition, Alteration, PlainDdl } from "../classify/syntax/plain-ddl.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { ProvedRows, Prover } from "./prover.ts";
+import { Stretch } from "./stretch.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Outcome } from "../wire/replies.ts";
 
@@ -24,9 +26,6 @@ interface Ddl {
   sql: string;
   plan: StatementPlan;
 }
-
-/** Dropping a table takes more locks than making it did, and a step's drill holds them all at once. */
-const MOST_IN_STRETCH = 32;
 
 const NOTHING_TOUCHED: Forecast = { scope: [], touched: [], precautions: [], emptied: [], altered: {} };
 
@@ -43,9 +42,6 @@ function withoutLeadingComments(sql: string): string {
   return sql.slice(first).trimStart();
 }
 
-/** A new column, view, function, enum or sequence fits into either kind of stretch. */
-const setsKind = (form: PlainDdl): boolean => form.is === "alteration" || form.locksLightly === true;
-
 const taskOn =
   (internal: InternalQueries): Task =>
   (name, request) =>
@@ -55,11 +51,7 @@ const taskOn =
 export class SchemaStep {
   /** The tables that are known to have no parent and no child. */
   readonly #plain = new Set<string>();
-  /** The names of the tables that it has made. */
-  readonly #made = new Set<string | undefined>();
-  #statements = 0;
-  /** Only the undo of an addition takes locks that its statement did not, and whether it is drilled goes by that. */
-  #kind: PlainDdl["is"] | undefined;
+  readonly #stretch = new Stretch();
 
   private constructor(
     private readonly parts: Parts,
@@ -87,40 +79,31 @@ export class SchemaStep {
    */
   static async join(parts: Parts, { plainDdl: form, facts }: Statement, { effects }: StatementPlan): Promise<boolean> {
     if (!form) return false;
-    if (form.is === "alteration") return (await SchemaStep.#openFor(parts, form)).#alter(form, facts);
+    if (form.is !== "addition") return (await SchemaStep.#openFor(parts, form, facts)).#alter(form, facts);
     const target = effects.find(({ table }) => table?.name === form.to)?.table;
     if (form.to !== undefined && !target?.schema) return false;
-    return (await SchemaStep.#openFor(parts, form)).#add(form, target);
+    return (await SchemaStep.#openFor(parts, form, facts)).#add(form, target);
   }
 
   /** While it is open, another session's grant on one of its tables makes it fail. */
   get endsWithQuery(): boolean {
-    return this.#kind === "alteration";
+    return !this.#stretch.onlyAdds;
   }
 
   finish(): Promise<void> {
-    return this.#store({ isAlter: false, onlyAdds: this.#kind !== "alteration", grantsNothing: true });
+    return this.#store({ isAlter: false, onlyAdds: this.#stretch.onlyAdds, grantsNothing: true });
   }
 
-  static async #openFor(parts: Parts, form: PlainDdl): Promise<SchemaStep> {
+  static async #openFor(parts: Parts, form: PlainDdl, facts: Fact[]): Promise<SchemaStep> {
     const { openStep } = parts.transaction;
-    const fits = openStep instanceof SchemaStep && openStep.#takes(form);
+    const fits = openStep instanceof SchemaStep && openStep.#stretch.takes(form, facts);
     const step = fits ? openStep : await SchemaStep.#begin(parts, async () => NOTHING_TOUCHED);
     parts.transaction.openStep = step;
-    step.#statements++;
-    if (setsKind(form)) step.#kind = form.is;
+    step.#stretch.add(form, facts);
     return step;
   }
 
-  #takes(form: PlainDdl): boolean {
-    if (this.#statements === MOST_IN_STRETCH) return false;
-    // A table is described as it was before the step, or as new, and never as both.
-    if (form.is === "addition" && form.columnTypes && this.#made.has(form.to)) return false;
-    return !setsKind(form) || (this.#kind ?? form.is) === form.is;
-  }
-
-  async #add({ makes, to, columnTypes }: Addition, target: TableName | undefined): Promise<boolean> {
-    this.#made.add(makes);
+  async #add({ to, columnTypes }: Addition, target: TableName | undefined): Promise<boolean> {
     const key = JSON.stringify(target);
     if (to === undefined || !target || (this.#plain.has(key) && !columnTypes)) return true;
     if (!(await this.capture.addsTo(target, columnTypes))) return false;
@@ -128,7 +111,7 @@ export class SchemaStep {
     return true;
   }
 
-  #alter({ columns = [], isComment = false }: Alteration, facts: Statement["facts"]): Promise<boolean> {
+  #alter({ columns = [], isComment = false }: Alteration, facts: Fact[]): Promise<boolean> {
     const subjects = facts.flatMap((fact) => (fact.is === "change" ? { ...fact.object, op: fact.op } : []));
     return this.capture.alters({ subjects, columns, isComment });
   }

@@ -281,24 +281,27 @@ language sql stable as $$
   where oid = object
 $$;
 
-create or replace function belay.recipes(ids text[], left_out text[] default '{}')
+-- What has just been `made` is dropped whole, so its recipe does not say how to make it.
+create or replace function belay.recipes(ids text[], left_out text[] default '{}', made text[] default '{}')
 returns jsonb
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   class regclass;
   object oid;
+  is_new boolean;
   recipe jsonb;
   recipes jsonb[] := '{}';
   remade constant jsonb := belay.remade();
 begin
   for class, object in select * from belay.addresses(ids) order by 2 loop
+    is_new := belay.object_id(class, object) = any (made) and not remade ? belay.object_id(class, object);
     case class::text
       when 'pg_namespace' then recipe := belay.schema_recipe(object);
       when 'pg_extension' then recipe := belay.extension_recipe(object);
       when 'pg_type' then recipe := belay.type_recipe(object);
       when 'pg_proc' then recipe := belay.routine_recipe(object);
       when 'pg_default_acl' then recipe := belay.default_rights_recipe(object);
-      when 'pg_class' then recipe := belay.relation_recipe(object, left_out);
+      when 'pg_class' then recipe := belay.relation_recipe(object, left_out, is_new);
       when 'pg_constraint' then recipe := belay.constraint_recipe(object);
       when 'pg_trigger' then recipe := belay.trigger_recipe(object);
       when 'pg_rewrite' then recipe := belay.rule_recipe(object);
@@ -310,6 +313,10 @@ begin
       else recipe := belay.rare_recipe(class, object);
     end case;
     continue when recipe is null;
+    -- A NOT NULL constraint that is made anew stands for the one before it.
+    if is_new and recipe ->> 'identity' is null then
+      recipe := recipe - '{create,createAlone,replace,properties}'::text[];
+    end if;
 
     -- What is part of an extension, an identity column or a range type comes and goes with it.
     if exists (

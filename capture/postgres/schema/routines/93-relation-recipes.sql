@@ -81,11 +81,11 @@ begin
     select jsonb_build_object(
       'oid', relation::bigint, 'name', relation::regclass::text, 'schema', nspname, 'table', relname, 'kind', relkind,
       'file', relfilenode::bigint, 'writes', belay.rows_counted(relation),
-      'identity', belay.identity_of(relation), 'armed', belay.is_armed(relation),
+      'identity', case when relkind = 'r' then belay.identity_of(relation) end, 'armed', relkind = 'r' and belay.is_armed(relation),
       'readable', relispopulated and has_table_privilege(relation, 'select') and not row_security_active(relation)
         and case when exists (select from belay.agent_lacks(array[relation])) then not belay.runs_agents_code(array[relation]) else true end,
       'triggerStamp', (select string_agg(concat(ctid, xmin), '' order by tgname) from pg_trigger where tgrelid = relation and tgname in ('belay_capture', 'belay_truncate')),
-      'key', array(select name from belay.key_columns(relation)),
+      'key', array(select name from belay.key_columns(relation) where relkind <> 'v'),
       'columns', (
         select coalesce(jsonb_agg(jsonb_build_object(
           'number', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod), 'typeId', concat(atttypid, '/', atttypmod, '/', attcollation),
@@ -225,7 +225,7 @@ end
 $$;
 
 -- `left_out` has the stamps of the columns that need no recipe.
-create or replace function belay.relation_recipe(object oid, left_out text[] default '{}')
+create or replace function belay.relation_recipe(object oid, left_out text[] default '{}', is_new boolean default false)
 returns jsonb
 language plpgsql as $$
 declare
@@ -243,7 +243,6 @@ begin
   keyword := case c.relkind when 'v' then 'view' when 'm' then 'materialized view' when 'S' then 'sequence'
     when 'i' then 'index' when 'I' then 'index' when 'f' then 'foreign table' else 'table' end;
   target := keyword || ' ' || object::regclass;
-  select reloptions into toast_options from pg_class where oid = c.reltoastrelid;
 
   if keyword = 'index' then recipe := belay.index_recipe(c);
   elsif keyword = 'sequence' then recipe := belay.sequence_recipe(c);
@@ -251,6 +250,15 @@ begin
   else recipe := belay.table_recipe(c);
   end if;
 
+  recipe := jsonb_build_object('depth', belay.depth(object)) || belay.named(keyword, c.relnamespace, c.relname) || recipe;
+  if keyword not in ('index', 'sequence') then
+    recipe := recipe || jsonb_build_object('shape', belay.table_shape(object));
+  end if;
+  if is_new then
+    return recipe;
+  end if;
+
+  select reloptions into toast_options from pg_class where oid = c.reltoastrelid;
   properties := recipe -> 'properties' || belay.comment_property(target, belay.comment_on('pg_class', object))
     || jsonb_build_object(
       'options', belay.property('settings', concat(c.reloptions, toast_options), c.reloptions is null and toast_options is null,
@@ -269,16 +277,16 @@ begin
            format('alter %s set %s', target, case when c.relpersistence = 'p' then 'logged' else 'unlogged' end)));
   end if;
 
-  return jsonb_build_object('depth', belay.depth(object)) || belay.named(keyword, c.relnamespace, c.relname) || recipe
-    || jsonb_build_object('properties', properties)
-    || case when keyword in ('index', 'sequence') then '{}' else jsonb_build_object(
-      'shape', belay.table_shape(object),
+  if keyword not in ('index', 'sequence') then
+    recipe := recipe || jsonb_build_object(
       'columns', (
         select coalesce(jsonb_object_agg(attnum, jsonb_build_object(
           'sql', belay.column_sql(a), 'expression', case when attgenerated <> '' then (
             select belay.rereadable(pg_get_expr(adbin, adrelid)) from pg_attrdef where adrelid = object and adnum = attnum) end,
           'filler', belay.filler(a), 'properties', belay.column_properties(a))), '{}')
         from pg_attribute a
-        where attrelid = object and attnum > 0 and not attisdropped and concat(ctid, xmin) <> all (left_out))) end;
+        where attrelid = object and attnum > 0 and not attisdropped and concat(ctid, xmin) <> all (left_out)));
+  end if;
+  return recipe || jsonb_build_object('properties', properties);
 end
 $$;

@@ -109,6 +109,10 @@ begin
     locked := locked || relations;
   end loop;
 
+  -- Its expression may name a column that this step has renamed.
+  if names <> '{}' and exists (select from pg_attribute where attrelid = any (relations) and attname = any (names) and attgenerated <> '') then
+    return 'null';
+  end if;
   -- From Postgres 18 on, NOT NULL is a constraint.
   ids := ids || array(
     select belay.object_id(tableoid, oid) from pg_constraint

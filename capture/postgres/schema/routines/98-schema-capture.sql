@@ -78,9 +78,7 @@ begin
   if ids = '{}' then
     return '{"recipes": [], "fingerprints": {}}';
   end if;
-  -- A new table is dropped whole, so its columns need no recipes.
-  return jsonb_build_object(
-    'recipes', belay.recipes(ids, left_out || belay.column_stamps(made)), 'fingerprints', belay.fingerprints(ids, left_out));
+  return jsonb_build_object('recipes', belay.recipes(ids, left_out, made), 'fingerprints', belay.fingerprints(ids, left_out));
 end
 $$;
 

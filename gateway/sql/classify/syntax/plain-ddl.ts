@@ -15,10 +15,10 @@ export interface Addition {
   locksLightly?: boolean;
 }
 
-/** It drops or redefines the objects that it names. The server says whether they are as plain as that needs. */
+/** It drops, redefines or renames the objects that it names. The server says whether they are as plain as that needs. */
 export interface Alteration {
-  is: "alteration";
-  /** The columns of its table that it changes. */
+  is: "alteration" | "renaming";
+  /** The columns of its table that it changes, with any new name. */
   columns?: string[];
   /** It lets readers and writers go on. */
   isComment?: boolean;
@@ -95,6 +95,8 @@ const FORMS: Handlers<PlainDdl | false> = {
   IndexStmt: ({ relation }) => to(relation),
   AlterTableStmt: alterTable,
   CommentStmt: comment,
+  RenameStmt: ({ renameType, subname = "", newname = "" }) =>
+    renameType === "OBJECT_COLUMN" && { is: "renaming", columns: [subname, newname] },
   DropStmt: ({ removeType = "OBJECT_TABLE" }) => HOLD_NO_VALUES.has(removeType) && ALTERATION,
 };
 

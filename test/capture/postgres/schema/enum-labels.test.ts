@@ -60,15 +60,17 @@ test("someone else's use of the label is a conflict, wherever it is", async () =
     ["alter table job alter past set default '{held}'", "alter table job alter past drop default", "the default of"],
     ["create view held as table job except select * from job where stage = 'held'", "drop view held", "view"],
     ["create table held partition of queue for values in ('held')", "drop table held", "table public.held"],
-    ["reset role; insert into hidden values ('held')", "", "public.hidden.stage"],
   ]) {
     await jobs.asOwner(use);
     const conflicts = [{ kind: "in-use", reason: expect.stringContaining(named) }];
-    if (end) expect((await jobs.planUndo()).conflicts).toMatchObject(conflicts);
+    expect((await jobs.planUndo()).conflicts).toMatchObject(conflicts);
     expect(await jobs.undo()).toMatchObject({ applied: false, conflicts });
     await jobs.asOwner(end);
   }
 
+  // A dry run cannot see past forced row security.
+  await jobs.direct.query("insert into hidden values ('held')");
+  expect((await jobs.undo()).conflicts).toMatchObject([{ reason: expect.stringContaining("public.hidden.stage") }]);
   await jobs.undo({ onConflict: "overwrite" });
   expect((await jobs.direct.query("table hidden"))[0].stage).toMatch(/^held \(undone/);
 });

@@ -139,6 +139,26 @@ test("statements that name all that they alter are one step", async () => {
   await expectRoundTrip(shop, before);
 });
 
+test("renamed columns are one step, until a name comes again", async () => {
+  await using shop = await startGateway(
+    `${LIBRARY}; alter table author add age int generated always as (2000 - born) stored`,
+    STRICT,
+  );
+  const before = await wholeDatabase(shop.direct);
+  const rename = (table, from, to) => `alter table ${table} rename column ${from} to ${to};`;
+  await shop.agent.query(rename("book", "id", "n") + rename("author", "id", "n") + rename("book", "title", "t"));
+  expect(await stepsOf(shop)).toBe(1);
+  await shop.agent.query(
+    rename("author", "born", "x") +
+      rename("author", "age", "years") +
+      rename("author", "name", "born") +
+      rename("author", "x", "name") +
+      rename("book", "author", "writer") +
+      "drop index by_author; alter view titles rename title to name",
+  );
+  await expectRoundTrip(shop, before);
+});
+
 test("SET NOT NULL scans its table once", async () => {
   await using shop = await startGateway(LIBRARY, STRICT);
   await shop.agent.query("begin");
