@@ -1,4 +1,5 @@
-import type { Effect, Hazard, TableName } from "../../../oracle/effect.ts";
+import { awaitedLater } from "../../../base/promises.ts";
+import type { Effect, Hazard } from "../../../oracle/effect.ts";
 import type { SavedValues } from "../images/before-state.ts";
 import { reasonNotToDrill, type Undrilled } from "./drill-locks.ts";
 import type { Forecast } from "./forecast.ts";
@@ -21,6 +22,8 @@ export interface Captured {
   /** The lasting objects that it made, changed or dropped. */
   ids: string[];
   undrilled?: Undrilled;
+  /** Its drill is on its way. All the above holds unless this gives what to take in its place. */
+  drill?: Promise<Captured | undefined>;
 }
 
 /** An undo is trusted: its script has been judged once, and its result is checked anyway. */
@@ -38,7 +41,7 @@ interface Begun extends Snapshot {
   tx: string;
   lineage: string;
   /** The server's own notes, which it needs again at the end. */
-  start: { oid: number };
+  watch: object | null;
   seesAllRows: boolean;
 }
 
@@ -72,56 +75,77 @@ interface Drill {
 /** Saves what one statement is about to destroy, and derives and drills its inverse once it has run. */
 export class SchemaCapture {
   readonly #saved = new Map<number, SavedBefore>();
-  /** What came into its scope after it began, and what of that has to be gone at the end. */
-  readonly #added: string[] = [];
+  /** What has to be gone at the end. */
   readonly #doomed: string[] = [];
   /** The names of the routines that it makes or replaces. */
   readonly #routines: object[] = [];
   #bytes = 0;
+  #before!: Begun;
+  #described: Promise<void>;
+  #ended: Promise<Ended> | undefined;
+  /** A table that was no longer as its statement's classification had found it. */
+  #outdated: string | undefined;
 
-  private constructor(
+  /** Calls go out without waiting for one another, wherever the next does not depend on the answer. */
+  constructor(
     private readonly task: Task,
     private readonly step: number,
     private readonly forecast: Forecast,
-    private readonly before: Begun,
-  ) {}
-
-  static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
+  ) {
     const { scope, precautions, emptied, altered, leftAlone = [], watch } = forecast;
     const lock = [...precautions.map(({ table }) => table), ...emptied];
-    const before = await task<Begun>("begin", { step, scope, lock, altered, leftAlone, watch });
-    const capture = new SchemaCapture(task, step, forecast, before);
+    const begun = task<Begun>("begin", { step, scope, lock, altered, leftAlone, watch });
+    this.#described = awaitedLater(begun.then((before) => void (this.#before = before)));
+  }
+
+  static async begin(task: Task, step: number, forecast: Forecast): Promise<SchemaCapture> {
+    const capture = new SchemaCapture(task, step, forecast);
+    await capture.#described;
     await capture.#saveBefore();
     return capture;
   }
 
-  /** Before a statement that only adds to a table. False if it could rewrite the table, or reach beyond it. */
-  async addsTo(table: TableName, columnTypes: string[] | undefined): Promise<boolean> {
-    const found = await this.task<Snapshot | null>("adds-to", { ...table, columnTypes, known: this.#added });
-    if (found) this.#include(found);
-    return found !== null;
+  /** Rejects with the first error of the calls that went ahead of the statement. */
+  get described(): Promise<void> {
+    return this.#described;
+  }
+
+  /** Before a statement that adds columns, and rewrites no row. */
+  addsColumns(table: { name: string }, columnTypes: string[]): void {
+    const asked = this.task<Snapshot | null>("adds-columns", { table, columnTypes });
+    this.#described = awaitedLater(
+      this.#include(asked).then((found) => void (this.#outdated ??= found ? undefined : table.name)),
+    );
   }
 
   /** Before such a statement. False if it could destroy values, or reach beyond what it names. */
   async alters(change: NamedChange): Promise<boolean> {
-    const request = { ...change, known: this.#added, firstOid: this.before.start.oid };
-    const found = await this.task<(Snapshot & { doomed: string[] }) | null>("alters", request);
+    const found = await this.#include(this.task<(Snapshot & { doomed: string[] }) | null>("alters", change));
     if (!found) return false;
-    this.#include(found);
     this.#doomed.push(...found.doomed);
     this.#routines.push(...change.subjects.filter(({ op }) => op === "create"));
     return true;
   }
 
-  #include(found: Snapshot): void {
-    this.#added.push(...extend(this.before, found));
+  async #include<Found extends Snapshot>(asked: Promise<Found | null>): Promise<Found | null> {
+    void awaitedLater(asked);
+    await this.#described;
+    const found = await asked;
+    if (found) extend(this.#before, found);
+    return found;
+  }
+
+  /** Once the last statement has been sent. */
+  end(): Promise<Ended> {
+    const watch = this.forecast.watch && this.#before.watch;
+    return (this.#ended ??= awaitedLater(this.task<Ended>("end", { watch, routines: this.#routines })));
   }
 
   /** What the statement found, for an approval to be bound to. */
   get found(): { definitions: string[]; saved: SavedValues[] } {
-    const tables = tablesOf(this.before);
+    const tables = tablesOf(this.#before);
     return {
-      definitions: Object.entries(this.before.fingerprints)
+      definitions: Object.entries(this.#before.fingerprints)
         .map(([address, { digest }]) => `${address} ${digest}`)
         .toSorted(),
       saved: [...this.#saved.values()].map(({ table, save: columns }) => ({
@@ -134,11 +158,10 @@ export class SchemaCapture {
   }
 
   async finish(author: Author): Promise<Captured> {
-    const { before, forecast } = this;
-    const scope = [...forecast.scope, ...this.#added];
+    const ended = this.end();
+    await this.#described;
+    const [before, after, { forecast }] = [this.#before, await ended, this];
     const leftAlone = columnsLeftOut(before);
-    const request = { scope, start: before.start, leftAlone: [...leftAlone.values()], routines: this.#routines };
-    const after = await this.task<Ended>("end", request);
     forget(before, [...after.namesakes, ...droppedDebris(before, after)]);
     after.unexpected.push(...tablesChanging(leftAlone, after, before));
     const script = new Script();
@@ -166,7 +189,7 @@ export class SchemaCapture {
         `it changed ${after.unexpected.join(", ")}, which its rehearsal had not, so nothing was saved of that`,
       );
     }
-    const [shared] = !author.trusted && author.grantsNothing ? changedByOthers(before, after) : [];
+    const [shared = this.#outdated] = !author.trusted && author.grantsNothing ? changedByOthers(before, after) : [];
     if (shared) return failed("uncaptured", `someone else changed ${shared} at the same time; send it again`);
     const survivor = Object.values(after.fingerprints).find(({ id }) => this.#doomed.includes(id));
     if (survivor)
@@ -174,8 +197,7 @@ export class SchemaCapture {
     if (values.superseded.length > 0) await this.task("void", { step: this.step, tables: values.superseded });
     const change = { before, after, script, inverse, savedBytes: this.#bytes, digests: values.checks.length };
     const undrilled = author.trusted ? undefined : await reasonNotToDrill(this.task, { ...change, ...author });
-    const failure = author.trusted || undrilled ? undefined : await this.#drill(inverse, after, values);
-    if (failure) return failed("schema", failure);
+    const drill = author.trusted || undrilled ? undefined : this.#drill(inverse, after, values);
     const changed = changesAnything(inverse);
     const hazards: Hazard[] = undrilled && !undrilled.exact ? [{ kind: "unproven", reason: undrilled.reason }] : [];
     return {
@@ -186,11 +208,12 @@ export class SchemaCapture {
       bytes: this.#bytes,
       ids: after.ids,
       undrilled,
+      drill: drill && awaitedLater(drill.then((failure) => (failure ? failed("schema", failure) : undefined))),
     };
   }
 
   #source(table: number): SaveJob["source"] {
-    return { tx: this.before.tx, step: this.step, table };
+    return { tx: this.#before.tx, step: this.step, table };
   }
 
   async #save(phase: "before" | "after", job: SaveJob): Promise<Saved> {
@@ -200,9 +223,9 @@ export class SchemaCapture {
   }
 
   async #saveBefore(): Promise<void> {
-    const tables = tablesOf(this.before);
+    const tables = tablesOf(this.#before);
     // An older snapshot would miss rows that others have committed since, and that go all the same.
-    for (const precaution of this.before.seesAllRows ? this.forecast.precautions : []) {
+    for (const precaution of this.#before.seesAllRows ? this.forecast.precautions : []) {
       const table = tables.get(precaution.table);
       if (!table?.readable) continue;
       const { save, kept } = precaution;
@@ -216,11 +239,11 @@ export class SchemaCapture {
   async #restoreValues(script: Script, after: Snapshot): Promise<ValueRestoration> {
     const values = new ValueRestoration({
       script,
-      lineage: this.before.lineage,
+      lineage: this.#before.lineage,
       source: (table) => this.#source(table),
       saveAfter: (job) => this.#save("after", job),
     });
-    const earlier = new Map(this.before.recipes.map((recipe) => [recipe.id, recipe]));
+    const earlier = new Map(this.#before.recipes.map((recipe) => [recipe.id, recipe]));
     const present = tablesOf(after);
     for (const now of after.recipes) {
       const was = earlier.get(now.id);
@@ -229,7 +252,7 @@ export class SchemaCapture {
       if (was && now.bound && !was.bound) await values.attached(now.shape);
     }
     const tables = [...present.values()].map(({ name }) => name);
-    for (const [oid, was] of tablesOf(this.before)) {
+    for (const [oid, was] of tablesOf(this.#before)) {
       const now = after.recipes.find(({ shape }) => shape?.oid === oid);
       if (now) values.guardDescendants(was, now, tables);
       else values.dropped(was, this.#saved.get(oid));
@@ -244,11 +267,11 @@ export class SchemaCapture {
     values: ValueRestoration,
   ): Promise<string | undefined> {
     const files = new Map(after.recipes.map(({ id, file }) => [id, file]));
-    const positions = this.before.recipes
+    const positions = this.#before.recipes
       .filter(({ id, position, file }) => position && files.get(id) !== file)
       .map((recipe) => ({ name: qualifiedName(recipe), digest: recipe.position }));
-    const scope = [...this.before.recipes, ...after.recipes].map(({ id }) => id);
-    const leftAlone = columnsLeftOut(this.before);
+    const scope = [...this.#before.recipes, ...after.recipes].map(({ id }) => id);
+    const leftAlone = columnsLeftOut(this.#before);
     const drill = await this.task<Drill>("drill", {
       step: this.step,
       leftAlone: [...leftAlone.values()],
@@ -259,7 +282,7 @@ export class SchemaCapture {
     });
 
     const disturbed = Object.entries(drill.disturbed ?? {}).filter(([, one]) => leftAlone.has(placeOf(one)));
-    const wanted = { ...drill.bystanders, ...Object.fromEntries(disturbed), ...this.before.fingerprints };
+    const wanted = { ...drill.bystanders, ...Object.fromEntries(disturbed), ...this.#before.fingerprints };
     const found = drill.fingerprints ?? wanted;
     const wrong = Object.values({ ...differing(wanted, found), ...differing(found, wanted) }).map(({ label }) => label);
     const named =

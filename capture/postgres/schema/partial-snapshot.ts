@@ -24,8 +24,8 @@ export function tablesChanging(leftOut: ReadonlyMap<string, string>, after: Snap
   });
 }
 
-/** Adds what `found` describes for the first time, and returns the new ids. The rest may have been changed by now. */
-export function extend(snapshot: Snapshot, found: Snapshot): string[] {
+/** Adds what `found` describes for the first time. The rest may have been changed by now. */
+export function extend(snapshot: Snapshot, found: Snapshot): void {
   const known = new Map(snapshot.recipes.map((recipe) => [recipe.id, recipe]));
   const leftOut = columnsLeftOut(snapshot);
   const isFirst = (id: string, member: number): boolean => !known.has(id) || leftOut.has(placeOf({ id, member }));
@@ -37,7 +37,6 @@ export function extend(snapshot: Snapshot, found: Snapshot): string[] {
     if (earlier) earlier.columns = { ...earlier.columns, ...Object.fromEntries(columns) };
     else snapshot.recipes.push(recipe);
   }
-  return found.recipes.map(({ id }) => id).filter((id) => !known.has(id));
 }
 
 export function forget(snapshot: Snapshot, ids: string[]): void {

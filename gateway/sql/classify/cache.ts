@@ -1,7 +1,9 @@
 import { isAscii } from "node:buffer";
+import { LRUCache } from "lru-cache";
 import { roleOf } from "../../../base/connect.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { Admitted } from "../commit/admitted.ts";
+import type { Basis } from "./catalog.ts";
 import { Classifier } from "./classify.ts";
 import { encodeText } from "./encoding.ts";
 import { parseQuery, type Statement } from "./parse.ts";
@@ -19,6 +21,7 @@ import { type StatementPlan, planOf } from "./statement-plan.ts";
 /** How long another user's change to the catalog can go unnoticed. The witness and the seal cover that time. */
 const TRUST_MS = 1000;
 const MOST_REMEMBERED = 2000;
+const MOST_DOUBTED = 200;
 const LONGEST_REMEMBERED = 16 * 1024;
 
 /** Whether the connection's settings decide what these bytes mean. */
@@ -27,11 +30,20 @@ export const dependsOnDialect = (text: Buffer): boolean => text.includes("\\") |
 /** A key that is no shape starts with a zero byte. */
 export const shapeIn = (key: string | undefined): string | undefined => (key?.startsWith("\0") ? undefined : key);
 
+/** A verdict that holds if a guard finds its basis unchanged. */
+export interface Doubted {
+  verdict: CachedVerdict;
+  basis: Basis;
+  /** It rests on a routine's body, so that it needs a guard each time. */
+  isFleeting: boolean;
+}
+
 /** Says what statements mean on one connection, and remembers it for as long as that is safe. */
 export class ClassificationCache {
   readonly #classifier: Classifier;
-  #classified = new WeakMap<Statement["facts"], StatementPlan>();
+  #classified = new WeakMap<Statement["facts"], { plan: StatementPlan; basis: Basis }>();
   readonly #cached = new Map<string, CachedVerdict>();
+  readonly #doubted = new LRUCache<string, Doubted>({ max: MOST_DOUBTED });
   #trustedUntil = 0;
   #policy: object | undefined;
 
@@ -39,7 +51,7 @@ export class ClassificationCache {
     private readonly connection: BackendConnection,
     private readonly internal: InternalQueries,
     { backend, admin }: ProtectedDatabase,
-    scratch?: Scratch,
+    private readonly scratch?: Scratch,
   ) {
     this.#classifier = new Classifier(
       (request) => internal.call("describe", request),
@@ -50,12 +62,18 @@ export class ClassificationCache {
 
   /** Called before each batch, so that one statement is not looked up again between its Parse and its Execute. */
   refresh(policy: object): void {
-    if (policy === this.#policy && Date.now() < this.#trustedUntil) return;
-    this.forget();
+    if (policy !== this.#policy) this.forget();
+    else if (Date.now() >= this.#trustedUntil) this.doubt();
     this.#policy = policy;
   }
 
   forget(): void {
+    this.doubt();
+    if (this.#doubted.size > 0) this.#doubted.clear();
+  }
+
+  /** From here on, a verdict needs a guard again. */
+  doubt(): void {
     this.#classifier.forget();
     this.#classified = new WeakMap();
     this.#cached.clear();
@@ -72,18 +90,39 @@ export class ClassificationCache {
     return key === undefined ? undefined : this.#cached.get(key);
   }
 
+  recallDoubted(key: string | undefined): Doubted | undefined {
+    return key === undefined ? undefined : this.#doubted.get(key);
+  }
+
+  /** Once its guard has been sent. */
+  trust(key: string | undefined, { verdict }: Doubted): void {
+    if (key !== undefined) this.#cached.set(key, verdict);
+  }
+
+  /** Once the statement behind that guard has been sent. */
+  spend(key: string | undefined, { isFleeting }: Doubted): void {
+    if (key !== undefined && isFleeting) this.#cached.delete(key);
+  }
+
   /** Before the statement runs, since that may be a reason to forget. */
   remember(key: string | undefined, admitted: Admitted): void {
-    if (key === undefined || this.#cached.size >= MOST_REMEMBERED) return;
-    const cached = cachedVerdictOf(admitted, shapeIn(key) !== undefined);
-    if (cached) this.#cached.set(key, cached);
+    if (key === undefined) return;
+    const verdict = cachedVerdictOf(admitted, shapeIn(key) !== undefined);
+    if (!verdict) return;
+    const isFleeting = admitted.classification.uncacheable;
+    if (!isFleeting && this.#cached.size < MOST_REMEMBERED) this.#cached.set(key, verdict);
+    const basis = this.#classified.get(admitted.statement.facts)?.basis;
+    // BEGIN and COMMIT need no look-up, and a scratch database has no guard.
+    if (basis && basis.questions.length > 0 && this.scratch?.isInProtected !== false)
+      this.#doubted.set(key, { verdict, basis, isFleeting });
   }
 
   async classify(statement: Statement): Promise<StatementPlan> {
-    const classification =
-      this.#classified.get(statement.facts) ?? planOf(statement, await this.#classifier.classify(statement, "planned"));
-    this.#classified.set(statement.facts, classification);
-    return classification;
+    const known = this.#classified.get(statement.facts);
+    if (known) return known.plan;
+    const plan = planOf(statement, await this.#classifier.classify(statement, "planned"));
+    this.#classified.set(statement.facts, { plan, basis: this.#classifier.basis });
+    return plan;
   }
 
   /** Runs the statement and rolls it back, and classifies it again with what that showed. `sql` has no parameters. */

@@ -13,17 +13,21 @@ const READ: CachedVerdict = { is: "read" };
 
 /** `byShape` says that it will be recognised by its shape, and not by its very text. */
 export function cachedVerdictOf(
-  { statement, classification, decision }: Admitted,
+  { statement, classification, decision, provisional }: Admitted,
   byShape: boolean,
 ): CachedVerdict | undefined {
   const { kind, hazards, uncacheable, invalidatesCache, standalone, needsArming, capturesSchema, writesScratch } =
     classification;
-  if (uncacheable || decision.verdict !== "allow") return undefined;
-  if (kind === "read") return READ;
+  const { control, writesRows, literalBlind, facts } = statement;
+  if (decision.verdict !== "allow") return undefined;
+  // A guard can vouch for routines' bodies, but not for what running something, or reading rows, has shown.
+  const restsOnRows = provisional ?? classification.probe ?? classification.probed;
+  if (uncacheable && (restsOnRows || facts.some((fact) => fact.is === "run") || (byShape && !literalBlind)))
+    return undefined;
+  if (kind === "read") return uncacheable && invalidatesCache ? undefined : READ;
   if (hazards.length > 0 || invalidatesCache || standalone || needsArming || capturesSchema || writesScratch)
     return undefined;
 
-  const { control, writesRows, literalBlind } = statement;
   if (control?.kind === "begin") return { is: "begin" };
   if (control?.kind === "commit" && !control.chain) return { is: "commit", statement };
   return kind === "write" && writesRows && (literalBlind || !byShape) ? { is: "write", classification } : undefined;

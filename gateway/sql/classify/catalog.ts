@@ -106,6 +106,8 @@ interface Lookups {
   cursor: [{ name: string }, string[]];
   /** An intent to create asks only where; an intent to drop also asks what would be lost. */
   object: [ObjectName & { path: Path; intent?: "create" | "cascade" | "restrict" }, ObjectReport];
+  /** Whether an addition stays within the table, and rewrites no row. */
+  "takes-additions": [Name & { columnTypes?: string[] }, boolean];
   /** The tables and views whose rows it would open to others, each with the policies of that name that the run has dropped. */
   exposure: [
     Name & { path: Path } & Pick<Opening, "by" | "all" | "policy" | "privileges">,
@@ -121,10 +123,12 @@ export type Topic = keyof Lookups;
 export type Question<T extends Topic> = Lookups[T][0];
 export type Answer<T extends Topic> = Lookups[T][1];
 
-/** A name that means nothing now may mean something by the next statement, and these change without any DDL of ours. */
+/** These change without any DDL of ours. */
+const FLEETING = new Set<Topic>(["prepared", "settings", "object", "exposure", "takes-additions"]);
+
+/** A name that means nothing now may mean something by the next statement. */
 function staysTrue(topic: Topic, question: object, answer: unknown): boolean {
-  if (answer === null || topic === "prepared" || topic === "settings" || topic === "object" || topic === "exposure")
-    return false;
+  if (answer === null || FLEETING.has(topic)) return false;
   if (topic === "relation") return (answer as Family).matches.length > 0;
   if (topic === "call") return (answer as Answer<"call">).exists || (question as Question<"call">).via !== "function";
   return topic !== "cursor" || (answer as string[]).length > 0;
@@ -136,11 +140,18 @@ export class AnswerCache {
   readonly cursors = new Map<string, unknown>();
 }
 
+/** All that a classification has learnt from the catalog. It holds for as long as these questions get these answers. */
+export interface Basis {
+  questions: object[];
+  answers: unknown[];
+}
+
 /** One classification's view of the catalog. It notes the questions that it cannot answer, to ask them together. */
 export class Catalog {
   readonly #cache: AnswerCache;
   readonly #answers = new Map<string, unknown>();
   readonly #open = new Map<string, { topic: Topic; question: object }>();
+  readonly #used = new Map<string, { question: object; answer: unknown }>();
 
   constructor(cache: AnswerCache) {
     this.#cache = cache;
@@ -155,7 +166,13 @@ export class Catalog {
     const key = topic + JSON.stringify(question);
     const answer = this.#answers.has(key) ? this.#answers.get(key) : this.#cacheFor(topic).get(key);
     if (answer === undefined) this.#open.set(key, { topic, question });
+    else this.#used.set(key, { question: { topic, ...question }, answer });
     return answer as Answer<T> | null | undefined;
+  }
+
+  get basis(): Basis {
+    const used = [...this.#used.values()];
+    return { questions: used.map(({ question }) => question), answers: used.map(({ answer }) => answer) };
   }
 
   get isComplete(): boolean {

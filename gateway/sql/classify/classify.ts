@@ -1,5 +1,5 @@
 import type { Hazard } from "../../../oracle/effect.ts";
-import { Catalog, AnswerCache } from "./catalog.ts";
+import { AnswerCache, type Basis, Catalog } from "./catalog.ts";
 import type { Statement } from "./parse.ts";
 import { followFact } from "./reach/facts.ts";
 import { followRoutineById } from "./reach/routines.ts";
@@ -16,6 +16,8 @@ const canRollBack = ({ standalone, hazards }: Classification): boolean =>
 
 /** Works out what the statements of one connection will do. */
 export class Classifier {
+  /** Of the latest classification. */
+  basis: Basis = { questions: [], answers: [] };
   readonly #describe: Describe;
   #cache = new AnswerCache();
   #standardStrings = true;
@@ -32,11 +34,17 @@ export class Classifier {
   /** A caller that can run a probe says so, and comes back with what it found. */
   async classify(statement: Statement, probing: Probing = "never", found: Fact[] = []): Promise<Classification> {
     this.#standardStrings = statement.standardStrings;
-    const start = (walk: Walk): void => walk.follow([...statement.facts, ...found], TOP);
+    const { to, columnTypes } = statement.plainDdl?.is === "addition" ? statement.plainDdl : {};
+    let takesAdditions: boolean | undefined;
+    const start = (walk: Walk): void => {
+      walk.follow([...statement.facts, ...found], TOP);
+      if (to && this.scratch.isInProtected) takesAdditions = walk.ask("takes-additions", { ...to, columnTypes });
+    };
     const mayProbe = statement.nests === true && this.scratch.isInProtected;
     let explored = await this.#explore(start, mayProbe ? probing : "never");
     if (explored.probe && !canRollBack(explored)) explored = await this.#explore(start, "never");
     const classification = this.scratch.narrow(explored);
+    if (takesAdditions) classification.takesAdditions = true;
     // Anything but a read may close a cursor, or give its name to another.
     const fetches = statement.facts.some((fact) => fact.is === "run" && fact.source === "cursor");
     if (classification.kind !== "read" && !fetches) this.#cache.cursors.clear();
@@ -77,6 +85,7 @@ export class Classifier {
         probing,
       );
       start(walk);
+      this.basis = catalog.basis;
       if (catalog.isComplete && addedSchemas.size === schemasKnown)
         return { ...walk.result.conclude(), ...(probing !== "never" && { probe: walk.result.probeRequest() }) };
       if (trips === MOST_ROUND_TRIPS) {

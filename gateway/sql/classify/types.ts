@@ -77,6 +77,8 @@ export interface Classification {
   needsArming: boolean;
   /** The OIDs of those among them that are known. */
   unarmed: number[];
+  /** It adds to a table that has no parent and no child, and rewrites no row there. */
+  takesAdditions?: boolean;
   /** The sequences that it names to `setval`. */
   setsSequences: string[];
   /** Its hazards are complete only once it has been run and rolled back. */

@@ -1,4 +1,5 @@
 import { noteCaptured, timed } from "../../../base/measurements.ts";
+import { awaitedLater } from "../../../base/promises.ts";
 import type { Settings } from "../../../base/settings.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import {
@@ -83,12 +84,12 @@ export class Prover {
 
   /** Undefined when the transaction changed nothing that lasts, and is not held. */
   async prove(transaction: Transaction, call: ProofCall = "prove"): Promise<Proven | undefined> {
-    await transaction.finishStep();
-    const { report: whole, found } = await timed(
-      "sql",
-      "proof",
-      async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, call),
-    );
+    const step = await transaction.finishStepAhead();
+    const examine = (): Promise<Examined> =>
+      timed("sql", "proof", async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, call));
+    let examined = awaitedLater(examine());
+    if (step && !(await step.standsAsStored)) examined = examined.then(examine);
+    const { report: whole, found } = await examined;
     const report = transaction.firstStep > 0 ? fromStep(whole, transaction.firstStep) : whole;
     noteCaptured("postgres", imageBytes(report));
     this.#countersStale = Object.keys(report.catalogs).length > 0;
@@ -183,8 +184,9 @@ export class Prover {
   /** The objects and catalogs that were changed outside any captured step. */
   async #changedCatalogs(
     { catalogs: counters, schemaChanges }: ProofReport,
-    { baseline }: Transaction,
+    transaction: Transaction,
   ): Promise<string[]> {
+    const baseline = await transaction.baseline;
     const catalogs = Object.keys(counters).filter((name) => counters[name] !== baseline[name]);
     if (catalogs.length === 0) return [];
     const { ids, stamps } = await this.internal.call<CatalogStamps>("catalog-stamps", { catalogs });

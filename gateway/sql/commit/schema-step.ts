@@ -1,18 +1,18 @@
 import { timed } from "../../../base/measurements.ts";
-import type { SchemaSummary } from "../../../capture/postgres/proof/proof.ts";
+import { awaitedLater } from "../../../base/promises.ts";
+import type { CatalogCounters, SchemaSummary } from "../../../capture/postgres/proof/proof.ts";
 import { type Form, SchemaCapture } from "../../../capture/postgres/schema/capture.ts";
 import { type Forecast, forecastFrom, type Rehearsal } from "../../../capture/postgres/schema/forecast.ts";
 import type { Task } from "../../../capture/postgres/schema/task.ts";
-import type { TableName } from "../../../oracle/effect.ts";
 import { quotedParts } from "../../../base/sql-lexer.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
 import type { Statement } from "../classify/parse.ts";
 import type { Fact } from "../classify/syntax/facts.ts";
-import type { Addition, Alteration, PlainDdl } from "../classify/syntax/plain-ddl.ts";
+import type { PlainDdl } from "../classify/syntax/plain-ddl.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { ProvedRows, Prover } from "./prover.ts";
 import { Stretch } from "./stretch.ts";
-import type { Transaction } from "./transaction.ts";
+import type { FinishedStep, OpenStep, Transaction } from "./transaction.ts";
 import type { Outcome } from "../wire/replies.ts";
 
 interface Parts {
@@ -25,6 +25,14 @@ interface Ddl {
   /** The whole statement, for its rehearsal. */
   sql: string;
   plan: StatementPlan;
+}
+
+/** How a statement goes out. */
+export interface Sending {
+  /** Without waiting for anything, so that a call can follow in the same packet. */
+  sendsAtOnce?: boolean;
+  /** The gateway commits as soon as it has run. */
+  commitsNext?: boolean;
 }
 
 const NOTHING_TOUCHED: Forecast = { scope: [], touched: [], precautions: [], emptied: [], altered: {} };
@@ -48,94 +56,115 @@ const taskOn =
     timed("sql", "capture", () => internal.call("schema", { ...request, task: name }));
 
 /** One step of a transaction that changes the schema: a statement, or a stretch of plain ones. */
-export class SchemaStep {
-  /** The tables that are known to have no parent and no child. */
-  readonly #plain = new Set<string>();
-  readonly #stretch = new Stretch();
-
+export class SchemaStep implements OpenStep {
   private constructor(
     private readonly parts: Parts,
     private readonly number: number,
     private readonly earlier: ProvedRows,
     private readonly capture: SchemaCapture,
+    private readonly form: Form | Stretch,
   ) {}
 
-  /** Rehearses, locks, saves, runs, derives the inverse, and drills it. */
-  static async run(parts: Parts, { sql, plan }: Ddl, send: () => Promise<Outcome>): Promise<Outcome> {
+  /** Rehearses a statement, locks what it will touch, and saves what it will destroy. */
+  static rehearse(parts: Parts, { sql, plan }: Ddl): Promise<SchemaStep> {
     const bare = withoutLeadingComments(sql);
     const locksAll = plan.routines.length === 0 && LOCKS_ALL.test(bare);
-    const step = await SchemaStep.#begin(parts, async () => {
+    const form = { isAlter: /^alter\s/i.test(bare), grantsNothing: locksAll };
+    return SchemaStep.#begin(parts, form, async (task, number) => {
       const rehearse = (): Promise<Rehearsal | null> => parts.internal.call("rehearse", { sql, locksAll });
-      return forecastFrom(await timed("sql", "capture", rehearse), locksAll);
+      return SchemaCapture.begin(task, number, forecastFrom(await timed("sql", "capture", rehearse), locksAll));
     });
-    const outcome = await send();
-    if (outcome === "done") await step.#store({ isAlter: /^alter\s/i.test(bare), grantsNothing: locksAll });
-    return outcome;
   }
 
   /**
    * Makes a plain statement part of the transaction's open step, which is derived and drilled once, before anything
-   * else runs. False if the statement has to be `run` after all.
+   * else runs. Undefined if the statement has to be rehearsed after all.
    */
-  static async join(parts: Parts, { plainDdl: form, facts }: Statement, { effects }: StatementPlan): Promise<boolean> {
-    if (!form) return false;
-    if (form.is !== "addition") return (await SchemaStep.#openFor(parts, form, facts)).#alter(form, facts);
-    const target = effects.find(({ table }) => table?.name === form.to)?.table;
-    if (form.to !== undefined && !target?.schema) return false;
-    return (await SchemaStep.#openFor(parts, form, facts)).#add(form, target);
+  static async join(
+    parts: Parts,
+    { plainDdl, facts }: Statement,
+    plan: StatementPlan,
+  ): Promise<SchemaStep | undefined> {
+    if (!plainDdl || (plainDdl.is === "addition" && plainDdl.to && !plan.takesAdditions)) return undefined;
+    await parts.internal.readyToSendAhead();
+    const step = await SchemaStep.#openFor(parts, plainDdl, facts);
+    if (plainDdl.is === "addition") {
+      if (plainDdl.to && plainDdl.columnTypes) step.capture.addsColumns(plainDdl.to, plainDdl.columnTypes);
+      return step;
+    }
+    const { columns = [], isComment = false } = plainDdl;
+    const subjects = facts.flatMap((fact) => (fact.is === "change" ? { ...fact.object, op: fact.op } : []));
+    return (await step.capture.alters({ subjects, columns, isComment })) ? step : undefined;
   }
 
-  /** While it is open, another session's grant on one of its tables makes it fail. */
-  get endsWithQuery(): boolean {
-    return !this.#stretch.onlyAdds;
+  /** Runs a statement that the step has been made ready for. */
+  async run(
+    { isFollowed }: Statement,
+    send: () => Promise<Outcome>,
+    { sendsAtOnce, commitsNext }: Sending,
+  ): Promise<Outcome> {
+    const { form, capture } = this;
+    // While alterations stay open, another session's grant on one of their tables makes them fail.
+    const isLast = !(form instanceof Stretch) || (!isFollowed && (commitsNext || !form.onlyAdds));
+    const sent = awaitedLater(send());
+    if (isLast && sendsAtOnce) void capture.end();
+    const outcome = await sent;
+    await capture.described;
+    if (outcome === "done" && isLast && !commitsNext) await this.parts.transaction.finishStep();
+    return outcome;
   }
 
-  finish(): Promise<void> {
-    return this.#store({ isAlter: false, onlyAdds: this.#stretch.onlyAdds, grantsNothing: true });
+  async finish(): Promise<FinishedStep> {
+    const { capture, earlier, number: step } = this;
+    const { internal, transaction } = this.parts;
+    const form =
+      this.form instanceof Stretch ? { isAlter: false, onlyAdds: this.form.onlyAdds, grantsNothing: true } : this.form;
+    const { inverse, hazards, ids, drill, ...measured } = await capture.finish({ trusted: false, ...form });
+    const summary: SchemaSummary = { ...earlier, ...measured, hazards: [...earlier.hazards, ...hazards] };
+    // It is stored before its drill has been heard of, and amended if that fails.
+    const stored = awaitedLater(taskOn(internal)<CatalogCounters>("store", { step, summary, inverse, ids }));
+    const { definitions, saved } = capture.found;
+    transaction.baseline = stored.catch(() => ({}));
+    transaction.definitions.push(definitions);
+    transaction.savedValues.push(...saved);
+    transaction.changedSchema = true;
+    transaction.unproved = false;
+    const confirm = async (): Promise<boolean> => {
+      const failure = await drill;
+      await stored;
+      if (!failure) return true;
+      await taskOn(internal)("amend", {
+        step,
+        summary: { changed: true, hazards: [...earlier.hazards, ...failure.hazards] },
+      });
+      return false;
+    };
+    return { standsAsStored: awaitedLater(confirm()) };
   }
 
   static async #openFor(parts: Parts, form: PlainDdl, facts: Fact[]): Promise<SchemaStep> {
     const { openStep } = parts.transaction;
-    const fits = openStep instanceof SchemaStep && openStep.#stretch.takes(form, facts);
-    const step = fits ? openStep : await SchemaStep.#begin(parts, async () => NOTHING_TOUCHED);
-    parts.transaction.openStep = step;
-    step.#stretch.add(form, facts);
-    return step;
+    if (openStep instanceof SchemaStep && openStep.form instanceof Stretch && openStep.form.takes(form, facts)) {
+      openStep.form.add(form, facts);
+      return openStep;
+    }
+    const stretch = new Stretch();
+    stretch.add(form, facts);
+    return SchemaStep.#begin(parts, stretch, async (task, number) => new SchemaCapture(task, number, NOTHING_TOUCHED));
   }
 
-  async #add({ to, columnTypes }: Addition, target: TableName | undefined): Promise<boolean> {
-    const key = JSON.stringify(target);
-    if (to === undefined || !target || (this.#plain.has(key) && !columnTypes)) return true;
-    if (!(await this.capture.addsTo(target, columnTypes))) return false;
-    this.#plain.add(key);
-    return true;
-  }
-
-  #alter({ columns = [], isComment = false }: Alteration, facts: Fact[]): Promise<boolean> {
-    const subjects = facts.flatMap((fact) => (fact.is === "change" ? { ...fact.object, op: fact.op } : []));
-    return this.capture.alters({ subjects, columns, isComment });
-  }
-
-  static async #begin(parts: Parts, foresee: () => Promise<Forecast>): Promise<SchemaStep> {
+  static async #begin(
+    parts: Parts,
+    form: Form | Stretch,
+    start: (task: Task, number: number) => Promise<SchemaCapture>,
+  ): Promise<SchemaStep> {
     const { internal, prover, transaction } = parts;
     await transaction.finishStep();
     const earlier = await prover.proveSoFar(transaction);
     if (transaction.unproved) await internal.call("note-layouts", {});
     const number = transaction.steps.isolate();
-    const capture = await SchemaCapture.begin(taskOn(internal), number, await foresee());
-    return new SchemaStep(parts, number, earlier, capture);
-  }
-
-  async #store(form: Form): Promise<void> {
-    const { capture, earlier } = this;
-    const { internal, transaction } = this.parts;
-    const { inverse, hazards, ids, ...measured } = await capture.finish({ trusted: false, ...form });
-    const summary: SchemaSummary = { ...earlier, ...measured, hazards: [...earlier.hazards, ...hazards] };
-    transaction.baseline = await taskOn(internal)("store", { step: this.number, summary, inverse, ids });
-    const { definitions, saved } = capture.found;
-    transaction.definitions.push(definitions);
-    transaction.savedValues.push(...saved);
-    transaction.changedSchema = true;
-    transaction.unproved = false;
+    const step = new SchemaStep(parts, number, earlier, await start(taskOn(internal), number), form);
+    transaction.openStep = step;
+    return step;
   }
 }

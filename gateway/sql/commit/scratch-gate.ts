@@ -2,7 +2,8 @@ import type { Admitted } from "./admitted.ts";
 import type { Attached } from "../login/attach.ts";
 import type { Scratch } from "../classify/scratch.ts";
 import { InternalQueries } from "../session/internal-queries.ts";
-import { type RunOptions, TransactionGate } from "./transaction-gate.ts";
+import type { RunOptions } from "./stage.ts";
+import { TransactionGate } from "./transaction-gate.ts";
 import type { Outcome } from "../wire/replies.ts";
 
 /** Asks with the plain queries in `calls/scratch/`, since schema belay is not there. They need no key. */

@@ -16,7 +16,7 @@ import { withParametersInlined } from "./parameters.ts";
 import { rehearsalOf, runProbed } from "./probed.ts";
 import type { Sent } from "./transcript.ts";
 import type { Prover } from "./prover.ts";
-import { SchemaStep } from "./schema-step.ts";
+import { SchemaStep, type Sending } from "./schema-step.ts";
 import type { Transaction } from "./transaction.ts";
 import type { Outcome } from "../wire/replies.ts";
 import type { Report } from "../wire/report.ts";
@@ -30,6 +30,11 @@ interface StageParts {
   classifications: ClassificationCache;
   exemptions: Exemptions;
   report(report: Report): Buffer;
+}
+
+export interface RunOptions extends Sending {
+  /** The statement is in no transaction that the gateway could prove. */
+  alone: boolean;
 }
 
 const UNPROBED: Hazard = { kind: "unknown", reason: "only running it would show what it does" };
@@ -131,7 +136,7 @@ export class Stage {
   async capture(
     transaction: Transaction,
     admitted: Admitted,
-    alone: boolean,
+    { alone, ...sending }: RunOptions,
     sendAsItIs: () => Promise<Outcome>,
   ): Promise<Outcome> {
     const { capturesSchema, concurrentIndex, probed } = admitted.classification;
@@ -142,9 +147,14 @@ export class Stage {
     if (capturesSchema) {
       const { statement, classification: plan } = admitted;
       const parts = { internal, prover, transaction };
-      if (runsNoCode(plan) && (await SchemaStep.join(parts, statement, plan))) return send();
-      const sql = probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts);
-      return SchemaStep.run(parts, { sql, plan }, send);
+      const step =
+        (runsNoCode(plan) && (await SchemaStep.join(parts, statement, plan))) ||
+        (await SchemaStep.rehearse(parts, {
+          sql: probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts),
+          plan,
+        }));
+      const isAsItIs = !probed && !admitted.provisional?.length;
+      return step.run(statement, send, { ...sending, sendsAtOnce: sending.sendsAtOnce && isAsItIs });
     }
     if (!concurrentIndex || !alone) return send();
 

@@ -28,7 +28,7 @@ export class Stretch {
   takes(form: PlainDdl, facts: Fact[]): boolean {
     if (this.#statements === MOST_STATEMENTS) return false;
     // A table is described as it was before the step, or as new, and never as both.
-    if (form.is === "addition" && form.columnTypes && this.#made.has(form.to)) return false;
+    if (form.is === "addition" && form.columnTypes && this.#made.has(form.to?.name)) return false;
     // What is described after a renaming has the new name in it, and an undo cannot swap two names.
     if (form.is === "renaming" || this.#kind === "renaming")
       return form.is === this.#kind && !renamed(form, facts).some((name) => this.#renamed.has(name));

@@ -25,17 +25,12 @@ import { LostCommits } from "./lost-commits.ts";
 import { PreparedTransactions } from "./prepared-transactions.ts";
 import { type Proven, Prover } from "./prover.ts";
 import { type Beliefs, RefusedEmptying } from "./refused-emptying.ts";
-import { runsNoCode, Stage } from "./stage.ts";
+import { type RunOptions, runsNoCode, Stage } from "./stage.ts";
 import { type Rest, StatementGate } from "./statement-gate.ts";
 import { Transaction } from "./transaction.ts";
 import type { Sent } from "./transcript.ts";
 import { UnprovedStatements } from "./unproved-statements.ts";
 import { VerdictReports } from "./verdict-reports.ts";
-
-export interface RunOptions {
-  /** The statement is in no transaction that the gateway could prove. */
-  alone: boolean;
-}
 
 export interface TransactionGateParts extends Attached {
   connection: BackendConnection;
@@ -140,14 +135,16 @@ export class TransactionGate {
   passCached(classification: StatementPlan, sent: Sent): Watcher | undefined {
     const { transaction, parts } = this;
     if (this.#unproved.sealWaived || !parts.scratch.isInProtected || !parts.gatekeeper.mayWrite) return undefined;
-    if (this.#refusedEmptying.concerns(classification)) return undefined;
+    if (transaction.approvedAhead || this.#refusedEmptying.concerns(classification)) return undefined;
     if (this.#stage.needsQueries(transaction, classification)) return undefined;
     this.#stage.noteWrite(transaction, classification);
+    transaction.foresee(classification);
+    transaction.hasSubtransactions ||= classification.opensSubtransactions;
     this.changesAlone = false;
     return {
       finish(outcome) {
         if (outcome !== "done") return;
-        transaction.add(excerpt(sent.sql()), classification);
+        transaction.list(excerpt(sent.sql()));
         transaction.transcript.addLater(sent);
       },
     };
@@ -164,7 +161,8 @@ export class TransactionGate {
     return { ...(await this.#statements.admit(statement, spared, sent, rest)), provisional };
   }
 
-  async run(admitted: Admitted, { alone }: RunOptions, send: () => Promise<Outcome>): Promise<Outcome> {
+  async run(admitted: Admitted, options: RunOptions, send: () => Promise<Outcome>): Promise<Outcome> {
+    const { alone } = options;
     const { statement, classification, decision, released, provisional = [] } = admitted;
     const { kind, invalidatesCache, uncacheable, standalone } = classification;
     const rehearsed = decision.verdict === "hold" && !released;
@@ -182,11 +180,9 @@ export class TransactionGate {
     this.internal.liftsTimeout ||= invalidatesCache && /statement_timeout|set_config/i.test(statement.text);
     this.#captureCheck?.noteRun(classification);
 
-    const outcome = await this.#stage.capture(transaction, admitted, alone, () =>
+    const outcome = await this.#stage.capture(transaction, admitted, options, () =>
       this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
     );
-    if (outcome === "done" && !statement.isFollowed && transaction.openStep?.endsWithQuery)
-      await transaction.finishStep();
     if (kind === "write" && outcome === "done" && !alone) {
       if (!rehearsed) this.#refusedEmptying.noteEmptied(classification.effects);
       transaction.add(statement.text, classification, released !== undefined);
@@ -195,7 +191,8 @@ export class TransactionGate {
     }
     if (released?.approval && outcome === "done" && transaction.written) transaction.sign(released.approval, released);
     if (invalidatesCache) transaction.steps.disturb();
-    if (invalidatesCache || uncacheable || this.#unproved.sealWaived) this.classifications.forget();
+    if (invalidatesCache || this.#unproved.sealWaived) this.classifications.forget();
+    else if (uncacheable) this.classifications.doubt();
     return outcome;
   }
 

@@ -40,6 +40,15 @@ export interface Signed {
   rewound?: boolean;
 }
 
+export interface FinishedStep {
+  /** False if its drill failed, so that a proof which was sent behind it has to be made again. */
+  standsAsStored: Promise<boolean>;
+}
+
+export interface OpenStep {
+  finish(): Promise<FinishedStep>;
+}
+
 /** What the gateway knows of the open transaction. */
 export class Transaction {
   /** A statement that may write has run, so the transaction is proved before it commits. */
@@ -49,10 +58,10 @@ export class Transaction {
   /** It has captured a change of schema, and may have written since in ways that are not yet proved. */
   changedSchema = false;
   unproved = false;
-  /** Its latest statements only added to the schema, and their inverse has yet to be derived. */
-  openStep: { endsWithQuery: boolean; finish(): Promise<void> } | undefined;
+  /** Its latest statements changed the schema, and their inverse has yet to be derived. */
+  openStep: OpenStep | undefined;
   /** The catalog counters as earlier transactions, or the last change of schema, left them. */
-  baseline: CatalogCounters = {};
+  baseline: CatalogCounters | Promise<CatalogCounters> = {};
   /** Postgres's counts of written rows may still include an earlier transaction's. */
   staleCounters = false;
   /** It may have rolled back a savepoint or an exception block, whose writes stay in those counts. */
@@ -97,9 +106,18 @@ export class Transaction {
   }
 
   /** Notes a write that has run. */
-  add(text: string, { effects, hazards, routines }: Classification, approved = false): void {
+  add(text: string, classification: Classification, approved = false): void {
+    this.list(text);
+    this.foresee(classification, approved);
+  }
+
+  list(text: string): void {
     if (this.#statements.length < MOST_STATEMENTS_RECORDED) this.#statements.push(text);
     else this.#unlisted++;
+  }
+
+  /** All that a proof needs to know of a write, which may yet have to run. */
+  foresee({ effects, hazards, routines }: Classification, approved = false): void {
     for (const effect of effects) {
       const id = `${effect.op} ${effect.subject}`;
       const earlier = this.#effects.get(id);
@@ -137,9 +155,16 @@ export class Transaction {
   }
 
   async finishStep(): Promise<void> {
+    await (
+      await this.finishStepAhead()
+    )?.standsAsStored;
+  }
+
+  /** Does not wait for the step's drill. */
+  finishStepAhead(): Promise<FinishedStep> | undefined {
     const open = this.openStep;
     this.openStep = undefined;
-    await open?.finish();
+    return open?.finish();
   }
 
   hold(decision: Decision): void {

@@ -43,7 +43,10 @@ export class ClientSession {
   constructor(private readonly parts: ClientSessionParts) {
     const { client, server, connection, gate } = parts;
     this.#frames = new ClientFrames(parts.messageBytes);
-    this.#extended = new ExtendedQuery(connection, gate);
+    this.#extended = new ExtendedQuery(connection, gate, {
+      peek: (count) => this.#queue.slice(this.#next, this.#next + count),
+      putBack: (frames) => this.#queue.splice(this.#next, 0, ...frames),
+    });
     connection.events = {
       onWritable: () => this.#pump(),
       onFault: (error) => this.#fail(error),

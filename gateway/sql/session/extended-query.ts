@@ -2,6 +2,7 @@ import { decodeText, encodeText } from "../classify/encoding.ts";
 import { parseQuery, type Statement } from "../classify/parse.ts";
 import type { TransactionControl } from "../classify/types.ts";
 import { listsOurTrigger, mayListTriggers } from "./explain-rows.ts";
+import { Guard } from "./guard.ts";
 import { Halt } from "./halt.ts";
 import { dependsOnDialect } from "../classify/cache.ts";
 import type { BackendConnection } from "./backend-connection.ts";
@@ -11,10 +12,18 @@ import type { TransactionGate } from "../commit/transaction-gate.ts";
 import { Unanswered } from "./unanswered.ts";
 import { loneBatch } from "../wire/lone-messages.ts";
 import { decodeBind, decodeClose, decodeParse, executedPortal, SYNC } from "../wire/messages.ts";
-import type { TransactionStatus, Watcher } from "../wire/replies.ts";
+import type { Outcome, TransactionStatus, Watcher } from "../wire/replies.ts";
 
 /** Undefined when the message went out at once, and a promise when the next has to wait for it. */
 export type Turn = Promise<void> | void;
+
+/** The client's messages that have come, and have yet to be dealt with. */
+export interface ClientQueue {
+  peek(count: number): Buffer[];
+  putBack(frames: Buffer[]): void;
+}
+
+const LONGEST_GUARDED = 16 * 1024;
 
 const WITHOUT_OUR_TRIGGERS: Watcher = {
   seesRows: true,
@@ -40,10 +49,13 @@ export class ExtendedQuery {
   /** A statement of this batch may have changed how the next is read, which the server reports only after Sync. */
   #dialectStale = false;
   readonly #unanswered: Unanswered;
+  /** The open batch, if a guard went in front of it. */
+  #guarded: { guard: Guard; frames: Buffer[]; spend(): void } | undefined;
 
   constructor(
     private readonly connection: BackendConnection,
     private readonly gate: TransactionGate,
+    private readonly queue: ClientQueue,
   ) {
     this.#unanswered = new Unanswered(connection, gate);
   }
@@ -74,7 +86,7 @@ export class ExtendedQuery {
     const key = this.#dialectStale && dependsOnDialect(text) ? undefined : classifications.keyOf(text);
     const send = (prepared: Prepared): void =>
       this.connection.send(frame, this.#statements.set(name, prepared, this.#batch));
-    if (classifications.recall(key)) {
+    if (classifications.recall(key) || this.#guard(frame, name, key)) {
       const prepared = prepare(key, parsed, dialect);
       this.#recent.add(frame, dialect, name, prepared);
       return send(prepared);
@@ -97,7 +109,8 @@ export class ExtendedQuery {
         this.#portals.set(portal, prepared && { prepared, bind: frame, started: false }, this.#batch),
       );
     const known = this.#statements.isCertain(name, this.#batch) ? this.#statements.get(name) : undefined;
-    if (known && this.gate.classifications.recall(known.key)) return send(known);
+    if (known && (this.gate.classifications.recall(known.key) || this.#guard(frame, name, known.key)))
+      return send(known);
 
     return this.#step(async () => {
       const prepared = this.#statements.get(name) ?? (await this.#madeBySql(name));
@@ -134,23 +147,49 @@ export class ExtendedQuery {
     const { connection, gate } = this;
     const { written, endInvalidatesCache } = gate.transaction;
     this.endBatch();
+    const guarded = this.#guarded;
+    this.#guarded = undefined;
+    guarded?.spend();
     const staysOpen = connection.replies.status === "T" && connection.replies.readiesOwed === 0;
-    if ((!written || staysOpen) && !endInvalidatesCache && !this.#dialectStale) return connection.send(SYNC);
+    if ((!written || staysOpen) && !endInvalidatesCache && !this.#dialectStale && !guarded)
+      return connection.send(SYNC);
 
+    const route = (reply: Buffer, type: string) => (type === "Z" && guarded?.guard.failed ? undefined : reply);
+    const send = (): Promise<Outcome> => connection.ask(SYNC, { route });
     return (async () => {
-      if (this.#unanswered.any) await connection.settle();
-      const commits = written && connection.replies.status === "I";
-      if (commits) await connection.settle();
+      // Otherwise the proof can follow the writes at once.
+      if (written && (this.#unanswered.anyBegin || connection.replies.readiesOwed > 0)) await connection.settle();
+      const commits = written && connection.replies.status === "I" && !connection.replies.skipping;
       try {
-        await (commits && !connection.replies.skipping
-          ? gate.commits.commit(() => connection.ask(SYNC), connection.replies.batchAtWork)
-          : connection.ask(SYNC));
+        await (commits ? gate.commits.commit(send, connection.replies.batchAtWork) : send());
       } catch (error) {
         this.#halt(error);
-        await connection.ask(SYNC);
+        await send();
       }
       this.#dialectStale = false;
+      if (!guarded?.guard.failed) return;
+      await guarded.guard.clear();
+      this.queue.putBack(guarded.frames);
     })();
+  }
+
+  /** Sends a guard, if `first` begins a batch that has all come, and runs only this statement. */
+  #guard(first: Buffer, statement: string, key: string | undefined): boolean {
+    const { connection, gate } = this;
+    const { settled, batchOpen, status } = connection.replies;
+    const doubted = gate.classifications.recallDoubted(key);
+    if (!doubted || !settled || batchOpen || status === "E" || this.#dialectStale) return false;
+    const following = this.queue.peek(4);
+    const frames = [first, ...following.slice(0, following.findIndex((frame) => frame[0] === SYNC[0]) + 1)];
+    if (
+      frames.some(({ length }) => length > LONGEST_GUARDED) ||
+      loneBatch(Buffer.concat(frames))?.statement !== statement
+    )
+      return false;
+    const guard = new Guard(connection, gate, doubted, status === "T");
+    gate.classifications.trust(key, doubted);
+    this.#guarded = { guard, frames, spend: () => gate.classifications.spend(key, doubted) };
+    return true;
   }
 
   /** A simple query ends the batch as Sync does. */

@@ -18,7 +18,7 @@ import {
   query,
   SYNC,
 } from "../wire/messages.ts";
-import type { Watcher } from "../wire/replies.ts";
+import type { Outcome, Watcher } from "../wire/replies.ts";
 import { amendReport, reportField, reportFields } from "../wire/report.ts";
 
 const callText = sqlFiles(new URL("calls/", import.meta.url));
@@ -137,9 +137,22 @@ export class InternalQueries {
     await this.#exchange(this.#statement(sql, []), new Listener(true));
   }
 
-  /** Sends a command without waiting, for the next message to follow in the same packet. */
-  commandAhead(sql: string): void {
-    for (const frame of [...this.#statement(sql, []), SYNC]) this.connection.send(frame, new Listener());
+  /** Sends a command without waiting and without a Sync, so that Postgres skips what follows if it fails. The error is the client's. */
+  commandInBatch(sql: string): void {
+    this.#sendInBatch(this.#statement(sql, []), () => false);
+  }
+
+  /** The same for a call that needs no key, and has no answer but an error. */
+  callInBatch(name: string, request: object, isOurs: (error: Buffer) => boolean): void {
+    const parameter = Buffer.from(JSON.stringify(request));
+    this.#sendInBatch(this.#untimed(this.#statement(callText(name), [parameter])), isOurs);
+  }
+
+  #sendInBatch(frames: Buffer[], isOurs: (error: Buffer) => boolean): void {
+    const isEcho = this.connection.replies.watchForEcho();
+    const route = (frame: Buffer, type: string): Buffer | undefined =>
+      type === "E" && !isEcho(frame, type) && !isOurs(frame) ? withoutOurContext(frame) : undefined;
+    for (const frame of frames) this.connection.send(frame, { seesRows: true, route });
   }
 
   /** The parameters of one of the client's statements, each as a literal with the type that the server gives it. */
@@ -218,19 +231,33 @@ export class InternalQueries {
   }
 
   async #exchange(frames: Buffer[], listener: Listener): Promise<Listener> {
-    const sent = await this.#send(frames, listener);
+    const { replies } = this.connection;
+    const isEcho = replies.watchForEcho();
+    const route = (frame: Buffer, type: string) => (isEcho(frame, type) ? undefined : listener.route(frame, type));
+    const outcome = await this.#send(frames, { seesRows: true, route });
     if (listener.error) throw new Halt(withoutOurContext(listener.error));
-    if (!sent) throw new Skipped();
+    if (outcome !== "done") throw new Skipped();
     return listener;
   }
 
-  /** False when the server skipped them. */
-  async #send(frames: Buffer[], listener: Listener): Promise<boolean> {
-    const { replies } = this.connection;
-    if (replies.batchOpen && !replies.batchAtWork) await this.connection.settle();
+  /** From here on a call goes out at once, so that the client's message can be sent behind it. */
+  async readyToSendAhead(): Promise<void> {
+    if (this.#mustSettle) await this.connection.settle();
+  }
+
+  get #mustSettle(): boolean {
+    const { batchOpen, batchAtWork, settled } = this.connection.replies;
+    return batchOpen && !batchAtWork && !settled;
+  }
+
+  async #send(frames: Buffer[], watcher: Watcher): Promise<Outcome> {
+    if (this.#mustSettle) await this.connection.settle();
     const all = this.#ended(frames);
-    for (const frame of all.slice(0, -1)) this.connection.send(frame, listener);
-    return (await this.connection.ask(all.at(-1) ?? SYNC, listener)) !== "skipped";
+    let outcome: Outcome = "done";
+    const finish = (its: Outcome): void => void (outcome === "done" && (outcome = its));
+    for (const frame of all.slice(0, -1)) this.connection.send(frame, { ...watcher, finish });
+    finish(await this.connection.ask(all.at(-1) ?? SYNC, watcher));
+    return outcome;
   }
 
   /**

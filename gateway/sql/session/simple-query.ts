@@ -1,9 +1,11 @@
+import { awaitedLater } from "../../../base/promises.ts";
 import { decodeText, encodeText } from "../classify/encoding.ts";
 import { parseQuery, type Statement } from "../classify/parse.ts";
 import type { Dialect } from "../classify/types.ts";
 import { dumpStandIn } from "./dump-statements.ts";
 import { listsOurTrigger, mayListTriggers } from "./explain-rows.ts";
 import type { CachedVerdict } from "../classify/cached-verdict.ts";
+import { Guard } from "./guard.ts";
 import { Halt } from "./halt.ts";
 import { dependsOnDialect, shapeIn } from "../classify/cache.ts";
 import type { BackendConnection } from "./backend-connection.ts";
@@ -19,7 +21,7 @@ import {
   queryText,
   readyForQuery,
 } from "../wire/messages.ts";
-import type { Outcome } from "../wire/replies.ts";
+import type { Outcome, Watcher } from "../wire/replies.ts";
 import { amendReport, reportField } from "../wire/report.ts";
 
 /** These mean something else in an implicit transaction than in a block, so ours has to end before they run. */
@@ -34,9 +36,19 @@ const sentAsQuery = (frame: Buffer, dialect: Dialect): Sent => ({
   parameters: () => [],
 });
 
+/** A statement as a query of its own. */
+interface Piece {
+  frame: Buffer;
+  key: string | undefined;
+  statement?: Statement;
+}
+
+/** So many statements go out before the first is answered. */
+const MOST_IN_FLIGHT = 100;
+
 /**
  * One Query or FunctionCall message. Postgres would commit it on its own, so the gateway puts it in a transaction
- * block, sends its statements one by one, and holds back the last one's completion until the commit is sure.
+ * block, sends its statements apart, and holds back the last one's completion until the commit is sure.
  */
 export class SimpleQuery {
   /** The open transaction block is the gateway's, not the client's. */
@@ -55,6 +67,8 @@ export class SimpleQuery {
     const standIn = dumpStandIn(queryText(frame));
     if (standIn) return this.query(query(standIn), undefined);
     return this.#answer(async () => {
+      const mayWait = this.gate.wait.enabled && this.connection.replies.status === "I";
+      if ((await this.#runCached([{ frame, key }], { mayWait })) > 0) return;
       const text = queryText(frame);
       const { dialect } = this.connection;
       const { statements, syntaxError } = await parseQuery(text, dialect, shapeIn(key));
@@ -68,11 +82,66 @@ export class SimpleQuery {
 
   async #runSeveral(statements: Statement[], text: Buffer, dialect: Dialect): Promise<void> {
     const frameOf = (statement: Statement): Buffer => query(this.#textOf(statement, text, dialect));
-    for (const [index, statement] of statements.entries()) {
-      const rest = (): [Statement, Sent][] =>
-        statements.slice(index + 1).map((later) => [later, sentAsQuery(frameOf(later), this.connection.dialect)]);
-      await this.#runOne(statement, frameOf(statement), { rest });
+    const pieceOf = (statement: Statement): Piece => {
+      const frame = frameOf(statement);
+      return { frame, key: this.gate.classifications.keyOf(queryText(frame)), statement };
+    };
+    function* from(first: number): Iterable<Piece> {
+      for (const statement of statements.slice(first, first + MOST_IN_FLIGHT)) yield pieceOf(statement);
     }
+    for (let index = 0, statement; (statement = statements[index]);) {
+      // Under other settings, a statement's text may be refused, and that has to wait its turn.
+      const ran =
+        this.connection.dialect === dialect ? await this.#runCached(from(index), { isOneOfSeveral: true }) : 0;
+      index += Math.max(ran, 1);
+      if (ran > 0) continue;
+      const later = index;
+      const rest = (): [Statement, Sent][] =>
+        statements.slice(later).map((one) => [one, sentAsQuery(frameOf(one), this.connection.dialect)]);
+      const { frame, key } = pieceOf(statement);
+      await this.#runOne(statement, frame, { key, rest });
+    }
+  }
+
+  /**
+   * Sends the leading statements that have a cached verdict in one flight, and the proof too if the commit is next.
+   * Returns how many ran.
+   */
+  async #runCached(pieces: Iterable<Piece>, how: { mayWait?: boolean; isOneOfSeveral?: boolean }): Promise<number> {
+    const { connection, gate } = this;
+    const { classifications } = gate;
+    const flight: { outcome: Promise<Outcome>; guard?: Guard; wasWrapped: boolean }[] = [];
+    let isWhole = false;
+    for (const { frame, key, statement } of connection.replies.status === "E" ? [] : pieces) {
+      const doubted = classifications.recall(key) ? undefined : classifications.recallDoubted(key);
+      const verdict = doubted?.verdict ?? classifications.recall(key);
+      const isWrite = verdict?.is === "write" && !how.mayWait;
+      const watcher = isWrite && gate.passCached(verdict.classification, sentAsQuery(frame, connection.dialect));
+      if (!watcher && verdict?.is !== "read") break;
+
+      const wasWrapped = this.#wrapped;
+      const inBlock = wasWrapped || connection.replies.status === "T";
+      const guard = doubted && new Guard(connection, gate, doubted, inBlock);
+      if (doubted && !doubted.isFleeting) classifications.trust(key, doubted);
+      if (!inBlock && (isWrite || how.isOneOfSeveral)) this.#wrap(guard !== undefined);
+      flight.push({ outcome: awaitedLater(this.#send(frame, statement, watcher || undefined)), guard, wasWrapped });
+      isWhole = !statement?.isFollowed;
+    }
+    if (flight.length === 0) return 0;
+
+    // From Postgres 18 on, only a Sync ends the transaction that a guard began.
+    const needsSync = flight[0]?.guard && !this.#wrapped && connection.replies.status === "I";
+    const ended = awaitedLater(needsSync ? gate.internal.sync() : isWhole ? this.#commitWrapper() : Promise.resolve());
+    for (const [index, { outcome, guard, wasWrapped }] of flight.entries()) {
+      if ((await outcome) === "done") continue;
+      await ended.catch(() => {});
+      if (!guard?.failed) throw new Halt();
+      await guard.clear();
+      this.#wrapped = wasWrapped;
+      return index;
+    }
+    await ended;
+    return flight.length;
   }
 
   /** For when the server has answered everything. Within a block, a write with a cached verdict costs no more waiting than a read. */
@@ -86,19 +155,11 @@ export class SimpleQuery {
       });
     }
 
-    const isProvable = status === "T" || (status === "I" && !gate.wait.enabled);
     const watcher =
       cached.is === "write" &&
-      isProvable &&
+      status === "T" &&
       gate.passCached(cached.classification, sentAsQuery(frame, connection.dialect));
-    if (!watcher) return this.query(frame, key);
-    if (status === "T") return connection.send(frame, watcher);
-    return this.#answer(async () => {
-      this.#wrap();
-      const outcome = await this.#send(frame);
-      watcher.finish?.(outcome);
-      if (outcome !== "done") throw new Halt();
-    });
+    return watcher ? connection.send(frame, watcher) : this.query(frame, key);
   }
 
   functionCall(frame: Buffer): Promise<void> {
@@ -131,6 +192,7 @@ export class SimpleQuery {
       this.#isDataDue = false;
       if (error.report) connection.tell(error.report);
       if (this.#wrapped) await gate.internal.abandonTransaction();
+      else if (connection.replies.batchOpen) await gate.internal.sync();
       if (error.report) await gate.internal.closeUnnamed();
     }
     connection.releaseNews();
@@ -177,7 +239,11 @@ export class SimpleQuery {
       const provable = how.rest ? !statement.control : kind === "write" && !standalone && !how.unparsed;
       if (provable && connection.replies.status === "I" && !this.#wrapped) this.#wrap();
       const alone = connection.replies.status === "I" && !this.#wrapped;
-      outcome = await gate.run(admitted, { alone }, () => gate.control(statement, send, true));
+      outcome = await gate.run(
+        admitted,
+        { alone, sendsAtOnce: true, commitsNext: this.#wrapped && !statement.isFollowed },
+        () => gate.control(statement, send, true),
+      );
     }
     if (outcome !== "done") throw new Halt();
     if (statement.control?.kind === "begin") this.#wrapped = false;
@@ -195,8 +261,10 @@ export class SimpleQuery {
     return true;
   }
 
-  #wrap(): void {
-    this.gate.internal.commandAhead("begin");
+  /** A Sync would let the statement run although its guard has failed. */
+  #wrap(isGuarded = false): void {
+    this.gate.internal.commandInBatch("begin");
+    if (!isGuarded) void awaitedLater(this.gate.internal.sync());
     this.#wrapped = true;
   }
 
@@ -220,20 +288,23 @@ export class SimpleQuery {
     this.#heldBack = undefined;
   }
 
-  #send(frame: Buffer, statement?: Statement): Promise<Outcome> {
+  async #send(frame: Buffer, statement?: Statement, watcher?: Watcher): Promise<Outcome> {
     this.#isDataDue = false;
-    return this.connection.ask(frame, {
+    const isEcho = this.connection.replies.watchForEcho();
+    const outcome = await this.connection.ask(frame, {
       seesRows: statement && mayListTriggers(statement),
       route: (reply, type) => {
-        if (type === "Z" || listsOurTrigger(reply, type)) return undefined;
-        if (type === "E" || type === "N") return this.#placed(reply, statement?.span.charactersBefore ?? 0);
-        // Of a query that could not be split, only the last completion waits.
+        if (type === "Z" || listsOurTrigger(reply, type) || isEcho(reply, type)) return undefined;
+        // Of statements in one flight, and of a query that could not be split, only the last completion waits.
         const earlier = this.#heldBack;
         this.#heldBack = type === "C" || type === "V" ? reply : undefined;
         if (this.#heldBack) return earlier;
-        return earlier ? Buffer.concat([earlier, reply]) : reply;
+        const own = type === "E" || type === "N" ? this.#placed(reply, statement?.span.charactersBefore ?? 0) : reply;
+        return earlier && own ? Buffer.concat([earlier, own]) : (earlier ?? own);
       },
     });
+    watcher?.finish?.(outcome);
+    return outcome;
   }
 
   /** A report as it would have been for the whole query. */

@@ -10,6 +10,7 @@ const LONGEST_BIND = 16 * 1024;
 /** The BEGINs and writes of an extended-protocol batch that went out on a cached verdict, without being waited for. */
 export class Unanswered {
   #count = 0;
+  #begins = 0;
 
   constructor(
     private readonly connection: BackendConnection,
@@ -19,6 +20,11 @@ export class Unanswered {
   /** Until they are answered, the transaction is not all that the gateway knows of it. */
   get any(): boolean {
     return this.#count > 0;
+  }
+
+  /** Until that is answered, it is not known whether a Sync commits. */
+  get anyBegin(): boolean {
+    return this.#begins > 0;
   }
 
   /** The watcher for the Execute, if it can go out at once. */
@@ -38,8 +44,10 @@ export class Unanswered {
     const { replies } = this.connection;
     if (replies.readiesOwed > 0 || replies.status === "E") return undefined;
     if (cached.is === "begin") {
+      this.#begins++;
       return {
-        finish(outcome) {
+        finish: (outcome) => {
+          this.#begins--;
           if (outcome === "done") replies.status = "T";
         },
       };

@@ -1,5 +1,6 @@
 import { HEADER_BYTES } from "./encode.ts";
 import { typeOf } from "./frames.ts";
+import { reportField } from "./report.ts";
 
 /** Idle, in a transaction block, or in a failed one. */
 export type TransactionStatus = "I" | "T" | "E";
@@ -20,6 +21,7 @@ export interface Watcher {
 const LAST_REPLIES: Record<string, string> = { P: "1", B: "2", C: "3", D: "Tn", E: "CIs", S: "Z", Q: "Z", F: "Z" };
 
 const ROUTINE_REPLIES = "12TnCZ";
+const IN_FAILED_TRANSACTION = "25P02";
 
 interface Owed {
   type: string;
@@ -53,6 +55,12 @@ export class Replies {
 
   get watchesRows(): boolean {
     return this.#first?.watcher?.seesRows === true;
+  }
+
+  /** For a message that goes behind others: recognises the error which only says that one of those has failed. */
+  watchForEcho(): (reply: Buffer, type: string) => boolean {
+    const before = this.errors;
+    return (reply, type) => type === "E" && this.errors > before && reportField(reply, "C") === IN_FAILED_TRANSACTION;
   }
 
   /** Notes a message for the server. False means that it would be ignored, and need not be sent. */

@@ -10,6 +10,8 @@ begin
     when 'relation' then return belay.describe_family(question, search_path);
     when 'call' then return belay.describe_call(question, search_path);
     when 'object' then return belay.describe_object(question, search_path);
+    when 'takes-additions' then
+      return to_jsonb(belay.takes_additions((belay.describe_matches(question, search_path))[1], belay.texts(question -> 'columnTypes')));
     when 'exposure' then return belay.describe_exposure(question, search_path);
     when 'routine' then return belay.describe_routines(array[(question ->> 'oid')::oid]);
     when 'means' then return belay.describe_means(question);
@@ -67,6 +69,19 @@ returns bytea
 language plpgsql as $$
 begin
   return belay.pack(belay.describe(belay.unpack(request), pg_catalog.current_schemas(true)));
+end
+$$;
+
+-- request: questions, and the answers that they had. See gateway/sql/session/guard.ts.
+create or replace function belay.expect_answers(request bytea)
+returns void
+language plpgsql as $$
+declare
+  earlier constant jsonb := belay.unpack(request);
+begin
+  if pg_catalog.jsonb_ne(belay.describe(earlier, pg_catalog.current_schemas(true)), pg_catalog.jsonb_object_field(earlier, 'answers')) then
+    raise sqlstate 'BL002' using message = 'belay: the catalog has changed, so the statement is classified again';
+  end if;
 end
 $$;
 

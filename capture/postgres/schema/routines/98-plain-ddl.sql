@@ -1,4 +1,4 @@
--- Before a statement whose form shows what it changes, in place of a rehearsal. Each returns null if it needs one after all.
+-- Before a statement whose form shows what it changes, in place of a rehearsal.
 
 create or replace function belay.has_relatives(relation oid)
 returns boolean
@@ -8,27 +8,57 @@ begin
 end
 $$;
 
--- Null unless an addition to this table stays within it and rewrites no row. New columns need it described first.
-create or replace function belay.begin_addition(request jsonb)
-returns jsonb
-language plpgsql set enable_seqscan = off set jit = off as $$
-declare
-  relation oid := (
-    select oid from pg_class
-    where relname = (request ->> 'name')::name and relnamespace = (select oid from pg_namespace where nspname = request ->> 'schema')
-      and relkind = 'r' and pg_has_role(session_user, relowner, 'usage'));
-  id constant text := belay.object_id('pg_class'::regclass, relation);
-  describes constant boolean := request ? 'columnTypes' and not request -> 'known' ? id;
+-- Whether an addition to this table stays within it, and columns of these types rewrite no row.
+create or replace function belay.takes_additions(relation oid, column_types name[])
+returns boolean
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
-  if describes then
-    execute format('lock table only %s in access exclusive mode', relation::regclass);
+  return exists (select from pg_class where oid = relation and relkind = 'r' and relpersistence <> 't' and pg_has_role(session_user, relowner, 'usage'))
+    and not belay.has_relatives(relation)
+    and (column_types is null or not exists (select from pg_type where typname = any (column_types) and typtype = 'd'));
+end
+$$;
+
+-- Brings objects into the open change's scope, and of a table these columns. It describes what is new to the scope.
+create or replace function belay.widen_change(ids text[], names name[])
+returns jsonb
+language plpgsql as $$
+declare
+  change constant jsonb := belay.open_change();
+  fresh constant text[] := array(select unnest(ids) except select unnest(belay.texts(change -> 'scope')));
+  described constant text[] := case when names = '{}' then fresh else ids end;
+  unnamed constant text[] := belay.column_stamps(described, names);
+  left_alone text[] := belay.texts(change -> 'leftAlone');
+begin
+  if described = fresh then
+    left_alone := left_alone || unnamed;
+  else
+    left_alone := array(
+      select unnest(left_alone || belay.column_stamps(fresh))
+      except (select unnest(belay.column_stamps(ids)) except select unnest(unnamed)));
   end if;
-  if relation is null or belay.has_relatives(relation)
-    or exists (select from pg_type where typname = any (belay.texts(request -> 'columnTypes')::name[]) and typtype = 'd')
-  then
+  perform belay.set_note('open_change', (change || jsonb_build_object(
+    'scope', belay.texts(change -> 'scope') || fresh, 'leftAlone', left_alone))::text);
+  return belay.snapshot(described, unnamed);
+end
+$$;
+
+-- The statement is on its way, since the table took additions a moment ago. Null means that it no longer does.
+create or replace function belay.begin_adding_columns(request jsonb)
+returns jsonb
+language plpgsql as $$
+declare
+  path constant name[] := belay.texts(request -> 'path');
+  relation constant oid := (belay.describe_matches(request -> 'table', path))[1];
+begin
+  if not belay.takes_additions(relation, null) then
     return 'null';
   end if;
-  return case when describes then belay.snapshot(array[id], belay.column_stamps(array[id])) else belay.snapshot('{}') end;
+  execute format('lock table only %s in access exclusive mode', relation::regclass);
+  if belay.describe_matches(request -> 'table', path) <> array[relation] or not belay.takes_additions(relation, belay.texts(request -> 'columnTypes')) then
+    return 'null';
+  end if;
+  return belay.widen_change(array[belay.object_id('pg_class'::regclass, relation)], '{}');
 end
 $$;
 
@@ -63,14 +93,14 @@ begin
 end
 $$;
 
--- Locks what the statement will lock, and describes what it will change or drop, as far as that is not `known`.
+-- Locks what the statement will lock, and describes what it will change or drop. Null if it needs a rehearsal after all.
 create or replace function belay.begin_alteration(request jsonb)
 returns jsonb
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   path constant name[] := belay.texts(request -> 'path');
   names constant name[] := belay.texts(request -> 'columns');
-  known constant text[] := belay.texts(request -> 'known');
+  change constant jsonb := belay.open_change();
   is_comment constant boolean := request -> 'isComment';
   ids text[];
   doomed text[];
@@ -78,7 +108,6 @@ declare
   locked oid[] := '{}';
   is_plain boolean;
   statement text;
-  fresh text[];
 begin
   -- Whoever held a lock that it waited for may have changed what the names mean, so it looks again.
   loop
@@ -118,11 +147,13 @@ begin
     select belay.object_id(tableoid, oid) from pg_constraint
     where names <> '{}' and conrelid = any (relations) and contype = 'n'
       and (select attname = any (names) from pg_attribute where attrelid = conrelid and attnum = conkey[1]));
-  fresh := array(select unnest(ids) except select unnest(known));
   -- What this step has made is described at its end, as new.
-  if exists (select from belay.addresses(fresh) where (object::bigint - (request ->> 'firstOid')::bigint) & 4294967295 < 16777216) then
+  if exists (
+    select from belay.addresses(ids)
+    where (object::bigint - (change ->> 'firstOid')::bigint) & 4294967295 < 16777216 and not change -> 'scope' ? belay.object_id(class, object))
+  then
     return 'null';
   end if;
-  return belay.snapshot(case when names = '{}' then fresh else ids end, belay.column_stamps(ids, names)) || jsonb_build_object('doomed', doomed);
+  return belay.widen_change(ids, names) || jsonb_build_object('doomed', doomed);
 end
 $$;

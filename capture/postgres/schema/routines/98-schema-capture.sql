@@ -82,6 +82,14 @@ begin
 end
 $$;
 
+-- Where the change began, what has been described, and which columns were not. The server keeps this, so that the gateway
+-- can send one call behind another.
+create or replace function belay.open_change()
+returns jsonb
+language sql stable as $$
+  select belay.note('open_change')::jsonb
+$$;
+
 -- Keeps others' writes out of tables whose rows are about to be saved, then describes the objects as they stand.
 create or replace function belay.begin_schema_change(request jsonb)
 returns jsonb
@@ -112,10 +120,12 @@ begin
   end loop;
   perform belay.set_note('step', request ->> 'step');
   first_oid := belay.next_oid();
+  perform belay.set_note('open_change', jsonb_build_object(
+    'firstOid', first_oid, 'counters', belay.catalog_counters(), 'scope', request -> 'scope', 'leftAlone', request -> 'leftAlone')::text);
   return belay.snapshot(belay.texts(request -> 'scope'), belay.texts(request -> 'leftAlone')) || jsonb_build_object(
     'tx', belay.this_transaction()::text, 'lineage', belay.lineage(),
     'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'),
-    'start', jsonb_build_object('oid', first_oid, 'counters', belay.catalog_counters(), 'watch', belay.begin_watch(request -> 'watch')));
+    'watch', belay.begin_watch(request -> 'watch'));
 end
 $$;
 
@@ -166,8 +176,9 @@ create or replace function belay.end_schema_change(request jsonb)
 returns jsonb
 language plpgsql as $$
 declare
-  first_oid constant oid := request #>> '{start,oid}';
-  moved constant text[] := belay.moved_catalogs(request #> '{start,counters}');
+  change constant jsonb := belay.open_change();
+  first_oid constant oid := change ->> 'firstOid';
+  moved constant text[] := belay.moved_catalogs(change -> 'counters');
   last_oid oid;
   made text[];
   ids text[];
@@ -187,11 +198,11 @@ begin
     replaced := belay.own_among(namesakes, '{pg_proc}');
     namesakes := array(select unnest(namesakes) except select unnest(replaced));
   end if;
-  ids := array(select unnest(belay.texts(request -> 'scope') || belay.lasting(made)) except select unnest(namesakes));
-  state := belay.snapshot(ids, belay.texts(request -> 'leftAlone'), made) || jsonb_build_object(
+  ids := array(select unnest(belay.texts(change -> 'scope') || belay.lasting(made)) except select unnest(namesakes));
+  state := belay.snapshot(ids, belay.texts(change -> 'leftAlone'), made) || jsonb_build_object(
     'namesakes', namesakes, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}',
     'openKeys', belay.open_keys(),
-    'unexpected', belay.end_watch(nullif(request #> '{start,watch}', 'null'), moved, made, first_oid, last_oid) || array(
+    'unexpected', belay.end_watch(nullif(request -> 'watch', 'null'), moved, made, first_oid, last_oid) || array(
       select pg_describe_object(class, object, 0) from belay.addresses(replaced) where belay.object_id(class, object) <> all (ids || made)));
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them. No one else
@@ -267,12 +278,17 @@ begin
   when 'observe' then return belay.observe_rehearsal(request);
   when 'compare' then return belay.compare_rehearsal(request);
   when 'begin' then return belay.begin_schema_change(request);
-  when 'adds-to' then return belay.begin_addition(request);
+  when 'adds-columns' then return belay.begin_adding_columns(request);
   when 'alters' then return belay.begin_alteration(request);
   when 'end' then return belay.end_schema_change(request);
   when 'save' then return belay.save_table(request);
   when 'weigh', 'drill' then return belay.schema_drill_task(request);
   when 'store' then return belay.store_schema_change(request);
+  when 'amend' then
+    perform set_config('belay.own_write', 'yes', true);
+    update belay.schema_change set summary = summary || (request -> 'summary'), inverse = null
+    where tx = belay.this_transaction() and step = (request -> 'step')::integer;
+    return to_jsonb(set_config('belay.own_write', '', true));
   when 'void' then
     -- These tables are restored whole, and images taken halfway through a change of columns cannot be read.
     perform set_config('belay.own_write', 'yes', true);

@@ -1,6 +1,7 @@
 /** Statements whose form shows all that they change, and that destroy no value. They need no rehearsal. */
 import type { AlterTableCmd, AlterTableStmt, ColumnDef, CommentStmt, Constraint, Node, RangeVar } from "libpg-query";
-import { dispatch, type Handlers, option, unwrap, unwrapAll, withoutCasts, words } from "./tree.ts";
+import type { Name } from "./facts.ts";
+import { dispatch, type Handlers, option, tableName, unwrap, unwrapAll, withoutCasts, words } from "./tree.ts";
 
 /** It makes new objects, and leaves every other as it is. */
 export interface Addition {
@@ -8,7 +9,7 @@ export interface Addition {
   /** The table that it makes. */
   makes?: string;
   /** The table that it adds to. That holds only if the table has no parent and no child. */
-  to?: string;
+  to?: Name;
   /** The types of the columns that it adds. That holds only if none is a domain, which can force a rewrite. */
   columnTypes?: string[];
   /** Its undo may need a stronger lock than it takes. */
@@ -35,7 +36,7 @@ const PLAIN_CONSTRAINTS = new Set(["CONSTR_FOREIGN", "CONSTR_UNIQUE", "CONSTR_CH
 
 const to = (relation: RangeVar | undefined): Addition => ({
   ...ADDITION,
-  to: relation?.relname ?? "",
+  to: tableName(relation),
   locksLightly: true,
 });
 const typeOf = ({ typeName }: ColumnDef): string => words(typeName?.names).at(-1) ?? "";

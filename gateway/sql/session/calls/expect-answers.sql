@@ -1,0 +1,1 @@
+select belay.expect_answers($1)
