@@ -30,7 +30,7 @@ test("the commands of the getting-started page work as written", async () => {
   await gateway.stop();
 
   expect(stderr).toContain("builtin-no-where");
-  expect(stdout).toMatch(/DELETE 1\nrefused\n.*lose.*Undid 3 actions.*now/s);
+  expect(stdout).toMatch(/DELETE 1\nrefused\n.*lose.*Undid 2 actions.*keep.*lose.*now/s);
   expect(await database.query("select to_regclass('trial_notes') as found")).toEqual([{ found: null }]);
   await shell(rest.at(-1));
   expect(await database.query("select from pg_namespace where nspname = 'belay'")).toEqual([]);

@@ -11,7 +11,8 @@ begin
     when 'call' then return belay.describe_call(question, search_path);
     when 'object' then return belay.describe_object(question, search_path);
     when 'takes-additions' then
-      return to_jsonb(belay.takes_additions((belay.describe_matches(question, search_path))[1], belay.texts(question -> 'columnTypes')));
+      return to_jsonb(belay.takes_additions((belay.describe_matches(question, search_path))[1],
+        array(select jsonb_array_elements_text(question -> 'columnTypes'))));
     when 'exposure' then return belay.describe_exposure(question, search_path);
     when 'routine' then return belay.describe_routines(array[(question ->> 'oid')::oid]);
     when 'means' then return belay.describe_means(question);

@@ -208,3 +208,31 @@ begin
   );
 end
 $$;
+
+-- Cheaper than `belay.is_armed`, for where a proof will ask that later.
+create or replace function belay.seems_armed(relation oid)
+returns boolean
+language plpgsql stable set enable_seqscan = off as $$
+begin
+  return exists (select from pg_trigger where tgrelid = relation and tgname = 'belay_capture' and tgenabled = 'A');
+end
+$$;
+
+create or replace function belay.has_relatives(relation oid)
+returns boolean
+language plpgsql stable as $$
+begin
+  return exists (select from pg_inherits where inhrelid = relation) or exists (select from pg_inherits where inhparent = relation);
+end
+$$;
+
+-- Whether an addition to this table stays within it, and columns of these types rewrite no row.
+create or replace function belay.takes_additions(relation oid, column_types name[])
+returns boolean
+language plpgsql stable set enable_seqscan = off set jit = off as $$
+begin
+  return exists (select from pg_class where oid = relation and relkind = 'r' and relpersistence <> 't' and pg_has_role(session_user, relowner, 'usage'))
+    and not belay.has_relatives(relation)
+    and not exists (select from pg_type where typname = any (column_types) and typtype = 'd');
+end
+$$;

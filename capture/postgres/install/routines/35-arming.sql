@@ -7,15 +7,6 @@ language sql immutable as $$
   select regexp_replace(tree::text, ':location -?[0-9]+', '', 'g')
 $$;
 
--- Cheaper than `belay.is_armed`, for where a proof will ask that later.
-create or replace function belay.seems_armed(relation oid)
-returns boolean
-language plpgsql stable set enable_seqscan = off as $$
-begin
-  return exists (select from pg_trigger where tgrelid = relation and tgname = 'belay_capture' and tgenabled = 'A');
-end
-$$;
-
 create or replace function belay.is_armed(relation oid)
 returns boolean
 language plpgsql stable set enable_seqscan = off set jit = off as $$

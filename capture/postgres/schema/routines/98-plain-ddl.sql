@@ -1,24 +1,5 @@
 -- Before a statement whose form shows what it changes, in place of a rehearsal.
 
-create or replace function belay.has_relatives(relation oid)
-returns boolean
-language plpgsql stable as $$
-begin
-  return exists (select from pg_inherits where inhrelid = relation) or exists (select from pg_inherits where inhparent = relation);
-end
-$$;
-
--- Whether an addition to this table stays within it, and columns of these types rewrite no row.
-create or replace function belay.takes_additions(relation oid, column_types name[])
-returns boolean
-language plpgsql stable set enable_seqscan = off set jit = off as $$
-begin
-  return exists (select from pg_class where oid = relation and relkind = 'r' and relpersistence <> 't' and pg_has_role(session_user, relowner, 'usage'))
-    and not belay.has_relatives(relation)
-    and (column_types is null or not exists (select from pg_type where typname = any (column_types) and typtype = 'd'));
-end
-$$;
-
 -- Brings objects into the open change's scope, and of a table these columns. It describes what is new to the scope.
 create or replace function belay.widen_change(ids text[], names name[])
 returns jsonb
@@ -51,7 +32,7 @@ declare
   path constant name[] := belay.texts(request -> 'path');
   relation constant oid := (belay.describe_matches(request -> 'table', path))[1];
 begin
-  if not belay.takes_additions(relation, null) then
+  if not belay.takes_additions(relation, '{}') then
     return 'null';
   end if;
   execute format('lock table only %s in access exclusive mode', relation::regclass);

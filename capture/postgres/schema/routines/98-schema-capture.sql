@@ -226,12 +226,13 @@ returns jsonb
 language plpgsql as $$
 declare
   bytes bigint := 0;
+  saved jsonb;
 begin
   if job ? 'names' then
     bytes := belay.save_rows(job -> 'source', job ->> 'phase', belay.texts(job -> 'names'), belay.texts(job -> 'orderedBy'),
       belay.texts(job -> 'hashed'));
   end if;
-  return jsonb_build_object(
+  saved := jsonb_build_object(
     'bytes', bytes,
     'digests', array(
       select belay.rows_digest((job #>> '{source,table}')::oid, belay.texts(names))
@@ -240,6 +241,11 @@ begin
       select jsonb_build_object('name', name, 'reinterpreted', belay.value_reinterpreted(job -> 'source', before, after, was, "is"))
       from jsonb_to_recordset(job -> 'compare') slots (name text, before integer, after integer, was text, "is" text)
       where belay.value_changed(job -> 'source', before, after)));
+  -- Reading with a lesser role's rights makes a temporary routine, which is not the statement's doing.
+  if job ->> 'phase' = 'before' and belay.agent_role() is not null then
+    perform belay.set_note('open_change', jsonb_set(belay.open_change(), '{counters}', belay.catalog_counters())::text);
+  end if;
+  return saved;
 end
 $$;
 

@@ -13,7 +13,9 @@ const INSTALL = [
   "create schema belay; grant usage on schema belay to public; create table belay.image (id serial, old_row text)",
   "create function belay.capture() returns trigger language plpgsql as 'begin insert into belay.image default values; return null; end'",
   "set local check_function_bodies = off",
-  ...["install/routines/19-types.sql", "install/routines/20-tables.sql", ...DESCRIBE].map((file) => readFileSync(new URL(file, ROUTINES), "utf8")),
+  ...["install/routines/19-types.sql", "install/routines/20-tables.sql", ...DESCRIBE].map((file) =>
+    readFileSync(new URL(file, ROUTINES), "utf8"),
+  ),
   // There is no run here.
   "create or replace function belay.dropped_by_run(relation oid, policy name) returns jsonb return jsonb_build_array()",
   ...["made_by_run", "secured_by_run"].map(
