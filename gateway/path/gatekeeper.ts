@@ -10,7 +10,7 @@ import { preview, type PreviewContext } from "./preview.ts";
 import type { Proposal, Submission } from "./proposal.ts";
 import { type GateParts, Recorder } from "./recorder.ts";
 import { retryOf } from "./unknown-outcomes.ts";
-import { mayWrite } from "./write-blockers.ts";
+import { mayWrite, writeBlockersOf } from "./write-blockers.ts";
 
 export type { GateParts } from "./recorder.ts";
 
@@ -38,6 +38,12 @@ export class Gatekeeper extends Recorder {
   /** Whether it is known without waiting that a write whose verdict is cached would still be allowed. */
   get mayWrite(): boolean {
     return mayWrite(this.parts.ledger, this.run);
+  }
+
+  /** After a pause `mayWrite` is false until this has resolved. Undefined if there is nothing to wait for. */
+  catchUp(): Promise<unknown> | undefined {
+    const blockers = writeBlockersOf(this.parts.ledger);
+    return blockers instanceof Promise ? blockers : undefined;
   }
 
   preview(action: Proposal): Promise<Decision> {

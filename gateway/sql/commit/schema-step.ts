@@ -108,8 +108,8 @@ export class SchemaStep implements OpenStep {
     const isLast = !(form instanceof Stretch) || (!isFollowed && (commitsNext || !form.onlyAdds));
     const sent = awaitedLater(send());
     if (isLast && sendsAtOnce) void capture.end();
-    const outcome = await sent;
-    await capture.described;
+    // If a call in front of it failed, that is the cause, and the statement's own error only an echo.
+    const outcome = await sent.finally(() => capture.described);
     if (outcome === "done" && isLast && !commitsNext) await this.parts.transaction.finishStep();
     return outcome;
   }

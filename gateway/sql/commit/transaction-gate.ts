@@ -128,6 +128,12 @@ export class TransactionGate {
     return this.#stage.probe(this.transaction, statement, await this.classify(statement), sent);
   }
 
+  /** What to wait for before `passCached`, if the key is a write's. */
+  catchUpFor(key: string | undefined): Promise<unknown> | undefined {
+    const verdict = this.classifications.recall(key) ?? this.classifications.recallDoubted(key)?.verdict;
+    return verdict?.is === "write" ? this.parts.gatekeeper.catchUp() : undefined;
+  }
+
   /**
    * All that `admit` and `run` do for a write with a cached verdict, in a transaction that will be proved, without
    * waiting. The watcher belongs on the message that runs it. Undefined, with nothing done, if it needs them after all.

@@ -123,6 +123,12 @@ export class ExtendedQuery {
     const wholeBatch = ++this.#work === 2 && syncFollows;
     const name = executedPortal(frame);
     const known = this.#portals.isCertain(name, this.#batch) ? this.#portals.get(name) : undefined;
+    const execute = (): Turn =>
+      this.connection.replies.skipping ? undefined : this.#execute(frame, name, known, wholeBatch);
+    return this.gate.catchUpFor(known?.prepared.key)?.then(execute) ?? execute();
+  }
+
+  #execute(frame: Buffer, name: string, known: Portal | undefined, wholeBatch: boolean): Turn {
     const cached = known && this.gate.classifications.recall(known.prepared.key);
     if (known?.started || cached?.is === "read") return this.connection.send(frame);
     const watcher = known && cached && this.#unanswered.pass(cached, known);

@@ -113,6 +113,7 @@ export class SimpleQuery {
     const flight: { outcome: Promise<Outcome>; guard?: Guard; wasWrapped: boolean }[] = [];
     let isWhole = false;
     for (const { frame, key, statement } of connection.replies.status === "E" ? [] : pieces) {
+      if (flight.length === 0) await gate.catchUpFor(key);
       const doubted = classifications.recall(key) ? undefined : classifications.recallDoubted(key);
       const verdict = doubted?.verdict ?? classifications.recall(key);
       const isWrite = verdict?.is === "write" && !how.mayWait;
