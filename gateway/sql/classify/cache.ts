@@ -18,7 +18,7 @@ import type { InternalQueries } from "../session/internal-queries.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
 import { type StatementPlan, planOf } from "./statement-plan.ts";
 
-/** How long another user's change to the catalog can go unnoticed. The witness and the seal cover that time. */
+/** So long, a verdict needs no guard. The witness and the seal cover a change to the catalog within that time. */
 const TRUST_MS = 1000;
 const MOST_REMEMBERED = 2000;
 const MOST_DOUBTED = 200;
