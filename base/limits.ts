@@ -8,6 +8,8 @@ export interface Limits {
   loginMs: number;
   /** One Postgres message that carries a statement, its parameters or COPY data. */
   messageBytes: number;
+  /** What all large statements in flight may take together, their parsing included. */
+  statementMemoryBytes: number;
   /** For each run. */
   pendingApprovals: number;
   /** How long a shutdown waits for open transactions and requests. */
@@ -25,6 +27,7 @@ export const LIMITS: Limits = {
   // Postgres's default authentication_timeout.
   loginMs: 60e3,
   messageBytes: 256 * 2 ** 20,
+  statementMemoryBytes: 2 ** 30,
   pendingApprovals: 500,
   // Docker kills ten seconds after it has asked.
   shutdownGraceMs: 5e3,
@@ -55,6 +58,10 @@ export function limitsFrom(variables: Variables, recorded: Partial<Limits> = {})
       variables.parsed("MAX_MESSAGE_BYTES", "a size from 64kB to 1GB", (text) =>
         within(parseSize(text), 2 ** 16, 2 ** 30),
       ) ?? defaults.messageBytes,
+    statementMemoryBytes:
+      variables.parsed("MAX_STATEMENT_MEMORY", "a size of at least 1MB", (text) =>
+        within(parseSize(text), 2 ** 20, Infinity),
+      ) ?? defaults.statementMemoryBytes,
     pendingApprovals: count("MAX_PENDING_APPROVALS") ?? defaults.pendingApprovals,
     shutdownGraceMs:
       variables.parsed("SHUTDOWN_GRACE", "a duration of up to 1h, or 0", (text) =>

@@ -28,7 +28,8 @@ function pastRules(ids: string[], effects: readonly Effect[]): string[] {
 /** The settings or commands under which a blocked action would go ahead, as sentences. Some grounds name their own. */
 export function waysOut({ verdict, grounds, rules, effects, hazards }: Judged, gate: GateSettings): string[] {
   if (verdict !== "block") return [];
-  if (hazards.some(({ kind, reason }) => kind === "forbidden" && grounds.includes(reason)))
+  const forbidden = hazards.filter(({ kind, reason }) => kind === "forbidden" && grounds.includes(reason));
+  if (forbidden.some(({ reason }) => !reason.includes("(BELAY_MAX_")))
     return ["No setting allows it through Belay. A person can do it on a connection of their own."];
   const has = (start: string): boolean => grounds.some((ground) => ground.startsWith(start));
   const blocking = rules.filter(({ id }) => grounds.some((ground) => ground.endsWith(`(rule ${id})`)));

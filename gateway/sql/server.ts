@@ -16,6 +16,7 @@ import { FailedLogins } from "./login/failed-logins.ts";
 import { keepHouse } from "./housekeeping.ts";
 import { type Idleness, IdleTransactions } from "./session/idle-transactions.ts";
 import { adopt } from "./wire/sockets.ts";
+import { statementMemory } from "./wire/statement-memory.ts";
 
 export interface SqlGateway {
   port: number;
@@ -38,6 +39,7 @@ const POLL_MS = 1000;
 /** Listens for Postgres clients. */
 export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGateway> {
   const { settings, database, ledger, log } = options;
+  statementMemory.limit = settings.limits.statementMemoryBytes;
   const logins = new Logins({ ...options, resource: database });
   const [connectionLimit, failedLogins] = [new ConnectionLimit(settings.limits.connections), new FailedLogins()];
   const sockets = new Set<Socket>();

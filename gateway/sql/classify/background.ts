@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import type { ParsedQuery } from "./split.ts";
+import type { Statement } from "./split.ts";
 import type { Dialect } from "./types.ts";
 
 /** WebAssembly memory never shrinks, so the only way to give it back is to end the thread. */
@@ -29,19 +29,19 @@ function start(): Worker {
   return started.on("error", forget).on("exit", forget);
 }
 
-async function parseInWorker(bytes: Buffer, dialect: Dialect): Promise<ParsedQuery> {
+/** The bytes must have their memory to themselves, since the thread takes it over. Call it `inBackground`. */
+export async function splitInWorker(bytes: Buffer, dialect: Dialect): Promise<Statement[]> {
   clearTimeout(idle);
   const current = (worker ??= start());
   const finished = new AbortController();
   const died = once(current, "exit", finished).then(() => Promise.reject(new Error("the parser's thread ended")));
   try {
     current.ref();
-    const copy = new Uint8Array(bytes);
-    current.postMessage({ bytes: copy, dialect }, [copy.buffer]);
-    const [parsed] = await Promise.race([once(current, "message", finished), died]);
+    current.postMessage({ bytes, dialect }, [bytes.buffer as ArrayBuffer]);
+    const [statements] = await Promise.race([once(current, "message", finished), died]);
     current.unref();
     idle = setTimeout(release, IDLE_MILLISECONDS).unref();
-    return parsed;
+    return statements;
   } catch (error) {
     release();
     throw error;
@@ -51,8 +51,8 @@ async function parseInWorker(bytes: Buffer, dialect: Dialect): Promise<ParsedQue
 }
 
 /** One query at a time, so that a query that kills the thread takes no other with it. */
-export function parseInBackground(bytes: Buffer, dialect: Dialect): Promise<ParsedQuery> {
-  const result = queue.then(() => parseInWorker(bytes, dialect));
+export function inBackground<Result>(parse: () => Promise<Result>): Promise<Result> {
+  const result = queue.then(parse);
   queue = result.then(
     () => undefined,
     () => undefined,

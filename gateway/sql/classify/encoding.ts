@@ -1,3 +1,5 @@
+import { isUtf8 } from "node:buffer";
+import { StringDecoder } from "node:string_decoder";
 import iconv from "iconv-lite";
 import type { Dialect } from "./types.ts";
 
@@ -31,6 +33,23 @@ export function decodeText(bytes: Buffer, dialect: Dialect): string {
   return codec === "utf8" ? bytes.toString() : iconv.decode(bytes, codec, { stripBOM: false });
 }
 
+const PIECE_BYTES = 32 * 1024;
+
+/** The same as `decodeText`, with no large string. */
+export function* decodeInPieces(bytes: Buffer, dialect: Dialect): Generator<string> {
+  const codec = codecOf(dialect) ?? "ascii";
+  const decoder = codec === "utf8" ? new StringDecoder() : iconv.getDecoder(codec, { stripBOM: false });
+  for (let at = 0; at < bytes.length; at += PIECE_BYTES) yield decoder.write(bytes.subarray(at, at + PIECE_BYTES));
+  yield decoder.end() ?? "";
+}
+
+/** Whether the next byte belongs to this one, although it may look like a backslash or another ASCII character. */
+export function isLeadByteIn(dialect: Dialect, byte: number): boolean {
+  const encoding = encodingOf(dialect);
+  if (codecOf(dialect) === "shiftjis") return byte >= 0x80 && (byte < 0xa1 || byte > 0xdf);
+  return byte >= 0x80 && ["BIG5", "GB18030", "GBK", "JOHAB", "UHC"].includes(encoding);
+}
+
 export function encodeText(text: string, dialect: Dialect): Buffer {
   const codec = codecOf(dialect) ?? "ascii";
   return codec === "utf8" ? Buffer.from(text) : iconv.encode(text, codec);
@@ -40,4 +59,15 @@ export function encodeText(text: string, dialect: Dialect): Buffer {
 export function decodeExactly(bytes: Buffer, dialect: Dialect): string | undefined {
   const text = decodeText(bytes, dialect);
   return encodeText(text, dialect).equals(bytes) ? text : undefined;
+}
+
+/** Whether `decodeExactly` would give a text. */
+export function decodesExactly(bytes: Buffer, dialect: Dialect): boolean {
+  if (codecOf(dialect) === "utf8") return isUtf8(bytes);
+  let at = 0;
+  for (const piece of decodeInPieces(bytes, dialect)) {
+    const encoded = encodeText(piece, dialect);
+    if (!encoded.equals(bytes.subarray(at, (at += encoded.length)))) return false;
+  }
+  return at === bytes.length;
 }

@@ -1,14 +1,10 @@
 import { loadModule } from "libpg-query";
 import { LRUCache } from "lru-cache";
-import { messageOf } from "../../../base/errors.ts";
-import { parseInBackground } from "./background.ts";
-import { excerpt, splitQuery, unparsed, type ParsedQuery, type Statement } from "./split.ts";
+import { LARGEST_INLINE, parseLarge } from "./large/parse-large.ts";
+import { excerpt, splitQuery, type ParsedQuery, type Statement } from "./split.ts";
 import type { Dialect } from "./types.ts";
 
 export type { ParsedQuery, Statement } from "./split.ts";
-
-/** Parsing this much holds up the other connections for some tens of milliseconds. */
-const LARGEST_INLINE = 64 * 1024;
 
 const cache = new LRUCache<string, ParsedQuery>({
   maxSize: 16 * 1024 * 1024,
@@ -22,9 +18,7 @@ export const loadParser = (): Promise<void> => loadModule();
 
 /** Never rejects. The result may be shared with other connections, so it must not be changed. */
 export async function parseQuery(bytes: Buffer, dialect: Dialect, shape?: string): Promise<ParsedQuery> {
-  if (bytes.length > LARGEST_INLINE) {
-    return parseInBackground(bytes, dialect).catch((error: unknown) => unparsed(bytes, dialect, messageOf(error)));
-  }
+  if (bytes.length > LARGEST_INLINE) return parseLarge(bytes, dialect);
   const { clientEncoding, serverEncoding, standardConformingStrings } = dialect;
   const like = shape === undefined ? undefined : byShape.get(shape);
   if (like?.standardStrings === standardConformingStrings) {

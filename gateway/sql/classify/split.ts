@@ -7,7 +7,6 @@ import { guessFacts } from "./syntax/fallback.ts";
 import { standardize } from "../../../base/sql-lexer.ts";
 import { isLiteralBlind, writesRows } from "./syntax/literal-blind.ts";
 import { readStatement } from "./syntax/statement.ts";
-import { thinValues } from "./syntax/thin.ts";
 import { tagOf, unwrap } from "./syntax/tree.ts";
 import type { Dialect, Span, TransactionControl } from "./types.ts";
 
@@ -40,7 +39,7 @@ export interface ParsedQuery {
   syntaxError: boolean;
 }
 
-const RECORDED_CHARACTERS = 2000;
+export const RECORDED_CHARACTERS = 2000;
 
 /** These exchange data with the client, or use a cursor that no rollback winds back. */
 const NEEDS_CLIENT = new Set(["CopyStmt", "DeclareCursorStmt", "FetchStmt"]);
@@ -83,12 +82,18 @@ function protocolFacts(node: Node | undefined): Partial<Statement> {
   return "DiscardStmt" in node && node.DiscardStmt.target === "DISCARD_ALL" ? { deallocates: true } : {};
 }
 
-const countCharacters = (text: string): number => text.length - (text.match(/[\udc00-\udfff]/g)?.length ?? 0);
+export const countCharacters = (text: string): number => text.length - (text.match(/[\udc00-\udfff]/g)?.length ?? 0);
 
-function split(text: string, dialect: Dialect): Statement[] {
+export const unreadableAs = ({ clientEncoding }: Dialect): string =>
+  `Belay cannot read these bytes as ${clientEncoding}`;
+
+/** Throws for what cannot be parsed. */
+export function split(bytes: Buffer, dialect: Dialect): Statement[] {
+  const text = decodeExactly(bytes, dialect);
+  if (text === undefined) throw new Error(unreadableAs(dialect));
   const standardStrings = dialect.standardConformingStrings;
   const { text: standard, insertions } = standardize(text, standardStrings);
-  const { stmts = [] } = parseSync(thinValues(standard) || " ");
+  const { stmts = [] } = parseSync(standard || " ");
   // The parser counts UTF-8 bytes of the rewritten text; a span counts the client's bytes of the original.
   const utf8 = Buffer.from(standard);
   const done = { utf8: 0, standard: 0, insertions: 0, text: 0, bytes: 0, characters: 0 };
@@ -138,10 +143,7 @@ export function unparsed(bytes: Buffer, dialect: Dialect, why: string): ParsedQu
 /** Parses on the calling thread, and never throws. */
 export function splitQuery(bytes: Buffer, dialect: Dialect): ParsedQuery {
   try {
-    const text = decodeExactly(bytes, dialect);
-    if (text === undefined)
-      return unparsed(bytes, dialect, `Belay cannot read these bytes as ${dialect.clientEncoding}`);
-    return { statements: split(text, dialect), syntaxError: false };
+    return { statements: split(bytes, dialect), syntaxError: false };
   } catch (error) {
     return unparsed(bytes, dialect, messageOf(error));
   }

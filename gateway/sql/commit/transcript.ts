@@ -9,6 +9,8 @@ export interface Sent {
   /** Its whole text. */
   sql(): string;
   parameters(): Parameter[];
+  /** Its text in pieces. Given where the text or a parameter is too large to decode at once or to keep. */
+  pieces?: () => Iterable<string>;
 }
 
 export const MOST_STATEMENTS_SHOWN = 100;
@@ -19,11 +21,46 @@ const MOST_PUT_OFF = 16;
 const NO_CODE: Classification["code"] = { routines: [], stored: [] };
 
 /** Says so when it leaves something out, since the signature covers that too. */
-function shownText(sql: string): string {
-  if (sql.length <= LONGEST_STATEMENT_SHOWN) return sql;
+function shownText(sql: string, length = sql.length): string {
+  if (length <= LONGEST_STATEMENT_SHOWN) return sql;
   // The copy lets go of the whole statement, which a slice would keep alive.
   const start = Buffer.from(sql.slice(0, LONGEST_STATEMENT_SHOWN)).toString();
-  return `${start}… (${sql.length - LONGEST_STATEMENT_SHOWN} more characters are not shown)`;
+  return `${start}… (${length - LONGEST_STATEMENT_SHOWN} more characters are not shown)`;
+}
+
+interface Text {
+  length: number;
+  shown: string;
+  /** What the digest takes in: a short text itself, or the digest of a long one. */
+  bound: string;
+}
+
+function summarize(pieces: Iterable<string>): Text {
+  const hash = createHash("sha256");
+  let [start, read] = ["", 0];
+  let trimmed = { length: 0, hash };
+  for (const whole of pieces) {
+    const piece = read === 0 ? whole.trimStart() : whole;
+    const words = piece.trimEnd();
+    if (words) trimmed = { length: read + words.length, hash: hash.update(words).copy() };
+    hash.update(piece.slice(words.length));
+    if (read < LONGEST_STATEMENT_SHOWN) start += piece;
+    read += piece.length;
+  }
+  const { length } = trimmed;
+  const shown = shownText(start.slice(0, length), length);
+  return { length, shown, bound: length <= LONGEST_STATEMENT_SHOWN ? shown : trimmed.hash.digest("hex") };
+}
+
+const summaries = new WeakMap<Sent, Text>();
+
+/** Without the spaces around it. */
+function textOf(sent: Sent): Text {
+  const sql = sent.pieces ? undefined : sent.sql().trim();
+  if (sql !== undefined && sql.length <= LONGEST_STATEMENT_SHOWN) return { length: sql.length, shown: sql, bound: sql };
+  const text = summaries.get(sent) ?? summarize(sent.pieces?.() ?? [sql ?? ""]);
+  summaries.set(sent, text);
+  return text;
 }
 
 function shownValue({ binary, value }: Parameter): string | null {
@@ -60,7 +97,7 @@ export class Transcript {
 
   /** For a short statement that runs no stored code. Few transactions are ever asked for their digest. */
   addLater(sent: Sent): void {
-    if (this.#copied) return this.add(sent, NO_CODE);
+    if (this.#copied || sent.pieces) return this.add(sent, NO_CODE);
     this.length++;
     if (this.#putOff.push(sent) === MOST_PUT_OFF) this.#catchUp();
   }
@@ -70,20 +107,20 @@ export class Transcript {
   }
 
   #bind(sent: Sent, { routines, stored }: Classification["code"]): void {
-    const [sql, parameters] = [sent.sql().trim(), sent.parameters()];
+    const [text, parameters] = [textOf(sent), sent.parameters()];
     const shapes = parameters.map(({ type, binary, value }) => [type, binary, value?.length]);
     const hash = this.#running()
-      .update(JSON.stringify([sql.length, shapes, this.#copied?.digest("hex"), routines.toSorted(), stored]))
-      .update(sql);
+      .update(JSON.stringify([text.length, shapes, this.#copied?.digest("hex"), routines.toSorted(), stored]))
+      .update(text.bound);
     for (const { value } of parameters) if (value) hash.update(value);
     this.#copied = undefined;
     if (this.#shown.length >= MOST_STATEMENTS_SHOWN) return;
     const shown = parameters.slice(0, MOST_PARAMETERS_SHOWN).map(shownValue);
     if (shown.length < parameters.length) shown.push(`… and ${parameters.length - shown.length} more`);
     this.#shown.push({
-      text: shownText(sql),
+      text: text.shown,
       parameters: shown,
-      ...(stored.length > 0 && { runs: stored.map(shownText) }),
+      ...(stored.length > 0 && { runs: stored.map((source) => shownText(source)) }),
     });
   }
 

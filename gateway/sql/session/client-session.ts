@@ -3,13 +3,15 @@ import { messageOf } from "../../../base/errors.ts";
 import type { Logger } from "../../../base/log.ts";
 import { ExtendedQuery, type Turn } from "./extended-query.ts";
 import { type BackendConnection, BackendClosed } from "./backend-connection.ts";
+import { Halt, settleOrHalt } from "./halt.ts";
 import { SimpleQuery } from "./simple-query.ts";
 import type { TransactionGate } from "../commit/transaction-gate.ts";
 import { HEADER_BYTES } from "../wire/encode.ts";
-import { ClientFrames, FramingError, typeOf } from "../wire/frames.ts";
+import { ClientFrames, FramingError, typeOf, wasDropped } from "../wire/frames.ts";
 import { isLoneQuery } from "../wire/lone-messages.ts";
 import { copyFail, FLUSH, queryText, SYNC } from "../wire/messages.ts";
 import { kept, readFrom } from "../wire/sockets.ts";
+import { noRoomReport } from "../wire/statement-memory.ts";
 
 const LINGER_MS = 1000;
 /** So long, the work of a client that has vanished may go on. */
@@ -185,6 +187,10 @@ export class ClientSession {
     // Any other message waits its turn: sent now, it would run unjudged if the COPY had just failed.
     const belongs = "dcfHS".includes(type);
     if (belongs) this.#next++;
+    if (belongs && wasDropped(frame)) {
+      connection.send(copyFail(noRoomReport(frame).message));
+      return connection.replies.batchOpen ? connection.send(FLUSH) : undefined;
+    }
     if (type === "d") this.parts.gate.transaction.transcript.addCopyData(frame.subarray(HEADER_BYTES));
     // The server ignores Flush and Sync during COPY, and owes no answer to them.
     if (type !== "H" && type !== "S")
@@ -213,6 +219,7 @@ export class ClientSession {
     if (type === "S") return this.#extended.sync();
     if (connection.replies.skipping) return undefined;
     gate.refresh();
+    if (wasDropped(frame) && type !== "d") return this.#refuse(frame);
     switch (type) {
       case "Q":
         return this.#query(frame, key);
@@ -233,6 +240,17 @@ export class ClientSession {
         // COPY data that arrives after its COPY has failed, which the server would drop too.
         return undefined;
     }
+  }
+
+  /** The message fails as if the server had had no memory for it. */
+  #refuse(header: Buffer): Turn {
+    const { connection, gate } = this.parts;
+    const fail = async (): Promise<never> => {
+      await settleOrHalt(connection);
+      await gate.internal.provokeError();
+      throw new Halt(gate.report(noRoomReport(header)));
+    };
+    return "QF".includes(typeOf(header)) ? this.#simple().refuse(fail) : this.#extended.refuse(fail);
   }
 
   #terminate(): void {

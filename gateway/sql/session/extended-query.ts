@@ -144,6 +144,11 @@ export class ExtendedQuery {
     });
   }
 
+  /** For a message that was never read. */
+  refuse(fail: () => Promise<never>): Turn {
+    return this.#step(fail);
+  }
+
   close(frame: Buffer): void {
     const { ofPortal, name } = decodeClose(frame);
     this.connection.send(frame, (ofPortal ? this.#portals : this.#statements).set(name, undefined, this.#batch));
@@ -207,6 +212,7 @@ export class ExtendedQuery {
   /** Portals do not outlive their transaction. */
   forgetPortals(): void {
     this.#portals.drop();
+    this.#portals.dropUnnamed();
   }
 
   /** SQL's own PREPARE and DEALLOCATE share their names with Parse. */

@@ -48,6 +48,10 @@ export class Named<Value> {
     }
   }
 
+  dropUnnamed(): void {
+    this.#unnamed.confirmed = undefined;
+  }
+
   #slot(name: string): Slot<Value> | undefined {
     return name === "" ? this.#unnamed : this.#slots.get(name);
   }

@@ -1,8 +1,9 @@
-import { decodeText } from "../classify/encoding.ts";
+import { decodeInPieces, decodeText } from "../classify/encoding.ts";
 import { type ParsedQuery, parseQuery, type Statement } from "../classify/parse.ts";
 import type { Dialect } from "../classify/types.ts";
 import type { Sent } from "../commit/transcript.ts";
 import { boundParameters } from "../wire/messages.ts";
+import { LARGE_BYTES } from "../wire/statement-memory.ts";
 
 /** What a Parse message defined. It is parsed here only if it turns out not to be a known read. */
 export interface Prepared {
@@ -11,6 +12,8 @@ export interface Prepared {
   /** False for several statements, which Postgres rejects in a Parse but would run as a Query. */
   isSingle(): Promise<boolean>;
   sql(): string;
+  /** Given for a large text. */
+  pieces?: Sent["pieces"];
   /** Its parameters' types, as Parse listed them. */
   types: Buffer;
 }
@@ -25,6 +28,7 @@ export interface Portal {
 export const sentBy = ({ prepared, bind }: Portal): Sent => ({
   sql: () => prepared.sql(),
   parameters: () => boundParameters(bind, prepared.types),
+  pieces: prepared.pieces ?? (bind.length > LARGE_BYTES ? () => [prepared.sql()] : undefined),
 });
 
 export function prepare(
@@ -33,8 +37,8 @@ export function prepare(
   dialect: Dialect,
 ): Prepared {
   let parsed: Promise<ParsedQuery> | undefined;
-  // The copy lets go of the read buffer that the text lies in.
-  const own = Buffer.from(text);
+  // The copy lets go of the read buffer that the text lies in. A large text has memory of its own.
+  const own = text.length > LARGE_BYTES ? text : Buffer.from(text);
   const statements = async () => (await (parsed ??= parseQuery(own, dialect))).statements;
   return {
     key,
@@ -42,6 +46,7 @@ export function prepare(
     parse: async () => (await statements())[0],
     isSingle: async () => (await statements()).length === 1,
     sql: () => decodeText(own, dialect),
+    pieces: own === text ? () => decodeInPieces(own, dialect) : undefined,
   };
 }
 

@@ -1,5 +1,5 @@
 import { awaitedLater } from "../../../base/promises.ts";
-import { decodeText, encodeText } from "../classify/encoding.ts";
+import { decodeInPieces, decodeText, encodeText } from "../classify/encoding.ts";
 import { parseQuery, type Statement } from "../classify/parse.ts";
 import type { Dialect } from "../classify/types.ts";
 import { dumpStandIn } from "./dump-statements.ts";
@@ -23,6 +23,7 @@ import {
 } from "../wire/messages.ts";
 import type { Outcome, Watcher } from "../wire/replies.ts";
 import { amendReport, reportField } from "../wire/report.ts";
+import { LARGE_BYTES } from "../wire/statement-memory.ts";
 
 /** These mean something else in an implicit transaction than in a block, so ours has to end before they run. */
 const needsRealBlock = ({ control }: Statement): boolean =>
@@ -31,9 +32,10 @@ const needsRealBlock = ({ control }: Statement): boolean =>
   control.kind !== "commit-prepared" &&
   control.kind !== "rollback-prepared";
 
-const sentAsQuery = (frame: Buffer, dialect: Dialect): Sent => ({
-  sql: () => decodeText(queryText(frame), dialect),
+const sentAsQuery = (text: Buffer, dialect: Dialect): Sent => ({
+  sql: () => decodeText(text, dialect),
   parameters: () => [],
+  pieces: text.length > LARGE_BYTES ? () => decodeInPieces(text, dialect) : undefined,
 });
 
 /** A statement as a query of its own. */
@@ -81,13 +83,17 @@ export class SimpleQuery {
   }
 
   async #runSeveral(statements: Statement[], text: Buffer, dialect: Dialect): Promise<void> {
-    const frameOf = (statement: Statement): Buffer => query(this.#textOf(statement, text, dialect));
+    const textOf = (statement: Statement): Buffer => this.#textOf(statement, text, dialect);
     const pieceOf = (statement: Statement): Piece => {
-      const frame = frameOf(statement);
+      const frame = query(textOf(statement));
       return { frame, key: this.gate.classifications.keyOf(queryText(frame)), statement };
     };
     function* from(first: number): Iterable<Piece> {
-      for (const statement of statements.slice(first, first + MOST_IN_FLIGHT)) yield pieceOf(statement);
+      for (const statement of statements.slice(first, first + MOST_IN_FLIGHT)) {
+        // It has no cached verdict, and its piece would be a copy.
+        if (statement.span.end - statement.span.start > LARGE_BYTES) return;
+        yield pieceOf(statement);
+      }
     }
     for (let index = 0, statement; (statement = statements[index]);) {
       // Under other settings, a statement's text may be refused, and that has to wait its turn.
@@ -97,7 +103,7 @@ export class SimpleQuery {
       if (ran > 0) continue;
       const later = index;
       const rest = (): [Statement, Sent][] =>
-        statements.slice(later).map((one) => [one, sentAsQuery(frameOf(one), this.connection.dialect)]);
+        statements.slice(later).map((one) => [one, sentAsQuery(textOf(one), this.connection.dialect)]);
       const { frame, key } = pieceOf(statement);
       await this.#runOne(statement, frame, { key, rest });
     }
@@ -117,7 +123,8 @@ export class SimpleQuery {
       const doubted = classifications.recall(key) ? undefined : classifications.recallDoubted(key);
       const verdict = doubted?.verdict ?? classifications.recall(key);
       const isWrite = verdict?.is === "write" && !how.mayWait;
-      const watcher = isWrite && gate.passCached(verdict.classification, sentAsQuery(frame, connection.dialect));
+      const watcher =
+        isWrite && gate.passCached(verdict.classification, sentAsQuery(queryText(frame), connection.dialect));
       if (!watcher && verdict?.is !== "read") break;
 
       const wasWrapped = this.#wrapped;
@@ -159,8 +166,13 @@ export class SimpleQuery {
     const watcher =
       cached.is === "write" &&
       status === "T" &&
-      gate.passCached(cached.classification, sentAsQuery(frame, connection.dialect));
+      gate.passCached(cached.classification, sentAsQuery(queryText(frame), connection.dialect));
     return watcher ? connection.send(frame, watcher) : this.query(frame, key);
+  }
+
+  /** For a message that was never read. */
+  refuse(fail: () => Promise<never>): Promise<void> {
+    return this.#answer(fail);
   }
 
   functionCall(frame: Buffer): Promise<void> {
@@ -232,7 +244,7 @@ export class SimpleQuery {
       const sent =
         typeOf(frame) === "F"
           ? { sql: () => statement.text, parameters: () => callArguments(frame) }
-          : sentAsQuery(frame, connection.dialect);
+          : sentAsQuery(queryText(frame), connection.dialect);
       const admitted = await gate.admit(statement, sent, how.rest);
       const { kind, standalone } = admitted.classification;
       gate.classifications.remember(how.key, admitted);

@@ -1,6 +1,7 @@
 // pg-protocol cannot frame for the relay: it parses no client messages, and it decodes every row.
 import { LIMITS } from "../../../base/limits.ts";
 import { HEADER_BYTES } from "./encode.ts";
+import { LARGE_BYTES, statementMemory } from "./statement-memory.ts";
 
 export class FramingError extends Error {}
 
@@ -41,24 +42,51 @@ class Remainder {
   }
 }
 
+/** A large message of the client's. It is copied into place as it arrives, or let go by if there is no room for it. */
+class LargeFrame {
+  readonly frame: Buffer;
+  #arrived = 0;
+
+  constructor(
+    header: Buffer,
+    private readonly length: number,
+  ) {
+    this.frame = statementMemory.allocate(length) ?? Buffer.from(header);
+  }
+
+  /** What follows the message in the chunk. Undefined while more is needed. */
+  fill(chunk: Buffer): Buffer | undefined {
+    const missing = this.length - this.#arrived;
+    if (this.frame.length === this.length) chunk.copy(this.frame, this.#arrived);
+    this.#arrived += chunk.length;
+    return chunk.length < missing ? undefined : chunk.subarray(missing);
+  }
+}
+
+/** Only the header is left of a message that there was no room for. */
+export const wasDropped = (frame: Buffer): boolean => frame.length === HEADER_BYTES && frame.readInt32BE(1) > 4;
+
 /** Cuts the client's bytes into whole messages, by their length fields alone. */
 export class ClientFrames {
   readonly #remainder = new Remainder();
+  #large: LargeFrame | undefined;
 
   constructor(private readonly mostBytes = LIMITS.messageBytes) {}
 
   get midMessage(): boolean {
-    return !this.#remainder.isEmpty;
+    return !this.#remainder.isEmpty || this.#large !== undefined;
   }
 
   /** Whether the chunk begins a message, and none in it can be over the limit. */
   startsWith(chunk: Buffer): boolean {
-    return this.#remainder.isEmpty && chunk.length <= this.mostBytes;
+    return !this.midMessage && chunk.length <= this.mostBytes;
   }
 
   push(chunk: Buffer, frames: Buffer[]): void {
-    const bytes = this.#remainder.join(chunk);
+    const bytes = this.#large ? this.#large.fill(chunk) : this.#remainder.join(chunk);
     if (!bytes) return;
+    if (this.#large) frames.push(this.#large.frame);
+    this.#large = undefined;
     let at = 0;
     let size = HEADER_BYTES;
     while (bytes.length - at >= HEADER_BYTES) {
@@ -71,6 +99,10 @@ export class ClientFrames {
         throw new FramingError(
           `a message of ${length} bytes is over the limit of ${this.mostBytes} (BELAY_MAX_MESSAGE_BYTES)`,
         );
+      if (length > LARGE_BYTES) {
+        this.#large = new LargeFrame(bytes.subarray(at, at + HEADER_BYTES), 1 + length);
+        return this.push(bytes.subarray(at), frames);
+      }
       if (at + 1 + length > bytes.length) {
         size = 1 + length;
         break;

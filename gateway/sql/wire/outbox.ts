@@ -76,9 +76,21 @@ export class Outbox {
     this.#bytes = this.#partsKept = 0;
     if (!this.socket.writable) return;
     if (parts.length === 1 && parts[0]) this.#write(parts[0]);
-    else if (bytes <= LARGEST_COPIED || parts.length > 8) this.#write(Buffer.concat(parts, bytes));
-    else for (const part of parts) this.#write(part);
+    else if (bytes <= LARGEST_COPIED) this.#write(Buffer.concat(parts, bytes));
+    else this.#writeApart(parts);
     if (this.socket.writableNeedDrain) this.onFull();
+  }
+
+  /** Small parts that are neighbours go together, and a large one is never copied. */
+  #writeApart(parts: Buffer[]): void {
+    let from = 0;
+    for (const [index, part] of parts.entries()) {
+      if (part.length <= LARGEST_COPIED) continue;
+      if (index > from) this.#write(Buffer.concat(parts.slice(from, index)));
+      this.#write(part);
+      from = index + 1;
+    }
+    if (from < parts.length) this.#write(Buffer.concat(parts.slice(from)));
   }
 
   #keepParts(): void {

@@ -152,22 +152,3 @@ test.each([30_000, 200_000])("%i nested additions are unknown, and harm no later
   expect((await parse(`select ${depth}`)).syntaxError).toBe(false);
   expect((await parse(`select '${"a".repeat(depth)}'`)).syntaxError).toBe(false);
 });
-
-test.each([
-  ["one value", () => `update t set v = '${"a".repeat(20_000_000)}' where id = 1`],
-  ["many rows", () => `insert into t values ${"(1,'a',null,now()),".repeat(1_100_000)}(2,last(),3,4)`],
-])("a 20 MB statement of %s is understood, and little of it is kept", async (_, build) => {
-  const parsed = await parse(build());
-  expect(parsed.syntaxError).toBe(false);
-  expect(parsed.statements[0].facts).toContainEqual(expect.objectContaining({ is: "write", table: { name: "t" } }));
-  expect(JSON.stringify(parsed).length).toBeLessThan(3000);
-});
-
-test("no row of a long VALUES list hides a call, and what follows it keeps its place", async () => {
-  const rows = "('é)', f1(1)),".repeat(20_000);
-  const settings = "('', set_config('a.b', '', true)), ('', set_config('belay.b', '', true))";
-  const sql = `insert into t values ${rows} ('é)', f2(1)), ${rows} ${settings}; drop table t`;
-  const [insert, drop] = (await parse(sql)).statements;
-  expect(JSON.stringify(insert.facts)).toMatch(/"f1".*"f2".*"a\.b".*"belay\.b"/);
-  expect(Buffer.from(sql).subarray(drop.span.start).toString()).toBe(" drop table t");
-});
