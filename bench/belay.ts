@@ -12,13 +12,19 @@ const MAIN = fileURLToPath(new URL("../cli/main.js", import.meta.url));
 const REPORT_MEMORY = new URL("report-memory.js", import.meta.url).href;
 
 /** The built gateway in a home of its own, with one run. */
-export async function startBelay(rig: Rig, backendUrl: string, mode: Mode, settings: Record<string, string> = {}) {
+export async function startBelay(
+  rig: Rig,
+  backendUrl: string,
+  mode: Mode,
+  settings: Record<string, string> = {},
+  main = MAIN,
+) {
   const home = mkdtempSync(join(rig.folder, "home-"));
   const ports = { BELAY_SQL_PORT: "0", BELAY_S3_PORT: "0", BELAY_HTTP_PORT: "0" };
   const env = { BELAY_HOME: home, BELAY_BACKEND_URL: backendUrl, BELAY_GATE: mode, ...ports, ...settings };
 
   function launch(words: string[]) {
-    const child = spawn(process.execPath, ["--import", REPORT_MEMORY, MAIN, ...words, "--json"], { env });
+    const child = spawn(process.execPath, ["--import", REPORT_MEMORY, main, ...words, "--json"], { env });
     rig.cleanup.defer(() => child.kill("SIGKILL"));
     const peakBytes = Promise.all([once(child, "exit"), text(child.stderr)]).then(([[status], errors]) => {
       if (status !== 0) throw new Failure(`belay ${words[0]} ended with status ${status}: ${errors}`);

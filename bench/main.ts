@@ -1,4 +1,6 @@
+import { existsSync } from "node:fs";
 import { availableParallelism, cpus, totalmem } from "node:os";
+import { resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import { messageOf } from "../base/errors.ts";
 import { Cleanup } from "../cli/cleanup.ts";
@@ -9,6 +11,8 @@ import { consolePages } from "./parts/console.ts";
 import { hook } from "./parts/hook.ts";
 import { impact } from "./parts/impact.ts";
 import { installed } from "./parts/installed.ts";
+import { largeStatements } from "./parts/large-statements.ts";
+import { latency } from "./parts/latency.ts";
 import { mcp } from "./parts/mcp.ts";
 import { objects } from "./parts/objects.ts";
 import { reads } from "./parts/reads.ts";
@@ -19,6 +23,7 @@ import { streams } from "./parts/streams.ts";
 import { tables } from "./parts/tables.ts";
 import { undoRows } from "./parts/undo-rows.ts";
 import { undoTransactions } from "./parts/undo-transactions.ts";
+import { wal } from "./parts/wal.ts";
 import { writes } from "./parts/writes.ts";
 import { Rig } from "./rig.ts";
 import type { Options, Part } from "./rounds.ts";
@@ -26,6 +31,8 @@ import type { Options, Part } from "./rounds.ts";
 const PARTS: Record<string, Part> = {
   reads,
   writes,
+  latency,
+  wal,
   installed,
   bulk,
   revert,
@@ -40,6 +47,7 @@ const PARTS: Record<string, Part> = {
   hook,
   mcp,
   capacity,
+  "large-statements": largeStatements,
   console: consolePages,
 };
 
@@ -48,12 +56,19 @@ function wholeNumber(text: string): number {
   return Number(text);
 }
 
+function builtCheckout(folder: string): string {
+  const main = resolve(process.env.INIT_CWD ?? "", folder, "dist/cli/main.js");
+  if (!existsSync(main)) throw new InvalidArgumentError(`There is no ${main}. Run "npm ci" in that folder.`);
+  return main;
+}
+
 const command = new Command("npm run bench --")
   .addArgument(new Argument("[parts...]", "all of them by default").choices(Object.keys(PARTS)))
   .option("--rounds <n>", "how often each pgbench or S3 case is measured", wholeNumber, 3)
   .option("--undo-rounds <n>", "how often each undo is measured", wholeNumber, 1)
   .option("--seconds <n>", "the length of one timed measurement", wholeNumber, 5)
   .option("--shrink <n>", "divide the sizes of the data by this", wholeNumber, 1)
+  .option("--against <folder>", "another built checkout, whose TPC-B rate `writes` compares with", builtCheckout)
   .parse();
 
 async function runParts(names: string[], options: Options): Promise<void> {

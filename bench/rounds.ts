@@ -5,6 +5,8 @@ export interface Options {
   undoRounds: number;
   seconds: number;
   shrink: number;
+  /** The `belay` program of another checkout. */
+  against?: string;
 }
 
 /** Measures one thing, and returns the lines to print. */

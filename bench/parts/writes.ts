@@ -10,6 +10,8 @@ interface Proxy extends AsyncDisposable {
   stop?(): Promise<number>;
 }
 
+const OTHER = ", the other checkout";
+
 export const writes: Part = async (rig, options) => {
   await using template = await pgbenchDatabase(rig, options);
   const routes = Object.entries<(url: string) => Promise<Proxy | undefined>>({
@@ -19,6 +21,10 @@ export const writes: Part = async (rig, options) => {
     "bare relay and images": (url) => startBareCapture(rig, url),
     "Belay, advise": (url) => startBelay(rig, url, "advise"),
     "Belay, guarantee": (url) => startBelay(rig, url, "guarantee"),
+    ...(options.against && {
+      [`Belay, advise${OTHER}`]: (url: string) => startBelay(rig, url, "advise", {}, options.against),
+      [`Belay, guarantee${OTHER}`]: (url: string) => startBelay(rig, url, "guarantee", {}, options.against),
+    }),
   });
 
   const loads = await interleave(options, routes, async ([, start]) => {
@@ -36,8 +42,13 @@ export const writes: Part = async (rig, options) => {
     const rates = ratesOf(rounds);
     return [name, whole(median(rates)), ratio(rates, pooled), ...latencyCells(rounds), peak ? whole(peak / 1e6) : ""];
   });
+  const comparisons = routes.flatMap(([name], index) => {
+    const other = loads[routes.findIndex(([each]) => each === name + OTHER)];
+    return other ? [`${name} ÷ the other checkout: ${ratio(ratesOf(loads[index]), ratesOf(other))}`] : [];
+  });
   return [
     "TPC-B, 4 clients, in transactions a second",
     ...table(["ROUTE", "RATE", "× PGBOUNCER", "P50 MS", "P99 MS", "GATEWAY'S PEAK MB"], rows),
+    ...comparisons,
   ];
 };
