@@ -12,5 +12,8 @@ export async function startObjects(
 ): Promise<ObjectGateway> {
   const store = shutdown.closing(openObjectStore(parts.settings));
   await store.prepare();
+  // Otherwise the first drill would wait for these probes. One that fails is tried again then.
+  if (parts.settings.gate.mode === "guarantee")
+    await Promise.allSettled([store.access.honoured(), store.access.digestsCopies()]);
   return startObjectGateway({ ...parts, guard: createGuard({ ...parts, store }) });
 }

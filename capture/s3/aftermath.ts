@@ -5,6 +5,7 @@ import type { Access } from "./access.ts";
 import type { Answer, Intent, Removal } from "./intent.ts";
 import { versionsOf } from "./listing.ts";
 import { BLANK } from "./objects.ts";
+import { rollCall } from "./roll-call.ts";
 import { foreseen, untilShown, withConfig } from "./settling.ts";
 import { bucketOf, identityOf, objectOf, placeOf, sameUpload, type State } from "./state.ts";
 
@@ -78,14 +79,34 @@ function isStale(intent: Intent, { before, after }: Settled): boolean {
   return now?.configs[config] === was.configs[config] && foreseen(was, config, text) !== undefined;
 }
 
-export const observeAll = (access: Access, intent: Intent, changes: readonly Change<State>[]): Promise<Settled[]> =>
-  pLimit(SIDE_BY_SIDE).map(changes, (change) =>
-    untilShown(
-      async () => ({ ...change, after: await access.observe(change.target) }),
-      (seen) => !isStale(intent, seen),
-      access.settlingMs,
-    ),
+/** A key is gone if the store has said so and no longer lists it. Any other is looked at. */
+export async function observeAll(
+  access: Access,
+  intent: Intent,
+  answer: Answer,
+  changes: readonly Change<State>[],
+): Promise<Settled[]> {
+  const deleted = changes.flatMap(({ target }) => {
+    const { bucket, key } = placeOf(target);
+    const isDeleted = intent.write === "delete" && !intent.removals[target];
+    return isDeleted && key !== undefined && !answer.failed?.includes(key) ? [{ bucket, key }] : [];
+  });
+  // A request names one bucket.
+  const roll = await rollCall(
+    access.client,
+    deleted[0]?.bucket ?? "",
+    deleted.map(({ key }) => key),
   );
+  return pLimit(SIDE_BY_SIDE).map(changes, (change) =>
+    roll.get(placeOf(change.target).key ?? "") === null
+      ? { ...change, after: { object: null } }
+      : untilShown(
+          async () => ({ ...change, after: await access.observe(change.target) }),
+          (seen) => !isStale(intent, seen),
+          access.settlingMs,
+        ),
+  );
+}
 
 /** What a write changed, given what was seen after the store took it. A batch's answer is not taken at its word. */
 export function aftermath(access: Access, intent: Intent, answer: Answer, seen: Settled[]): Promise<Settled[]> {

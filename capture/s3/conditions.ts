@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import {
   AbortMultipartUploadCommand,
   CompleteMultipartUploadCommand,
@@ -10,11 +11,20 @@ import {
 } from "@aws-sdk/client-s3";
 import { isLasting, onStatus, statusOf } from "./faults.ts";
 import { addressOf } from "./objects.ts";
+import { listPage } from "./roll-call.ts";
+import { type ObjectRef, same } from "./state.ts";
 import type { Condition, Honoured } from "./transfer.ts";
 import type { Vault } from "./vault.ts";
 
 export const NO_SUCH_ETAG = `"${"0".repeat(32)}"`;
 export const FAILING_STATUSES = [400, 404, 412];
+const Body = "probe";
+
+const unlessRefused = (probe: Promise<boolean>): Promise<boolean> =>
+  probe.catch((error: unknown) => {
+    if (!isLasting(error)) throw error;
+    return false;
+  });
 
 function isRefused(write: Promise<unknown>): Promise<boolean> {
   return write.then(
@@ -42,30 +52,59 @@ export function probeFailingDelete(client: S3Client, vault: Vault): Promise<Fail
   });
 }
 
+async function uploadInParts(client: S3Client, ref: ObjectRef, condition?: Condition): Promise<void> {
+  const at = addressOf(ref);
+  const upload = { ...at, UploadId: (await client.send(new CreateMultipartUploadCommand(at))).UploadId };
+  try {
+    const { ETag } = await client.send(new UploadPartCommand({ ...upload, PartNumber: 1, Body }));
+    const MultipartUpload = { Parts: [{ PartNumber: 1, ETag }] };
+    await client.send(new CompleteMultipartUploadCommand({ ...upload, ...condition, MultipartUpload }));
+  } catch (error) {
+    await client.send(new AbortMultipartUploadCommand(upload)).catch(() => {});
+    throw error;
+  }
+}
+
+/** The ETag of an upload in parts is no MD5 of its bytes. So a copy that has one did not just inherit it. */
+export function probeCopyDigest(client: S3Client, vault: Vault): Promise<boolean> {
+  return unlessRefused(
+    vault.withScratch(async (scratch) => {
+      await uploadInParts(client, scratch);
+      const copy = {
+        Bucket: scratch.bucket,
+        Key: `${scratch.key}-copy`,
+        CopySource: `${scratch.bucket}/${scratch.key}`,
+      };
+      return (await client.send(new CopyObjectCommand(copy))).CopyObjectResult?.ETag === `"${hash("md5", Body)}"`;
+    }),
+  );
+}
+
+/** A listing that has metadata but no tags would look the same after someone had set them. */
+export function probeListedTags(client: S3Client, vault: Vault): Promise<boolean> {
+  return unlessRefused(
+    vault.withScratch(async (scratch) => {
+      await client.send(new PutObjectCommand({ ...addressOf(scratch), Body, Tagging: "probe=1" }));
+      const { entries } = await listPage(client, { Bucket: scratch.bucket, Prefix: scratch.key }, true);
+      return same(entries[0]?.description?.tags, [["probe", "1"]]);
+    }),
+  );
+}
+
 /** Sends each kind of write with conditions that do not hold, since some stores accept the header and ignore it. */
 export function probeConditions(client: S3Client, vault: Vault): Promise<Honoured> {
   return vault.withScratch(async (scratch) => {
-    const [at, Body] = [addressOf(scratch), "probe"];
+    const at = addressOf(scratch);
     const original = `${scratch.key}-original`;
     for (const Key of [original, scratch.key]) await client.send(new PutObjectCommand({ ...at, Key, Body }));
 
-    async function complete(condition: Condition): Promise<void> {
-      const upload = { ...at, UploadId: (await client.send(new CreateMultipartUploadCommand(at))).UploadId };
-      try {
-        const { ETag } = await client.send(new UploadPartCommand({ ...upload, PartNumber: 1, Body }));
-        const MultipartUpload = { Parts: [{ PartNumber: 1, ETag }] };
-        await client.send(new CompleteMultipartUploadCommand({ ...upload, ...condition, MultipartUpload }));
-      } finally {
-        await client.send(new AbortMultipartUploadCommand(upload)).catch(() => {});
-      }
-    }
     const honours = async (write: (condition: Condition) => Promise<unknown>) =>
       (await isRefused(write({ IfNoneMatch: "*" }))) && isRefused(write({ IfMatch: NO_SUCH_ETAG }));
     const CopySource = `${scratch.bucket}/${original}`;
     return {
       put: await honours((condition) => client.send(new PutObjectCommand({ ...at, ...condition, Body }))),
       copy: await honours((condition) => client.send(new CopyObjectCommand({ ...at, ...condition, CopySource }))),
-      complete: await honours(complete),
+      complete: await honours((condition) => uploadInParts(client, scratch, condition)),
       delete: await isRefused(client.send(new DeleteObjectCommand({ ...at, IfMatch: NO_SUCH_ETAG }))),
     };
   });

@@ -64,7 +64,8 @@ async function saving(access: Access): Promise<Diagnosis> {
       const object = await objects.observe(scratch);
       if (!object) throw new Error("an object that was just written cannot be read");
       if (object.withheld) throw new Error(`Belay's keys may not read an object's ${object.withheld.join(" and ")}`);
-      await new Rehearsals(access).restore(scratch, await saveImage(access, scratch, object, action));
+      const saved = await saveImage(access, scratch, object, action);
+      await new Rehearsals(access).restoring((restore) => restore(scratch, saved));
     });
     return { check, ok: true, message: `an image was saved in s3://${vault.bucket}, and restored from it` };
   } catch (error) {

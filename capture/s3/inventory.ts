@@ -111,7 +111,8 @@ export class VaultRecords {
     const found = await objects.head(source);
     if (!found) return "lost";
     if (found.etag !== image.etag || found.size !== size) return "damaged";
-    const digest = depth === "content" ? await objects.sha256(source) : undefined;
-    return digest && image.sha256 && digest !== image.sha256 ? "damaged" : (digest ?? found.etag);
+    if (depth === "presence") return found.etag;
+    const [sha256 = "", md5] = await objects.digests(source, ["sha256", "md5"]);
+    return (image.sha256 ?? sha256) === sha256 && (image.md5 ?? md5) === md5 ? sha256 : "damaged";
   }
 }

@@ -1,6 +1,7 @@
 import {
   ListMultipartUploadsCommand,
   ListObjectsV2Command,
+  type ListObjectsV2Output,
   ListObjectVersionsCommand,
   ListPartsCommand,
   type ObjectVersion,
@@ -37,14 +38,17 @@ const listed = (entry: Omit<ObjectVersion, "StorageClass">, encoded: boolean, is
   modified: entry.LastModified ?? new Date(0),
 });
 
+export const entriesOf = ({ Contents = [], EncodingType }: ListObjectsV2Output): Listed[] =>
+  Contents.map((entry) => listed(entry, EncodingType === "url"));
+
 export async function* objectPages(client: S3Client, Bucket: string, Prefix = ""): AsyncGenerator<Listed[]> {
   for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix, EncodingType: "url" }))
-    yield (page.Contents ?? []).map((entry) => listed(entry, page.EncodingType === "url"));
+    yield entriesOf(page);
 }
 
 export async function listedAs(client: S3Client, Bucket: string, key: string): Promise<Listed | undefined> {
   const page = await client.send(new ListObjectsV2Command({ Bucket, Prefix: key, MaxKeys: 1, EncodingType: "url" }));
-  return page.Contents?.map((entry) => listed(entry, page.EncodingType === "url")).find((entry) => entry.key === key);
+  return entriesOf(page).find((entry) => entry.key === key);
 }
 
 export async function* versionPages(client: S3Client, Bucket: string, Prefix = ""): AsyncGenerator<Listed[]> {

@@ -13,7 +13,8 @@ import {
   type S3Client,
 } from "@aws-sdk/client-s3";
 import { onStatus, statusOf } from "./faults.ts";
-import { listedAs, versionsOf } from "./listing.ts";
+import { type Listed, listedAs, versionsOf } from "./listing.ts";
+import { type Entry, isListedAs } from "./roll-call.ts";
 import { CONTENT_HEADERS, type Grants, type ObjectRef, type Pairs, sorted, type StoredObject } from "./state.ts";
 
 /** Bytes that are known by their ETag too, so that a read cannot slip to a later upload. */
@@ -73,27 +74,55 @@ export function grantsOf({ Owner, Grants: all = [] }: GetObjectAclOutput): Grant
   return Object.fromEntries(entries);
 }
 
+/** What need not be asked of the store again. */
+export interface Known {
+  /** Lends its instant, where only the content matters. */
+  like?: StoredObject | null;
+  /** The key's entry in a listing of a moment ago. */
+  listed?: Entry | null;
+  hasNoTags?: boolean;
+  hasNoGrants?: boolean;
+}
+
 /** Reads objects, and sets what can be set without an upload. */
 export class Objects {
   #keepsAcls = true;
+  #isMinio = false;
+  /** The buckets in which Belay's keys have been let read tags. */
+  readonly #tagsReadIn = new Set<string>();
 
-  constructor(private readonly client: S3Client) {}
+  constructor(private readonly client: S3Client) {
+    client.middlewareStack.add(
+      (next) => async (args) => {
+        const result = await next(args);
+        this.#isMinio = (result.response as { headers: Record<string, string> }).headers.server === "MinIO";
+        return result;
+      },
+      { step: "build" },
+    );
+  }
+
+  /** By the store's last answer. */
+  get isMinio(): boolean {
+    return this.#isMinio;
+  }
 
   /** Without its tags and ACL. Null for a delete marker too. */
   async head(ref: ObjectRef): Promise<StoredObject | null> {
-    try {
-      return fromHead(await this.client.send(new HeadObjectCommand(addressOf(ref))));
-    } catch (error) {
-      return statusOf(error) === 400 ? this.#sealed(ref) : onStatus([404, 405], null)(error);
-    }
+    return (await this.#head(ref)).object;
   }
 
-  /** `like` lends its instant, which saves a listing where only the content matters. */
-  async observe(ref: ObjectRef, like?: StoredObject | null): Promise<StoredObject | null> {
-    const object = await this.head(ref);
+  async observe(ref: ObjectRef, { like, listed, hasNoTags, hasNoGrants }: Known = {}): Promise<StoredObject | null> {
+    const { object, tagCount = hasNoTags ? 0 : undefined } = await this.#head(ref);
     if (!object || object.sealed === "under a customer's own key") return object;
     const exact = sourceOf(ref, object);
-    const details = Promise.all([this.#tags(exact), this.#grants(exact), like ? like.instant : this.#instant(exact)]);
+    const entry = isListedAs(listed, object) ? listed : undefined;
+    const listedTags = entry?.description?.tags ?? [];
+    const details = Promise.all([
+      listedTags.length === tagCount ? listedTags : this.#tags(exact),
+      hasNoGrants ? {} : this.#grants(exact),
+      like ? like.instant : this.#instant(exact, entry),
+    ]);
     const found = await details.catch(onStatus([404], null));
     if (!found) return null;
     const [tags, grants, instant] = found;
@@ -107,9 +136,13 @@ export class Objects {
   }
 
   async sha256(source: Source): Promise<string> {
-    const hash = createHash("sha256");
-    for await (const chunk of await this.read(source)) hash.update(chunk);
-    return hash.digest("hex");
+    return (await this.digests(source, ["sha256"])).join();
+  }
+
+  async digests(source: Source, algorithms: string[]): Promise<string[]> {
+    const hashes = algorithms.map((algorithm) => createHash(algorithm));
+    for await (const chunk of await this.read(source)) for (const hash of hashes) hash.update(chunk);
+    return hashes.map((hash) => hash.digest("hex"));
   }
 
   async setTags(ref: ObjectRef, tags: Pairs): Promise<void> {
@@ -121,6 +154,17 @@ export class Objects {
   async setGrants(ref: ObjectRef, grants: Grants): Promise<void> {
     const acl = Object.keys(grants).length > 0 ? grants : ({ ACL: "private" } as const);
     await this.client.send(new PutObjectAclCommand({ ...addressOf(ref), ...acl }));
+  }
+
+  /** Amazon counts tags only for keys that may read them, so its silence proves nothing. MinIO always counts them. */
+  async #head(ref: ObjectRef): Promise<{ object: StoredObject | null; tagCount?: number }> {
+    try {
+      const head = await this.client.send(new HeadObjectCommand(addressOf(ref)));
+      const alwaysCounts = this.#isMinio && this.#tagsReadIn.has(ref.bucket);
+      return { object: fromHead(head), tagCount: head.TagCount ?? (alwaysCounts ? 0 : undefined) };
+    } catch (error) {
+      return { object: statusOf(error) === 400 ? await this.#sealed(ref) : onStatus([404, 405], null)(error) };
+    }
   }
 
   /** Without its key, such an object answers 400, as an impossible name does. Only a listing tells them apart. */
@@ -135,9 +179,10 @@ export class Objects {
   }
 
   /** A version has its id to be known by. */
-  async #instant({ bucket, key, versionId }: ObjectRef): Promise<string | undefined> {
+  async #instant({ bucket, key, versionId }: ObjectRef, listed?: Listed | null): Promise<string | undefined> {
     if (versionId) return undefined;
-    const modified = (await listedAs(this.client, bucket, key).catch(onStatus([400, 403], undefined)))?.modified;
+    const { modified } =
+      listed ?? (await listedAs(this.client, bucket, key).catch(onStatus([400, 403], undefined))) ?? {};
     return modified?.getMilliseconds() ? modified.toISOString() : undefined;
   }
 
@@ -146,6 +191,7 @@ export class Objects {
       .send(new GetObjectTaggingCommand(addressOf(ref)))
       .catch(onStatus([501], { TagSet: [] }))
       .catch(onStatus([403], undefined));
+    if (found) this.#tagsReadIn.add(ref.bucket);
     return found && sorted((found.TagSet ?? []).map(({ Key = "", Value = "" }) => [Key, Value]));
   }
 

@@ -11,14 +11,26 @@ import { newId } from "../../base/ids.ts";
 import type { Access } from "./access.ts";
 import { FAILING_STATUSES, type FailingDelete, probeFailingDelete } from "./conditions.ts";
 import { isLasting, Mismatch, onStatus } from "./faults.ts";
-import { findImage, inVault } from "./images.ts";
+import { inVault, placesOf } from "./images.ts";
 import { addressOf, sourceOf } from "./objects.ts";
 import { restoreBucket } from "./restore-bucket.ts";
 import { putBack } from "./restore-object.ts";
 import { untilShown } from "./settling.ts";
-import { type Encryption, type ObjectRef, same, type StoredBucket, type StoredObject, targetOf } from "./state.ts";
+import {
+  type Encryption,
+  type Image,
+  md5Of,
+  type ObjectRef,
+  same,
+  type StoredBucket,
+  type StoredObject,
+  targetOf,
+} from "./state.ts";
 
 export type OnRestored = (scratch: ObjectRef, sha256: string) => Promise<void>;
+
+/** Restores an object to a scratch key, and compares that with the live one. Gives its image with its digest. */
+type Restore = (ref: ObjectRef, object: StoredObject, onRestored?: OnRestored) => Promise<Image | undefined>;
 
 const TRUSTED_MS = 60_000;
 
@@ -32,21 +44,39 @@ export class Rehearsals {
 
   constructor(private readonly access: Access) {}
 
-  /** Restores it to a scratch key, and compares that with the live object. Gives it back with its digest. */
-  async restore(ref: ObjectRef, object: StoredObject, onRestored?: OnRestored): Promise<StoredObject> {
+  /** Lends a way to restore objects to scratch keys, which are removed together afterwards. */
+  restoring<T>(work: (restore: Restore) => Promise<T>): Promise<T> {
+    const written: ObjectRef[] = [];
+    let count = 0;
+    return this.access.vault.withScratch(
+      ({ bucket, key }) =>
+        work(async (ref, object, onRestored) => {
+          const scratch = { bucket, key: `${key}-${count++}` };
+          const { versionId, image } = await this.#restore(ref, object, scratch);
+          written.push({ ...scratch, versionId });
+          await onRestored?.(scratch, image?.sha256 ?? (await this.access.objects.sha256(sourceOf(ref, object))));
+          return image;
+        }),
+      written,
+    );
+  }
+
+  async #restore(ref: ObjectRef, object: StoredObject, scratch: ObjectRef) {
     const { access } = this;
-    const [image, sha256] = await Promise.all([
-      findImage(access, ref, object, []),
-      access.objects.sha256(sourceOf(ref, object)),
-    ]);
-    if (!image) throw new Mismatch("its image cannot be read");
-    await access.vault.withScratch(async (scratch) => {
-      await access.vault.encrypted(object.encryption, (encryption) =>
-        putBack(access, { ...image, sha256 }, scratch, { current: null, wanted: { ...inVault(object), encryption } }),
-      );
-      await onRestored?.(scratch, sha256);
-    });
-    return object.image ? { ...object, image: { ...object.image, sha256 } } : object;
+    const [source] = placesOf(access, ref, object, []);
+    if (!source) throw new Mismatch("its image cannot be read");
+    let digest: Pick<Image, "sha256" | "md5"> = { md5: md5Of(object) };
+    async function sha256(): Promise<string> {
+      const found = await access.objects.sha256(sourceOf(ref, object));
+      digest = { sha256: found };
+      return found;
+    }
+    // Tags and grants that neither the source nor the request has need not be read back.
+    const known = { like: object, hasNoTags: object.tags.length === 0, hasNoGrants: true };
+    const { versionId } = await access.vault.encrypted(object.encryption, (encryption) =>
+      putBack(access, source, scratch, { current: null, wanted: { ...inVault(object), encryption }, sha256, known }),
+    );
+    return { versionId, image: object.image && { ...object.image, ...digest } };
   }
 
   retag({ tags }: StoredObject): Promise<void> {

@@ -2,11 +2,12 @@ import { DeleteObjectCommand } from "@aws-sdk/client-s3";
 import { type Move, Overtaken } from "../journal/driver.ts";
 import type { Access } from "./access.ts";
 import { Mismatch, statusOf } from "./faults.ts";
-import { findImage, type FoundImage, saveImage, VersionKeeping } from "./images.ts";
-import { addressOf, sourceOf } from "./objects.ts";
+import { digestOfImage, findImage, type FoundImage, saveImage, VersionKeeping } from "./images.ts";
+import { addressOf, type Known, sourceOf } from "./objects.ts";
 import {
   differences,
   identityOf,
+  md5Of,
   type ObjectRef,
   objectOf,
   type ObjectState,
@@ -26,7 +27,7 @@ export async function objectHolds(access: Access, ref: ObjectRef, move: Move<Sta
   const image = await findImage(access, ref, wanted, move.known);
   if (!image) return false;
   const { objects } = access;
-  return (await objects.sha256(sourceOf(ref, current))) === (image.sha256 ?? (await objects.sha256(image)));
+  return (await objects.sha256(sourceOf(ref, current))) === (await digestOfImage(access, image, wanted));
 }
 
 /** `losesHistory`: its bucket is about to go, so a version will not do as an image. */
@@ -49,12 +50,25 @@ export async function keepObject(
   return { object, earlier };
 }
 
+/** Whether the store vouches that a copy has the original's bytes, so that neither need be read. */
+async function isAttested(access: Access, copy: StoredObject, original: StoredObject): Promise<boolean> {
+  return md5Of(copy) !== undefined && md5Of(copy) === md5Of(original) && access.digestsCopies();
+}
+
+interface PutBack {
+  current: StoredObject | null;
+  wanted: StoredObject;
+  /** Of the original's bytes. It is asked for only where the store does not vouch for them. */
+  sha256: () => Promise<string>;
+  known?: Known;
+}
+
 /** Writes an image to a key that holds `current`, and checks what arrived. Undo and its rehearsal both run this. */
 export async function putBack(
   access: Access,
   image: FoundImage,
   to: ObjectRef,
-  { current, wanted }: { current: StoredObject | null; wanted: StoredObject },
+  { current, wanted, sha256, known }: PutBack,
 ): Promise<StoredObject> {
   const { objects, copier } = access;
   const condition = current ? { IfMatch: current.etag } : ({ IfNoneMatch: "*" } as const);
@@ -64,9 +78,11 @@ export async function putBack(
     as: wanted,
     only: { condition, honoured: await access.honoured() },
   });
-  const found = await objects.observe(to);
+  const found = await objects.observe(to, known);
   if (found?.etag !== written.etag) throw new Overtaken();
-  const [got, expected] = await Promise.all([objects.sha256(written), image.sha256 ?? objects.sha256(image)]);
+  const [got, expected] = (await isAttested(access, found, wanted))
+    ? []
+    : await Promise.all([objects.sha256(written), sha256()]);
   const wrong = [...(got === expected ? [] : ["bytes"]), ...differences(found, wanted)];
   if (wrong.length > 0) throw new Mismatch(`the restored object differs in its ${wrong.join(" and ")}`);
   return found;
@@ -112,7 +128,7 @@ async function write(access: Access, ref: ObjectRef, move: Move<State>): Promise
   if (!wanted) return current && remove(access, ref, current);
   if (current && isRelabelling) return relabel(access, ref, current, wanted);
   if (!image) throw new Error("its image is gone");
-  return putBack(access, image, ref, { current, wanted });
+  return putBack(access, image, ref, { current, wanted, sha256: () => digestOfImage(access, image, wanted) });
 }
 
 export async function restoreObject(access: Access, ref: ObjectRef, move: Move<State>): Promise<State> {

@@ -32,6 +32,8 @@ export interface Image {
   etag: string;
   /** Of the original, where it was read. */
   sha256?: string;
+  /** Of the original, where the store vouched for the bytes instead. */
+  md5?: string;
 }
 
 export interface StoredObject {
@@ -119,6 +121,11 @@ export function identityOf(state: State): string {
   if (object)
     return digestOf(JSON.stringify([stampOf(object), object.tags, object.grants].concat(object.instant ?? [])));
   return bucket ? digestOf(JSON.stringify([bucket.region, sorted(Object.entries(bucket.configs))])) : "absent";
+}
+
+/** The MD5 of its bytes, where S3 defines the ETag as that: not for an upload in parts, nor under a KMS key. */
+export function md5Of({ etag, encryption: { ServerSideEncryption: kind } }: StoredObject): string | undefined {
+  return !kind || kind === "AES256" ? /^"([\da-f]{32})"$/.exec(etag)?.[1] : undefined;
 }
 
 /** A Bucket Key only changes what KMS charges, and a store may add one whatever the request says. */

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import {
   DeleteObjectCommand,
+  DeleteObjectsCommand,
   GetObjectCommand,
   paginateListBuckets,
   PutObjectCommand,
@@ -9,11 +10,12 @@ import {
 import pLimit from "p-limit";
 import { Failure } from "../../base/errors.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
+import { chunks } from "../../ledger/storage/tables.ts";
 import { SIDE_BY_SIDE } from "../journal/plan.ts";
 import type { Buckets } from "./buckets.ts";
-import { codeOf, onStatus, statusOf } from "./faults.ts";
+import { codeOf, isLasting, onStatus, statusOf } from "./faults.ts";
 import { enabledRules, lifeUnder } from "./lifecycle.ts";
-import { type Listed, objectPages, versionPages } from "./listing.ts";
+import { objectPages, versionPages } from "./listing.ts";
 import { addressOf } from "./objects.ts";
 import type { Encryption, ObjectRef } from "./state.ts";
 import { completeVaultRequests } from "./vault-requests.ts";
@@ -24,6 +26,8 @@ const FORMAT_KEY = "belay-vault.json";
 const ROOT = `v${VAULT_FORMAT}/`;
 const ACTIONS = `${ROOT}actions/`;
 const RECORD = "record.json";
+
+type Entry = Omit<ObjectRef, "bucket">;
 
 /** The bucket that keeps images. All that belongs to one action is under one prefix. */
 export class Vault {
@@ -104,13 +108,19 @@ export class Vault {
   uploadKey = ({ bucket, key }: ObjectRef, id: string): string =>
     `${ROOT}uploads/${digestOf(JSON.stringify([bucket, key, id]))}`;
 
-  /** Lends a prefix, and clears it afterwards. What cannot be cleared now is left to the sweep. */
-  async withScratch<T>(work: (scratch: ObjectRef) => Promise<T>): Promise<T> {
+  /**
+   * Lends a prefix, and clears it afterwards. What cannot be cleared now is left to the sweep. Work that notes in
+   * `written` all that it wrote saves a listing.
+   */
+  async withScratch<T>(work: (scratch: ObjectRef) => Promise<T>, written?: Entry[]): Promise<T> {
     const prefix = `${ROOT}scratch/${randomUUID()}/`;
+    let left: Entry[] | undefined;
     try {
-      return await work({ bucket: this.bucket, key: `${prefix}object` });
+      const result = await work({ bucket: this.bucket, key: `${prefix}object` });
+      left = written;
+      return result;
     } finally {
-      await this.clear([prefix]).catch(() => {});
+      await (left ? this.#remove(left) : this.clear([prefix])).catch(() => {});
     }
   }
 
@@ -168,9 +178,24 @@ export class Vault {
     return (await this.buckets.config(this.bucket, "versioning")) ? versionPages : objectPages;
   }
 
-  async #remove(entries: Listed[]): Promise<void> {
-    await pLimit(SIDE_BY_SIDE).map(entries, (entry) =>
-      this.client.send(new DeleteObjectCommand(addressOf({ bucket: this.bucket, ...entry }))),
+  async #remove(entries: Entry[]): Promise<void> {
+    for (const batch of chunks(entries)) {
+      if (batch.length > 1 && (await this.#removeTogether(batch))) continue;
+      await pLimit(SIDE_BY_SIDE).map(batch, (entry) =>
+        this.client.send(new DeleteObjectCommand(addressOf({ bucket: this.bucket, ...entry }))),
+      );
+    }
+  }
+
+  /** False if any is left. Some stores have no such request, or refuse the checksum that the SDK gives it. */
+  #removeTogether(entries: Entry[]): Promise<boolean> {
+    const Objects = entries.map(({ key, versionId }) => ({ Key: key, VersionId: versionId }));
+    return this.client.send(new DeleteObjectsCommand({ Bucket: this.bucket, Delete: { Objects } })).then(
+      ({ Deleted = [] }) => Deleted.length === entries.length,
+      (error: unknown) => {
+        if (!isLasting(error)) throw error;
+        return false;
+      },
     );
   }
 }

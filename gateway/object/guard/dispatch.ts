@@ -1,12 +1,10 @@
-import pLimit from "p-limit";
 import { messageOf } from "../../../base/errors.ts";
 import type { Logger } from "../../../base/log.ts";
 import type { Change, Outcome } from "../../../capture/journal/driver.ts";
 import type { PendingAction } from "../../../capture/journal/pending.ts";
-import { SIDE_BY_SIDE } from "../../../capture/journal/plan.ts";
 import { aftermath, observeAll } from "../../../capture/s3/aftermath.ts";
 import type { Intent } from "../../../capture/s3/intent.ts";
-import { identityOf, placeOf, sameUpload, type State, urlOf } from "../../../capture/s3/state.ts";
+import { placeOf, sameUpload, type State, urlOf } from "../../../capture/s3/state.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import type { Effect } from "../../../oracle/effect.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
@@ -70,10 +68,8 @@ export class Dispatch {
     const { action } = pending;
     const blocker = await writeBlocker(gatekeeper.parts.ledger, [gatekeeper.run]);
     if (blocker) throw new S3Error(403, "AccessDenied", `belay: blocked: ${NOT_SENT}: ${blocker}`);
-    await pLimit(SIDE_BY_SIDE).map(survey.changes, async ({ target, before }) => {
-      if (identityOf(await store.access.observe(target, before)) !== identityOf(before))
-        throw overtaken(urlOf(placeOf(target)));
-    });
+    const changed = await survey.changedSince();
+    if (changed) throw overtaken(urlOf(changed));
     // The approval was for a copy of what the source held then.
     const { source } = operation;
     if (
@@ -96,7 +92,7 @@ export class Dispatch {
     const answer = reply && (await answerIn(reply, operation));
     if (answer) {
       try {
-        const seen = await observeAll(store.access, this.#intent, changes);
+        const seen = await observeAll(store.access, this.#intent, answer, changes);
         return { outcome: "applied", changes: await aftermath(store.access, this.#intent, answer, seen) };
       } catch (error) {
         await pending.amend({ ...this.#intent, released: true, answer });

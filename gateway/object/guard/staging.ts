@@ -4,14 +4,22 @@ import type { Settings } from "../../../base/settings.ts";
 import { counted } from "../../../base/text.ts";
 import { SIDE_BY_SIDE } from "../../../capture/journal/plan.ts";
 import { faultOf, isLasting, onStatus } from "../../../capture/s3/faults.ts";
-import { saveImage } from "../../../capture/s3/images.ts";
+import { checkedImage, copyToVault } from "../../../capture/s3/images.ts";
 import { BOUND_CONFIGS, type OnRestored } from "../../../capture/s3/rehearse.ts";
-import { bucketOf, type Encryption, objectOf, type ObjectRef, placeOf, urlOf } from "../../../capture/s3/state.ts";
+import {
+  bucketOf,
+  type Encryption,
+  type Image,
+  objectOf,
+  type ObjectRef,
+  placeOf,
+  urlOf,
+} from "../../../capture/s3/state.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import type { Hazard, HazardKind } from "../../../oracle/effect.ts";
 import { type ObligationCheck, type Proof, proofFrom, unless, UNREHEARSED } from "../../../oracle/proof.ts";
 import type { Operation } from "./classify.ts";
-import type { Survey } from "./survey.ts";
+import type { Casualty, Survey } from "./survey.ts";
 
 interface Parts {
   store: ObjectStore;
@@ -23,6 +31,8 @@ interface Parts {
   /** Gets each scratch key that the drill has restored and checked. */
   onRestored?: OnRestored;
 }
+
+const SAVING = "be saved to the vault";
 
 /** Undefined if it passed. */
 const objectionTo = (work: Promise<unknown>, what: string): Promise<string | undefined> =>
@@ -43,7 +53,8 @@ export class Staging {
   readonly #bytes: number;
   /** Why the drill was left out, where the undo only writes back what is on record. */
   #onlyRecorded: string | undefined;
-  #saved: Promise<unknown> | undefined;
+  #copied: Promise<unknown> | undefined;
+  readonly #unchecked = new Map<Casualty, Image>();
 
   constructor(private readonly parts: Parts) {
     this.#drills = parts.settings.gate.mode === "guarantee";
@@ -52,13 +63,27 @@ export class Staging {
     this.#bytes = copied.reduce((sum, { object }) => sum + object.size, 0);
   }
 
-  save(): Promise<unknown> {
+  /** A copy that the drill has restored needs no other check. */
+  async save(): Promise<void> {
+    await this.#copy();
+    const { store, survey } = this.parts;
+    await this.#each([...this.#unchecked], ([lost, copy]) =>
+      survey.attempt(lost.ref, SAVING, async () => {
+        this.#unchecked.delete(lost);
+        lost.object.image = undefined;
+        lost.object.image = await checkedImage(store.access, lost.object, copy);
+      }),
+    );
+  }
+
+  #copy(): Promise<unknown> {
     const { store, survey, action } = this.parts;
     const due = survey.casualties.filter(({ needsCopy }) => needsCopy);
     this.hasImages ||= due.length > 0;
-    return (this.#saved ??= this.#each(due, ({ ref, object }) =>
-      survey.attempt(ref, "be saved to the vault", async () => {
-        object.image = (await saveImage(store.access, ref, object, action)).image;
+    return (this.#copied ??= this.#each(due, (lost) =>
+      survey.attempt(lost.ref, SAVING, async () => {
+        const { ref, object } = lost;
+        this.#unchecked.set(lost, (object.image = await copyToVault(store.access, ref, object, action)));
         noteCaptured("s3", object.size);
       }),
     ));
@@ -69,13 +94,15 @@ export class Staging {
     const { settings, survey } = this.parts;
     const fits = this.#bytes <= settings.maxImageBytes;
     const [executor, retention] = await Promise.all([this.#executor(), this.#retention(fits)]);
+    const reasonFor = (...kinds: HazardKind[]) =>
+      [...stated, ...survey.hazards].find(({ kind }) => kinds.includes(kind))?.reason;
+    if (fits) await this.#copy();
+    const isDue = this.#drills && fits && !reasonFor("uncaptured", "unknown", "schema");
+    const drill = isDue ? await this.#drill() : undefined;
     if (fits) await this.save();
     const hazards = [...stated, ...survey.hazards];
-    const reasonFor = (...kinds: HazardKind[]) => hazards.find(({ kind }) => kinds.includes(kind))?.reason;
     const gap = reasonFor("uncaptured", "unknown");
     const noInverse = gap ?? reasonFor("schema");
-    const isDue = this.#drills && fits && !noInverse;
-    const drill = isDue ? await this.#drill() : undefined;
     const undrilled: ObligationCheck = isDue
       ? [true, this.#onlyRecorded ?? "there is nothing to put back"]
       : [false, noInverse ?? UNREHEARSED];
@@ -185,13 +212,13 @@ export class Staging {
         "a scratch bucket was given its settings, bar policy, replication, logging and events",
       );
     if (survey.casualties.length === 0) return undefined;
-    const restoring = this.#each(survey.casualties, async (lost) => {
-      lost.object.image = (await rehearsals.restore(lost.ref, lost.object, this.parts.onRestored)).image;
-    });
-    const count = counted(survey.casualties.length, "image");
-    return run(
-      restoring,
-      `${count} came back in a scratch key with the original's SHA-256, headers, metadata and tags`,
+    const restoring = rehearsals.restoring((restore) =>
+      this.#each(survey.casualties, async (lost) => {
+        lost.object.image = await restore(lost.ref, lost.object, this.parts.onRestored);
+        this.#unchecked.delete(lost);
+      }),
     );
+    const count = counted(survey.casualties.length, "image");
+    return run(restoring, `${count} came back in a scratch key with the original's bytes, headers, metadata and tags`);
   }
 }

@@ -8,9 +8,13 @@ import { VersionKeeping } from "../../../capture/s3/images.ts";
 import type { Removal } from "../../../capture/s3/intent.ts";
 import { covers, tagsIn } from "../../../capture/s3/lifecycle.ts";
 import { uploadsIn, versionsOf } from "../../../capture/s3/listing.ts";
+import type { Known } from "../../../capture/s3/objects.ts";
 import {
+  identityOf,
   type ObjectRef,
   type Place,
+  placeOf,
+  same,
   type State,
   type StoredObject,
   targetOf,
@@ -49,6 +53,8 @@ export class Survey {
   /** What a copy reads, as it is now. */
   source: StoredObject | null = null;
   readonly #keeping: VersionKeeping;
+  /** By key, all that a listing said of the object just before it was read. */
+  readonly #descriptions = new Map<string, string>();
 
   private constructor(
     private readonly access: Access,
@@ -61,13 +67,33 @@ export class Survey {
     const survey = new Survey(access, operation);
     const { kind, bucket, source } = operation;
     if (OF_BUCKET.has(kind)) await survey.attempt({ bucket }, "be read", () => survey.#bucket());
-    await pLimit(SIDE_BY_SIDE).map(keysOf(operation), ([key, refs]) =>
-      survey.attempt({ bucket, key }, "be read", () => survey.#key({ bucket, key }, refs)),
+    const keys = keysOf(operation);
+    const [roll, hasNoGrants] = await Promise.all([
+      access.describe(bucket, keys.keys()),
+      keys.size > 1 && survey.#keeping.ignoresAcls(),
+    ]);
+    await pLimit(SIDE_BY_SIDE).map(keys, ([key, refs]) =>
+      survey.attempt({ bucket, key }, "be read", () =>
+        survey.#key({ bucket, key }, refs, { listed: roll.get(key), hasNoGrants }),
+      ),
     );
     if (source) survey.source = await access.objects.head(source).catch(onStatus([403], null));
     survey.changes.sort((a, b) => (a.target < b.target ? -1 : 1));
     survey.hazards.sort((a, b) => (a.reason < b.reason ? -1 : 1));
     return survey;
+  }
+
+  /** The first place that is no longer as it was found. */
+  async changedSince(): Promise<Place | undefined> {
+    const { access, operation } = this;
+    const roll = await access.describe(operation.bucket, this.#descriptions.keys());
+    const changed = await pLimit(SIDE_BY_SIDE).map(this.changes, async ({ target, before }) => {
+      const place = placeOf(target);
+      const description = roll.get(place.key ?? "")?.description?.text;
+      if (description && description === this.#descriptions.get(place.key ?? "")) return undefined;
+      return identityOf(await access.observe(target, before)) === identityOf(before) ? undefined : place;
+    });
+    return changed.find(Boolean);
   }
 
   /** A lasting fault is a hazard for the gate to judge. A temporary one fails the request, which can be sent again. */
@@ -110,9 +136,12 @@ export class Survey {
     if (lost.length > 0) this.#note("uncaptured", `Belay has no image of the ${lost.join(", ")} of ${subject}`);
   }
 
-  async #key(ref: ObjectRef, named: ObjectRef[]): Promise<void> {
+  async #key(ref: ObjectRef, named: ObjectRef[], known: Known): Promise<void> {
     const { kind } = this.operation;
-    const current = await this.access.objects.observe(ref);
+    const current = await this.access.objects.observe(ref, known);
+    const description = known.listed?.description;
+    // Tags can change and change back, and leave the object's time as it was.
+    if (description && same(description.tags, current?.tags)) this.#descriptions.set(ref.key, description.text);
     const versions = [...new Set(named.flatMap(({ versionId }) => versionId ?? []))];
     const currentId = current ? (current.versionId ?? "null") : undefined;
     if (kind === "tags" || kind === "acl") {

@@ -155,7 +155,7 @@ test("an undo that wrote something wrong does not say that it changed nothing", 
   const s = await startObjects({ faulty: true });
   await s.seed("k", "old");
   await s.agent.deleteObject({ Bucket: s.Bucket, Key: "k" });
-  s.relay.on(new RegExp(`^GET /${s.Bucket}/k.*GetObject$`), ({ say }) => say("odd"), Infinity);
+  s.relay.on(/^GET .*\.until-.*GetObject$/, ({ say }) => say("odd"), Infinity);
   expect(await s.undo()).toMatchObject({ blocked: true, partial: true });
 });
 

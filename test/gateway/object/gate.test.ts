@@ -158,7 +158,7 @@ test("each obligation fails for what the store really does", async () => {
   expect(await failures("fresh")).toEqual({ executor: expect.stringMatching(/could not delete .*403/) });
   relay.on(/^PUT .*\/actions\//, forbid);
   expect(await failures("k")).toMatchObject({ capture: expect.stringMatching(/could not be saved/) });
-  relay.on(/^GET .*\/scratch\/.*GetObject$/, ({ answer }) => answer(200, "Other bytes"));
+  relay.on(/^GET .*\/actions\/.*GetObject$/, ({ say }) => say("odd"));
   expect(await failures("k")).toEqual({ invertible: expect.stringMatching(/differs in its bytes/) });
   // This is how a store answers for an object under a customer's key. MinIO takes such a key only over TLS.
   relay.on(new RegExp(`^HEAD /${Bucket}/k`), ({ answer }) => answer(400, ""));

@@ -1,0 +1,137 @@
+import { expect, test } from "vitest";
+import { rollCall } from "../../../capture/s3/roll-call.ts";
+import { GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
+
+const named = (count: number, prefix = "k") => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
+
+async function startCounting(more = {}) {
+  const s = await startObjects({ env: GUARANTEE, faulty: true, ...more });
+  return {
+    ...s,
+    stock: (keys: string[]) => Promise.all(keys.map((key) => s.seed(key, key))),
+    remove: (keys: string[]) =>
+      s.agent.deleteObjects({ Bucket: s.Bucket, Delete: { Objects: keys.map((Key) => ({ Key })) } }),
+    async requestsOf(work: () => Promise<unknown>) {
+      s.relay.seen.length = 0;
+      await work();
+      return [...s.relay.seen];
+    },
+  };
+}
+
+test.each([
+  [false, 13, 5],
+  [true, 11, 4],
+])("with versioning %s, an overwrite takes %i requests, and a deleted key %i", async (versioned, overwrite, perKey) => {
+  const s = await startCounting({ versioned });
+  const keys = named(20);
+  await s.stock(keys);
+  await s.seed("k7", "tagged", { Tagging: "keep=a%20b%2Bc%3D&also=x+y&bare=" });
+  const before = await s.state();
+  // The first write also probes the store.
+  await s.put("k0", "first");
+  const lines = await s.requestsOf(() => s.put("k0", "second"));
+  expect(lines, lines.join("\n")).toHaveLength(overwrite);
+
+  await s.store.access.describe(s.Bucket, keys);
+  const requests = await s.requestsOf(() => s.remove(keys));
+  expect(requests.filter((line) => line.includes("k7?tagging"))).toEqual([]);
+  expect(requests.length).toBeLessThanOrEqual(keys.length * perKey + 12);
+  expect(requests.filter((line) => /^PUT .*\/scratch\//.test(line))).toHaveLength(keys.length);
+  expect((await s.inVault()).filter((key) => key.includes("scratch"))).toEqual([]);
+  await s.undo();
+  expect(await s.state()).toEqual(before);
+});
+
+test("bytes are read where no ETag vouches for them, and tags where silence proves nothing", async () => {
+  const s = await startCounting();
+  const readsBack = async (key) =>
+    (await s.requestsOf(() => s.put(key, "new"))).some((line) => /^GET .*\/scratch\/.*GetObject$/.test(line));
+  await (await uploadInParts(s.direct, { Bucket: s.Bucket, Key: "parts" }, ["part"])).complete();
+  await s.stock(["plain", "kms", "hidden"]);
+  const added = { "x-amz-server-side-encryption": "aws:kms" };
+  s.relay.on(/^HEAD .*\/scratch\//, ({ pass }) => pass({ added }));
+  expect([await readsBack("kms"), await readsBack("parts"), await readsBack("plain")]).toEqual([true, true, false]);
+
+  s.relay.on(/^HEAD .*\/hidden/, ({ pass }) => pass({ added: { server: "AmazonS3" } }));
+  s.relay.on(/^GET .*\/hidden\?tagging/, ({ answer }) => answer(403, "AccessDenied"));
+  expect(await refusalOf(s.put("hidden", "new"))).toContain("may not read the tags");
+});
+
+test("a store that hands a copy the ETag of its source is not taken at its word", async () => {
+  const s = await startCounting();
+  const inherited = `<CopyObjectResult><ETag>"${"0".repeat(32)}-1"</ETag></CopyObjectResult>`;
+  s.relay.on(/^PUT .*object-copy/, ({ say }) => say(inherited));
+  s.relay.on(/^GET .*\/scratch\/.*GetObject$/, ({ say }) => say("odd"));
+  await s.seed("k", "old");
+  expect(await refusalOf(s.put("k", "new"))).toContain("differs in its bytes");
+});
+
+test.each(["MinIO", "AmazonS3"])("a batch on %s sees any write that overtakes it", async (server) => {
+  const s = await startCounting();
+  const keys = named(8);
+  await s.stock(keys);
+  const at = { Bucket: s.Bucket, Key: "k3" };
+  const writes = [
+    () => s.seed("k3", "k3"),
+    () => s.direct.putObjectTagging({ ...at, Tagging: { TagSet: [{ Key: "by", Value: "ann" }] } }),
+    () => s.direct.copyObject({ ...at, CopySource: `${s.Bucket}/k3`, MetadataDirective: "REPLACE", CacheControl: "x" }),
+  ].slice(server === "MinIO" ? 0 : 1);
+  await s.store.access.honoured();
+  await s.store.access.digestsCopies();
+  for (const _ of writes)
+    s.relay.on(/^PUT .*\/scratch\/.*-7\?/, ({ pass }) => writes.shift()!().then(() => pass({ added: { server } })));
+  s.relay.on(/./, ({ pass }) => pass({ added: { server } }), Infinity);
+  await s.store.access.vault.checkFormat();
+  while (writes.length > 0) await expect(s.remove(keys)).rejects.toThrow("k3 changed while it was on its way");
+  expect(s.relay.seen.some((line) => line.includes("metadata=true"))).toBe(server === "MinIO");
+  expect(await s.inVault()).toEqual([]);
+});
+
+test("a store that lists metadata but no tags is asked for each key before a batch is sent", async () => {
+  const s = await startCounting();
+  const keys = named(8);
+  await s.stock(keys);
+  const untagged = "<Contents><Key>probe</Key><UserMetadata/></Contents>";
+  s.relay.on(/metadata=true/, ({ say }) => say(`<ListBucketResult>${untagged}</ListBucketResult>`));
+  const requests = await s.requestsOf(() => s.remove(keys));
+  expect(requests.filter((line) => line.includes("metadata=true"))).toEqual([expect.stringContaining("scratch")]);
+  expect(requests.filter((line) => line.startsWith(`HEAD /${s.Bucket}/k3`))).toHaveLength(2);
+});
+
+test("a batch notices a key that the store only says it deleted, and needs no batch delete in the vault", async () => {
+  const s = await startCounting();
+  const keys = named(10);
+  await s.stock(keys);
+  s.relay.on(new RegExp(`^POST /${s.vault}/?\\?delete`), ({ answer }) => answer(501, "NotImplemented"), Infinity);
+  const before = await s.state();
+  const Objects = keys.slice(1).map((Key) => ({ Key }));
+  s.relay.on(new RegExp(`^POST /${s.Bucket}/?\\?delete`), ({ say }) =>
+    s.direct.deleteObjects({ Bucket: s.Bucket, Delete: { Objects } }).then(() => say("<DeleteResult/>")),
+  );
+  await s.remove(keys);
+  expect((await s.inVault()).filter((key) => key.includes("scratch"))).toEqual([]);
+  expect(await s.undo()).toMatchObject({ applied: true, places: [{ restored: 9, replaced: 0 }] });
+  expect(await s.state()).toEqual(before);
+});
+
+test("a roll call follows the order of UTF-8, and gives up on keys that lie far apart", async () => {
+  const s = await startCounting();
+  const [odd, crowd] = [["\uFF5E", "😀", "😁", "a b", "a+b", "é", "z/y", "z-y", "zz"], named(150, "m")];
+  await s.stock([...odd, ...crowd]);
+  const call = async (keys) => [...(await rollCall(s.store.access.client, s.Bucket, keys))];
+  const roll = await call([...odd, "gone", "😂", ...crowd.slice(0, 8)]);
+  expect(roll.flatMap(([key, entry]) => (entry?.key === key ? [] : key))).toEqual(["gone", "😂"]);
+  expect(roll).toHaveLength(19);
+  expect(await call(["a b", ...named(7, "n")])).toEqual([["a b", expect.anything()]]);
+});
+
+test("an image is known by the ETag that the store shows, however it answered the copy", async () => {
+  const s = await startCounting();
+  const { ETag } = await s.seed("k", "old");
+  const bare = `<CopyObjectResult><ETag>${ETag!.replaceAll('"', "")}</ETag></CopyObjectResult>`;
+  s.relay.on(/^PUT .*\.until-/, ({ land, say }) => land().then(() => say(bare)));
+  await s.put("k", "new");
+  expect(await s.undo()).toMatchObject({ applied: true });
+  expect(await s.bodies()).toEqual({ k: "old" });
+});
