@@ -1,8 +1,9 @@
 import { counted } from "../base/text.ts";
 import type { Resource } from "../capture/resource.ts";
-import { type Conflict, type ConflictKind, Locked } from "../capture/undo-plan.ts";
+import { type Conflict, type ConflictKind, Locked, type UndoPlan, type UndoRequest } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type MonitorState, SEVERITY } from "../ledger/actions/records.ts";
+import type { RunSummary } from "../ledger/runs/summaries.ts";
 import { upFrom } from "../ledger/runs/undo-states.ts";
 import { type Band, isAtOrBelow } from "../oracle/assess.ts";
 
@@ -19,7 +20,7 @@ export interface RunHealth {
 }
 
 type Verdict = Pick<RunHealth, "state" | "reason" | "retired">;
-type Monitored = Pick<Resource, "sync" | "planUndo">;
+type Monitored = Pick<Resource, "sync"> & { planUndo(request: UndoRequest, run: RunSummary): Promise<UndoPlan> };
 
 const UNSEEN = "not checked this time, since another transaction has or wants a lock on one of its tables";
 const LOSSES: ConflictKind[] = ["table-lost", "record-lost", "images-gone"];
@@ -35,16 +36,14 @@ function bandIn(state: MonitorState, baseline: Band): Band {
   return state === "stable" || isAtOrBelow(baseline, "assisted") ? baseline : "assisted";
 }
 
-async function planRun(ledger: Ledger, resource: Monitored, run: string): Promise<Verdict> {
-  const captured = await ledger.countCaptured({ runs: [run] });
-  const plan = await resource.planUndo({
-    direction: "undo",
-    runs: [run],
-    captured,
-    onConflict: "abort",
-    definitionsOnly: true,
-  });
-  await ledger.setDamaged(run, plan.damaged ?? []);
+async function planRun(ledger: Ledger, resource: Monitored, run: RunSummary): Promise<Verdict> {
+  const runs = [run.id];
+  const captured = await ledger.countCaptured({ runs });
+  const plan = await resource.planUndo(
+    { direction: "undo", runs, captured, onConflict: "abort", definitionsOnly: true },
+    run,
+  );
+  await ledger.setDamaged(run.id, plan.damaged ?? []);
   // What never had an inverse is part of the baseline.
   const decay = plan.conflicts.filter(({ kind }) => kind !== "no-inverse");
   const losses = LOSSES.flatMap((wanted) => decay.filter(({ kind }) => kind === wanted));
@@ -58,8 +57,9 @@ async function planRun(ledger: Ledger, resource: Monitored, run: string): Promis
   return { state: "degraded", reason: `${conflicts}, such as ${describe(worst)}`, retired };
 }
 
-async function checkRun(ledger: Ledger, resource: Monitored, run: string, baseline: Band): Promise<RunHealth> {
-  const verdict = await planRun(ledger, resource, run).catch(async (error: unknown): Promise<Verdict> => {
+async function checkRun(ledger: Ledger, resource: Monitored, summary: RunSummary): Promise<RunHealth> {
+  const [run, baseline] = [summary.id, summary.baseline.band];
+  const verdict = await planRun(ledger, resource, summary).catch(async (error: unknown): Promise<Verdict> => {
     if (!(error instanceof Locked)) throw error;
     return { state: await ledger.monitorState(run), reason: UNSEEN, retired: false };
   });
@@ -83,7 +83,8 @@ function withDescendants(runs: Map<string, { parent: string | null; health: RunH
 export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<RunHealth[]> {
   await resource.sync(ledger);
   const results = new Map<string, { parent: string | null; health: RunHealth }>();
-  for (const { id, parent, counts, ...summary } of await ledger.runs()) {
+  for (const summary of await ledger.runs()) {
+    const { id, parent, counts } = summary;
     const baseline = summary.baseline.band;
     const idle = {
       run: id,
@@ -94,7 +95,7 @@ export async function checkRuns(ledger: Ledger, resource: Monitored): Promise<Ru
       retired: false,
     } as const;
     const hasWork = counts.committed + counts["partly-undone"] + counts.unknown > 0;
-    const health = hasWork ? await checkRun(ledger, resource, id, baseline) : idle;
+    const health = hasWork ? await checkRun(ledger, resource, summary) : idle;
     results.set(id, { parent, health });
   }
   return withDescendants(results);

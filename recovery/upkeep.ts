@@ -2,14 +2,14 @@ import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { type Loop, repeat } from "../base/repeat.ts";
 import type { Settings } from "../base/settings.ts";
-import { joinPlans, sum } from "../capture/join-plans.ts";
+import { sum } from "../capture/join-plans.ts";
 import type { Resources } from "../capture/registry.ts";
 import type { BackgroundWork, Resource } from "../capture/resource.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { MonitorState } from "../ledger/actions/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
 import { eraseSetAside } from "./backup/set-aside.ts";
-import { checkRuns, type RunHealth } from "./monitor.ts";
+import { monitorRounds } from "./monitor-rounds.ts";
 import { pruneExpired } from "./retention.ts";
 
 export interface UpkeepOptions {
@@ -35,33 +35,25 @@ function followLedger(ledger: Ledger): () => Promise<void> {
   };
 }
 
-const alwaysAwake = (resource: Resource): BackgroundWork => ({
-  sync: (ledger) => resource.sync(ledger),
-  expire: (now, straysBefore) => resource.expire(now, straysBefore),
-  startRound: () => resource,
-});
+export const inBackground = (resource: Resource, ledger: Ledger): BackgroundWork =>
+  resource.resting?.(ledger) ?? {
+    sync: () => resource.sync(ledger),
+    expire: (now, straysBefore) => resource.expire(now, straysBefore),
+    startRound: () => resource,
+  };
 
 /** What a running gateway does besides serving agents. */
 export function startUpkeep({ ledger, resources, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
   const { retentionMs, monitorMs, notifyUrl } = settings;
   const monitor = ledger.isShared ? ledger.standFor("monitor") : undefined;
-  const tended = resources.all.map((resource) => resource.resting?.(ledger) ?? alwaysAwake(resource));
+  const tended = resources.all.map((resource) => inBackground(resource, ledger));
   async function sync(): Promise<void> {
     await Promise.all(tended.map((resource) => resource.sync(ledger)));
   }
   const expire = async (now: Date, straysBefore?: Date) =>
     sum(await Promise.all(tended.map((resource) => resource.expire(now, straysBefore))));
   const prune = () => pruneExpired(ledger, { sync, expire }, retentionMs);
-
-  async function check(): Promise<RunHealth[]> {
-    const rounds = tended.map((resource) => resource.startRound());
-    const results = await checkRuns(ledger, {
-      sync,
-      planUndo: async (request) => joinPlans(await Promise.all(rounds.map((round) => round.planUndo(request)))),
-    });
-    for (const round of rounds) await round.end?.();
-    return results;
-  }
+  const check = monitorRounds(ledger, tended);
 
   /** The gateways that do not monitor report what the one that does has found. */
   async function states(): Promise<{ state: MonitorState }[]> {

@@ -19,7 +19,7 @@ const canBeUndone = ({ actions, conflicts }: UndoPlan): boolean =>
 
 /** The monitor's plans in the database. Planning writes WAL, so a plan stands until someone has written. */
 export class RememberedPlans {
-  #plans = new Map<string, UndoPlan>();
+  readonly #plans = new Map<string, UndoPlan>();
   #lastSeen: WriteCounters | undefined;
   #lookedAt = -Infinity;
   /** The last look found that someone had written, so the database is awake anyway. */
@@ -33,7 +33,7 @@ export class RememberedPlans {
   /** It sends nothing unless a plan is due for a look. */
   startRound(): ReturnType<BackgroundWork["startRound"]> {
     const started = performance.now();
-    const [sinceMs, used] = [started - this.#lookedAt, new Map<string, UndoPlan>()];
+    const sinceMs = started - this.#lookedAt;
     const quietThenMs = this.activity.quietMs - sinceMs;
     const pauseMs = this.#isInUse ? 0 : pauseAfter(quietThenMs);
     const isDue = (plan: UndoPlan) => quietThenMs <= 0 || (canBeUndone(plan) && sinceMs >= pauseMs);
@@ -46,7 +46,7 @@ export class RememberedPlans {
         const known = this.#plans.get(key);
         if (!known || isDue(known)) before ??= await this.#forgetIfWritten();
         const plan = this.#plans.get(key) ?? (await this.database.planUndo(request));
-        used.set(key, plan);
+        this.#plans.set(key, plan);
         return plan;
       },
       end: async () => {
@@ -56,7 +56,6 @@ export class RememberedPlans {
           this.#lastSeen = { counters: before.counters, snapshot: (await writeCounters(this.database)).snapshot };
           this.#lookedAt = started;
         }
-        this.#plans = used;
       },
     };
   }
