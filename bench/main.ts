@@ -13,6 +13,7 @@ import { impact } from "./parts/impact.ts";
 import { installed } from "./parts/installed.ts";
 import { largeStatements } from "./parts/large-statements.ts";
 import { latency } from "./parts/latency.ts";
+import { lookups } from "./parts/lookups.ts";
 import { mcp } from "./parts/mcp.ts";
 import { objects } from "./parts/objects.ts";
 import { reads } from "./parts/reads.ts";
@@ -43,6 +44,7 @@ const PARTS: Record<string, Part> = {
   impact,
   schema,
   objects,
+  lookups,
   snapshot,
   hook,
   mcp,
