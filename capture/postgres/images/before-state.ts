@@ -1,6 +1,6 @@
 import type { RowChange, Values } from "../../undo-plan.ts";
 import type { Change } from "./changes.ts";
-import { type Column, rowChange } from "./layout.ts";
+import { type Column, type Image, rowChange } from "./layout.ts";
 
 /** The values of one table that a change of schema saved. */
 export interface SavedValues {
@@ -14,7 +14,7 @@ export interface SavedValues {
 export interface BeforeState {
   changes: Change[];
   digest: string;
-  images: { name: string; key: string[]; columns: Column[]; old_row: string | null; new_row: string | null }[];
+  images: (Image & { name: string; key: string[]; columns: Column[] })[];
   values: { name: string; columns: string[]; cells: (string | null)[] }[];
 }
 

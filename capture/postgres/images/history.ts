@@ -6,6 +6,7 @@ import { actionId, transactionOf } from "./changes.ts";
 import {
   type Column,
   findTable,
+  type Image,
   keyOf,
   type Layout,
   loadLayouts,
@@ -15,10 +16,8 @@ import {
 } from "./layout.ts";
 import { batchesOf, inTransaction, rowsOf } from "../query.ts";
 
-interface Images {
+interface Images extends Image {
   layout: string;
-  old_row: string | null;
-  new_row: string | null;
 }
 
 interface Reader {

@@ -2,7 +2,7 @@ import type pg from "pg";
 import type { TableName } from "../../../oracle/effect.ts";
 import type { RowChange, Values } from "../../undo-plan.ts";
 import { call, rowOf, rowsOf } from "../query.ts";
-import { parseImage } from "./row-text.ts";
+import { parseImage, type Row } from "./row-text.ts";
 
 export interface Column {
   number: number;
@@ -124,9 +124,19 @@ export function mapColumns(layout: Layout, table: TableOutline): ColumnMap | Los
   return map;
 }
 
-export function valuesOf(columns: readonly Column[], text: string | null): Values | null {
+export interface Image {
+  old_row: string | null;
+  new_row: string | null;
+  /** The digests of the large values that an update left alone, at their places in the row. */
+  omitted?: Row | null;
+}
+
+const OMITTED = "(a large value that did not change)";
+
+export function valuesOf(columns: readonly Column[], text: string | null, omitted?: Row | null): Values | null {
   const row = parseImage(text);
-  return row && Object.fromEntries(columns.map(({ name }, index) => [name, row[index] ?? null]));
+  const valueAt = (index: number) => row?.[index] ?? (omitted?.[index] ? OMITTED : null);
+  return row && Object.fromEntries(columns.map(({ name }, index) => [name, valueAt(index)]));
 }
 
 export function keyOf(key: readonly string[], values: Values | null): Values | null {
@@ -135,9 +145,9 @@ export function keyOf(key: readonly string[], values: Values | null): Values | n
 
 export function rowChange(
   table: { name: string; key: readonly string[]; columns: readonly Column[] },
-  images: { old_row: string | null; new_row: string | null },
+  image: Image,
 ): RowChange {
-  const from = valuesOf(table.columns, images.old_row);
-  const to = valuesOf(table.columns, images.new_row);
+  const from = valuesOf(table.columns, image.old_row, image.omitted);
+  const to = valuesOf(table.columns, image.new_row, image.omitted);
   return { table: table.name, key: keyOf(table.key, from ?? to), from, to };
 }

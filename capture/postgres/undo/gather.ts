@@ -6,7 +6,7 @@ import { transactionOf } from "../images/changes.ts";
 import { answersTo } from "../images/history.ts";
 import { findTable, type Layout, loadLayouts, loadLiveTable, type Lost, mapColumns } from "../images/layout.ts";
 import { attempt, batchesOf, call, isAboutData, NOT_PERMITTED, rowOf, rowsOf, run } from "../query.ts";
-import { formatRow, parseRow } from "../images/row-text.ts";
+import { formatRow, parseRow, type Row } from "../images/row-text.ts";
 import { Translation } from "./translate.ts";
 import { decideRules } from "./rules.ts";
 import type { TriggerPolicy } from "./trigger-policy.ts";
@@ -27,6 +27,7 @@ interface Image {
   nested: boolean;
   old_row: string | null;
   new_row: string | null;
+  omitted: Row | null;
 }
 
 export interface Place {
@@ -117,6 +118,7 @@ async function findTargets(
       ...(await loadLiveTable(client, oid)),
       rows: 0,
       keyed: false,
+      lacksValues: false,
       layouts: new Map(),
       unfilled: [],
     };
@@ -162,6 +164,7 @@ async function translateImages(client: pg.Client, target: Target, translation: T
       column(({ old_row }) => convert(old_row)),
       column(({ new_row }) => convert(new_row)),
       column(({ id }) => id),
+      column(({ omitted }) => omitted && JSON.stringify(translation.moveOmitted(omitted))),
     );
   }
 }
@@ -179,6 +182,7 @@ async function translateTable(client: pg.Client, target: Target): Promise<void> 
 }
 
 async function gatherSteps(client: pg.Client, target: Target): Promise<void> {
+  ({ lacksValues: target.lacksValues } = await rowOf<Target>(client, "undo/fill-images", target.oid));
   const hasKey = target.key.length > 0 && !target.key.some((name) => target.unfilled.includes(name));
   target.keyed = hasKey && (await call<boolean>(client, "gather_steps", target.oid));
 }

@@ -87,6 +87,14 @@ function markViolations({ client, targets }: Undo, lifted: PlanOptions["lifted"]
   );
 }
 
+/** The same for each move that needs a value which no image has. */
+async function markUnsaved({ client, targets }: Undo): Promise<number> {
+  let marked = 0;
+  for (const { oid, keyed, lacksValues } of targets)
+    if (lacksValues) marked += await run(client, "undo/hold-back-unsaved", oid, keyed);
+  return marked;
+}
+
 export async function planRows(undo: Undo, choices: RowChoices, options: PlanOptions): Promise<void> {
   const { client, request, targets, rules } = undo;
   const { constraints = true, hidden = [] } = options;
@@ -117,7 +125,7 @@ export async function planRows(undo: Undo, choices: RowChoices, options: PlanOpt
   for (const target of targets) await compareTable(undo, target);
 
   undo.advance("checking constraints", 0);
-  const check = async () => (constraints ? markViolations(undo, options.lifted) : 0);
+  const check = async () => (await markUnsaved(undo)) + (constraints ? await markViolations(undo, options.lifted) : 0);
   let marked = await check();
   if (isChosen && (await run(client, "undo/fall-back-on-images")) > 0) marked = await check();
   if (request.onConflict === "skip" && (await rowsOf(client, "undo/conflicts", 1)).length > 0) {

@@ -1,7 +1,8 @@
 import { joinReverts } from "../../join-plans.ts";
 import { conflictId, MOST_CONFLICTS } from "../../undo-plan.ts";
 import type { Conflict, ConflictKind, Resolution, RowChange, UndoPlan } from "../../undo-plan.ts";
-import { keyOf, rowChange, valuesOf } from "../images/layout.ts";
+import { type Image, keyOf, rowChange, valuesOf } from "../images/layout.ts";
+import type { Row } from "../images/row-text.ts";
 import { batchesOf, call, rowsOf } from "../query.ts";
 import { type PlanOptions, planRows, type RowChoices } from "./plan-rows.ts";
 import { type Choice, oidsOf, type Target, type Undo } from "./workspace.ts";
@@ -32,6 +33,8 @@ interface ConflictRow {
   origin: string | null;
   agent: string | null;
   old_row: string | null;
+  originOmits: Row | null;
+  agentOmits: Row | null;
   total: number;
 }
 
@@ -50,9 +53,9 @@ function withLogAdvice({ targets, unselected, rules }: Undo, reason: string): st
 function toConflict(undo: Undo, target: Target, row: ConflictRow): Conflict {
   const { kind, reason, origin, agent: left, old_row, subtractable } = row;
   const choices: Resolution[] = subtractable ? ["keep", "restore", "subtract"] : ["keep", "restore"];
-  const [before = null, agent = null, current = null] = [origin, left, old_row].map((text) =>
-    valuesOf(target.columns, text),
-  );
+  const before = valuesOf(target.columns, origin, row.originOmits);
+  const agent = valuesOf(target.columns, left, row.agentOmits);
+  const current = valuesOf(target.columns, old_row);
   return {
     kind,
     reason: kind === "child-gained" ? withLogAdvice(undo, reason) : reason,
@@ -65,7 +68,7 @@ function toConflict(undo: Undo, target: Target, row: ConflictRow): Conflict {
   };
 }
 
-function withTargets<Row extends { relation: number }>({ targets }: Undo, rows: Row[]): [Target, Row][] {
+function withTargets<Found extends { relation: number }>({ targets }: Undo, rows: Found[]): [Target, Found][] {
   const byOid = new Map(targets.map((target) => [target.oid, target]));
   return rows.flatMap((row) => {
     const target = byOid.get(row.relation);
@@ -80,7 +83,7 @@ export async function describeMoves(undo: Undo, counting: string, sampling: stri
   const share = Math.ceil(SAMPLE_ROWS / (moveCount > SAMPLE_ROWS ? counts.length : 1));
   const sample: RowChange[] = [];
   for (const [target] of counts.slice(0, SAMPLE_ROWS)) {
-    const moves = await rowsOf<{ old_row: string | null; new_row: string | null }>(
+    const moves = await rowsOf<Image>(
       undo.client,
       sampling,
       target.oid,

@@ -91,6 +91,12 @@ export class Translation {
     return this.#columns[column]?.old?.name;
   }
 
+  /** The digests of an image's omitted values, at their columns' present places. Null if those have all been dropped. */
+  moveOmitted(digests: Row): Row | null {
+    const moved = this.#columns.map(({ place }) => digests[place ?? -1] ?? null);
+    return moved.some((digest) => digest !== null) ? moved : null;
+  }
+
   apply(row: Row): Row {
     return this.#columns.map(({ live, place, renamed }) => {
       const value = place === undefined ? live.filler.value : (row[place] ?? null);

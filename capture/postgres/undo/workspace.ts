@@ -15,6 +15,8 @@ export interface Target extends LiveTable {
   rows: number;
   /** Whether its images can be told apart by the key. If not, rows are known by their whole text. */
   keyed: boolean;
+  /** Whether some images omit a large value that can no longer be found. */
+  lacksValues: boolean;
   layouts: Map<string, Translation>;
   /** Columns added since some images were taken, whose value in those rows cannot be known. */
   unfilled: string[];

@@ -1,6 +1,7 @@
 -- The triggers that save images.
 
-create or replace function belay.save_image(relation oid, location tid, old_writer xid, old_row text, new_row text)
+create or replace function belay.save_image(
+  relation oid, location tid, old_writer xid, old_row text, new_row text, omitted text[] default null, omitted_bytes integer default null)
 returns tid
 language plpgsql as $$
 declare
@@ -11,12 +12,12 @@ declare
   saved tid;
 begin
   if current_setting('transaction_isolation') <> 'serializable' then
-    insert into belay.image (tx, step, table_oid, location, cause, old_writer, old_row, new_row)
-    values (this, step, relation, location, cause, old_writer, old_row, new_row);
+    insert into belay.image (tx, step, table_oid, location, cause, old_writer, old_row, new_row, omitted, omitted_bytes)
+    values (this, step, relation, location, cause, old_writer, old_row, new_row, omitted, omitted_bytes);
   else
     saved := belay.setting('belay.last_image');
-    insert into belay.image (tx, step, table_oid, location, previous, cause, old_writer, old_row, new_row)
-    values (this, step, relation, location, saved, cause, old_writer, old_row, new_row)
+    insert into belay.image (tx, step, table_oid, location, previous, cause, old_writer, old_row, new_row, omitted, omitted_bytes)
+    values (this, step, relation, location, saved, cause, old_writer, old_row, new_row, omitted, omitted_bytes)
     returning ctid into saved;
     perform set_config('belay.last_image', saved::text, true);
   end if;
@@ -66,6 +67,8 @@ declare
     when belay.holds_xml(belay.table_of(case when false then old end))
       then belay.save_image(coalesce(belay.table_of(case when false then old end), tg_relid), new.ctid, old.xmin,
         belay.image_with_xml(tg_relid, old), belay.image_with_xml(tg_relid, new))
+    when pg_column_size(old) > belay.large_bytes() and tg_op = 'UPDATE'
+      then belay.save_large_update(tg_relid, new.ctid, old.xmin, old, new)
     else belay.save_image(belay.table_of(case when false then old end), new.ctid, old.xmin,
       textin(record_out(old)), textin(record_out(new))) end;
 begin

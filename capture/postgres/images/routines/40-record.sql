@@ -33,7 +33,8 @@ begin
         count(*) filter (where old_row is not null and new_row is null and cause <> 't') as deleted,
         case when bool_or(cause in ('t', 'x')) then count(old_row) filter (where cause = 't') end as truncated,
         bool_or(cause = 'x') as incomplete,
-        coalesce(sum(octet_length(old_row)), 0) + coalesce(sum(octet_length(new_row)), 0) as bytes
+        -- Omitted values count, since the drill and the undo work on whole rows.
+        coalesce(sum(octet_length(old_row)), 0) + coalesce(sum(octet_length(new_row)), 0) + 2 * coalesce(sum(omitted_bytes), 0) as bytes
       from belay.all_streamed_images()
       group by step, table_oid
     ) counted

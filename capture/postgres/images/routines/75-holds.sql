@@ -21,9 +21,18 @@ language sql as $$
     from jsonb_to_recordset(changes) c ("table" oid, schema text, name text)
     group by 1
   ),
+  images as (
+    select table_oid, old_row, new_row from belay.images() where omitted is null
+    union all
+    select "table", old_row, new_row from tables, belay.own_filled_images("table")
+    union all
+    -- Those from before a change of schema can no longer be read as rows of their table.
+    select table_oid, old_row || omitted::text, new_row || omitted::text from belay.images()
+    where omitted is not null and step < belay.note('first_open_step')::integer
+  ),
   versions as (
     select table_oid, side.row collate "C" as row, sum(side.removed) as removed, sum(side.added) as added
-    from belay.images() i,
+    from images i,
       lateral (select (i.old_row is distinct from i.new_row)::integer) d (differs),
       lateral (values (i.old_row, differs, 0), (i.new_row, 0, differs)) side (row, removed, added)
     where side.row is not null
@@ -64,7 +73,7 @@ begin
     'images', array(
       select jsonb_build_object(
         'name', format('%I.%I', l.schema_name, l.table_name), 'columns', l.columns,
-        'key', array(select name from belay.key_columns(i.table_oid)), 'old_row', old_row, 'new_row', new_row)
+        'key', array(select name from belay.key_columns(i.table_oid)), 'old_row', old_row, 'new_row', new_row, 'omitted', omitted)
       from (
         select *, row_number() over (partition by table_oid, old_row is null, new_row is null order by step) as n
         from belay.images()

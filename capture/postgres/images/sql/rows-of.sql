@@ -1,4 +1,4 @@
-select c.layout, i.old_row, i.new_row
+select c.layout, i.old_row, i.new_row, i.omitted
 from belay.action a
 cross join jsonb_to_recordset(a.changes) c (step integer, "table" oid, layout uuid)
 join belay.image i on i.tx = a.tx and i.step = c.step and i.table_oid = c."table"

@@ -136,7 +136,8 @@ begin
     select from pg_proc p
     where p.oid = any (
         '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql,belay.row_sql,
-          belay.table_of,belay.holds_xml,belay.image_with_xml,belay.is_captured,belay.serves_agent}'::regproc[]::oid[])
+          belay.table_of,belay.holds_xml,belay.image_with_xml,belay.is_captured,belay.serves_agent,
+          belay.save_large_update,belay.large_bytes,belay.value_digest}'::regproc[]::oid[])
       and not p.xmin = (select i.xmin from belay.installation i));
 end
 $$;

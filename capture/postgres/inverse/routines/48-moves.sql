@@ -105,8 +105,8 @@ begin
     then
       return query
         select row_number() over (), i.location, i.new_row, i.old_row
-        from belay.streamed_images() i
-        where i.table_oid = relation and i.old_row is distinct from i.new_row;
+        from belay.whole_images(relation) i
+        where i.old_row is distinct from i.new_row;
       return;
     end if;
   end if;
@@ -123,8 +123,8 @@ begin
       select side.row collate "C" as row, sum(side.sign) as added,
              array_agg(m.location) filter (where side.sign > 0) as locations
       from (
-        select i.location, i.new_row, i.old_row from belay.streamed_images() i
-        where i.table_oid = relation and not (is_log and i.cause = 'n' and i.new_row is not null)
+        select i.location, i.new_row, i.old_row from belay.whole_images(relation) i
+        where not (is_log and i.nested and i.new_row is not null)
         union all
         select * from belay.moves_in(planned, relation)
       ) m (location, live, wanted), lateral (values (wanted, -1), (live, 1)) side (row, sign)

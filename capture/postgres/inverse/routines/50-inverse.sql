@@ -51,10 +51,16 @@ $$;
 create or replace function belay.assignments_sql(relation oid, rule jsonb, fires boolean, unchanged name[])
 returns text
 language plpgsql stable as $$
+declare
+  has_toast boolean := (select reltoastrelid <> 0 from pg_class where oid = relation);
 begin
   return (
     select string_agg(format('%I = %s', attname,
-      case when rule -> 'stamps' ? attname then belay.next_stamp_sql(a) else format('(m.r).%I', attname) end), ', ')
+      case when rule -> 'stamps' ? attname then belay.next_stamp_sql(a)
+        -- Postgres stores a TOASTed value anew, unless it is given the very one that the row has.
+        when attstorage <> 'p' and has_toast then format(
+          'case when pg_column_size(t.%1$I) > 2000 and record_image_eq(row(t.%1$I), row((m.r).%1$I)) then t.%1$I else (m.r).%1$I end', attname)
+        else format('(m.r).%I', attname) end), ', ')
     from belay.written_columns(relation, true) a
     where attname <> all (unchanged) and (rule -> 'untouched' ? attname or fires and rule -> 'stamps' ->> attname = 'trigger') is not true);
 end

@@ -57,10 +57,10 @@ $$;
 
 -- The run's images of a table. `numbers` are the columns that their cells stand for.
 create or replace function belay.own_images(relation oid)
-returns table (writer xid, old_writer xid, is_latest boolean, cause "char", old_row text, new_row text, numbers smallint[])
+returns table (writer xid, old_writer xid, is_latest boolean, cause "char", old_row text, new_row text, omitted text[], numbers smallint[])
 language sql stable as $$
   select i.xmin, i.old_writer, own.changes is null and i.step = (select coalesce(belay.note('step')::integer, 0)),
-    i.cause, i.old_row, i.new_row, coalesce(noted.numbers, (select array_agg(attnum order by attnum) from belay.columns(relation)))
+    i.cause, i.old_row, i.new_row, i.omitted, coalesce(noted.numbers, (select array_agg(attnum order by attnum) from belay.columns(relation)))
   from (select * from belay.own_transactions() where changes is null or changes @> jsonb_build_array(jsonb_build_object('table', relation::bigint))) own
   cross join lateral (
     select jsonb_object_agg(step, (select jsonb_path_query_array(columns, '$[*].number') from belay.layout where id = layout limit 1))
@@ -175,7 +175,8 @@ begin
 
   suspects := format($sql$
     select cells from (
-      select belay.cells_at(old_row, %s) from belay.own_images($1)
+      select coalesce(omitted[places[1]], saved[1]) || saved[2:]
+      from belay.own_images($1), lateral (select %s) p (places), belay.cells_at(old_row, places) saved
       where (is_latest or not $2) and coalesce(old_writer <> all ($3), true) offset 0) overwritten (cells)
     where cells[1] is not null and cells[1] is distinct from $4
     $sql$, positions);
@@ -193,8 +194,10 @@ begin
     select exists (select from suspect) and exists (
       select cells collate "C" from suspect
       except
-      select given collate "C"
-      from (select belay.cells_at(old_row, %2$s), belay.cells_at(new_row, %2$s) from belay.own_images($1) offset 0) i (was, given)
+      select form collate "C"
+      from (select belay.cells_at(old_row, %2$s), belay.cells_at(new_row, %2$s) from belay.own_images($1) offset 0) i (was, given),
+        -- An image that omits a large value has its digest.
+        lateral (values (given), (case when octet_length(given[1]) > belay.large_bytes() then belay.value_digest(given[1]) || given[2:] end)) f (form)
       where given is distinct from was)
     $sql$, suspects, positions)
   into found_one using relation, latest, writers, filler;

@@ -57,7 +57,9 @@ declare
 begin
   if belay.remembered_traits(array[%s]) is distinct from %L or belay.remembered_code(%L, array[%s])
     or false and belay.capture_row() is null and belay.save_image(null, null, null, null, null) is null
-      and belay.holds_xml(belay.table_of(belay_images)) and belay.image_with_xml(0, belay_images) is null and belay.is_captured() %s
+      and belay.holds_xml(belay.table_of(belay_images)) and belay.image_with_xml(0, belay_images) is null and belay.is_captured()
+      and belay.save_large_update(0, null, null, belay_images, belay_images) is null and belay.value_digest(belay_seen) is null
+      and belay.large_bytes() is null %s
   then
     return null;
   end if;

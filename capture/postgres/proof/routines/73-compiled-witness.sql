@@ -52,7 +52,7 @@ begin
   end loop;
 
   select array(
-    select array[table_oid::bigint, step, octet_length(old_row), octet_length(new_row)]
+    select array[table_oid::bigint, step, octet_length(old_row) + 2 * coalesce(omitted_bytes::bigint, 0), octet_length(new_row)]
     from belay.image where tx = belay.this_transaction())
   into listed
   where not exists (select from belay.casts_from_text(row_types))

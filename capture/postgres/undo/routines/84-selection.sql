@@ -86,7 +86,7 @@ begin
     execute format($sql$
       insert into pg_temp.belay_left
       select o.tx, o.entry, case when partly then s.done_columns || $2 else s.done_columns end, was_selected,
-        o.table_oid, location, cause, old_row, new_row
+        o.table_oid, location, cause, old_row, new_row, omitted
       from (%s) remaining
       join pg_temp.belay_original o using (id)
       join pg_temp.belay_source s using (tx, entry)
@@ -158,8 +158,8 @@ begin
     from pg_temp.belay_left l
     group by tx, entry, l.done_columns),
   copied as (
-    insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row)
-    select l.tx, step, table_oid, location, cause, old_row, new_row
+    insert into belay.image (tx, step, table_oid, location, cause, old_row, new_row, omitted)
+    select l.tx, step, table_oid, location, cause, old_row, new_row, omitted
     from pg_temp.belay_left l
     join part on part.tx = l.tx and part.entry = l.entry and part.done_columns = coalesce(l.done_columns, '{}')),
   saved as (

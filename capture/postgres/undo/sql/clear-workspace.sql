@@ -1,5 +1,6 @@
 delete from belay_source;
 delete from belay_translated;
+delete from belay_filled;
 delete from belay_step;
 delete from belay_rekey;
 delete from belay_tie;

@@ -14,6 +14,6 @@ by_table as (
 )
 select belay.undo_rules($1,
   'select nested, old_row, new_row from pg_temp.belay_original where relation = %s',
-  'select at, old_row, new_row from pg_temp.belay_image where relation = %s',
+  'select at, old_row, new_row from pg_temp.belay_saved where relation = %s',
   (select coalesce(jsonb_object_agg(relation, to_jsonb(by_table)), '{}') from by_table),
   $2) as rules

@@ -18,26 +18,38 @@ create temporary table belay_source (
 ) on commit delete rows;
 
 create temporary table belay_translated (
-  relation oid, ord bigint, id bigint, location tid, nested boolean, old_row text, new_row text
+  relation oid, ord bigint, id bigint, location tid, nested boolean, old_row text, new_row text, omitted text[]
 ) on commit delete rows;
 
 -- The images as they were taken. An image's address serves as its id.
 create temporary view belay_original as
   select s.relation, s.ord, belay.address_as_number(i.ctid) as id, s.tx, s.at, s.entry, s.layout, s.translated,
-    i.table_oid, i.location, i.cause, i.cause = 'n' as nested, i.old_row, i.new_row,
+    i.table_oid, i.location, i.cause, i.cause = 'n' as nested, i.old_row, i.new_row, i.omitted,
     i.new_row is not null and (i.old_row is null or i.cause = 'n') and i.cause = any (s.stays) as stays
   from belay_source s
   join belay.image i on i.tx = s.tx and i.step = s.saved_step and i.table_oid = s.table_oid
   where i.old_row is not null or i.new_row is not null;
 
 -- The images to take back, in their tables' present layout.
-create temporary view belay_image as
-  select relation, ord, id, at, location, nested, old_row, new_row from belay_original where not translated and not stays
+create temporary view belay_saved as
+  select relation, ord, id, at, location, nested, old_row, new_row, omitted from belay_original where not translated and not stays
   union all
-  select relation, ord, t.id, at, t.location, t.nested, t.old_row, t.new_row
+  select relation, ord, t.id, at, t.location, t.nested, t.old_row, t.new_row, t.omitted
   from belay_translated t
   join belay_source s using (relation, ord)
   where not (t.new_row is not null and (t.old_row is null or t.nested) and case when t.nested then 'n'::"char" else 's'::"char" end = any (s.stays));
+
+-- Those that omit large values, as belay.filled_images gives them.
+create temporary table belay_filled (
+  id bigint primary key, relation oid, old_row text, new_row text, omitted text[]
+) on commit delete rows;
+
+-- The images to take back, as whole rows.
+create temporary view belay_image as
+  select relation, ord, id, at, location, nested,
+    case when omitted is null then old_row else (select f.old_row from belay_filled f where f.id = s.id) end as old_row,
+    case when omitted is null then new_row else (select f.new_row from belay_filled f where f.id = s.id) end as new_row
+  from belay_saved s;
 
 create temporary table belay_step (
   relation oid, id bigint, ord bigint, nested boolean, ambiguous boolean, before text, after text,
@@ -75,16 +87,16 @@ create temporary table belay_unfinished (id bigint, ord bigint, partly boolean) 
 create temporary table belay_settled (tx bigint, entry integer, schema_step integer) on commit delete rows;
 create temporary table belay_left (
   tx bigint, entry integer, done_columns text[], was_selected boolean,
-  table_oid oid, location tid, cause "char", old_row text, new_row text
+  table_oid oid, location tid, cause "char", old_row text, new_row text, omitted text[]
 ) on commit delete rows;
 
--- Each image of the chosen actions as a move of its own.
+-- Each image of the chosen actions as a move of its own. One that omits a value cannot be.
 create temporary view belay_reversed as
   select belay.address_as_number(i.ctid) as id, relation, location,
          i.new_row as old_row, i.old_row as new_row
   from (select distinct tx, table_oid, relation from belay_source) source
   join belay.image i using (tx, table_oid)
-  where i.old_row is not null or i.new_row is not null;
+  where (i.old_row is not null or i.new_row is not null) and i.omitted is null;
 
 create temporary view belay_reversed_move as
   select * from belay_reversed where old_row is distinct from new_row;
