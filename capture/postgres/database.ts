@@ -14,6 +14,7 @@ import { everyRecord, inventoryOf, marksIn } from "./images/inventory.ts";
 import { Arming, armingFindings, type Obstacle } from "./install/arming.ts";
 import { awaitEnd } from "./sessions/await-end.ts";
 import { commitOutcome } from "./sessions/commit-outcome.ts";
+import { terminate } from "./sessions/terminate.ts";
 import { CompiledProofs } from "./proof/compiled-proofs.ts";
 import { Connections } from "./connections.ts";
 import { diagnose } from "./install/diagnose.ts";
@@ -230,10 +231,7 @@ export class ProtectedDatabase implements Resource {
     const sessions = await this.admin.use((client) => rowsOf(client, "sessions/sessions-of", runs));
     if (sessions.length === 0) return 0;
     // A role may always end its own backends.
-    const { ended } = await new Connections(this.backend).useOnce((client) =>
-      rowOf<{ ended: number }>(client, "sessions/terminate", JSON.stringify(sessions)),
-    );
-    return ended;
+    return new Connections(this.backend).useOnce((client) => terminate(client, sessions));
   }
 
   commitOutcome(keys: CommitKeys): ReturnType<typeof commitOutcome> {
