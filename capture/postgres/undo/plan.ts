@@ -83,12 +83,7 @@ export async function describeMoves(undo: Undo, counting: string, sampling: stri
   const share = Math.ceil(SAMPLE_ROWS / (moveCount > SAMPLE_ROWS ? counts.length : 1));
   const sample: RowChange[] = [];
   for (const [target] of counts.slice(0, SAMPLE_ROWS)) {
-    const moves = await rowsOf<Image>(
-      undo.client,
-      sampling,
-      target.oid,
-      share,
-    );
+    const moves = await rowsOf<Image>(undo.client, sampling, target.oid, share);
     sample.push(...moves.map((move) => rowChange(target, move)));
   }
   return {

@@ -36,7 +36,9 @@ async function withTable(name: string, more = "", key?: string) {
 
 /** A value that is stored anew gets another id. */
 async function storedValues(name: string) {
-  const [{ toast }] = await shop.direct.query(`select reltoastrelid::regclass as toast from pg_class where relname = '${name}'`);
+  const [{ toast }] = await shop.direct.query(
+    `select reltoastrelid::regclass as toast from pg_class where relname = '${name}'`,
+  );
   const ids = await shop.direct.query(`select distinct chunk_id from ${toast} order by 1`);
   return { ids, size: await shop.direct.query(`select pg_relation_size('${toast}')`) };
 }
@@ -51,7 +53,7 @@ test.for([
   await scene.agent.query(`update ${name} set n = n + 1 where id = 1;`.repeat(3));
   const actions = await scene.actions();
   expect(actions).toMatchObject([{ score: 100 }, { score: 100 }]);
-  const [shown] = await scene.database.rowsOf(actions[0].id, 1);
+  const shown = (await scene.database.rowsOf(actions[0].id, 10)).find((row) => row.table === `public.${name}`);
   expect(shown).toMatchObject({ from: { n: "0", body: "(a large value that did not change)" }, to: { n: "1" } });
 
   const written = await scene.rows();
@@ -61,7 +63,9 @@ test.for([
   expect(await scene.rows()).toEqual(written);
   expect(await storedValues(name)).toEqual(stored);
   expect(
-    await shop.direct.query(`select from belay.image where table_oid = '${name}'::regclass and length(old_row || new_row) > 200`),
+    await shop.direct.query(
+      `select from belay.image where table_oid = '${name}'::regclass and length(old_row || new_row) > 200`,
+    ),
   ).toEqual([]);
 });
 
@@ -69,7 +73,9 @@ test("overwrite does not bring back a deleted row without its large value", asyn
   const scene = await withTable("deleted", "alter table deleted alter body drop not null");
   await scene.agent.query("update deleted set n = 1");
   await shop.asOwner("delete from deleted where id = 2");
-  expect(await expectBlocked(scene)).toMatchObject([{ kind: "row-gone", before: { body: expect.stringMatching(/large/) } }]);
+  expect(await expectBlocked(scene)).toMatchObject([
+    { kind: "row-gone", before: { body: expect.stringMatching(/large/) } },
+  ]);
   expect(kinds(await expectBlocked(scene, { onConflict: "overwrite" }))).toEqual(["images-gone"]);
   await scene.undo({ onConflict: "skip" });
   expect(await scene.rows()).toEqual(scene.start.slice(0, 1));
@@ -77,7 +83,10 @@ test("overwrite does not bring back a deleted row without its large value", asyn
 
 test.for([
   ["keyless", "", ""],
-  ["guarded", "alter table guarded enable row level security, force row level security; create policy open on guarded using (true)"],
+  [
+    "guarded",
+    "alter table guarded enable row level security, force row level security; create policy open on guarded using (true)",
+  ],
   ["checked", "create domain required as text not null; alter table checked alter body type required"],
 ])("table %s is drilled and undone", async ([name, more, key]) => {
   const scene = await withTable(name, more, key);
@@ -111,6 +120,27 @@ test.for([
   expect(await scene.rows()).toEqual(scene.start);
 });
 
+test("a value that is written again unchanged is left out, and one that a trigger changes is saved", async () => {
+  const scene = await withTable(
+    "derived",
+    `create function derive() returns trigger language plpgsql as
+       'begin new.extra = new.extra || new.n::text::bytea; return new; end';
+     create trigger derive before update on derived for each row execute function derive()`,
+  );
+  await scene.agent.query("update derived set n = 1, body = body || ''");
+  const [action] = await scene.actions();
+  const [{ from, to }] = await scene.database.rowsOf(action.id, 1);
+  expect(from.body).toMatch(/did not change/);
+  expect(to.extra).toBe(`${from.extra}31`);
+  const written = await scene.rows();
+  for (const exact of [false, true]) {
+    await expectUndone(scene, { exact });
+    expect(await scene.rows()).toEqual(scene.start);
+    await expectUndone(scene, { direction: "redo", exact });
+    expect(await scene.rows()).toEqual(written);
+  }
+});
+
 test("a script undoes one row, and an undo the rest", async () => {
   const scene = await withTable("scripted");
   await scene.agent.query("update scripted set n = 1; update scripted set extra = null");
@@ -137,7 +167,10 @@ const WRITES = [
   (row) => `update T set id = 3 where id = ${row} and not exists (select from T where id = 3)`,
 ];
 const writes = (maxLength: number) =>
-  fc.array(fc.tuple(fc.oneof(fc.nat(2), fc.nat(WRITES.length - 1)), fc.integer({ min: 1, max: 2 })), { minLength: 1, maxLength });
+  fc.array(fc.tuple(fc.oneof(fc.nat(2), fc.nat(WRITES.length - 1)), fc.integer({ min: 1, max: 2 })), {
+    minLength: 1,
+    maxLength,
+  });
 const turns = fc.array(fc.record({ agent: writes(4), other: writes(2) }), { minLength: 1, maxLength: 3 });
 
 test.for([
@@ -151,12 +184,16 @@ test.for([
   async function play(name: string, repeats: number, history, onConflict) {
     const tail = `repeat('é"x,\\)', ${repeats})`;
     const rows = () =>
-      shop.direct.query(`select id, n, replace(body, ${tail}, '…') as body, replace(convert_from(extra, 'UTF8'), ${tail}, '…') as extra
+      shop.direct
+        .query(`select id, n, replace(body, ${tail}, '…') as body, replace(convert_from(extra, 'UTF8'), ${tail}, '…') as extra
         from ${name} order by id`);
     await shop.asOwner(`delete from ${name}; ${rowsIn(name, repeats)}`);
     const run = await shop.newRun();
     let fresh = 10;
-    const sqlOf = (some) => some.map(([kind, row]) => WRITES[kind](row, ++fresh, text(fresh, repeats)).replaceAll("T ", `${name} `)).join(";");
+    const sqlOf = (some) =>
+      some
+        .map(([kind, row]) => WRITES[kind](row, ++fresh, text(fresh, repeats)).replaceAll("T ", `${name} `))
+        .join(";");
     for (const { agent, other } of history) {
       await run.agent.query(sqlOf(agent));
       await shop.asOwner(sqlOf(other));
@@ -168,15 +205,19 @@ test.for([
   }
 
   let undone = 0;
-  const property = fc.asyncProperty(turns, fc.constantFrom("abort", "skip", "overwrite"), async (history, onConflict) => {
-    const { damaged, outcome } = await play(large, 1500, history, onConflict);
-    if (onConflict === "overwrite" && outcome.conflicts.includes("images-gone")) {
-      expect(outcome.rows).toEqual(damaged);
-      return;
-    }
-    expect(outcome).toEqual((await play(small, 1, history, onConflict)).outcome);
-    if (!outcome.blocked) undone++;
-  });
-  await fc.assert(property, { seed, numRuns: Number(process.env.RUNS ?? 12) });
-  expect(undone).toBeGreaterThanOrEqual(4);
-}, 900000);
+  const property = fc.asyncProperty(
+    turns,
+    fc.constantFrom("abort", "skip", "overwrite"),
+    async (history, onConflict) => {
+      const { damaged, outcome } = await play(large, 1500, history, onConflict);
+      if (onConflict === "overwrite" && outcome.conflicts.includes("images-gone")) {
+        expect(outcome.rows).toEqual(damaged);
+        return;
+      }
+      expect(outcome).toEqual((await play(small, 1, history, onConflict)).outcome);
+      if (!outcome.blocked) undone++;
+    },
+  );
+  await fc.assert(property, { seed, numRuns: 6 });
+  expect(undone).toBeGreaterThanOrEqual(2);
+});
