@@ -25,7 +25,7 @@ import { eraseImages } from "./images/erase.ts";
 import { changedRows, findActions } from "./images/history.ts";
 import { traceImpact } from "./impact/trace.ts";
 import { preflight } from "./install/preflight.ts";
-import { call, rowOf, rowsOf, run } from "./query.ts";
+import { call, rowsOf, run } from "./query.ts";
 import { postgres } from "./resource.ts";
 import { installedSchema, installSchema, uninstallSchema, upgradeSchema } from "./install/install.ts";
 import type { CatalogStamps } from "./proof/proof.ts";

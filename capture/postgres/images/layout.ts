@@ -131,7 +131,7 @@ export interface Image {
   omitted?: Row | null;
 }
 
-const OMITTED = "(a large value that did not change)";
+const OMITTED = "(a large value that the update left alone)";
 
 export function valuesOf(columns: readonly Column[], text: string | null, omitted?: Row | null): Values | null {
   const row = parseImage(text);

@@ -3,7 +3,7 @@ import { Failure } from "../../../base/errors.ts";
 import { counted } from "../../../base/text.ts";
 import type { ImpactRequest, TracedImpact } from "../../impact.ts";
 import { transactionOf } from "../images/changes.ts";
-import { rowChange } from "../images/layout.ts";
+import { type Image, rowChange, valuesOf } from "../images/layout.ts";
 import { runOwnDdl } from "../install/own-ddl.ts";
 import { batchesOf, inTransaction, queryText, rowOf, rowsOf, setLocal } from "../query.ts";
 import { gather } from "../undo/gather.ts";
@@ -39,6 +39,10 @@ interface Chosen extends Period {
   notifying: number;
 }
 
+interface Edit extends Image {
+  oldOmits: Image["omitted"];
+}
+
 function gapsIn({ erased, schemaChanges, notifying }: Chosen, { obstacles }: Undo): string[] {
   const gaps: [number, string][] = [
     [erased, `the rows of ${counted(erased, "action")} whose images have expired or were forgotten`],
@@ -54,11 +58,12 @@ function gapsIn({ erased, schemaChanges, notifying }: Chosen, { obstacles }: Und
 async function findEdits({ client, targets }: Undo, names: ReadonlyMap<number, string>, request: ImpactRequest) {
   for (const target of targets) {
     const table = { ...target, name: names.get(target.oid) ?? target.name };
-    type Edit = { old_row: string | null; new_row: string | null };
+    const read = (edit: Edit) => ({
+      ...rowChange(table, edit),
+      from: valuesOf(table.columns, edit.old_row, edit.oldOmits),
+    });
     for await (const edits of batchesOf<Edit>(client, "impact/edits", target.oid))
-      await request.onRows(
-        edits.map((edit) => ({ finding: "edited", table: table.name, read: () => rowChange(table, edit) })),
-      );
+      await request.onRows(edits.map((edit) => ({ finding: "edited", table: table.name, read: () => read(edit) })));
   }
 }
 

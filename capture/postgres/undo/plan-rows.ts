@@ -43,6 +43,12 @@ export async function selectRows({ client, request, targets }: Undo, condition: 
   if (outcome instanceof pg.DatabaseError && /^(42|22|0A|25006)/.test(outcome.code ?? ""))
     throw new UsageError(`--where must be a condition on one row of ${table}: ${outcome.message}`);
   if (outcome instanceof pg.DatabaseError) throw outcome;
+
+  const text = condition.toLowerCase();
+  for (const { oid, columns } of targets.filter(({ lacksValues }) => lacksValues)) {
+    const named = columns.flatMap((column, index) => (text.includes(column.name.toLowerCase()) ? index + 1 : []));
+    await run(client, "undo/hold-back-unjudged", oid, named);
+  }
 }
 
 async function markConverted({ client, notes }: Undo, { oid, name, layouts }: Target): Promise<void> {

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { scriptUndo } from "../../../../recovery/undo-script.ts";
 import { startGateway, type TestGateway } from "../../../support/gateway.ts";
 import { psql } from "../../../support/programs.ts";
+import { impactOf } from "../impact/scene.ts";
 import { expectBlocked, expectUndone, kinds } from "./scene.ts";
 
 /** Stored uncompressed, so that a value takes as many bytes as it has. */
@@ -54,7 +55,7 @@ test.for([
   const actions = await scene.actions();
   expect(actions).toMatchObject([{ score: 100 }, { score: 100 }]);
   const shown = (await scene.database.rowsOf(actions[0].id, 10)).find((row) => row.table === `public.${name}`);
-  expect(shown).toMatchObject({ from: { n: "0", body: "(a large value that did not change)" }, to: { n: "1" } });
+  expect(shown).toMatchObject({ from: { n: "0", body: "(a large value that the update left alone)" }, to: { n: "1" } });
 
   const written = await scene.rows();
   await expectUndone(scene);
@@ -81,6 +82,23 @@ test("overwrite does not bring back a deleted row without its large value", asyn
   expect(await scene.rows()).toEqual(scene.start.slice(0, 1));
 });
 
+test("a value that someone has replaced since is kept, is an edit, and is not taken for null", async () => {
+  const scene = await withTable("replaced");
+  await scene.agent.query("update replaced set n = 1");
+  await shop.asOwner("update replaced set extra = case when id = 1 then 'theirs'::bytea end");
+  const theirs = await scene.rows();
+  const { edited } = await impactOf(scene);
+  expect(edited).toMatchObject([{ rows: 2 }]);
+  expect(edited[0].sample[1]).toMatchObject({ from: { extra: expect.stringMatching(/large/) }, to: { extra: null } });
+
+  const selection = (where: string) => ({ selection: { tables: ["replaced"], where } });
+  expect(kinds(await expectBlocked(scene, selection("extra is null")))).toEqual(["images-gone", "images-gone"]);
+  await expectUndone(scene, selection("body like '1:%'"));
+  expect(await scene.rows()).toEqual([{ ...theirs[0], n: 0 }, theirs[1]]);
+  await expectUndone(scene);
+  expect(await scene.rows()).toEqual(theirs.map((row) => ({ ...row, n: 0 })));
+});
+
 test.for([
   ["keyless", "", ""],
   [
@@ -98,6 +116,14 @@ test.for([
 
 test.for([
   ["migrated", "alter table migrated drop updated_at, add added int default 1, alter body type varchar"],
+  [
+    "renamed",
+    "alter table renamed rename body to text; alter table renamed add body text generated always as (text) stored",
+  ],
+  [
+    "retyped",
+    "alter table retyped alter extra type text; alter table retyped alter extra type bytea using extra::bytea",
+  ],
   ["unkeyed", "alter table unkeyed drop constraint unkeyed_pkey"],
 ])("table %s is undone after someone's migration", async ([name, migration]) => {
   const scene = await withTable(name);
@@ -130,7 +156,7 @@ test("a value that is written again unchanged is left out, and one that a trigge
   await scene.agent.query("update derived set n = 1, body = body || ''");
   const [action] = await scene.actions();
   const [{ from, to }] = await scene.database.rowsOf(action.id, 1);
-  expect(from.body).toMatch(/did not change/);
+  expect(from.body).toMatch(/left alone/);
   expect(to.extra).toBe(`${from.extra}31`);
   const written = await scene.rows();
   for (const exact of [false, true]) {
@@ -210,11 +236,10 @@ test.for([
     fc.constantFrom("abort", "skip", "overwrite"),
     async (history, onConflict) => {
       const { damaged, outcome } = await play(large, 1500, history, onConflict);
-      if (onConflict === "overwrite" && outcome.conflicts.includes("images-gone")) {
-        expect(outcome.rows).toEqual(damaged);
-        return;
-      }
-      expect(outcome).toEqual((await play(small, 1, history, onConflict)).outcome);
+      const lacksValue = onConflict === "overwrite" && outcome.conflicts.includes("images-gone");
+      expect(outcome).toEqual(
+        lacksValue ? { ...outcome, rows: damaged } : (await play(small, 1, history, onConflict)).outcome,
+      );
       if (!outcome.blocked) undone++;
     },
   );
