@@ -2,12 +2,13 @@
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { setFlagsFromString } from "node:v8";
 
 process.chdir(join(import.meta.dirname, ".."));
 
 const STAMP = "dist/.built-from";
+const BUNDLES = "dist/bundles";
 const WEB = "control/console/web";
 const readJson = (file) => JSON.parse(readFileSync(file, "utf8"));
 const filesIn = (folder) =>
@@ -55,6 +56,38 @@ async function bundleHook() {
   writeFileSync(BYTECODE, script.createCachedData());
 }
 
+/** A bundled module still finds its SQL and its workers beside its own compiled file. */
+const keepPlace = {
+  name: "keep-place",
+  transform(code, file) {
+    const place = (path) => JSON.stringify(relative(BUNDLES, path));
+    return code
+      .replaceAll("import.meta.url", `new URL(${place(file)}, import.meta.url).href`)
+      .replaceAll(
+        "import.meta.dirname",
+        `process.getBuiltinModule("node:path").join(import.meta.dirname, ${place(dirname(file))})`,
+      );
+  },
+};
+
+/** Loading some 600 small modules takes half of a command's time, so each entry leads to a few large ones instead. */
+async function bundleCommands() {
+  const { build } = await import("rolldown");
+  const entries = { "command-line": "dist/cli/command-line.js", "local-hook": "dist/cli/hook/local.js" };
+  const libraries = ["kysely", "unbash", "yaml", "zod"];
+  await build({
+    input: entries,
+    platform: "node",
+    external: (name) => !/^[./]/.test(name) && !libraries.includes(name.split("/")[0]),
+    plugins: [keepPlace],
+    checks: { ineffectiveDynamicImport: false },
+    output: { dir: BUNDLES },
+  });
+  for (const [name, file] of Object.entries(entries))
+    writeFileSync(file, `import "${relative(dirname(file), BUNDLES)}/${name}.js";\n`);
+  for (const name of libraries) cpSync(`node_modules/${name}/LICENSE`, `${BUNDLES}/${name}.LICENSE`);
+}
+
 async function bundleConsole() {
   const { build } = await import("rolldown");
   await build({
@@ -77,6 +110,7 @@ if (!existsSync(STAMP) || readFileSync(STAMP, "utf8") !== current) {
   removeOrphans();
   for (const bin of Object.values(readJson("package.json").bin).filter(existsSync)) chmodSync(bin, 0o755);
   await bundleHook();
+  await bundleCommands();
   await bundleConsole();
   if (compiled.status === 0) writeFileSync(STAMP, current);
   else process.exitCode = 1;
