@@ -1,7 +1,4 @@
-import { mkdtempSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import pg from "pg";
 import type { PoolSettings } from "../../bench/pgbouncer.ts";
 import { createLogger } from "../../base/log.ts";
@@ -12,7 +9,9 @@ import { runEnvironment } from "../../cli/run-environment.ts";
 import { startGateway as assemble } from "../../gateway/server.ts";
 import { applyUndo, planUndo } from "../../recovery/undo.ts";
 import { createDatabase, createHostedDatabase, createRole, type TestDatabase } from "./database.ts";
+import { memoryFolder } from "./memory-folder.ts";
 import { startPgBouncer } from "./pgbouncer.ts";
+import { affectsInstallation } from "./template.ts";
 
 type UndoChoices = Partial<Omit<UndoRequest, "runs" | "action"> & { id: string }>;
 
@@ -38,7 +37,9 @@ async function prepareDatabase(setupSql: string, roles: Roles, cluster?: string)
     const superuser = { name: "postgres", url: direct.url };
     return { direct, owner: superuser, backend: superuser };
   }
-  const direct = await createHostedDatabase(setupSql, cluster);
+  const direct = await createHostedDatabase(setupSql, cluster, {
+    isInstalled: !cluster && !affectsInstallation(setupSql),
+  });
   if (roles === "owner") return { direct, owner: direct.owner, backend: direct.owner };
   const backend = await createRole(direct, "app");
   await direct.query(`
@@ -60,7 +61,7 @@ export async function startGateway(
 ) {
   const cleanup = new Cleanup();
   // Not a scratch folder of the test's, so that a file's tests can share one gateway.
-  const home = mkdtempSync(join(tmpdir(), "belay-test-"));
+  const home = memoryFolder();
   cleanup.defer(() => rm(home, { recursive: true, force: true }));
   const { direct, owner, backend } = await prepareDatabase(setupSql, roles, cluster);
   cleanup.defer(() => direct[Symbol.asyncDispose]());

@@ -1,13 +1,12 @@
 // Runs that need more locks than Postgres's lock table holds, on a cluster whose table is small.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, expect, test } from "vitest";
 import { Cluster } from "../../../../cli/local/cluster.ts";
 import { checkRuns } from "../../../../recovery/monitor.ts";
 import { wholeDatabase } from "../../../support/dump.ts";
 import { startGateway, type TestGateway } from "../../../support/gateway.ts";
+import { memoryFolder } from "../../../support/memory-folder.ts";
 import { impactOf } from "../impact/scene.ts";
 import { STRICT } from "../schema/cases.ts";
 import { application, expectUndone, kinds } from "./scene.ts";
@@ -16,7 +15,7 @@ const LOCK_TABLE = 10 * 20;
 
 let gateway: TestGateway;
 beforeAll(async () => {
-  const folder = mkdtempSync(join(tmpdir(), "belay-test-"));
+  const folder = memoryFolder();
   const cluster = new Cluster(folder);
   cluster.create("secret");
   await cluster.start({ fsync: "off", autovacuum: "off", max_locks_per_transaction: 10, max_connections: 20 });
