@@ -3,6 +3,7 @@ import type { Approval } from "../ledger/approvals/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { FENCED } from "../ledger/recovery/fence.ts";
 import { requireApprover } from "./approvers.ts";
+import { demandsCommandLine } from "./command-line-only.ts";
 import { expiryIn, type Signer } from "./token.ts";
 import { verifySigned } from "./verify.ts";
 
@@ -30,10 +31,19 @@ export async function signersOf(ledger: Ledger, { id, run, proofDigest }: Signab
   const signers = new Set<string>();
   for (const { token } of await ledger.signatures(id)) {
     const signed = await verifySigned(ledger, "approval", token);
+    if (signed?.byPasskey && demandsCommandLine(proofDigest)) continue;
     if (signed?.claims.approval === id && signed.claims.run === run && signed.claims.digest === proofDigest)
       signers.add(signed.keyId);
   }
   return [...signers];
+}
+
+/** What a signature has to claim, besides its expiry. Throws if none can be given now. */
+export async function approvalClaims(ledger: Ledger, { id, run, proofDigest: digest }: Signable) {
+  if (await ledger.fence.current()) throw new Refused(`Nothing was signed: ${FENCED}.`);
+  // It may have ended while the person was reading it.
+  await pendingApproval(ledger, id);
+  return { approval: id, run, digest };
 }
 
 /** Executes nothing. Gives the time at which the signature expires. */
@@ -43,21 +53,18 @@ export async function signApproval(
   approval: Approval,
   lifetimeMs = APPROVAL_LIFETIME_MS,
 ): Promise<string> {
-  const { id, run, proofDigest: digest } = approval;
-  if (await ledger.fence.current()) throw new Refused(`Nothing was signed: ${FENCED}.`);
+  const claims = await approvalClaims(ledger, approval);
   await requireApprover(ledger, signer);
-  // It may have ended while the person was reading it.
-  await pendingApproval(ledger, id);
   const expiresAt = expiryIn(lifetimeMs);
-  const token = await signer.sign("approval", { approval: id, run, digest, expiresAt });
+  const token = await signer.sign("approval", { ...claims, expiresAt });
   await ledger.addSignature(approval, { keyId: signer.keyId, token, expiresAt });
   return expiresAt;
 }
 
 /** Needs no key, since it can only stop something. It also withdraws signatures that are not yet spent. */
-export async function denyApproval(ledger: Ledger, id: string): Promise<void> {
+export async function denyApproval(ledger: Ledger, id: string, by?: string): Promise<void> {
   await pendingApproval(ledger, id);
-  if (!(await ledger.closeApproval(id, "denied"))) await pendingApproval(ledger, id);
+  if (!(await ledger.closeApproval(id, "denied", { by }))) await pendingApproval(ledger, id);
 }
 
 /** The id of the approval that was spent on this digest. Of retries that race, one gets it. */

@@ -1,8 +1,9 @@
 import { Refused, UsageError } from "../base/errors.ts";
 import type { KeyChange } from "../ledger/approvals/keys.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { isPasskey, parsePasskey } from "./passkey.ts";
 import { isPublicKey, keyIdOf } from "./public-key.ts";
-import { expiryIn, readToken, type Signer } from "./token.ts";
+import { expiryIn, readToken, type Signature, type Signer } from "./token.ts";
 
 export interface Approver {
   keyId: string;
@@ -12,19 +13,21 @@ export interface Approver {
   enrolledBy: string;
 }
 
-type Change = Pick<KeyChange, "change" | "publicKey" | "name">;
+type Change = Pick<KeyChange, "change" | "publicKey" | "name" | "position">;
 
 /**
  * Replays the changes of keys. Each counts only if a key enrolled before it signed for it at that very position, so a
- * row that is added, edited or copied enrols no one. The first key signs for itself.
+ * row that is added, edited or copied enrols no one. The first key signs for itself. A passkey signs only for passkeys,
+ * since the page that asks it may lie, and the command-line key is what a rule falls back on then.
  */
-export function replay(changes: readonly KeyChange[]): Map<string, Approver> {
+export async function replay(changes: readonly KeyChange[]): Promise<Map<string, Approver>> {
   const keys = new Map<string, Approver>();
   for (const { position, change, publicKey, name, at, token } of changes) {
     const keyId = keyIdOf(publicKey);
-    const signed = readToken(position === 1 ? new Map([[keyId, { publicKey }]]) : keys, "key", token);
+    const signed = await readToken(position === 1 ? new Map([[keyId, { publicKey }]]) : keys, "key", token);
     const wanted = Object.entries({ position, change, publicKey, name });
     if (!signed || wanted.some(([claim, value]) => signed.claims[claim] !== value)) continue;
+    if (signed.byPasskey && (position === 1 || !isPasskey({ publicKey }))) continue;
     if (change === "remove") keys.delete(keyId);
     else keys.set(keyId, { keyId, publicKey, name, enrolledAt: at, enrolledBy: signed.keyId });
   }
@@ -40,34 +43,49 @@ export async function requireApprover(ledger: Ledger, { keyId }: Pick<Signer, "k
   throw new Refused(`Your key ${keyId} is not enrolled. An approver can enrol it with "belay keys add".`);
 }
 
-async function changeKeys(
-  ledger: Ledger,
-  signer: Signer,
-  choose: (keys: Map<string, Approver>) => Change,
-): Promise<void> {
+async function nextChange(ledger: Ledger, choose: (keys: Approver[]) => Omit<Change, "position">): Promise<Change> {
   const changes = await ledger.keyChanges();
-  const change = { ...choose(replay(changes)), position: (changes.at(-1)?.position ?? 0) + 1 };
-  if (changes.length > 0 || change.publicKey !== signer.publicKey) await requireApprover(ledger, signer);
-  // It takes effect at once and for good, so its expiry says only when it was signed.
-  const token = await signer.sign("key", { ...change, expiresAt: expiryIn(0) });
-  const saved = await ledger.addKeyChange({ ...change, token }, { keyId: keyIdOf(change.publicKey), by: signer.keyId });
+  return { ...choose([...(await replay(changes)).values()]), position: (changes.at(-1)?.position ?? 0) + 1 };
+}
+
+/** One credential must not count as two approvers. */
+const identityOf = (publicKey: string): string => parsePasskey(publicKey)?.id ?? publicKey;
+
+/** What has to be signed to enrol this key. */
+export const enrolment = (ledger: Ledger, publicKey: string, name: string): Promise<Change> =>
+  nextChange(ledger, (keys) => {
+    if (!isPublicKey(publicKey) && !isPasskey({ publicKey }))
+      throw new UsageError(
+        'That is not a public key. "belay keygen" prints one that starts with ed25519:, and the console one that starts with passkey:.',
+      );
+    const same = keys.find((key) => identityOf(key.publicKey) === identityOf(publicKey));
+    if (same) throw new Refused(`Key ${same.keyId} is enrolled already.`);
+    return { change: "add", publicKey, name };
+  });
+
+export const removal = (ledger: Ledger, keyId: string): Promise<Change> =>
+  nextChange(ledger, (keys) => {
+    const key = keys.find((one) => one.keyId === keyId);
+    if (!key) throw new UsageError(`No key ${keyId} is enrolled. "belay keys list" lists them.`);
+    if (keys.every((other) => other === key || isPasskey(other)))
+      throw new Refused("That is the only key for the command line, and no one could sign for another. Add one first.");
+    return { change: "remove", publicKey: key.publicKey, name: key.name };
+  });
+
+export async function saveKeyChange(ledger: Ledger, change: Change, { keyId: by, token }: Signature): Promise<void> {
+  const saved = await ledger.addKeyChange({ ...change, token }, { keyId: keyIdOf(change.publicKey), by });
   if (!saved) throw new Refused("Someone else changed the keys meanwhile. Try again.");
 }
 
-export function enrol(ledger: Ledger, signer: Signer, publicKey: string, name: string): Promise<void> {
-  return changeKeys(ledger, signer, (keys) => {
-    if (!isPublicKey(publicKey))
-      throw new UsageError(`That is not a public key. "belay keygen" prints one, which starts with ed25519:.`);
-    if (keys.has(keyIdOf(publicKey))) throw new Refused(`Key ${keyIdOf(publicKey)} is enrolled already.`);
-    return { change: "add", publicKey, name };
-  });
+async function signKeyChange(ledger: Ledger, signer: Signer, change: Change): Promise<void> {
+  if (change.position > 1 || change.publicKey !== signer.publicKey) await requireApprover(ledger, signer);
+  // It takes effect at once and for good, so its expiry says only when it was signed.
+  const token = await signer.sign("key", { ...change, expiresAt: expiryIn(0) });
+  await saveKeyChange(ledger, change, { keyId: signer.keyId, token });
 }
 
-export function removeKey(ledger: Ledger, signer: Signer, keyId: string): Promise<void> {
-  return changeKeys(ledger, signer, (keys) => {
-    const key = keys.get(keyId);
-    if (!key) throw new UsageError(`No key ${keyId} is enrolled. "belay keys list" lists them.`);
-    if (keys.size === 1) throw new Refused("That is the only key, and no one could sign for another. Add one first.");
-    return { change: "remove", publicKey: key.publicKey, name: key.name };
-  });
-}
+export const enrol = async (ledger: Ledger, signer: Signer, publicKey: string, name: string): Promise<void> =>
+  signKeyChange(ledger, signer, await enrolment(ledger, publicKey, name));
+
+export const removeKey = async (ledger: Ledger, signer: Signer, keyId: string): Promise<void> =>
+  signKeyChange(ledger, signer, await removal(ledger, keyId));

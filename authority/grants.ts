@@ -28,9 +28,18 @@ export async function liveGrants(ledger: Ledger, name?: string): Promise<Grant[]
   return grants.filter((grant) => grant !== undefined).filter((grant) => name === undefined || grant.name === name);
 }
 
-export async function grantsWithUses(ledger: Ledger): Promise<(Grant & { used: number })[]> {
-  const live = await liveGrants(ledger);
-  return Promise.all(live.map(async (grant) => ({ ...grant, used: await ledger.grantUses(grant.id) })));
+export type GrantState = "in force" | "used up" | "run revoked";
+
+/** Those that have neither expired nor been withdrawn. A role's uses are counted for each run, so it is never used up. */
+export async function grantsWithUses(ledger: Ledger): Promise<(Grant & { used: number; state: GrantState })[]> {
+  async function withUses(grant: Grant) {
+    const [{ id, run, uses }, used] = [grant, await ledger.grantUses(grant.id)];
+    const isRevoked = run !== null && !!(await ledger.run(run))?.revokedAt;
+    const isUsedUp = run !== null && uses !== null && (await ledger.grantUses(id, run)) >= uses;
+    const state: GrantState = isUsedUp ? "used up" : isRevoked ? "run revoked" : "in force";
+    return { ...grant, used, state };
+  }
+  return Promise.all((await liveGrants(ledger)).map(withUses));
 }
 
 /** A sub-agent's run inherits nothing: it needs a grant or a role of its own. */

@@ -16,7 +16,7 @@ import { readTextFile } from "../base/text-file.ts";
 import { Variables } from "../base/variables.ts";
 import { askPassphrase } from "./passphrase.ts";
 import { formatPublicKey, keyIdOf } from "./public-key.ts";
-import { signedBytes, type Signer, TOKEN_VERSION } from "./token.ts";
+import { payloadOf, signedBytes, type Signer, tokenOf } from "./token.ts";
 
 export type { Signer } from "./token.ts";
 
@@ -51,9 +51,8 @@ function signerOf(privateKey: KeyObject): Signer {
     keyId,
     publicKey,
     async sign(kind, claims) {
-      const payload = Buffer.from(JSON.stringify(claims)).toString("base64url");
-      const signature = sign(null, signedBytes(kind, keyId, payload), privateKey).toString("base64url");
-      return [TOKEN_VERSION, keyId, payload, signature].join(".");
+      const payload = payloadOf(claims);
+      return tokenOf(keyId, payload, sign(null, signedBytes(kind, keyId, payload), privateKey));
     },
   };
 }

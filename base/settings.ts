@@ -1,6 +1,7 @@
 import { createSecureContext } from "node:tls";
 import envPaths from "env-paths";
 import { parseBackendUrl } from "./backend.ts";
+import { consoleUrlFrom } from "./console-link.ts";
 import { messageOf, UsageError } from "./errors.ts";
 import { FLOORS, MODES, UNPROVABLE_VERDICTS, type GateSettings } from "./gate-settings.ts";
 import { type Limits, LIMITS, limitsFrom } from "./limits.ts";
@@ -36,6 +37,8 @@ export interface Settings {
   monitorMs: number;
   maxImageBytes: number;
   notifyUrl?: string;
+  /** The console's page, as people reach it. It ends in a slash. */
+  consoleUrl?: string;
   /** How long a held autocommit statement stays pending. 0 refuses it at once. */
   holdWaitMs: number;
   limits: Limits;
@@ -173,6 +176,7 @@ export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS
       variables.parsed("MAX_IMAGE_BYTES", "a size such as 4096, 512kB, 100MB or 10GB", parseSize) ??
       defaults.maxImageBytes,
     notifyUrl: webUrl(variables.setting("NOTIFY_URL")) ?? defaults.notifyUrl,
+    consoleUrl: consoleUrlFrom(variables.setting("PUBLIC_URL")) ?? defaults.consoleUrl,
     holdWaitMs: variables.parsed("HOLD_WAIT", "a duration such as 30s or 5m, or 0", parseWait) ?? defaults.holdWaitMs,
     limits: limitsFrom(variables, defaults.limits),
     host,

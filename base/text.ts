@@ -26,3 +26,21 @@ export const tally = (count: number): string => count.toLocaleString("en") + (co
 
 export const shellWord = (word: string): string =>
   /^[\w./:@=+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** Of versions of one text, at most so many characters of each, from just before the first in which they differ. */
+export function differingParts(versions: readonly string[], length: number): string[] {
+  const [first = [], ...others] = versions.map((version) => Array.from(version));
+  const isShort = [first, ...others].every((characters) => characters.length <= length);
+  const differs = (at: number) => at >= first.length || others.some((other) => other[at] !== first[at]);
+  let same = 0;
+  if (!isShort && new Set(versions).size > 1) while (!differs(same)) same++;
+  const start = same < length / 2 ? 0 : same - Math.floor(length / 4);
+  return [first, ...others].map((characters) => {
+    const part = characters.slice(start, start + length).join("");
+    return `${start > 0 ? "…" : ""}${part}${characters.length > start + length ? "…" : ""}`;
+  });
+}
+
+/** Tells apart two runs of one name, such as sub-agents of one type. */
+export const runLabel = ({ id, name }: { id: string; name?: string | null }): string =>
+  name ? `${name} #${id.slice(-4)}` : id;

@@ -28,6 +28,8 @@ export interface RowChange {
   /** Null where the row does not exist. */
   from: Values | null;
   to: Values | null;
+  /** For a text file: the lines that differ, as in a unified diff. */
+  patch?: string[];
 }
 
 export type ConflictKind =

@@ -3,11 +3,11 @@ import { stripVTControlCharacters, styleText } from "node:util";
 import { printable, printableJson, shellWord } from "../base/text.ts";
 
 const COLOURS = new Map<string, "green" | "yellow" | "red">([
-  ...["automatic", "allow", "committed", "stable", "ok"].map((word) => [word, "green"] as const),
-  ...["assisted", "warn", "hold", "held", "degraded", "manual", "pending", "unknown", "partly-undone"].map(
+  ...["automatic", "allow", "committed", "stable", "ok", "approved", "used"].map((word) => [word, "green"] as const),
+  ...["assisted", "warn", "hold", "held", "degraded", "manual", "pending", "unknown", "partly-undone", "expired"].map(
     (word) => [word, "yellow"] as const,
   ),
-  ...["impossible", "block", "blocked", "lost", "failed"].map((word) => [word, "red"] as const),
+  ...["impossible", "block", "blocked", "lost", "failed", "denied"].map((word) => [word, "red"] as const),
 ]);
 
 export function paint(style: "bold" | "dim" | "green" | "yellow" | "red", text: string): string {
@@ -61,10 +61,12 @@ export async function printJsonList(opening: string, items: AsyncIterable<unknow
   process.stdout.write(`]${closing}\n`);
 }
 
-/** How to run another command of this Belay, from where the user stands. */
-export function commandLine(words: string, home?: string): string {
+/** How to run another command of this Belay, from where the user stands, or from any folder. */
+export function commandLine(words: string, home?: string, { anywhere = false } = {}): string {
   const script = process.argv[1] ?? "belay";
   const installed = basename(script) === "belay" && !script.includes("node_modules");
-  const belay = installed ? "belay" : `node ${shellWord(relative(process.env.INIT_CWD ?? ".", script))}`;
+  const belay = installed
+    ? "belay"
+    : `node ${shellWord(anywhere ? script : relative(process.env.INIT_CWD ?? ".", script))}`;
   return `${home ? `BELAY_HOME=${shellWord(home)} ` : ""}${belay} ${words}`;
 }

@@ -3,6 +3,7 @@ import { type Environment, Variables } from "../base/variables.ts";
 import type { GatewayOptions, HttpParts } from "../gateway/server.ts";
 import { agentToolRoutes } from "./agent-tools.ts";
 import { capabilityRoutes } from "./capabilities.ts";
+import { operatorOf } from "./console/access.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { hookRoutes } from "./hooks.ts";
 import { manifestRoutes } from "./manifests.ts";
@@ -19,7 +20,8 @@ export function httpPort(variables: Environment, command: string): GatewayOption
   const metrics = createMetrics(() => connections());
 
   async function listen(parts: HttpParts) {
-    const { ledger, policy, catalog, log, serving, isReady } = parts;
+    const { ledger, policy, catalog, log, serving, phase } = parts;
+    const isReady = () => phase() === "serving";
     const token = operatorToken(given, parts.settings.home);
     connections = parts.connections;
     await addLedgerMetrics(metrics.registry, ledger);
@@ -28,11 +30,10 @@ export function httpPort(variables: Environment, command: string): GatewayOption
       hookRoutes(ledger, parts.hooks),
       toolRoutes(ledger, parts.tools),
       manifestRoutes(ledger, () => serving().manifests),
-      consoleRoutes({
-        operatorToken: token,
-        hosts: [parts.settings.host, ...(given.setting("CONSOLE_HOSTS")?.value.split(/[\s,]+/) ?? [])],
-        parts: () => ({ ...serving(), ledger, catalog, command }),
-      }),
+      consoleRoutes({ ...parts, operatorToken: token, command }, [
+        parts.settings.host,
+        ...(given.setting("CONSOLE_HOSTS")?.value.split(/[\s,]+/) ?? []),
+      ]),
       agentToolRoutes(ledger, () => {
         const { settings, resources, manifests } = serving();
         const opened = {
@@ -44,7 +45,8 @@ export function httpPort(variables: Environment, command: string): GatewayOption
         return { settings, ledger, policy, catalog, log, ...opened };
       }),
     ];
-    const checkLogin = (request: Parameters<typeof runOf>[1]) => runOf(ledger, request);
+    const checkLogin = async (request: Parameters<typeof runOf>[1]) =>
+      operatorOf(request.headers.authorization, token) ?? runOf(ledger, request);
     return startControlServer({ settings: parts.settings, metrics, routes, operatorToken: token, checkLogin, isReady });
   }
   return { variables, observers: metrics, listen };

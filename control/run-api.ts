@@ -28,11 +28,13 @@ export function answerFaults(app: FastifyInstance): void {
   });
 }
 
-export function bodyOf<T>(schema: z.ZodType<T>, { body }: FastifyRequest): T {
-  const { data, error } = schema.safeParse(body);
+export function checked<T>(schema: z.ZodType<T>, given: unknown): T {
+  const { data, error } = schema.safeParse(given);
   if (error) throw new UsageError(`The request is malformed: ${z.prettifyError(error)}`);
   return data;
 }
+
+export const bodyOf = <T>(schema: z.ZodType<T>, { body }: FastifyRequest): T => checked(schema, body);
 
 /** Counts a request's connection among those that have logged in. */
 export function countConnection({ server: { connectionLimit }, socket }: FastifyRequest): void {

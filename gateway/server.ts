@@ -23,6 +23,7 @@ import { ToolGate } from "./mcp-proxy/gate.ts";
 import { openGatewayLedger } from "./open-ledger.ts";
 import { HookGate } from "./shell/gate.ts";
 import type { Shutdown } from "./shutdown.ts";
+import { triggerPolicyOf } from "./sql/classify/trigger-policy.ts";
 import type { SqlGatewayOptions } from "./sql/server.ts";
 
 const RECONCILE_MS = 5000;
@@ -50,13 +51,12 @@ export interface HttpParts {
   broker: Broker;
   hooks: HookGate;
   tools: ToolGate;
-  isReady: () => boolean;
+  phase: () => "starting" | "serving" | "stopping";
   /** Throws while the gateway starts or stops. */
   serving: () => Serving;
   protectedDatabase: () => Promise<ProtectedDatabase>;
   connections: () => Record<string, number>;
 }
-import { triggerPolicyOf } from "./sql/classify/trigger-policy.ts";
 
 export interface GatewayOptions {
   settings: Settings;
@@ -88,10 +88,11 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
   const common = { ledger, policy, log, onAction };
 
   let ready: Serving | undefined;
+  let phase: ReturnType<HttpParts["phase"]> = "starting";
   let connections = (): Record<string, number> => ({ sql: 0 });
   function serving(): Serving {
     if (ready) return ready;
-    throw new Failure("The gateway is starting or stopping. Try again.");
+    throw Object.assign(new Failure(`The gateway is ${phase}. Try again.`), { statusCode: 503 });
   }
   async function protectedDatabase(): Promise<ProtectedDatabase> {
     if (database) return database;
@@ -104,7 +105,7 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
     const broker = shutdown.closing(new Broker({ ...parts, variables }));
     const hooks = shutdown.closing(new HookGate(parts));
     const tools = shutdown.closing(new ToolGate(parts, variables));
-    const state = { isReady: () => ready !== undefined, serving, protectedDatabase, connections: () => connections() };
+    const state = { phase: () => phase, serving, protectedDatabase, connections: () => connections() };
     const server = await listen({ ...parts, broker, hooks, tools, ...state }).catch(
       explainListenError(given.host, given.httpPort, "BELAY_HTTP_PORT"),
     );
@@ -149,11 +150,11 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
 
   const entries = await startEntries(shutdown, database, { ...common, settings, onIdle, onPrepared });
   function stopServing(): Promise<void> {
-    ready = undefined;
+    [ready, phase] = [undefined, "stopping"];
     return entries.close();
   }
   shutdown.defer(stopServing);
   connections = entries.connections;
-  ready = { settings, database, resources, manifests };
+  [ready, phase] = [{ settings, database, resources, manifests }, "serving"];
   return { ...ready, ledger, catalog, sql: entries.sql, ports: entries.ports, http: overHttp, stopServing };
 }

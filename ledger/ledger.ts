@@ -6,6 +6,7 @@ import { audit } from "./chain/audit.ts";
 import { markRecords } from "./recovery/marks.ts";
 import { tableCopies } from "./storage/copy.ts";
 import { countdownRecords } from "./approvals/countdowns.ts";
+import { decisionRecords } from "./approvals/decisions.ts";
 import { expiryRecords } from "./actions/expiry.ts";
 import { consoleQueries } from "./runs/console-queries.ts";
 import { grantRequestRecords } from "./approvals/grant-requests.ts";
@@ -21,7 +22,9 @@ import { leases } from "./storage/leases.ts";
 import { openStorage } from "./storage/locate.ts";
 import { machineRecords } from "./recovery/machines.ts";
 import { manifestRecords } from "./actions/manifests.ts";
+import { passkeyUses } from "./approvals/passkey-uses.ts";
 import { reconciliation } from "./recovery/reconciliation.ts";
+import { actionSearch } from "./actions/search.ts";
 import { undoHistory } from "./actions/undo-history.ts";
 import { runRecords } from "./runs/runs.ts";
 import { runSummaries } from "./runs/summaries.ts";
@@ -45,11 +48,14 @@ export async function openLedger(home: string, url?: string) {
     ...actionRecords(storage),
     ...expiryRecords(store),
     ...approvalRecords(store),
+    ...decisionRecords(store),
     ...keyRecords(store),
+    ...passkeyUses(store),
     ...freezes,
     ...grantRecords(store),
     ...grantRequestRecords(store),
     ...latestActions(store),
+    ...actionSearch(storage),
     ...tokenRecords(store),
     ...countdownRecords(store),
     ...intake(store),

@@ -6,7 +6,7 @@ import { parsePolicyFile } from "./file.ts";
 import { compileRule } from "./rule.ts";
 import type { PolicyFile } from "./schema.ts";
 import { compileTables, type TableRule } from "./tables.ts";
-import type { Rule } from "./verdict.ts";
+import type { Rule, RuleMatch } from "./verdict.ts";
 
 export interface Policy {
   rules: readonly Rule[];
@@ -22,12 +22,13 @@ export interface Policy {
 
 export type PolicySettings = Pick<Settings, "policyFile" | "guardDefaults">;
 
-function needingApprovers(rule: Rule, approvers: number | undefined): Rule {
-  if (approvers === undefined) return rule;
+function withSigningTerms(rule: Rule, { approvers, signWith }: Pick<RuleMatch, "approvers" | "signWith"> = {}): Rule {
+  if (!approvers && !signWith) return rule;
+  const terms = { ...(approvers && { approvers }), ...(signWith && { signWith }) };
   return {
     judge(effects, runRows) {
       const match = rule.judge(effects, runRows);
-      return match?.verdict === "hold" ? { ...match, approvers } : match;
+      return match?.verdict === "hold" ? { ...match, ...terms } : match;
     },
   };
 }
@@ -37,12 +38,10 @@ export function compilePolicy(file: PolicyFile, guardDefaults: boolean): Policy 
   const builtins = BUILTIN_IDS.flatMap((id) => {
     // A built-in that the file names was asked for, so it stays when the defaults are off.
     const named = definitions.find((definition) => definition.id === id);
-    return named || guardDefaults
-      ? [needingApprovers(builtinRule(id, named?.verdict, named?.reason), named?.approvers)]
-      : [];
+    return named || guardDefaults ? [withSigningTerms(builtinRule(id, named?.verdict, named?.reason), named)] : [];
   });
-  const own = definitions.flatMap(({ id, match, verdict, reason, approvers }) =>
-    match ? [needingApprovers(compileRule(id, match, verdict, reason), approvers)] : [],
+  const own = definitions.flatMap(({ id, match, verdict, reason, ...terms }) =>
+    match ? [withSigningTerms(compileRule(id, match, verdict, reason), terms)] : [],
   );
   return {
     rules: [...builtins, ...own],

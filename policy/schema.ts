@@ -71,9 +71,11 @@ const rule = closedObject({
   verdict,
   reason: text.optional(),
   approvers,
+  signWith: z.enum(["any", "command-line"], "must be any or command-line").optional(),
 }).superRefine(({ id, match, ...ruling }, context) => {
   const fault = (key: string, message: string) => context.addIssue({ code: "custom", path: [key], message });
-  if (ruling.approvers && ruling.verdict !== "hold") fault("approvers", "needs the verdict require_approval");
+  for (const key of ["approvers", "signWith"] as const)
+    if (ruling[key] && ruling.verdict !== "hold") fault(key, "needs the verdict require_approval");
   if (BUILTIN_IDS.some((builtin) => builtin === id)) {
     if (match) fault("match", "cannot be set for a built-in: only its verdict and reason can");
   } else if (/^builtin-/i.test(id)) fault("id", `names no built-in; they are ${BUILTIN_IDS.join(", ")}`);

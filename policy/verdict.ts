@@ -13,6 +13,8 @@ export interface RuleMatch {
   reason: string;
   /** How many people have to sign, where the rule says. */
   approvers?: number;
+  /** With `command-line`, a passkey's signature does not count. */
+  signWith?: "any" | "command-line";
 }
 
 export interface Decision extends Assessment {
@@ -33,7 +35,7 @@ export function withHolds(decision: Decision, holds: readonly Decision[]): Decis
   const grounds = all.flatMap((one) => (one.verdict === "hold" ? one.grounds : []));
   const rules = all
     .flatMap((one) => one.rules)
-    .map((rule) => [`${rule.id} ${rule.verdict} ${rule.approvers}`, rule] as const);
+    .map((rule) => [`${rule.id} ${rule.verdict} ${rule.approvers} ${rule.signWith}`, rule] as const);
   return { ...decision, verdict: "hold", grounds: [...new Set(grounds)], rules: [...new Map(rules).values()] };
 }
 

@@ -1,22 +1,8 @@
-import { signersOf } from "../authority/approvals.ts";
+import type { ApprovalState } from "../authority/approval-state.ts";
 import { enrolledKeys } from "../authority/approvers.ts";
 import { counted } from "../base/text.ts";
-import type { Approval } from "../ledger/approvals/approvals.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { ApprovalState, MissingStep } from "./graph-types.ts";
-
-export async function approvalState(ledger: Ledger, approval: Approval): Promise<ApprovalState> {
-  const { id, status, needed, preview } = approval;
-  const manifest = await ledger.manifests.find(id);
-  return {
-    id,
-    // Nobody can be shown what has been erased, so nobody can sign it.
-    status: status === "pending" && !preview ? "void" : status,
-    needed,
-    signed: status === "pending" ? (await signersOf(ledger, approval)).length : 0,
-    ...(manifest && { manifest: manifest.id }),
-  };
-}
+import type { MissingStep } from "./graph-types.ts";
 
 /** The action in doubt for which any of these runs, or an ancestor, is contained. */
 export async function containedFor(ledger: Ledger, runs: string[]): Promise<string | undefined> {

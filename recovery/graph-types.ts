@@ -1,16 +1,8 @@
-import type { ApprovalStatus } from "../ledger/approvals/approvals.ts";
+import type { ApprovalState } from "../authority/approval-state.ts";
 import type { Action, MonitorState } from "../ledger/actions/records.ts";
 import type { Rating } from "../oracle/assess.ts";
 import type { Obligation } from "../oracle/proof.ts";
-
-export interface ApprovalState {
-  id: string;
-  status: ApprovalStatus;
-  needed: number;
-  /** Signatures that are good now. */
-  signed: number;
-  manifest?: string;
-}
+import type { ActionState } from "./action-state.ts";
 
 /** The least that has to happen next for a held action to go ahead. */
 export interface MissingStep {
@@ -22,6 +14,7 @@ export interface MissingStep {
 }
 
 export type ActionFacts = Pick<Action, "id" | "run" | "entry" | "at" | "status" | "band" | "score" | "images"> & {
+  state: ActionState["state"];
   /** Its first statements, cut short. */
   text: string;
   /** Why it got its verdict, or else its band. */

@@ -3,7 +3,8 @@ import type { Action } from "../ledger/actions/records.ts";
 import { unknownRun } from "../ledger/runs/runs.ts";
 import type { Effect } from "../oracle/effect.ts";
 import { failedObligations, OBLIGATIONS, type Proof } from "../oracle/proof.ts";
-import { approvalState, missingStep } from "./graph-steps.ts";
+import { type ActionState, withState } from "./action-state.ts";
+import { missingStep } from "./graph-steps.ts";
 import type { ActionFacts, ConsequenceGraph, GraphEdge, GraphNode } from "./graph-types.ts";
 
 export const MOST_ACTIONS = 200;
@@ -21,10 +22,10 @@ export interface GraphOptions {
 
 const short = (text: string) => (text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text);
 
-export function factsOf(action: Action): ActionFacts {
-  const { id, run, entry, at, status, band, score, images, statements, grounds, reasons } = action;
+export function factsOf(action: Action & ActionState): ActionFacts {
+  const { id, run, entry, at, status, state, band, score, images, statements, grounds, reasons } = action;
   const why = (grounds.length > 0 ? grounds : reasons).slice(0, MOST_REASONS).map(short);
-  return { id, run, entry, at, status, band, score, images, text: short(statements.join("; ")), why };
+  return { id, run, entry, at, status, state, band, score, images, text: short(statements.join("; ")), why };
 }
 
 /** Its id is the same for every action that reaches it. */
@@ -67,9 +68,10 @@ class Drawing {
     this.edges.push({ type: "started", from: parent, to: id });
   }
 
-  async addAction(action: Action): Promise<void> {
-    const { id, run, effects, proof } = action;
+  async addAction(recorded: Action): Promise<void> {
+    const { id, run, effects, proof } = recorded;
     if (this.nodes.has(id)) return;
+    const action = await withState(this.ledger, recorded);
     await this.addRun(run);
     // What it only read is the first to be left out.
     const shown = effects
@@ -85,9 +87,13 @@ class Drawing {
     await this.#addAuthority(action);
   }
 
-  async #addAuthority({ id, run, status, approval: authority }: Action): Promise<void> {
-    const found = authority === null ? undefined : await this.ledger.approval(authority);
-    const approval = found && (await approvalState(this.ledger, found));
+  async #addAuthority({
+    id,
+    run,
+    status,
+    approval: authority,
+    decision: approval,
+  }: Action & ActionState): Promise<void> {
     const edge = status === "held" || status === "blocked" ? "awaits" : "authorised-by";
     if (approval) this.#link(id, edge, { type: "approval", ...approval });
     else if (authority?.startsWith("grant_")) this.#link(id, edge, { type: "grant", id: authority });

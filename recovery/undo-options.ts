@@ -10,6 +10,8 @@ export interface Undoable extends Pick<Resource, "sync" | "planUndo" | "applyUnd
 export interface UndoOptions extends Omit<UndoRequest, "runs" | "action" | "captured"> {
   /** A run, a manifest or one action. */
   id: string;
+  /** The passkey that signed for its plan. */
+  signedBy?: string;
 }
 
 export interface Leftovers {

@@ -102,13 +102,15 @@ export async function planUndo(
 }
 
 /** The chain cannot be erased, so it gets no condition's text, which may hold a customer's data. */
-function evidenceOf({ direction, onConflict, exact, since, until, selection }: UndoOptions, result: UndoResult) {
+function evidenceOf(options: UndoOptions, result: UndoResult) {
+  const { direction, onConflict, exact, since, until, selection, signedBy } = options;
   const { actions, actionsLeft, conflictCount: conflicts, resolved = [] } = result;
   return {
     direction,
     onConflict,
     actions,
     conflicts,
+    ...(signedBy && { by: signedBy }),
     ...(exact && { exact }),
     ...(since && { since: since.toISOString() }),
     ...(until && { until: until.toISOString() }),

@@ -100,6 +100,7 @@ async function bundleConsole() {
   writeFileSync("dist/console/app.css", Buffer.concat(styles));
   for (const file of ["index.html", "icon.svg"]) cpSync(join(WEB, file), join("dist/console", file));
   cpSync("node_modules/preact/LICENSE", "dist/console/preact.LICENSE");
+  cpSync("node_modules/@simplewebauthn/browser/LICENSE.md", "dist/console/simplewebauthn.LICENSE");
 }
 
 const current = fingerprint();

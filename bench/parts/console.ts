@@ -26,7 +26,7 @@ async function gatewayWith(rig: Rig, cleanup: Cleanup, size: number) {
     run: n % 4 === 0 ? child.id : run.id,
     at: new Date(start + n).toISOString(),
     statements: [`update account set balance = balance + 1 where id = ${n}`],
-    effects: [{ tool: "sql", op: "update", subject: "table public.account", rows: 1 }],
+    effects: [{ tool: "sql", op: "update", subject: "table public.account", table: { schema: "public", name: "account" }, rows: 1 }],
     ...(n < 10 ? { band: "impossible", score: 0 } : { band: "automatic", score: 100 }),
     entry: "sql",
     status: "committed",
@@ -42,10 +42,14 @@ async function gatewayWith(rig: Rig, cleanup: Cleanup, size: number) {
   await ledger.absorb("bench", { runs: [], actions, cursor: "" });
 
   const pages = {
-    overview: ["status", "runs", "timeline"],
-    "a run, newest": ["status", `run?id=${run.id}`, `timeline?id=${run.id}`],
-    "a run, halfway back": ["status", `run?id=${run.id}`, `timeline?id=${run.id}&before=act_${Math.floor(size / 2)}`],
+    overview: ["status", "runs", "actions"],
+    "a run, newest": ["status", `run?id=${run.id}`, `actions?run=${run.id}`],
+    "a run, halfway back": ["status", `run?id=${run.id}`, `actions?run=${run.id}&before=act_${Math.floor(size / 2)}`],
     graph: ["status", `run?id=${run.id}`, `graph?id=${run.id}`],
+    "search, a word that all have": ["status", "actions?text=balance"],
+    "search, a word that one has": ["status", "actions?text=17"],
+    "search, a table and a verdict": ["status", "actions?table=account&verdict=allow"],
+    "search, a word in a run's first second": ["status", `actions?text=balance&run=${run.id}&until=${new Date(start + 999).toISOString()}`],
     capabilities: ["status", "capabilities", "irreversible"],
   };
   return Object.entries(pages).map(([name, paths]) => {

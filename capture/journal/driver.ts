@@ -117,6 +117,8 @@ export interface Driver<State = unknown, Intent = unknown> {
   label(target: string): Label;
   /** For a person. Null where the target does not exist. */
   values(state: State): Values | null;
+  /** The lines in which two states differ, where both are text. */
+  patch?(target: string, before: State, after: State): string[] | undefined;
   close?(): Promise<void>;
 }
 

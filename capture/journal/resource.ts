@@ -15,6 +15,9 @@ import { ongoingActions } from "./ongoing.ts";
 import { grouped, planMoves } from "./plan.ts";
 import { rowChange, summarise } from "./summary.ts";
 
+/** Each reads two files and compares them, while agents wait for the gateway. */
+const MOST_PATCHES = 20;
+
 const LONGEST_WAIT_MS = 30_000;
 const POLL_MS = 100;
 
@@ -111,8 +114,12 @@ export abstract class JournalResource implements Resource {
 
   async rowsOf(action: string, limit: number): Promise<RowChange[]> {
     const rows: RowChange[] = [];
-    for (const { target, before, after } of await this.#ledger.journal.changesOf(action, limit))
-      if (after !== null) rows.push(rowChange(await this.#driver(), target, before, after));
+    for (const { target, before, after } of await this.#ledger.journal.changesOf(action, limit)) {
+      if (after === null) continue;
+      const driver = await this.#driver();
+      const patch = rows.length < MOST_PATCHES ? driver.patch?.(target, before, after) : undefined;
+      rows.push({ ...rowChange(driver, target, before, after), ...(patch && { patch }) });
+    }
     return rows;
   }
 

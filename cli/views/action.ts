@@ -1,3 +1,4 @@
+import type { ApprovalState } from "../../authority/approval-state.ts";
 import { printable } from "../../base/text.ts";
 import { erasureOf } from "../../ledger/actions/expiry.ts";
 import type { Action } from "../../ledger/actions/records.ts";
@@ -5,6 +6,8 @@ import type { Rating } from "../../oracle/assess.ts";
 import { describeEffect, type Effect } from "../../oracle/effect.ts";
 import { OBLIGATIONS, outcomeOf, type Proof } from "../../oracle/proof.ts";
 import type { Decision } from "../../policy/verdict.ts";
+import type { ActionState } from "../../recovery/action-state.ts";
+import { decisionText } from "../../recovery/decision-words.ts";
 import { columns, graded, indent, paint } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { shorten } from "./rows.ts";
@@ -41,13 +44,16 @@ export function decisionLines(decision: Decision, effects: Effect[], proof: Proo
   ]);
 }
 
-export function actionLines(action: Action): string[] {
+export const decisionLine = (decision: ApprovalState): string => printable(decisionText(decision, formatTime));
+
+export function actionLines(action: Action & ActionState): string[] {
   const approval = action.approval ? `  approval ${action.approval}` : "";
   return [
-    `${paint("bold", action.id)}  ${formatTime(action.at)}  ${graded(action.status)}${approval}`,
+    `${paint("bold", action.id)}  ${formatTime(action.at)}  ${graded(action.state)}${approval}`,
     ...indent([
       ...action.statements.map(printable),
       ...decisionLines(action, action.effects, action.proof),
+      ...(action.decision ? [decisionLine(action.decision)] : []),
       ...imageLines(action),
     ]),
   ];

@@ -12,12 +12,12 @@ export const operationTable = (views: View[]): string[] =>
     ? ["No action is in doubt."]
     : table(
         ["ACTION", "RUN", "SINCE", "STATE", "FINDING", ""],
-        views.map(({ id, run, openedAt, state, finding, contained }) => [
+        views.map(({ id, run, openedAt, stage, outcome, contained }) => [
           id,
           run,
           formatTime(openedAt),
-          state ?? "new",
-          finding,
+          stage,
+          outcome,
           contained ? paint("red", "contained") : "",
         ]),
       );
@@ -26,7 +26,7 @@ export function operationLines(
   view: View & { steps: (HistoryEntry & { at: string })[] },
   command: (words: string) => string,
 ) {
-  const { id, run, machine, state, finding, retry, contained, steps } = view;
+  const { id, run, machine, stage, outcome, retry, contained, steps } = view;
   const next = nextMove(view);
   const rows = steps.map(({ at, name, to, result, evidence, notes }) => [
     formatTime(at),
@@ -35,10 +35,10 @@ export function operationLines(
     printable([evidence, ...notes].filter(Boolean).join("; ")),
   ]);
   return [
-    `${paint("bold", id)}  ${run}  ${state ?? "new"}`,
+    `${paint("bold", id)}  ${run}  ${stage}`,
     ...(machine.digest ? [`Machine ${machine.name} ${machine.version}, digest ${machine.digest}`] : []),
     ...indent(columns(rows)),
-    `Finding: ${finding}. An identical retry ${RETRIES[retry]}.${contained ? ` ${paint("red", "The run is contained.")}` : ""}`,
+    `Finding: ${outcome}. An identical retry ${RETRIES[retry]}.${contained ? ` ${paint("red", "The run is contained.")}` : ""}`,
     ...(next ? [next.words ? `${next.text} ${command(next.words + (next.choices ?? []).join("|"))}` : next.text] : []),
   ];
 }

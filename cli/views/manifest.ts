@@ -3,7 +3,7 @@ import { nextCommands, type Purpose } from "../../gateway/manifests/next-command
 import type { ManifestView, EffectView } from "../../gateway/manifests/view.ts";
 import { graded, indent, paint, table } from "../output.ts";
 import { formatTime } from "../time.ts";
-import { effectLine, rating } from "./action.ts";
+import { decisionLine, effectLine, rating } from "./action.ts";
 import { PREFIX_LENGTH } from "./approval.ts";
 import { shorten } from "./rows.ts";
 
@@ -15,7 +15,7 @@ const short = (digest: string) => digest.slice(0, PREFIX_LENGTH);
 
 function stepLines(step: EffectView, at: number): string[] {
   const { kind, action, state, text, before, after, effects, outstanding, obstacles } = step;
-  const progress = state === "waiting" ? "not executed" : `${state}, as ${action}`;
+  const progress = state === "waiting" || state === "not-executed" ? "not executed" : `${state}, as ${action}`;
   return [
     `${at + 1}. ${printable(text ?? kind)}`,
     ...indent([
@@ -41,10 +41,12 @@ function conclusion({ status, reason, approval, steps }: ManifestView): string[]
   const why = reason ? `: ${printable(reason)}` : "";
   const left = steps.flatMap(({ outstanding }, at) => (outstanding ? [`effect ${at + 1}`] : []));
   return {
-    prepared:
+    prepared: [
       approval.status === "pending"
-        ? ["Nothing has been changed."]
-        : [`Its approval is ${approval.status}, so it cannot be committed.`],
+        ? "Nothing has been changed."
+        : `Its approval is ${approval.status}, so it cannot be committed.`,
+      ...(approval.by.length > 0 ? [decisionLine(approval)] : []),
+    ],
     void: [`It is void, and nothing was done${why}.`],
     committing: [],
     committed: [],
@@ -57,7 +59,7 @@ function conclusion({ status, reason, approval, steps }: ManifestView): string[]
 }
 
 export const manifestLines = (manifest: ManifestView, shell: Shell): string[] => [
-  `${paint("bold", manifest.id)}  ${graded(manifest.status)}  ${manifest.run}  ${rating(manifest)}  digest ${short(manifest.proofDigest)}`,
+  `${paint("bold", manifest.id)}  ${graded(manifest.state)}  ${manifest.run}  ${rating(manifest)}  digest ${short(manifest.proofDigest)}`,
   ...indent(manifest.steps.flatMap(stepLines)),
   ...conclusion(manifest),
   ...nextCommands(manifest).map(({ purpose, words }) => `${LEAD_INS[purpose]} ${shell.commandLine(words)}`),
@@ -66,11 +68,11 @@ export const manifestLines = (manifest: ManifestView, shell: Shell): string[] =>
 export const manifestTable = (manifests: ManifestView[]): string[] =>
   table(
     ["MANIFEST", "PREPARED", "RUN", "STATUS", "EFFECTS"],
-    manifests.map(({ id, createdAt, run, status, steps }) => [
+    manifests.map(({ id, createdAt, run, state, steps }) => [
       id,
       formatTime(createdAt),
       run,
-      graded(status),
+      graded(state),
       steps.length > 1 ? counted(steps.length, "effect") : shorten(steps[0]?.text ?? steps[0]?.kind ?? "", 60),
     ]),
   );

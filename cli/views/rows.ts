@@ -1,8 +1,9 @@
-import { printable } from "../../base/text.ts";
+import { differingParts, printable } from "../../base/text.ts";
 import { type Conflict, conflictId, type RowChange, type Values } from "../../capture/undo-plan.ts";
 import { columns, indent, paint } from "../output.ts";
 
 const LONGEST_VALUE = 60;
+const LONGEST_LINE = 300;
 
 export function shorten(text: string, length: number): string {
   const start = Array.from(text.slice(0, 2 * length + 1));
@@ -31,9 +32,19 @@ export function changeLine({ table, key, from, to }: RowChange): string {
   if (!to) return paint("red", `- ${name} ${pairs(from, key)}`.trimEnd());
   const edits = Object.keys(to)
     .filter((column) => from[column] !== to[column])
-    .map((column) => `${printable(column)}: ${literal(from[column])} → ${literal(to[column])}`);
+    .map((column) => {
+      const [old, current] = [from[column], to[column]];
+      // The two marks of a cut have to fit too.
+      const parts = old && current ? differingParts([old, current], LONGEST_VALUE - 2) : [old, current];
+      return `${printable(column)}: ${parts.map(literal).join(" → ")}`;
+    });
   return paint("yellow", `~ ${name} ${edits.join(", ") || "unchanged"}`);
 }
+
+export const changeLines = (change: RowChange): string[] => [
+  changeLine(change),
+  ...indent((change.patch ?? []).map((line) => shorten(line, LONGEST_LINE))),
+];
 
 export function conflictLines(conflict: Conflict): string[] {
   const { table, key, reason, before, agent, current } = conflict;

@@ -1,6 +1,7 @@
 import { counted } from "../../base/text.ts";
 import type { UndoOptions } from "../../recovery/undo.ts";
-import { extent, type Plan, planLines } from "./undo.ts";
+import { extent } from "../../recovery/undo-words.ts";
+import { type Plan, planLines } from "./undo.ts";
 
 type ScriptPlan = Plan & { elsewhere: string[] };
 

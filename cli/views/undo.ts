@@ -1,6 +1,7 @@
 import { counted, printable, someOf } from "../../base/text.ts";
 import type { UndoPlan } from "../../capture/undo-plan.ts";
 import { revertSections } from "../../recovery/revert-words.ts";
+import { totals } from "../../recovery/undo-words.ts";
 import { indent, table } from "../output.ts";
 import { conflictsLines } from "./conflicts.ts";
 import { changeLine } from "./rows.ts";
@@ -12,19 +13,6 @@ export interface Plan extends UndoPlan {
 }
 
 const andMore = (count: number, noun: string) => (count > 0 ? [`… and ${counted(count, `more ${noun}`)}`] : []);
-
-/** How many rows, objects and files the plan changes, by noun. */
-function totals({ tables, places = [] }: UndoPlan): Map<string, number> {
-  const byNoun = new Map<string, number>();
-  const add = (noun: string, count: number) => byNoun.set(noun, (byNoun.get(noun) ?? 0) + count);
-  if (places.length === 0) add("row", 0);
-  for (const { inserted, updated, deleted } of tables) add("row", inserted + updated + deleted);
-  for (const { noun, restored, replaced, removed } of places) add(noun, restored + replaced + removed);
-  return byNoun;
-}
-
-export const extent = (plan: UndoPlan): string =>
-  [...totals(plan)].map(([noun, count]) => counted(count, noun)).join(", ");
 
 const countTable = (heading: string[], rows: [string, ...number[]][]) =>
   rows.length === 0

@@ -2,6 +2,7 @@ import { printable, tally } from "../../base/text.ts";
 import { type ActionLine, actionPage, type RunBranch, runPage, overallStatus } from "../../control/console/activity.ts";
 import { approvalPage } from "../../control/console/decisions.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import { refusedOf } from "../../recovery/action-state.ts";
 import { graded, paint, table } from "../output.ts";
 import { formatTime } from "../time.ts";
 import { rating } from "./action.ts";
@@ -15,7 +16,7 @@ export type Picture = Awaited<ReturnType<typeof pictureOf>>;
 export const pictureOf = async (ledger: Ledger) => ({
   ...(await overallStatus(ledger)),
   runs: (await runPage(ledger)).items,
-  approvals: (await approvalPage(ledger)).items.map(({ id, run, next }) => ({ id, run, next })),
+  approvals: (await approvalPage(ledger)).items.map(({ id, run, state, next }) => ({ id, run, state, next })),
   actions: (await actionPage(ledger, ledger.consoleQueries.actions, { limit: MOST_ACTIONS })).items,
 });
 
@@ -32,16 +33,16 @@ function alarms({ fence, freeze, countdowns, totals }: Picture, belay: string): 
 const runCells = ({ id, name, depth, counts, ceiling, state, revokedAt }: RunBranch) => [
   depth > 0 ? `${"  ".repeat(depth - 1)}└ ${id}` : id,
   shorten(name ?? "", 24),
-  ...[counts.committed, counts["partly-undone"], counts.undone, counts.held + counts.blocked].map(tally),
+  ...[counts.committed, counts["partly-undone"], counts.undone, refusedOf(counts)].map(tally),
   rating(ceiling),
   graded(state) + (revokedAt ? ", revoked" : ""),
 ];
 
-const actionCells = ({ at, run, runName, entry, status, band, text }: ActionLine) => [
+const actionCells = ({ at, runName, entry, state, band, text }: ActionLine) => [
   formatTime(at).slice(-8),
-  shorten(runName ?? run, 20),
+  shorten(runName, 26),
   entry,
-  graded(status),
+  graded(state),
   graded(band),
   shorten(text.replace(/[ \t\r\n]+/g, " "), 100),
 ];
@@ -53,9 +54,9 @@ export function watchLines(picture: Picture, belay: string, height = Infinity): 
   const top = [
     `${paint("bold", "Belay")}  ${facts}`,
     ...alarms(picture, belay),
-    ...approvals.slice(0, MOST_APPROVALS).map(({ id, next: { text, command } }) => {
+    ...approvals.slice(0, MOST_APPROVALS).map(({ id, state, next: { text, command } }) => {
       const run = command ? ` Run: ${command.replace("belay ", () => belay)}` : "";
-      return `${graded("held")} ${printable(`${id}: ${text}${run}`)}`;
+      return `${graded(state)} ${printable(`${id}: ${text}${run}`)}`;
     }),
     "",
   ];

@@ -5,14 +5,21 @@ import { bearsToken } from "../../base/operator-token.ts";
 
 export const PASS_HOURS = 12;
 
-/** Stands in for the operator's token in a link, which a browser's history keeps. It opens only the console. */
-export const consolePass = (token: string, expiresAt = Date.now() + PASS_HOURS * 3600e3): string =>
-  `${expiresAt}.${createHmac("sha256", token).update(`belay console 1 ${expiresAt}`).digest("base64url")}`;
+/**
+ * Stands in for the operator's token in a link, which a browser's history keeps. It opens only the console, and only to
+ * read. `keyId` is the passkey that signed in for it.
+ */
+export function consolePass(token: string, expiresAt = Date.now() + PASS_HOURS * 3600e3, keyId = "link"): string {
+  const terms = `${expiresAt}.${keyId}`;
+  return `${terms}.${createHmac("sha256", token).update(`belay console 2 ${terms}`).digest("base64url")}`;
+}
 
-export function isOperator(authorization: string | undefined, token: string): boolean {
-  const expiresAt = Number(/ (\d{1,15})\./.exec(authorization ?? "")?.[1]);
-  const bearsPass = expiresAt > Date.now() && bearsToken(authorization, consolePass(token, expiresAt));
-  return bearsPass || bearsToken(authorization, token);
+/** Undefined for anyone but an operator. */
+export function operatorOf(authorization: string | undefined, token: string): { keyId?: string } | undefined {
+  const [, expiry, keyId] = / (\d{1,15})\.(\w+)\./.exec(authorization ?? "") ?? [];
+  if (Number(expiry) > Date.now() && bearsToken(authorization, consolePass(token, Number(expiry), keyId)))
+    return keyId === "link" ? {} : { keyId };
+  return bearsToken(authorization, token) ? {} : undefined;
 }
 
 /** Whoever owns a name can point it at this machine, so only addresses and the operator's own names are served. */
@@ -26,8 +33,9 @@ export function isKnownHost(host: string | undefined, names: readonly string[]):
   return name !== "" && (isIP(name) !== 0 || name === "localhost" || names.some((own) => own.toLowerCase() === name));
 }
 
-/** The scheme is not compared, since a proxy in front may have ended TLS. */
-export function isFromElsewhere({ host, origin, "sec-fetch-site": site = "none" }: IncomingHttpHeaders): boolean {
-  const isOwnOrigin = origin === undefined || origin.replace(/^https?:\/\//, "") === host;
+/** The scheme is not compared, since a proxy in front may have ended TLS. It may have changed the host too. */
+export function isFromElsewhere(headers: IncomingHttpHeaders, publicOrigin: string): boolean {
+  const { host, origin, "sec-fetch-site": site = "none" } = headers;
+  const isOwnOrigin = origin === undefined || origin === publicOrigin || origin.replace(/^https?:\/\//, "") === host;
   return !isOwnOrigin || (site !== "none" && site !== "same-origin");
 }

@@ -1,34 +1,34 @@
+// All that the console can ask. None of it changes anything.
+import type { RegistrationResponseJSON } from "@simplewebauthn/server";
 import pLimit from "p-limit";
-import type { Catalog } from "../../authority/capabilities/catalog.ts";
+import { z } from "zod";
+import { allowsPasskeys } from "../../base/console-link.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
-import type { Settings } from "../../base/settings.ts";
-import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import type { Diagnosis } from "../../capture/postgres/install/diagnosis.ts";
-import type { Resources } from "../../capture/registry.ts";
-import type { Window } from "../../ledger/actions/latest-actions.ts";
+import type { ActionFilter } from "../../capture/resource.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import { VERDICTS } from "../../policy/verdict.ts";
+import { withState } from "../../recovery/action-state.ts";
 import { consequenceGraph } from "../../recovery/graph.ts";
-import { planUndo } from "../../recovery/undo.ts";
-import { diagnosePolicy, diagnoseHome, diagnoseMode } from "../diagnoses.ts";
-import { actionPage, ACTIONS_A_PAGE, runPage, runTree, overallStatus } from "./activity.ts";
-import { approvalPage, capabilities, latestManifests, operations } from "./decisions.ts";
+import { findImpact } from "../../recovery/impact.ts";
+import { searchActions } from "../../recovery/search.ts";
+import { planToSign } from "../../recovery/signed-undo.ts";
+import { diagnoseHome, diagnoseMode, diagnosePolicy } from "../diagnoses.ts";
+import { actionPage, ACTIONS_A_PAGE, labelOf, linesOf, overallStatus, runPage, runTree } from "./activity.ts";
+import { approvalPage, approvalView, approvers, capabilities, latestManifests, operations } from "./decisions.ts";
+import { passkeyOptions, publicKeyOf } from "./new-passkey.ts";
+import type { ConsoleParts } from "./parts.ts";
+import { filled, id, time, undoOptionsOf, undoQuestion } from "./questions.ts";
 
-export interface ConsoleParts {
-  settings: Settings;
-  ledger: Ledger;
-  catalog: Catalog;
-  resources: Resources;
-  database?: Pick<ProtectedDatabase, "databaseName" | "diagnose">;
-  /** What stands before a command's own words: "belay ". */
-  command: string;
+export interface Reader<Question extends z.ZodType = z.ZodType, Answer = unknown> {
+  question: Question;
+  read(this: void, parts: ConsoleParts, question: z.output<Question>): Promise<Answer>;
 }
 
-export interface Question {
-  id?: string;
-  before?: string;
-}
-
-export type Answers = { [Name in keyof typeof READERS]: Awaited<ReturnType<(typeof READERS)[Name]>> };
+const reader = <Question extends z.ZodType, Answer>(question: Question, read: Reader<Question, Answer>["read"]) => ({
+  question,
+  read,
+});
 
 const MOST_ROWS = 200;
 const GRAPHED_ACTIONS = 10;
@@ -38,64 +38,116 @@ const inTurn = pLimit(1);
 /** A plan can take a minute, and nothing else should wait for it. */
 const planInTurn = pLimit(1);
 
-async function actionOf(ledger: Ledger, id = "") {
-  const action = await ledger.action(id);
+const nothing = z.object({});
+const one = z.object({ id });
+const page = z.object({ before: id.optional() });
+const search = page.extend(
+  z
+    .object({ table: filled, key: filled, path: filled, text: filled, run: id, since: time, until: time })
+    .extend({ verdict: z.enum(VERDICTS) })
+    .partial().shape,
+);
+
+async function actionOf(ledger: Ledger, wanted: string) {
+  const action = await ledger.action(wanted);
   if (action) return action;
-  throw new UsageError(`There is no action ${id}.`);
+  throw new UsageError(`There is no action ${wanted}.`);
 }
 
-async function coverage({ settings, database }: ConsoleParts): Promise<Diagnosis[]> {
-  const examined = await database
-    ?.diagnose()
-    .catch((error: unknown) => [{ check: "database", ok: false, message: messageOf(error) }]);
-  return [diagnoseMode(settings), diagnosePolicy(settings).diagnosis, diagnoseHome(settings), ...(examined ?? [])];
+async function coverage({ settings, ledger, serving }: ConsoleParts): Promise<Diagnosis[]> {
+  const examined = await (async () => serving().database?.diagnose())().catch((error: unknown) => [
+    { check: "database", ok: false, message: `it was not examined. ${messageOf(error)}` },
+  ]);
+  const blocker = await ledger.fenceOrFreeze();
+  return [
+    ...(blocker ? [{ check: "writes", ok: false, message: `no agent can write: ${blocker}` }] : []),
+    diagnoseMode(settings),
+    diagnosePolicy(settings).diagnosis,
+    diagnoseHome(settings),
+    ...(examined ?? []),
+  ];
 }
 
-/** All that the console can ask. */
 export const READERS = {
-  async status({ ledger, settings, database, command }) {
-    const protects = { database: database?.databaseName, vault: settings.s3?.vault };
-    return { ...(await overallStatus(ledger)), ...protects, mode: settings.gate.mode, command };
-  },
+  status: reader(nothing, async ({ ledger, settings, serving, phase, command, publicUrl, keyId }) => {
+    const served = phase() === "serving" ? serving() : undefined;
+    const keys = await approvers(ledger);
+    return {
+      ...(await overallStatus(ledger)),
+      phase: phase(),
+      database: served?.database?.databaseName,
+      vault: served?.settings.s3?.vault,
+      mode: settings.gate.mode,
+      command,
+      signedInAs: keys.find((key) => key.keyId === keyId)?.name,
+      passkeys: {
+        url: publicUrl.href,
+        areAllowed: allowsPasskeys(publicUrl),
+        enrolled: keys.filter(({ origin }) => origin === publicUrl.origin).length,
+      },
+    };
+  }),
 
-  runs: ({ ledger }, { before }) => runPage(ledger, before),
+  runs: reader(page, ({ ledger }, { before }) => runPage(ledger, before)),
 
-  run: ({ ledger }, { id = "" }) => runTree(ledger, id),
+  run: reader(one, ({ ledger }, question) => runTree(ledger, question.id)),
 
-  /** Of one run with its sub-agents, or of all. */
-  async timeline({ ledger }, { id, before }) {
-    const runs = id === undefined ? undefined : await ledger.family(id);
-    const read = (window: Window) =>
-      runs ? ledger.latestActions({ runs }, window) : ledger.consoleQueries.actions(window);
-    return actionPage(ledger, read, { limit: ACTIONS_A_PAGE, before });
-  },
+  /** With no filter, all of them. */
+  actions: reader(search, async ({ ledger, serving }, { before, ...filter }) => {
+    const byKey = (asked: ActionFilter) => inTurn(() => serving().resources.findActions(asked));
+    const { items, older } = await searchActions(ledger, byKey, filter, { limit: ACTIONS_A_PAGE, before });
+    return { items: await linesOf(ledger, items), older };
+  }),
 
-  irreversible: ({ ledger }, { before }) =>
+  irreversible: reader(page, ({ ledger }, { before }) =>
     actionPage(ledger, ledger.consoleQueries.doubtfulActions, { limit: ACTIONS_A_PAGE, before }),
+  ),
 
-  action: ({ ledger }, { id }) => actionOf(ledger, id),
+  action: reader(one, async ({ ledger }, question) => {
+    const action = await withState(ledger, await actionOf(ledger, question.id));
+    return { ...action, runName: await labelOf(ledger, action.run) };
+  }),
 
-  changes: ({ ledger, resources }, { id }) =>
+  changes: reader(one, ({ ledger, serving }, question) =>
     inTurn(async () => {
-      const action = await actionOf(ledger, id);
+      const [{ resources }, action] = [serving(), await actionOf(ledger, question.id)];
       const isKept = action.images === "kept";
       const rows = isKept ? await resources.rowsOf(action.id, MOST_ROWS + 1) : [];
       const schema = (isKept && (await resources.get(action.resource)?.schemaChangesOf?.(action.id))) || [];
       return { rows: rows.slice(0, MOST_ROWS), moreRows: rows.length > MOST_ROWS, schema };
     }),
+  ),
 
-  graph: ({ ledger }, { id = "", before }) => consequenceGraph(ledger, id, { limit: GRAPHED_ACTIONS, before }),
+  graph: reader(page.extend({ id }), ({ ledger }, { id: run, before }) =>
+    consequenceGraph(ledger, run, { limit: GRAPHED_ACTIONS, before }),
+  ),
 
-  preview: ({ ledger, resources }, { id = "" }) =>
-    planInTurn(() => planUndo(ledger, resources, { id, direction: "undo", onConflict: "abort" })),
+  plan: reader(undoQuestion, (parts, question) =>
+    planInTurn(() => planToSign(parts.ledger, parts.serving().resources, undoOptionsOf(parts, question))),
+  ),
 
-  approvals: ({ ledger }, { before }) => approvalPage(ledger, before),
+  impact: reader(undoQuestion, (parts, question) =>
+    planInTurn(() => findImpact(parts.ledger, parts.serving().resources, undoOptionsOf(parts, question))),
+  ),
 
-  manifests: ({ ledger }) => latestManifests(ledger),
+  approvals: reader(page, ({ ledger }, { before }) => approvalPage(ledger, before)),
 
-  capabilities: ({ ledger, catalog }) => capabilities(ledger, catalog),
+  approval: reader(one, ({ ledger }, question) => approvalView(ledger, question.id)),
 
-  machines: ({ ledger }) => operations(ledger),
+  manifests: reader(nothing, ({ ledger }) => latestManifests(ledger)),
 
-  coverage: (parts) => inTurn(() => coverage(parts)),
-} satisfies Record<string, (parts: ConsoleParts, question: Question) => Promise<unknown>>;
+  capabilities: reader(nothing, ({ ledger, catalog }) => capabilities(ledger, catalog)),
+
+  machines: reader(nothing, ({ ledger }) => operations(ledger)),
+
+  coverage: reader(nothing, (parts) => inTurn(() => coverage(parts))),
+
+  keys: reader(nothing, ({ ledger }) => approvers(ledger)),
+
+  "passkey-options": reader(z.object({ name: filled }), (parts, { name }) => passkeyOptions(parts, name)),
+
+  "public-key": reader(z.custom<RegistrationResponseJSON>(), publicKeyOf),
+};
+
+export type Questions = { [Name in keyof typeof READERS]: z.input<(typeof READERS)[Name]["question"]> };
+export type Answers = { [Name in keyof typeof READERS]: Awaited<ReturnType<(typeof READERS)[Name]["read"]>> };

@@ -1,19 +1,16 @@
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import type { FastifyPluginAsync } from "fastify";
-import { z } from "zod";
-import { Refused, UsageError } from "../../base/errors.ts";
-import { answerFaults, countConnection } from "../run-api.ts";
-import { isFromElsewhere, isKnownHost, isOperator } from "./access.ts";
-import { type ConsoleParts, READERS } from "./readers.ts";
-
-interface ConsoleOptions {
-  operatorToken: string;
-  /** The names that it answers to, besides localhost and addresses. */
-  hosts: string[];
-  parts: () => ConsoleParts;
-}
+import { PassThrough } from "node:stream";
+import type { FastifyPluginAsync, FastifyReply, FastifyRequest } from "fastify";
+import { enrolledKeys } from "../../authority/approvers.ts";
+import { Failure, messageOf, Refused } from "../../base/errors.ts";
+import { answerFaults, checked, countConnection } from "../run-api.ts";
+import { isFromElsewhere, isKnownHost, operatorOf } from "./access.ts";
+import { type Act, ACTS, type News } from "./acts.ts";
+import type { ConsoleParts, GatewayParts } from "./parts.ts";
+import { type Reader, READERS } from "./readers.ts";
+import { acceptSignature, challengeFor } from "./signing.ts";
 
 const BUNDLE = join(dirname(createRequire(import.meta.url).resolve("belay/package.json")), "dist/console");
 const FILES = {
@@ -37,18 +34,58 @@ const HEADERS = {
   "cache-control": "no-store",
 };
 
-const id = z.string().regex(/^[\w-]{1,100}$/);
-const question = z.object({ id: id.optional(), before: id.optional() });
+const HEARTBEAT_MS = 2000;
 
-/** Only GET, and nothing runs between requests. The page's files hold no data, and need no token. */
+/** A line of JSON for each piece of news, and one for the end. The work goes on if the page has gone. */
+function sendAsItGoes(reply: FastifyReply, work: (tell: (news: News) => void) => Promise<unknown>) {
+  const lines = new PassThrough();
+  const say = (line: object) => void (lines.writable && lines.write(`${JSON.stringify(line)}\n`));
+  // Proxies close a connection that stays silent, and the page takes silence for a dead gateway.
+  const heartbeat = setInterval(() => say({}), HEARTBEAT_MS);
+  void Promise.resolve(say)
+    .then(work)
+    .then(
+      (outcome = null) => say({ outcome }),
+      (error: unknown) => say({ error: messageOf(error) }),
+    )
+    .finally(() => {
+      clearInterval(heartbeat);
+      lines.end();
+    });
+  return reply.type("application/x-ndjson").header("x-accel-buffering", "no").send(lines);
+}
+
+/** The page's files hold no data, and need no token. `hosts` are its names, besides localhost and addresses. */
 export const consoleRoutes =
-  ({ operatorToken, hosts, parts }: ConsoleOptions): FastifyPluginAsync =>
+  (gateway: GatewayParts, hosts: string[]): FastifyPluginAsync =>
   async (app) => {
+    const publicUrlOf = ({ protocol, socket }: FastifyRequest): URL =>
+      new URL(gateway.settings.consoleUrl ?? `${protocol}://localhost:${socket.localPort}/console/`);
+
+    function partsForAnyone(request: FastifyRequest): ConsoleParts {
+      const publicUrl = publicUrlOf(request);
+      if (isFromElsewhere(request.headers, publicUrl.origin))
+        throw new Refused("The console answers only its own page.");
+      return { ...gateway, publicUrl };
+    }
+
+    async function partsForOperator(request: FastifyRequest, reply: FastifyReply): Promise<ConsoleParts> {
+      const parts = partsForAnyone(request);
+      const operator = operatorOf(request.headers.authorization, gateway.operatorToken);
+      if (!operator || (operator.keyId && !(await enrolledKeys(gateway.ledger)).has(operator.keyId))) {
+        reply.header("www-authenticate", "Bearer");
+        const error = new Failure('This needs a passkey, the operator\'s token, or a link from "belay console".');
+        throw Object.assign(error, { statusCode: 401 });
+      }
+      countConnection(request);
+      return { ...parts, ...operator };
+    }
+
     answerFaults(app);
-    app.addHook("onRequest", async ({ headers }, reply) => {
+    app.addHook("onRequest", async (request, reply) => {
       reply.headers(HEADERS);
-      if (!isKnownHost(headers.host, hosts))
-        throw new Refused("The console does not answer to this host name. Add it to BELAY_CONSOLE_HOSTS.");
+      if (!isKnownHost(request.headers.host, [...hosts, publicUrlOf(request).hostname]))
+        throw new Refused("The console does not answer to this host name. Set BELAY_PUBLIC_URL to its address.");
     });
 
     for (const path of ["/", "/console"]) app.get(path, (_request, reply) => reply.redirect("console/"));
@@ -57,16 +94,22 @@ export const consoleRoutes =
         reply.type(`${type}; charset=utf-8`).send(await readFile(join(BUNDLE, file))),
       );
 
-    for (const [name, read] of Object.entries(READERS))
-      app.get(`/console/api/${name}`, async (request, reply) => {
-        if (isFromElsewhere(request.headers)) throw new Refused("The console answers only its own page.");
-        if (!isOperator(request.headers.authorization, operatorToken)) {
-          const error = 'This needs the operator\'s token, or a link from "belay console".';
-          return reply.code(401).header("www-authenticate", "Bearer").send({ error });
-        }
-        countConnection(request);
-        const { data, error } = question.safeParse(request.query);
-        if (error) throw new UsageError("That is not the id of a run, an action or a manifest.");
-        return read(parts(), data);
+    // A question that does not fit in an address is posted.
+    for (const [name, { question, read }] of Object.entries<Reader>(READERS))
+      app.route({
+        method: ["GET", "POST"],
+        url: `/console/api/${name}`,
+        handler: async (request, reply) =>
+          read(await partsForOperator(request, reply), checked(question, request.body ?? request.query)),
       });
+
+    for (const [name, act] of Object.entries<Act>(ACTS)) {
+      const partsOf = name === "sign-in" ? partsForAnyone : partsForOperator;
+      app.post(`/console/acts/${name}/challenge`, async (request, reply) =>
+        challengeFor(await partsOf(request, reply), name, act, request.body),
+      );
+      app.post(`/console/acts/${name}`, async (request, reply) =>
+        sendAsItGoes(reply, await acceptSignature(await partsOf(request, reply), name, act, request.body)),
+      );
+    }
   };

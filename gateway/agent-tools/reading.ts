@@ -1,6 +1,8 @@
+import { approvalState } from "../../authority/approval-state.ts";
 import { messageOf } from "../../base/errors.ts";
 import { unknownRun } from "../../ledger/runs/runs.ts";
-import { approvalState, missingStep } from "../../recovery/graph-steps.ts";
+import { missingStep } from "../../recovery/graph-steps.ts";
+import { withDecisions, withState } from "../../recovery/action-state.ts";
 import { consequenceGraph, factsOf, type GraphOptions, pageOf } from "../../recovery/graph.ts";
 import { type Call, own } from "./tool.ts";
 import { flattened } from "../sql/explain/explanation.ts";
@@ -23,12 +25,13 @@ export async function listRun(call: Call, options: GraphOptions) {
   if (!run) throw unknownRun(origin.run);
   const family = await ledger.family(run.id);
   const { actions, older } = await pageOf(ledger, family, options);
+  const withStates = await Promise.all(actions.map((action) => withState(ledger, action)));
   return {
-    run,
+    run: (await withDecisions(ledger, [run]))[0],
     subRuns: family.length - 1,
     mode: settings.gate.mode,
     frozen: (await ledger.currentFreeze()) !== undefined,
-    actions: actions.map((action) => ({ ...factsOf(action), approval: action.approval })),
+    actions: withStates.map((action) => ({ ...factsOf(action), approval: action.approval })),
     older,
     ...staleness,
   };
@@ -44,7 +47,8 @@ export async function approvalStatus(call: Call, { id }: { id: string }) {
   const asked = (await ledger.manifests.find(id))?.approval ?? id;
   const approval = await own(call, `approval or manifest ${id}`, await ledger.approval(asked));
   const state = await approvalState(ledger, approval);
-  return { ...state, action: factsOf(approval.action), next: await missingStep(ledger, approval.run, state) };
+  const action = factsOf(await withState(ledger, approval.action));
+  return { ...state, action, next: await missingStep(ledger, approval.run, state) };
 }
 
 export async function explainSql(call: Call, { sql }: { sql: string }) {

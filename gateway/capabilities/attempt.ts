@@ -5,7 +5,7 @@ import { shellWord } from "../../base/text.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import type { Admission, Allowed } from "../path/admission.ts";
 import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
-import { approversNeeded } from "../path/hold.ts";
+import { takesAnyOnePerson } from "../path/hold.ts";
 import { blockedFor } from "../path/write-blockers.ts";
 
 const LONGEST_TEXT = 4000;
@@ -76,7 +76,8 @@ export class Attempt {
   /** A grant stands in for an approval, so it lifts a hold. It lifts no block. */
   #withGrant(record: ActionRecord, grant: string | undefined): ActionRecord {
     if (record.verdict === "block") return record;
-    if (approversNeeded(record) > 1) return blockedFor("a rule asks for more signatures than a grant bears", record);
+    if (!takesAnyOnePerson(record))
+      return blockedFor("a rule asks for more signatures than a grant bears, or for a certain key", record);
     if (!grant) return record;
     return { ...record, verdict: "allow", grounds: [`a person granted ${this.name}`], approval: grant };
   }

@@ -1,5 +1,4 @@
-import { signersOf } from "../../authority/approvals.ts";
-import type { ApprovalStatus } from "../../ledger/approvals/approvals.ts";
+import { type ApprovalState, approvalState } from "../../authority/approval-state.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Manifest, ManifestStatus, PartState } from "../../ledger/actions/manifests.ts";
 import type { Rating } from "../../oracle/assess.ts";
@@ -12,7 +11,7 @@ export interface EffectView {
   kind: string;
   /** In the ledger once the effect has been sent. */
   action: string;
-  state: PartState | "undone" | "partly-undone";
+  state: PartState | "undone" | "partly-undone" | "not-executed";
   /** Null, as the digests are, once the statements have been erased. */
   text: string | null;
   before: string | null;
@@ -29,10 +28,12 @@ export interface ManifestView extends Rating {
   run: string;
   createdAt: string;
   status: ManifestStatus | "undone" | "partly-undone";
+  /** The same, but for one that is prepared: where its approval stands. */
+  state: ManifestView["status"] | ApprovalState["state"];
   reason: string | null;
   proofDigest: string;
   proof: Proof | null;
-  approval: { id: string; status: ApprovalStatus; needed: number; signed: number };
+  approval: ApprovalState;
   steps: EffectView[];
 }
 
@@ -40,6 +41,8 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
   const { id, run, createdAt, parts, detail } = manifest;
   const approval = await ledger.approval(manifest.approval);
   if (!approval) throw new Error(`the approval of manifest ${id} is missing from the ledger`);
+  const decision = await approvalState(ledger, approval);
+  const mayRun = manifest.status === "committing" || (manifest.status === "prepared" && decision.status === "pending");
   const steps: EffectView[] = [];
   let inEffect = 0;
   let lowest: Rating = approval.action;
@@ -49,9 +52,10 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
     const outstanding = manifest.status === "outstanding" && mayStand(part) && !isUndone;
     if (mayStand(part) && !isUndone && action?.images !== "none") inEffect++;
     if (mayStand(part) && action && action.score < lowest.score) lowest = action;
+    const progress = part.state === "waiting" && !mayRun ? "not-executed" : part.state;
     steps.push({
       ...part,
-      state: isUndone ? "undone" : action?.status === "partly-undone" ? action.status : part.state,
+      state: isUndone ? "undone" : action?.status === "partly-undone" ? action.status : progress,
       text: step ? textOf(step) : null,
       before: step?.before ?? null,
       after: step?.after ?? null,
@@ -64,18 +68,20 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
   const isBegun = steps.some(({ state }) => state === "undone" || state === "partly-undone");
   // One that failed halfway stays `outstanding`, since someone has to see to it.
   const standing = isBegun && manifest.status === "committed" ? "partly-undone" : manifest.status;
-  const { status, needed, proofDigest, action } = approval;
+  const status = isTakenBack ? "undone" : standing;
+  const { proofDigest, action } = approval;
   return {
     id,
     run,
     createdAt,
-    status: isTakenBack ? "undone" : standing,
+    status,
+    state: status === "prepared" && decision.state !== "held" ? decision.state : status,
     reason: detail?.reason ?? null,
     band: lowest.band,
     score: lowest.score,
     proofDigest,
     proof: action.proof,
-    approval: { id: approval.id, status, needed, signed: (await signersOf(ledger, approval)).length },
+    approval: decision,
     steps,
   };
 }

@@ -1,4 +1,5 @@
 import type { Signable } from "../../authority/approvals.ts";
+import { demandingCommandLine, demandsCommandLine } from "../../authority/command-line-only.ts";
 import type { Preview } from "../../ledger/approvals/approvals.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
@@ -37,9 +38,10 @@ export class HoldProgress {
 
 /** What has to be signed for these holds together. */
 export function termsOfParts(parts: readonly string[]): Pick<Hold, "proofDigest" | "needed"> {
-  const [only = "", ...later] = parts;
+  const [only = "", ...later] = parts.map((part) => part.slice(0, part.indexOf("/")));
+  const ofAll = () => demandingCommandLine(digestOf(JSON.stringify(parts)), [only, ...later].some(demandsCommandLine));
   return {
-    proofDigest: later.length > 0 ? digestOf(JSON.stringify(parts)) : only.slice(0, only.indexOf("/")),
+    proofDigest: later.length > 0 ? ofAll() : only,
     needed: Math.max(...parts.map((part) => Number(part.split("/")[1]))),
   };
 }
@@ -51,8 +53,13 @@ export interface Hold extends Signable {
 
 const DIGEST_VERSION = 1;
 
-export const approversNeeded = ({ rules }: Decision): number =>
-  Math.max(1, ...rules.map(({ approvers = 1 }) => approvers));
+const approversNeeded = ({ rules }: Decision): number => Math.max(1, ...rules.map(({ approvers = 1 }) => approvers));
+
+const needsCommandLine = ({ rules }: Decision): boolean => rules.some(({ signWith }) => signWith === "command-line");
+
+/** Whether a grant, or a yes at the host's prompt, can stand in for the approval. */
+export const takesAnyOnePerson = (decision: Decision): boolean =>
+  approversNeeded(decision) === 1 && !needsCommandLine(decision);
 
 /** A temporary schema's number depends on the connection. */
 const lasting = (text: string): string => text.replaceAll(/\bpg_temp_\d+/g, "pg_temp");
@@ -60,10 +67,11 @@ const lasting = (text: string): string => text.replaceAll(/\bpg_temp_\d+/g, "pg_
 /** All that a signature binds. The proof's evidence is left out, since its byte counts vary with generated values. */
 export function proofDigestOf(
   { run, parts: { policy, settings } }: Recorder,
-  { effects, hazards, proof }: ActionRecord,
+  record: ActionRecord,
   { request, state }: ApprovalBinding,
 ): string {
-  return digestOf(
+  const { effects, hazards, proof } = record;
+  const digest = digestOf(
     JSON.stringify([
       DIGEST_VERSION,
       run,
@@ -75,6 +83,7 @@ export function proofDigestOf(
       [policy.current.digest, settings.gate.mode, settings.gate.floor, settings.gate.unprovable],
     ]),
   );
+  return demandingCommandLine(digest, needsCommandLine(record));
 }
 
 /** The holds that the action has passed, and then this one. */

@@ -1,7 +1,7 @@
 import { spendApproval } from "../../authority/approvals.ts";
 import { carryPast } from "../../authority/sql-grants.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
-import { approversNeeded, type HoldTerms, partsOf, termsOfParts } from "./hold.ts";
+import { takesAnyOnePerson, type HoldTerms, partsOf, termsOfParts } from "./hold.ts";
 import type { Recorder } from "./recorder.ts";
 
 const begins = (whole: readonly string[] | undefined, start: readonly string[]): boolean =>
@@ -35,7 +35,7 @@ export async function liftHold(recorder: Recorder, held: ActionRecord, terms: Ho
     progress.grounds = record.grounds;
   }
   // A grant bears one signature.
-  const isGrantable = takesSqlGrant && approversNeeded(record) === 1;
+  const isGrantable = takesSqlGrant && takesAnyOnePerson(record);
   const approval = spent?.id ?? (isGrantable ? await carryPast(recorder.parts.ledger, recorder.run, record) : null);
   return { ...record, approval: approval ?? null };
 }

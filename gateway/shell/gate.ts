@@ -5,7 +5,7 @@ import { digestOf } from "../../ledger/chain/chain.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { refuses } from "../../policy/verdict.ts";
 import { admitPlainRead, Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
-import { approversNeeded, type ApprovalBinding } from "../path/hold.ts";
+import { takesAnyOnePerson, type ApprovalBinding } from "../path/hold.ts";
 import { inOneLine } from "../path/refusals.ts";
 import { writeBlocker } from "../path/write-blockers.ts";
 import { assertOwnScope, confinementOf } from "./confinement.ts";
@@ -141,7 +141,7 @@ export class HookGate {
     }
 
     const detour = await this.#detour(request, caller, record);
-    const canAsk = request.prompts && request.shellGate !== "deny" && approversNeeded(record) === 1;
+    const canAsk = request.prompts && request.shellGate !== "deny" && takesAnyOnePerson(record);
     if (!detour && admission.is === "held" && canAsk) {
       const action = intent?.action ?? newId("act");
       await admission.recordAsPrompted(action);

@@ -96,6 +96,13 @@ export function actionRecords({ store, scrub }: Storage) {
       return count;
     },
 
+    async lastActionAt(scope: ActionScope): Promise<Date | undefined> {
+      const { at } = await within(scope)
+        .select(({ fn }) => fn.max<string | null>("at").as("at"))
+        .executeTakeFirstOrThrow();
+      return at === null ? undefined : new Date(at);
+    },
+
     /** The ids of the resources in which these actions have something to take back, or to do again. */
     async resourcesToReverse(scope: ActionScope, direction: "undo" | "redo"): Promise<string[]> {
       const rows = await within(scope)

@@ -108,6 +108,15 @@ export function approvalRecords(store: Store) {
     /** Signed or not, oldest first. */
     pendingApprovals: (): Promise<Approval[]> => read(selectApprovals.where("approval.status", "=", "pending")),
 
+    /** The pending ones that have a signature, good or not. */
+    signedApprovals: (): Promise<Approval[]> =>
+      read(
+        selectApprovals
+          .where("approval.status", "=", "pending")
+          .where("preview", "is not", null)
+          .where("approval.id", "in", store.selectFrom("signature").select("approval")),
+      ),
+
     approval: async (id: string): Promise<Approval | undefined> =>
       (await read(selectApprovals.where("approval.id", "=", id)))[0],
 

@@ -12,13 +12,13 @@ export function freezeRecords(store: Store) {
     currentFreeze: (): Promise<Freeze | undefined> => current(store),
 
     /** Gives the freeze that is in force, if there is one already. */
-    freeze: (reason: string | null = null): Promise<Freeze> =>
+    freeze: (reason: string | null = null, by?: string): Promise<Freeze> =>
       store.transaction().execute(async (transaction) => {
         const existing = await current(transaction);
         if (existing) return existing;
         const freeze = { id: newId("frz"), at: now(), reason };
         await transaction.insertInto("freeze").values(freeze).execute();
-        await appendEntry(transaction, { kind: "freeze", subject: freeze.id, evidence: { reason } });
+        await appendEntry(transaction, { kind: "freeze", subject: freeze.id, evidence: { reason, by } });
         return freeze;
       }),
 

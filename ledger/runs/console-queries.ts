@@ -1,7 +1,7 @@
 import { type SelectQueryBuilder, sql } from "kysely";
 import { MOST_COUNTED } from "../../base/text.ts";
 import { type Window, windowOf } from "../actions/latest-actions.ts";
-import { type Action, type ActionStatus, HAPPENED, type RunIdentity } from "../actions/records.ts";
+import { type Action, type ActionStatus, HAPPENED, IN_EFFECT, type RunIdentity } from "../actions/records.ts";
 import { committedRows, type UndoState, undoStatesOf, UNTOUCHED } from "./undo-states.ts";
 import { now, type Store, type Tables } from "../storage/tables.ts";
 
@@ -73,6 +73,31 @@ export function consoleQueries(store: Store) {
         parents = children.map(({ id }) => id);
       }
       return { runs: runs.slice(0, MOST_DESCENDANTS), complete: runs.length <= MOST_DESCENDANTS };
+    },
+
+    /** What of these runs' changes still stands: rows in the database, and by resource the targets outside it. */
+    async standingChanges(runs: string[], resources: string[]) {
+      // Spelled out, as the partial index has it.
+      const outside = store
+        .selectFrom("action")
+        .where("run", "in", runs)
+        .where(sql<boolean>`resource <> 'postgres'`);
+      const ofRuns = await store.selectFrom("run").select(committedRows).where("id", "in", runs).execute();
+      // Rules count an object as a row.
+      const { notRows } = await outside
+        .where("status", "in", ["committed", "partly-undone"])
+        .select(sql<number>`cast(coalesce(sum(row_count), 0) as bigint)`.as("notRows"))
+        .executeTakeFirstOrThrow();
+      const standing = store
+        .selectFrom("journalChange")
+        .where("action", "in", outside.where("status", "in", IN_EFFECT).select("id"))
+        .where("progress", "!=", "reverted");
+      const targets = new Map<string, number>();
+      for (const resource of resources) {
+        const ofKind = standing.where(sql<boolean>`kind || '' = ${resource}`);
+        targets.set(resource, (await counting(ofKind).executeTakeFirstOrThrow()).count);
+      }
+      return { rows: ofRuns.reduce((sum, run) => sum + run.committedRows, -notRows), targets };
     },
 
     actions: (window: Window): Promise<Action[]> => windowOf(store, store.selectFrom("action"), window),

@@ -92,6 +92,14 @@ async function refill(transaction: Store, tables: readonly string[], fill: () =>
   await fill();
 }
 
+/** The plus keeps SQLite from starting with the actions, and asking the index about each. */
+const withWords: Storage["withWords"] = (actions, words) => ({
+  query: actions
+    .innerJoin(sql`action_search`.as("found"), (join) => join.on(sql<boolean>`action.position = +found.rowid`))
+    .where(sql<boolean>`found.action_search match ${words.map((word) => `"${word}"`).join(" ")}`) as typeof actions,
+  position: sql`found.rowid`,
+});
+
 export async function openSqlite(file: string): Promise<Storage> {
   const database = await connect(file).catch((error: unknown) => {
     throw new Failure(`Cannot open the ledger ${file}: ${messageOf(error)}.`);
@@ -103,5 +111,5 @@ export async function openSqlite(file: string): Promise<Storage> {
   const scrub = () => sql`pragma wal_checkpoint(truncate)`.execute(store);
   // Kysely closes only a database that it has used.
   const close = () => store.destroy().then(() => void database.close());
-  return { store, anchor: anchorFile(file), isShared: false, refill, scrub, close };
+  return { store, anchor: anchorFile(file), isShared: false, refill, withWords, scrub, close };
 }

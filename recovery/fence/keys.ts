@@ -20,7 +20,7 @@ export async function catchUpKeys(ledger: Ledger, history: readonly KeyChange[])
   if (!startsWith(history, known)) return;
   const everyKey = new Map(history.map(({ publicKey }) => [keyIdOf(publicKey), { publicKey }]));
   for (const change of history.slice(known.length)) {
-    const by = readToken(everyKey, "key", change.token)?.keyId ?? "";
+    const by = (await readToken(everyKey, "key", change.token))?.keyId ?? "";
     await ledger.addKeyChange(change, { keyId: keyIdOf(change.publicKey), by });
   }
 }

@@ -15,8 +15,8 @@ export const signPlan = (signer: Signer, { fingerprint }: Pick<Plan, "fingerprin
   signer.sign(KIND, { fingerprint, expiresAt: expiryIn(LIFETIME_MS) });
 
 /** A key that was removed after the backup is still enrolled in the restored ledger, so the stores have a say. */
-function signerOf({ keys, fingerprint }: Plan, token: string, presentedAt: number): string {
-  const readings = keys.map((history) => readToken(replay(history), KIND, token));
+async function signerOf({ keys, fingerprint }: Plan, token: string, presentedAt: number): Promise<string> {
+  const readings = await Promise.all(keys.map(async (history) => readToken(await replay(history), KIND, token)));
   const [signed] = readings;
   if (!signed || readings.includes(undefined))
     throw new Refused(
@@ -41,7 +41,7 @@ export function reconcile(parts: ReconcileParts, choices: Choices, token: string
   return ledger.withLease("reconcile", async () => {
     const plan = await planReconciliation(parts, choices);
     const { terms, found, exceptions, fingerprint, unsettled } = plan;
-    const by = signerOf(plan, token, presentedAt);
+    const by = await signerOf(plan, token, presentedAt);
     if (unsettled.length > 0) throw new Refused(`The fence stays: ${unsettled.join("; ")}.`);
     if (found.fence?.id === null) throw new Refused('The fence has no marker yet. Run "belay fence reconcile" again.');
 

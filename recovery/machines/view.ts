@@ -1,11 +1,22 @@
-import type { Operation } from "../../ledger/recovery/machines.ts";
+import type { Operation, Verified } from "../../ledger/recovery/machines.ts";
 import { RESOLVED } from "./events.ts";
 import { type Machine, stateOf } from "./format.ts";
 
 export type OperationView = ReturnType<typeof operationView>;
 
-export function operationView({ memory, machine: digest, ...operation }: Operation, machine?: Machine) {
-  const { id, run, entry, state, retry, contained, openedAt, closedAt } = operation;
+export type Outcome = Verified | "compensated";
+
+/** What became of the action: as a person signed, as was found, or as a reconciliation stated when it closed the matter. */
+export function outcomeOf({ memory, closedAt, retry }: Operation): Outcome {
+  const { compensated, approvedBy, resolution, finding = "unknown" } = memory;
+  if (compensated) return "compensated";
+  if (approvedBy && resolution) return resolution;
+  if (finding !== "unknown" || !closedAt || retry === "held") return finding;
+  return retry === "applied" ? "applied" : "not-applied";
+}
+
+export function operationView(operation: Operation, machine?: Machine) {
+  const { id, run, entry, state, retry, contained, openedAt, closedAt, memory, machine: digest } = operation;
   const { finding = "unknown", attempts, resolution = null, approval = null, approvedBy = [] } = memory;
   const pinned = { digest, name: machine?.name, version: machine?.version };
   const classification = machine && stateOf(machine, state ?? "")?.classification;
@@ -17,6 +28,9 @@ export function operationView({ memory, machine: digest, ...operation }: Operati
     state,
     classification,
     finding,
+    outcome: outcomeOf(operation),
+    /** A reconciliation ends the matter wherever its machine stands. */
+    stage: closedAt && (!machine || stateOf(machine, state ?? "")?.type !== "final") ? "settled" : (state ?? "new"),
     attempts,
     retry,
     contained,

@@ -45,7 +45,7 @@ test("both stores have the same tables and columns", async () => {
   await opened(scratchFolder(), url);
   const named = (rows) => rows.map(({ name }) => name).toSorted();
   const here = await inSqlite(`select t.name || '.' || c.name as name from sqlite_schema t, pragma_table_info(t.name) c
-    where t.type = 'table' and t.name not like 'sqlite%'`);
+    where t.type = 'table' and t.name not like 'sqlite%' and t.name not like 'action_search%'`);
   const there = await inPostgres(`select table_name || '.' || column_name as name from information_schema.columns
     where table_schema = 'belay_ledger' and table_name <> 'version'`);
   expect(named(there)).toEqual(named(here));

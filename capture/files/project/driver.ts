@@ -27,6 +27,7 @@ import { nameOf, nounOf, valuesOf } from "./labels.ts";
 import { holdsOnlyBulk, Obstacles } from "./obstacles.ts";
 import { eraseImages, sweep } from "./prune.ts";
 import { Records } from "./records.ts";
+import { textPatch } from "./text-patch.ts";
 
 /** Beyond any path's depth. */
 const GIT_STAGE = 100_000;
@@ -60,6 +61,10 @@ export class ProjectDriver implements Driver<State> {
 
   identity = identityOf;
   values = valuesOf;
+
+  patch(target: string, before: State, after: State): string[] | undefined {
+    return textPatch(this.#store, keyOf(target), before, after);
+  }
 
   /** An identity is the content already. */
   async holds(): Promise<boolean> {

@@ -6,11 +6,10 @@ import { Refused } from "../../../base/errors.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { report } from "../../output.ts";
+import { ownName } from "../../own-name.ts";
 import { Workspace } from "../../workspace.ts";
 
 export type KeyOptions = GlobalOptions & { name?: string; passphrase?: boolean };
-
-export const ownName = ({ name }: KeyOptions): string => name ?? process.env.USER ?? process.env.USERNAME ?? "";
 
 export const newPassphrase = async (options: KeyOptions) => (options.passphrase ? askNewPassphrase() : undefined);
 
@@ -23,7 +22,7 @@ async function keygen(options: KeyOptions): Promise<void> {
   const signer = createKey(file, await newPassphrase(options));
   const { keyId, publicKey } = signer;
   const enrolled = !(await hasApprovers(ledger));
-  if (enrolled) await enrol(ledger, signer, publicKey, ownName(options));
+  if (enrolled) await enrol(ledger, signer, publicKey, ownName(options.name));
   report(options, { id: keyId, publicKey, file, enrolled }, () => [
     `Made key ${keyId} in ${file}.`,
     enrolled

@@ -1,14 +1,16 @@
 import { existsSync, renameSync } from "node:fs";
 import { enrol, enrolledKeys, removeKey, requireApprover } from "../../../authority/approvers.ts";
+import { parsePasskey } from "../../../authority/passkey.ts";
 import { keyIdOf } from "../../../authority/public-key.ts";
 import { createKey, keyFileOf, openSigner, publicKeyIn } from "../../../authority/signer.ts";
 import { printable } from "../../../base/text.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { report, table } from "../../output.ts";
+import { ownName } from "../../own-name.ts";
 import { formatTime } from "../../time.ts";
 import { Workspace } from "../../workspace.ts";
-import { type KeyOptions, newPassphrase, ownName } from "./keygen.ts";
+import { type KeyOptions, newPassphrase } from "./keygen.ts";
 
 async function list(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
@@ -16,15 +18,16 @@ async function list(options: GlobalOptions): Promise<void> {
     id,
     ...key,
   }));
-  const rows = keys.map(({ id, name, enrolledAt, enrolledBy }) => [
+  const rows = keys.map(({ id, name, publicKey, enrolledAt, enrolledBy }) => [
     id,
     printable(name),
+    parsePasskey(publicKey)?.origin ?? "the command line",
     formatTime(enrolledAt),
     enrolledBy,
   ]);
   report(options, keys, () =>
     keys.length > 0
-      ? table(["key", "name", "enrolled", "by"], rows)
+      ? table(["key", "name", "signs at", "enrolled", "by"], rows)
       : [`No key is enrolled. "belay keygen" makes the first.`],
   );
 }
@@ -34,7 +37,7 @@ async function add(options: KeyOptions, key?: string): Promise<void> {
   const given = key !== undefined && existsSync(key) ? publicKeyIn(key) : key;
   const signer = await openSigner({ config: options.config });
   const publicKey = given ?? signer.publicKey;
-  await enrol(await workspace.ledger(), signer, publicKey, given ? (options.name ?? "") : ownName(options));
+  await enrol(await workspace.ledger(), signer, publicKey, given ? (options.name ?? "") : ownName(options.name));
   report(options, { id: keyIdOf(publicKey), publicKey }, () => [`Enrolled ${keyIdOf(publicKey)}.`]);
 }
 

@@ -62,7 +62,7 @@ async function grant(options: GrantOptions, name: string): Promise<void> {
   if (!(await verifySigned(ledger, "grant", signed)))
     throw new Refused(`Key ${signer.keyId} is not enrolled here, so nothing was granted. "belay keys add" enrols one.`);
   await ledger.saveGrant(granted, signed, signer.keyId);
-  report(options, granted, () => grantTable([{ ...granted, used: 0 }]));
+  report(options, granted, () => grantTable([{ ...granted, used: 0, state: "in force" }]));
 }
 
 export const command = new BelayCommand("grant")

@@ -34,8 +34,7 @@ async function revoke(options: GlobalOptions, id: string): Promise<void> {
 }
 
 export const command = new BelayCommand("grants")
-  .description("list the grants that are in force")
-
+  .description("list the grants that have not expired, and whether each is in force")
   .examples("grants")
   .runs(list);
 command

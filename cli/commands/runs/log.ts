@@ -1,5 +1,6 @@
 import type { ActionFilter } from "../../../capture/resource.ts";
 import type { Action } from "../../../ledger/actions/records.ts";
+import { withState } from "../../../recovery/action-state.ts";
 import { BelayCommand, sinceOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { graded, print, printJsonList } from "../../output.ts";
@@ -27,11 +28,14 @@ async function search(workspace: Workspace, { table, key, since }: ActionFilter)
 
 async function log(options: GlobalOptions & ActionFilter): Promise<void> {
   await using workspace = new Workspace(options);
-  const actions = await search(workspace, options);
+  const [matching, ledger] = [await search(workspace, options), await workspace.ledger()];
+  const actions = (async function* () {
+    for await (const action of matching) yield await withState(ledger, action);
+  })();
   if (options.json) return await printJsonList("", actions, "");
   let found = false;
   for await (const action of actions) {
-    const status = graded(action.status) + " ".repeat("partly-undone".length - action.status.length);
+    const status = graded(action.state) + " ".repeat("partly-undone".length - action.state.length);
     print([[formatTime(action.at), action.run, action.id, status, gist(action)].join("  ")]);
     found = true;
   }

@@ -2,6 +2,7 @@ import { messageOf } from "../../../base/errors.ts";
 import { printable } from "../../../base/text.ts";
 import { type OpenTransactions, openTransactions } from "../../../capture/postgres/sessions/open-transactions.ts";
 import type { RunSummary } from "../../../ledger/runs/summaries.ts";
+import { type Decided, refusedOf, withDecisions } from "../../../recovery/action-state.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { graded, report, table, warn } from "../../output.ts";
@@ -13,12 +14,12 @@ import { Workspace } from "../../workspace.ts";
 
 const HEADINGS = ["RUN", "NAME", "STARTED", "COMMITTED", "PARTLY", "UNDONE", "REFUSED", "CEILING", "STATE"];
 
-function cells({ id, name, createdAt, counts, ceiling, state, revokedAt }: RunSummary): string[] {
+function cells({ id, name, createdAt, counts, ceiling, state, revokedAt }: RunSummary & { counts: Decided }): string[] {
   return [
     id,
     shorten(name ?? "", 30),
     formatTime(createdAt),
-    ...[counts.committed, counts["partly-undone"], counts.undone, counts.held + counts.blocked].map(String),
+    ...[counts.committed, counts["partly-undone"], counts.undone, refusedOf(counts)].map(String),
     rating(ceiling),
     graded(state) + (revokedAt ? ", revoked" : ""),
   ];
@@ -35,7 +36,8 @@ async function leftOpen(workspace: Workspace): Promise<OpenTransactions> {
 
 async function runs(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
-  const all = await (await workspace.freshLedger()).runs();
+  const ledger = await workspace.freshLedger();
+  const all = await withDecisions(ledger, await ledger.runs());
   const { idle, prepared } = await leftOpen(workspace);
   const notes = [...idle.map(diagnoseIdle), ...prepared.map(diagnosePrepared)].map(({ message }) => printable(message));
   const listed = all.map((summary) => ({

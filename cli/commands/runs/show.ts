@@ -4,6 +4,7 @@ import type { Resources } from "../../../capture/registry.ts";
 import type { RowChange } from "../../../capture/undo-plan.ts";
 import type { Action } from "../../../ledger/actions/records.ts";
 import type { RunSummary } from "../../../ledger/runs/summaries.ts";
+import { type ActionState, withDecisions, withState } from "../../../recovery/action-state.ts";
 import { isManifestId } from "../../../recovery/manifests.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
@@ -11,23 +12,23 @@ import { graded, indent, paint, print, printJsonList, report } from "../../outpu
 import { eachAction } from "../../paging.ts";
 import { formatTime } from "../../time.ts";
 import { actionLines, rating } from "../../views/action.ts";
-import { changeLine } from "../../views/rows.ts";
+import { changeLines } from "../../views/rows.ts";
 import { Workspace } from "../../workspace.ts";
 import { manifests } from "../manifests/manifests.ts";
 
 const MOST_ROWS = 1000;
 const USUAL_STATUSES = new Set(["committed", "undone", "held", "blocked"]);
 
-type Shown = Action & { rows?: RowChange[]; moreRows?: boolean };
+type Shown = Action & ActionState & { rows?: RowChange[]; moreRows?: boolean };
 
-async function withRows(resources: Resources, action: Action): Promise<Shown> {
+async function withRows(resources: Resources, action: Shown): Promise<Shown> {
   const rows = action.images === "kept" ? await resources.rowsOf(action.id, MOST_ROWS + 1) : [];
   return { ...action, rows: rows.slice(0, MOST_ROWS), moreRows: rows.length > MOST_ROWS };
 }
 
 function shownLines(action: Shown): string[] {
   const more = action.moreRows ? [`… only the first ${counted(MOST_ROWS, "row")} are shown`] : [];
-  return [...actionLines(action), ...indent([...(action.rows ?? []).map(changeLine), ...more])];
+  return [...actionLines(action), ...indent([...(action.rows ?? []).flatMap(changeLines), ...more])];
 }
 
 function runLines(run: RunSummary & { expiresAt: string | null }): string[] {
@@ -53,7 +54,10 @@ async function show(options: GlobalOptions & { rows?: boolean }, id: string): Pr
   await using workspace = new Workspace(options);
   const ledger = await workspace.freshLedger();
   const resources = options.rows && (await workspace.resources());
-  const detailed = async (action: Action): Promise<Shown> => (resources ? withRows(resources, action) : action);
+  const detailed = async (recorded: Action): Promise<Shown> => {
+    const action = await withState(ledger, recorded);
+    return resources ? withRows(resources, action) : action;
+  };
 
   const summary = await ledger.runSummary(id);
   if (!summary) {
@@ -63,7 +67,8 @@ async function show(options: GlobalOptions & { rows?: boolean }, id: string): Pr
     return report(options, shown, () => [`In run ${action.run}:`, ...shownLines(shown)]);
   }
 
-  const run = { ...summary, expiresAt: (await ledger.keptImages(await ledger.family(id))).first };
+  const [decided = summary] = await withDecisions(ledger, [summary]);
+  const run = { ...decided, expiresAt: (await ledger.keptImages(await ledger.family(id))).first };
   async function* actions() {
     for await (const action of eachAction((paging) => ledger.actions(id, paging))) yield await detailed(action);
   }

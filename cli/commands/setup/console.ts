@@ -16,8 +16,13 @@ async function link(options: GlobalOptions): Promise<void> {
   const gateway = otherGateway(home);
   if (!gateway)
     throw new Failure(`No gateway is running from ${home}. Start one with "belay protect", or set BELAY_HOME.`);
-  const scheme = readGatewayRecord(home)?.tls ? "https" : "http";
-  const address = `${scheme}://${hostAndPort(reachableHost(gateway.host), gateway.httpPort)}/console/`;
+  const record = readGatewayRecord(home);
+  // Browsers offer no passkey to an IP address, but a certificate may name only that.
+  const host = reachableHost(gateway.host).replace(/^(127\.0\.0\.1|::1)$/, (address) =>
+    record?.tls ? address : "localhost",
+  );
+  const local = `${record?.tls ? "https" : "http"}://${hostAndPort(host, gateway.httpPort)}/console/`;
+  const address = record?.settings.consoleUrl ?? local;
   // A browser sends nothing after the # to any server.
   const url = `${address}#pass=${consolePass(operatorToken(variables, home))}`;
   report(options, { url }, () => [

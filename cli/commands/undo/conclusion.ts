@@ -1,8 +1,8 @@
 // The last lines of an undo: how it ended, and the commands that go on from there.
-import { counted, printable } from "../../../base/text.ts";
 import type { ConflictKind } from "../../../capture/undo-plan.ts";
 import type { UndoOptions } from "../../../recovery/undo.ts";
-import { extent, type Plan } from "../../views/undo.ts";
+import { ending } from "../../../recovery/undo-words.ts";
+import type { Plan } from "../../views/undo.ts";
 
 export type Outcome = Plan & { partial?: boolean };
 
@@ -13,8 +13,6 @@ export interface NextStep {
   purpose: string;
   command: string;
 }
-
-export const size = (plan: Plan): string => `${counted(plan.actions, "action")} (${extent(plan)})`;
 
 /** Conflicts of a definition offer no choice of their own, and can be overwritten all the same. */
 const OVERWRITABLE = new Set<ConflictKind>(["object-changed", "in-use"]);
@@ -63,22 +61,6 @@ export function nextSteps(outcome: Outcome, request: UndoOptions, rerun: Rerun):
     { purpose: "To list what is left, with its conflicts", command: rerun({ ...rest, dryRun: true }) },
     { purpose: "To undo that too", command: rerun(rest) },
   ];
-}
-
-function ending(outcome: Outcome, { direction, selection, since, until }: UndoOptions, database?: string): string {
-  const { actions, actionsLeft = 0, applied, blocked, conflictCount, partial } = outcome;
-  if (partial) return `Only part of the ${direction} was done; repeating it does the rest.`;
-  if (blocked) return `Nothing was changed.${actions === 0 ? ` It can no longer be ${direction}ne.` : ""}`;
-  if (actions === 0) {
-    const within = selection ? " in that selection" : since || until ? " in that time" : "";
-    return `There is nothing to ${direction}${within || (database ? ` in database ${printable(database)}` : "")}.`;
-  }
-  const skipped =
-    conflictCount > 0 ? `, and ${applied ? "skipped" : "skip"} ${counted(conflictCount, "conflict")}` : "";
-  const verb = applied ? (actionsLeft === 1 ? "is" : "are") : "would be";
-  const left = actionsLeft > 0 ? ` ${counted(actionsLeft, "action")} ${verb} only partly undone.` : "";
-  if (!applied) return `This would ${direction} ${size(outcome)}${skipped}.${left} Nothing was changed.`;
-  return `${direction === "undo" ? "Undid" : "Redid"} ${size(outcome)}${skipped}.${left}`;
 }
 
 export const conclusionLines = (

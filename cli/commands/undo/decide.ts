@@ -9,6 +9,7 @@ import {
   type UndoPlan,
   type UndoRequest,
 } from "../../../capture/undo-plan.ts";
+import { RESOLUTIONS } from "../../../recovery/undo-words.ts";
 import { columns, indent, print } from "../../output.ts";
 import { choose } from "../../prompt.ts";
 import { groupKey, groupLines } from "../../views/conflicts.ts";
@@ -16,9 +17,7 @@ import { groupKey, groupLines } from "../../views/conflicts.ts";
 type Answer = Resolution | "each" | "stop";
 
 const MEANINGS: Record<Answer, string> = {
-  keep: "leave it as it is now",
-  restore: "put the saved value back, and lose the later change",
-  subtract: "take the agent's amount off the present value",
+  ...RESOLUTIONS,
   each: "decide them one by one",
   stop: "change nothing",
 };

@@ -1,6 +1,7 @@
 import { Option } from "commander";
 import type { OnConflict } from "../../../capture/undo-plan.ts";
 import { undoWords } from "../../../recovery/undo-command.ts";
+import { size } from "../../../recovery/undo-words.ts";
 import { applyUndo, planUndo, type UndoOptions } from "../../../recovery/undo.ts";
 import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
@@ -8,7 +9,7 @@ import { print, report, warn } from "../../output.ts";
 import { confirm, progressBar, requireTerminal } from "../../prompt.ts";
 import { planLines } from "../../views/undo.ts";
 import { Workspace } from "../../workspace.ts";
-import { conclusionLines, nextSteps, type Outcome, type Rerun, size } from "./conclusion.ts";
+import { conclusionLines, nextSteps, type Outcome, type Rerun } from "./conclusion.ts";
 import { Decisions } from "./decide.ts";
 import { printSql } from "./print-sql.ts";
 import { readResolutions } from "./resolve-file.ts";

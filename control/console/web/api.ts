@@ -1,11 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
 import { printable } from "../../../base/text.ts";
-import type { Answers, Question } from "../readers.ts";
+import type { Answers, Questions } from "../readers.ts";
 
-export type { Answers };
+export type { Answers, Questions };
 
 const REFRESH_MS = 1000;
+/** A gateway that is paused or cut off takes the request, and never answers. */
+const PATIENCE_MS = 3000;
 const PASS = "belay-pass";
+const SILENT = "The gateway does not answer.";
 
 export const pass = (): string | null => sessionStorage.getItem(PASS);
 
@@ -17,19 +20,24 @@ export function setPass(value: string | null): void {
 }
 
 /** Every text is escaped as it arrives, so that no view can forget to. Only line ends and tabs stay. */
-const escaped = (_key: string, value: unknown) =>
-  typeof value === "string" ? value.replaceAll("\r\n", "\n").replace(/[^\n\t]+/g, printable) : value;
+export const parse = (json: string) =>
+  JSON.parse(json, (_key, value: unknown) =>
+    typeof value === "string" ? value.replaceAll("\r\n", "\n").replace(/[^\n\t]+/g, printable) : value,
+  );
 
-async function fetchAnswer(path: string, signal: AbortSignal): Promise<string> {
-  const response = await fetch(path, { signal, headers: { authorization: `Bearer ${pass()}` } }).catch(() => {
-    throw new Error("The gateway does not answer.");
+export async function post(path: string, body: unknown, signal?: AbortSignal): Promise<Response> {
+  const headers = { authorization: `Bearer ${pass()}`, "content-type": "application/json" };
+  const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(body), signal }).catch(() => {
+    throw new Error(SILENT);
   });
   if (response.status === 401) setPass("");
-  const text = await response.text();
-  if (response.ok) return text;
+  if (response.ok) return response;
   const isOurs = response.headers.get("content-type")?.includes("json");
-  throw new Error(isOurs ? JSON.parse(text, escaped).error : `The answer had status ${response.status}.`);
+  throw new Error(isOurs ? parse(await response.text()).error : `The answer had status ${response.status}.`);
 }
+
+export const ask = async <Name extends keyof Answers>(name: Name, question: Questions[Name]): Promise<Answers[Name]> =>
+  parse(await (await post(`api/${name}`, question)).text());
 
 export interface Reading<Data> {
   data?: Data;
@@ -39,34 +47,34 @@ export interface Reading<Data> {
 /** Asks again every second while the tab can be seen. What is costly passes `onceFor`, and is asked when that changes. */
 export function useAnswer<Name extends keyof Answers>(
   name: Name,
-  question: Question = {},
+  question: Questions[Name],
   onceFor?: string | number,
 ): Reading<Answers[Name]> {
-  const path = `api/${name}?${new URLSearchParams(Object.entries(question).filter(([, value]) => value))}`;
-  const [state, setState] = useState<Reading<Answers[Name]> & { path?: string; text?: string }>({});
+  const key = JSON.stringify([name, question, onceFor]);
+  const [state, setState] = useState<Reading<Answers[Name]> & { key?: string; text?: string }>({});
   useEffect(() => {
     const left = new AbortController();
+    const isLive = onceFor === undefined;
     let timer: number | undefined;
-    async function ask(isFirst: boolean) {
+    async function read(isFirst: boolean) {
       try {
         if (isFirst || !document.hidden) {
-          const text = await fetchAnswer(path, left.signal);
-          setState((last) =>
-            last.path === path && last.text === text ? last : { path, text, data: JSON.parse(text, escaped) },
-          );
+          const signal = AbortSignal.any([left.signal, ...(isLive ? [AbortSignal.timeout(PATIENCE_MS)] : [])]);
+          const text = await (await post(`api/${name}`, question, signal)).text();
+          setState((last) => (last.key === key && last.text === text ? last : { key, text, data: parse(text) }));
         }
       } catch (error) {
         if (left.signal.aborted) return;
-        const message = error instanceof Error ? error.message : String(error);
-        setState((last) => ({ path, error: message, data: last.path === path ? last.data : undefined }));
+        const message = error instanceof Error && !(error instanceof DOMException) ? error.message : SILENT;
+        setState((last) => ({ key, error: message, data: last.key === key ? last.data : undefined }));
       }
-      if (onceFor === undefined && !left.signal.aborted) timer = window.setTimeout(() => void ask(false), REFRESH_MS);
+      if (isLive && !left.signal.aborted) timer = window.setTimeout(() => void read(false), REFRESH_MS);
     }
-    void ask(true);
+    void read(true);
     return () => {
       left.abort();
       clearTimeout(timer);
     };
-  }, [path, onceFor]);
-  return state.path === path ? state : {};
+  }, [key]);
+  return state.key === key ? state : {};
 }

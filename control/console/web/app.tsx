@@ -5,10 +5,12 @@ import { type Answers, setPass, useAnswer } from "./api.ts";
 import { Approvals } from "./pages/approvals.tsx";
 import { Capabilities } from "./pages/capabilities.tsx";
 import { Coverage } from "./pages/coverage.tsx";
+import { Keys } from "./pages/keys.tsx";
 import { Machines } from "./pages/machines.tsx";
 import { Manifests } from "./pages/manifests.tsx";
 import { Overview } from "./pages/overview.tsx";
 import { Run } from "./pages/run.tsx";
+import { Search } from "./pages/search.tsx";
 import { ActionPanel } from "./parts/action.tsx";
 import { Alarms } from "./parts/alarms.tsx";
 import { Icon, type IconName } from "./parts/icon.tsx";
@@ -27,11 +29,15 @@ const HOME: Page = { page: "runs", title: "Runs", View: Overview };
 const PAGES: Page[] = [
   HOME,
   { page: "approvals", title: "Approvals", View: Approvals, total: "approvals" },
+  { page: "search", title: "Search", View: Search },
   { page: "manifests", title: "Manifests", View: Manifests, total: "outstanding" },
-  { page: "capabilities", title: "Capabilities", View: Capabilities },
+  { page: "capabilities", title: "Capabilities", View: Capabilities, total: "requests" },
   { page: "recovery", title: "Recovery", View: Machines, total: "doubts" },
   { page: "coverage", title: "Coverage", View: Coverage },
+  { page: "keys", title: "Keys", View: Keys },
 ];
+/** A narrow screen shows so many, and the rest on request. */
+const ALWAYS_SHOWN = 3;
 const THEMES = ["system", "light", "dark"];
 
 function ThemeButton() {
@@ -46,7 +52,11 @@ function ThemeButton() {
 }
 
 export function App({ place }: { place: Place }) {
-  const { data: status, error } = useAnswer("status");
+  const reading = useAnswer("status", {});
+  const { data: status, error } = reading;
+  const [showsAll, setShowsAll] = useState(false);
+  const hidden = PAGES.slice(ALWAYS_SHOWN).reduce((sum, { total }) => sum + ((total && status?.totals[total]) || 0), 0);
+  const pulse = error ? "Not live" : !status ? "Connecting" : status.phase === "serving" ? "Live" : "Not ready";
   const current = PAGES.find(({ page }) => page === place.page) ?? HOME;
   const View = place.run ? Run : current.View;
   const main = useRef<HTMLElement>(null);
@@ -56,15 +66,16 @@ export function App({ place }: { place: Place }) {
   }, [current, held]);
   useEffect(() => {
     main.current?.scrollTo(0, 0);
-    if (document.activeElement === document.body) main.current?.focus();
-  }, [current, place.run, place.before]);
+    if (document.activeElement === document.body || showsAll) main.current?.focus();
+    setShowsAll(false);
+  }, [current, place.run, place.approval, place.before]);
 
   return (
     <Status.Provider value={status}>
       <button class="skip" onClick={() => main.current?.focus()}>
         Skip to the content
       </button>
-      <header class="side">
+      <header class={showsAll ? "side open" : "side"}>
         <a class="brand" href="#">
           <img src="icon.svg" alt="" /> Belay
         </a>
@@ -76,10 +87,13 @@ export function App({ place }: { place: Place }) {
             </a>
           ))}
         </nav>
+        <button class="more" aria-expanded={showsAll} onClick={() => setShowsAll(!showsAll)}>
+          <Icon name="more" /> More {hidden > 0 && <span class="count">{tally(hidden)}</span>}
+        </button>
+        <p role="status" class={`pulse ${error ? "bad" : pulse === "Live" ? "good" : "warn"}`}>
+          {pulse}
+        </p>
         <footer>
-          <p role="status" class={`pulse ${error ? "bad" : "good"}`}>
-            {error ? "Not live" : "Live"}
-          </p>
           {status && (
             <p>
               Mode <b>{status.mode}</b>
@@ -90,12 +104,17 @@ export function App({ place }: { place: Place }) {
               Database <b>{status.database}</b>
             </p>
           )}
+          {status?.signedInAs && (
+            <p>
+              Signed in as <b>{status.signedInAs}</b>
+            </p>
+          )}
           <ThemeButton />
           <button onClick={() => setPass(null)}>Sign out</button>
         </footer>
       </header>
       <div class="work">
-        {status && <Alarms status={status} />}
+        <Alarms {...reading} />
         <div class="panes">
           <main ref={main} tabIndex={-1}>
             <View place={place} />

@@ -16,7 +16,7 @@ function draw(): void {
 
 /** j and k walk the rows of the page. */
 function walk({ key, target, ctrlKey, metaKey, altKey }: KeyboardEvent): void {
-  if (target instanceof HTMLInputElement || ctrlKey || metaKey || altKey) return;
+  if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement || ctrlKey || metaKey || altKey) return;
   if (key === "Escape") document.querySelector<HTMLElement>("a.close")?.click();
   if (key !== "j" && key !== "k") return;
   const rows = [...document.querySelectorAll<HTMLElement>("main a.row, main a.node")];

@@ -55,6 +55,11 @@ async function migrate(session: Session): Promise<void> {
   await session.run("commit");
 }
 
+const withWords: Storage["withWords"] = (actions, words) => ({
+  query: actions.where(sql<boolean>`action_words(statements, detail) @> action_words(${words.join(" ")}, null)`),
+  position: sql`action.position`,
+});
+
 /** Each home has an anchor of its own, which follows the whole chain whenever that home writes. */
 async function advanceAnchor(session: Session, file: string): Promise<void> {
   try {
@@ -100,7 +105,7 @@ export async function openPostgres(url: string, anchor: string): Promise<Storage
     await pool.close();
   }
   // Autovacuum frees the space. The server's log and backups are beyond Belay's reach.
-  return { store, anchor, isShared: true, signals, refill, async scrub() {}, close };
+  return { store, anchor, isShared: true, signals, refill, withWords, async scrub() {}, close };
 }
 
 export async function holdsLedger(url: string): Promise<boolean> {

@@ -1,22 +1,18 @@
-import { execFile, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { request } from "node:http";
-import { promisify } from "node:util";
 import type { Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { Cleanup } from "../../../cli/cleanup.ts";
 import { consolePass } from "../../../control/console/access.ts";
 import { READERS } from "../../../control/console/readers.ts";
 import { launchChromium } from "./chromium.ts";
-import { HOSTILE, HOSTILE_SHOWN, type Scene, startScene, TOKEN } from "./scene.ts";
+import { HOSTILE, HOSTILE_SHOWN, MAIN, type Scene, startScene, TOKEN } from "./scene.ts";
 
-const MAIN = new URL("../../../dist/cli/main.js", import.meta.url).pathname;
 const cleanup = new Cleanup();
 const complaints: string[] = [];
 let scene: Scene, page: Page, lead, helper, link: string, approval: string;
 
-const belay = async (...words) =>
-  (await promisify(execFile)(process.execPath, [MAIN, ...words], { env: scene.own })).stdout;
 const go = (place) => page.goto(`${scene.url}#${new URLSearchParams(place).toString()}`);
 const sees = (selector, text) =>
   expect.poll(async () => (await page.locator(selector).allInnerTexts()).join("\n")).toContain(text);
@@ -25,15 +21,13 @@ const open = (text) => page.locator(".timeline .row", { hasText: text }).click()
 beforeAll(async () => {
   const launching = launchChromium().then((browser) => cleanup.closing(browser));
   [scene] = await Promise.all([startScene(cleanup), launching]);
-  const printed = belay("console", "--json");
+  const printed = scene.belay("console", "--json");
   lead = await scene.newAgent("tidy-shop");
   helper = await scene.newAgent(HOSTILE, lead.run);
   await lead.sql("update products set price = 99 where id = 1");
   await lead.sql("alter table customers add column phone text");
   await helper.sql(`update products set name = '${HOSTILE}' where id = 2`);
-  approval = await lead
-    .sql("delete from payments where id = $1", [1])
-    .catch(({ message }) => /apr_\w+/.exec(message)?.[0]);
+  approval = await lead.held("delete from payments where id = $1", [1]);
   await scene.resources.sync(scene.ledger);
   link = JSON.parse(await printed).url;
 
@@ -43,7 +37,7 @@ beforeAll(async () => {
     if (/Content Security|Trusted/.test(message.text())) complaints.push(message.text());
   });
   page.on("request", (sent) => {
-    if (!sent.url().startsWith(scene.url) || sent.method() !== "GET" || /pass=|token/.test(sent.url().split("#")[0]!))
+    if (!sent.url().startsWith(scene.url) || sent.url().includes("/acts/") || /pass=|token/.test(sent.url().split("#")[0]!))
       complaints.push(sent.url());
   });
 });
@@ -82,9 +76,8 @@ describe("who gets in", () => {
     expect(await statusOf("api/status", { ...operator, ...headers })).toBe(status);
   });
 
-  test("nothing can be posted, and a bad id is the asker's fault", async () => {
-    expect(await statusOf("api/preview", operator, "POST")).toBe(404);
-    for (const query of ["action?id=%00", "action?id=act_none", "run", "graph?id=x", "preview?id=x"])
+  test("a bad id is the asker's fault", async () => {
+    for (const query of ["action?id=%00", "action?id=act_none", "run", "graph?id=x", "plan?id=x"])
       expect(await statusOf(`api/${query}`, operator)).toBe(400);
   });
 
@@ -140,7 +133,7 @@ describe("in the browser", () => {
 
   test("the undo preview changes nothing, and shows a customer's later write as a conflict", async () => {
     await go({ run: lead.run, tab: "undo" });
-    await sees(".notice", "take back 3 actions");
+    await sees(".notice", "would undo 3 actions");
     await sees(".command", `undo ${lead.run}`);
     expect(await scene.direct.query("select price from products where id = 1")).toEqual([{ price: "99.00" }]);
     await scene.direct.query("update products set price = null where id = 1");
@@ -152,12 +145,18 @@ describe("in the browser", () => {
 
   test("approvals, manifests and requests for grants each give their command", async () => {
     await go({ page: "approvals" });
+    await open("delete from payments");
     await sees(".command", `approve ${approval}`);
     await sees(".lines", '$1 = "1"');
     const effects = [{ kind: "postgres", sql: "delete from orders where id = 1" }];
     const manifest = await scene.manifests.prepare({ effects }, { run: lead.run });
     await go({ page: "manifests" });
+    await page.getByRole("link", { name: "Decide on it" }).click();
     await sees(".command", `approve ${manifest.approval.id}`);
+    await scene.belay("deny", manifest.approval.id);
+    await go({ page: "manifests" });
+    await sees(".card", "Denied by ada (command line) at");
+    expect(await page.locator(".badge").allInnerTexts()).toEqual(["denied", "not-executed"]);
     await go({ run: lead.run });
     await sees(".timeline .row:has(.entry.sql)", "delete from orders where id = 1");
     const expiresAt = new Date(Date.now() + 600e3).toISOString();
@@ -182,8 +181,10 @@ describe("in the browser", () => {
     });
     await go({ page: "capabilities" });
     await sees(".command", `grant npm.publish --run ${lead.run} '--scope=a b'`);
-    await sees(".listing", "role ci");
+    await sees(".items", "role ci");
     await sees("q", HOSTILE_SHOWN);
+    await sees("h2", `tidy-shop #${lead.run.slice(-4)} asks for npm.publish`);
+    await sees("nav a[aria-current] .count", "1");
   });
 
   test("an irreversible action lowers the ceiling and is listed, and one in doubt shows its machine", async () => {
@@ -198,7 +199,7 @@ describe("in the browser", () => {
       score: 0,
       images: "none",
     } as const;
-    await scene.ledger.machines.open({ ...lost, statements: ["call pay()"] }, "digest", {});
+    await scene.ledger.machines.open({ ...lost, statements: ["call pay()"], effects: [] }, "digest", {});
     await sees(".timeline", "call pay()");
     expect(await page.locator(".timeline .row").count()).toBe(1);
     await go({ page: "recovery" });
@@ -218,13 +219,58 @@ describe("in the browser", () => {
     const [model] = await scene.ledger.actions(lead.run);
     const texts = Array.from({ length: 60 }, (_, n) => `statement ${n}`);
     for (const [n, text] of texts.entries())
-      await scene.ledger.recordAction({ ...model!, id: `act_${n}`, run, status: "blocked", statements: [text] });
+      await scene.ledger.recordAction({ ...model!, id: `act_${n}`, run, status: "blocked", statements: [text], effects: [] });
     await go({ run });
     await sees(".timeline", "statement 59");
     const first = await page.locator(".timeline code").allInnerTexts();
-    await page.getByRole("link", { name: "Older" }).click();
+    await page.getByRole("link", { name: "Older" }).first().click();
     await sees(".timeline", "statement 0");
     expect([...first, ...(await page.locator(".timeline code").allInnerTexts())]).toEqual(texts.toReversed());
+    await page.getByRole("link", { name: "Newer" }).click();
+    await sees(".timeline", "statement 59");
+    await page.locator(".runs a.row").focus();
+    await page.keyboard.press("Tab");
+    await sees(":focus", "Older");
+  });
+
+  test("a search keeps its filter in the address, and finds a row by its key", async () => {
+    await go({ page: "search" });
+    await page.getByLabel("Table or bucket").fill("products");
+    await page.keyboard.press("Enter");
+    await expect.poll(() => page.locator(".timeline .row").count()).toBe(2);
+    await page.getByText("More filters").click();
+    await page.getByLabel("Key").fill("2");
+    await page.keyboard.press("Enter");
+    await expect.poll(() => page.url()).toBe(`${scene.url}#page=search&table=products&key=2`);
+    await page.reload();
+    await expect.poll(() => page.locator(".timeline code").allInnerTexts()).toEqual([expect.stringContaining("set name")]);
+    await go({ page: "search", text: HOSTILE, verdict: "block" });
+    await sees(".empty", "No action matches");
+    expect(await page.locator(".work img").count()).toBe(0);
+  });
+
+  test("of a long value it shows the part that differs", async () => {
+    const agent = await scene.newAgent("editor");
+    await scene.direct.query("update customers set fax = repeat('5', 900) || ' old end' where id = 3");
+    await agent.sql("update customers set fax = replace(fax, 'old', 'new') where id = 3");
+    await go({ run: agent.run });
+    await open("set fax");
+    await sees(".panel .diff .bad .changed", "555 old end");
+    await sees(".panel .diff .good .changed", "555 new end");
+  });
+
+  test("a copied command runs in any folder", async () => {
+    await go({ page: "coverage" });
+    await sees(".command code", "doctor");
+    expect(await page.locator(".command code").innerText()).toMatch(/^BELAY_HOME=\/\S+ node \/\S+ doctor$/);
+  });
+
+  test("a gateway that takes requests and never answers is not shown as live", async () => {
+    await sees(".pulse", "Live");
+    await page.route("**/api/*", () => {});
+    await sees(".pulse", "Not live");
+    await page.unrouteAll({ behavior: "ignoreErrors" });
+    await sees(".pulse", "Live");
   });
 
   test("it follows the system's colours", async () => {
@@ -248,6 +294,8 @@ test("a freeze and a fence reach the open page and a running `belay watch` by th
   await scene.ledger.fence.raise({ causes: ["a store went back"], forgetful: false });
   await sees(".alarm", HOSTILE_SHOWN);
   await sees(".alarm", "a store went back");
+  await go({ page: "coverage" });
+  await sees(".checks li:has(.bad)", "no agent can write");
   await expect.poll(() => output).toContain("FENCED: a store went back");
   await expect.poll(() => output).toContain(`FROZEN: ${HOSTILE_SHOWN}`);
   for (const character of ["\u001b", "\u202e"]) expect(output).not.toContain(character);

@@ -1,11 +1,13 @@
 import { type Answers, useAnswer } from "../api.ts";
+import { ApproveOrDeny, Decision } from "../parts/decision.tsx";
 import { RowDiff } from "../parts/diff.tsx";
 import { Card, Empty, Heading, Lines, Loaded, Pager, Section } from "../parts/frame.tsx";
+import { EntryMark } from "../parts/lists.tsx";
 import { Findings } from "../parts/proof.tsx";
-import { Command, RunLink, Score, Time } from "../parts/words.tsx";
-import type { Place } from "../place.ts";
+import { Badge, Command, RunLink, Score, Time } from "../parts/words.tsx";
+import { edgeOf, hrefOf, type Place } from "../place.ts";
 
-type Approval = Answers["approvals"]["items"][number];
+type Approval = Answers["approval"];
 
 const Sent = ({ statements, rows, database }: NonNullable<Approval["preview"]>) => (
   <>
@@ -31,58 +33,92 @@ const Sent = ({ statements, rows, database }: NonNullable<Approval["preview"]>) 
   </>
 );
 
-const Held = ({ id, run, runName, requestedAt, action, preview, next, signed, needed, proofDigest }: Approval) => (
-  <Card
-    title={
-      <>
-        <RunLink id={run} name={runName} /> <code>{id}</code>
-      </>
-    }
-    aside={
-      <>
-        <Score {...action} /> signed by {signed} of {needed} <Time at={requestedAt} />
-      </>
-    }
-  >
-    <div class="body halves">
-      <div>{preview && <Sent {...preview} />}</div>
-      <div>
-        {action.band !== "automatic" && <p class="notice bad">Belay cannot promise to undo it.</p>}
-        <Findings action={action} />
-      </div>
-    </div>
-    <footer class="halves">
-      <div>
-        <p>
-          {next.text} The approval's digest begins <code>{proofDigest.slice(0, 12)}</code>.
-        </p>
-        {next.command && <Command words={next.command} />}
-      </div>
-      <div>
-        <p>To refuse it:</p>
-        <Command words={`deny ${id}`} />
-      </div>
-    </footer>
-  </Card>
-);
-
-export const Approvals = ({ place }: { place: Place }) => (
-  <>
-    <Heading title="Approvals">Held until a person signs in a terminal. The console has no key.</Heading>
-    <Loaded reading={useAnswer("approvals", { before: place.before })}>
-      {({ items, older }) => (
+function Held(approval: Approval) {
+  const { id, run, runName, requestedAt, action, preview, next, state, proofDigest } = approval;
+  return (
+    <Card
+      title={
         <>
-          {items.length === 0 && (
-            <div class="card">
-              <Empty>Nothing is held for approval.</Empty>
-            </div>
-          )}
-          {items.map((approval) => (
-            <Held key={approval.id} {...approval} />
-          ))}
-          <Pager place={place} older={older} />
+          <Badge word={state} /> <RunLink id={run} name={runName} /> <code>{id}</code>
         </>
-      )}
-    </Loaded>
+      }
+      aside={
+        <>
+          <Score {...action} /> <Time at={requestedAt} />
+        </>
+      }
+    >
+      <div class="body halves">
+        <div>{preview && <Sent {...preview} />}</div>
+        <div>
+          {preview?.resumes && (
+            <p class="notice warn">It was sent, and its answer was lost. Signing executes nothing.</p>
+          )}
+          {action.band !== "automatic" && <p class="notice bad">Belay cannot promise to undo it.</p>}
+          <Findings action={action} />
+        </div>
+      </div>
+      <footer>
+        <Decision decision={approval} />
+        {next.by === "person" && next.step !== "approve" && (
+          <>
+            <p>{next.text}</p>
+            {next.command && <Command words={next.command} />}
+          </>
+        )}
+        <ApproveOrDeny approval={approval} digest={proofDigest} />
+        <small>
+          Digest <code>{proofDigest.slice(0, 12)}</code>
+        </small>
+      </footer>
+    </Card>
+  );
+}
+
+const One = ({ id }: { id: string }) => (
+  <>
+    <Heading title="Approval">
+      <a href={hrefOf({ page: "approvals" })}>All that are held</a>
+    </Heading>
+    <Loaded reading={useAnswer("approval", { id })}>{(approval) => <Held {...approval} />}</Loaded>
   </>
 );
+
+/** One that is decided leaves the list and moves the next under the finger, so the list only leads to each. */
+const All = ({ place }: { place: Place }) => (
+  <>
+    <Heading title="Approvals">Held until a person signs.</Heading>
+    <section class="card timeline">
+      <Loaded reading={useAnswer("approvals", { before: edgeOf(place.before) })}>
+        {({ items, older }) => (
+          <>
+            <Pager place={place} older={older} />
+            {items.length === 0 && <Empty>Nothing is held for approval.</Empty>}
+            {items.map(({ id, requestedAt, runName, action, state, text }) => (
+              <a key={id} class="row" href={hrefOf({ page: "approvals", approval: id })}>
+                <Time at={requestedAt} />
+                <EntryMark entry={action.entry} />
+                <span class="name">
+                  <code>{text}</code>
+                  <small>
+                    <bdi class="who">{runName}</bdi>
+                    {action.grounds[0]}
+                  </small>
+                </span>
+                <span class="wide">
+                  <Score {...action} />
+                </span>
+                <span class="state">
+                  <Badge word={state} />
+                </span>
+              </a>
+            ))}
+          </>
+        )}
+      </Loaded>
+    </section>
+  </>
+);
+
+export const Approvals = ({ place }: { place: Place }) =>
+  place.approval ? <One id={place.approval} /> : <All place={place} />;

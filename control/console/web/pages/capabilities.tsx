@@ -1,17 +1,19 @@
+import { counted } from "../../../../base/text.ts";
 import { type Answers, useAnswer } from "../api.ts";
 import { Card, Empty, Heading, Loaded } from "../parts/frame.tsx";
 import { Timeline } from "../parts/lists.tsx";
-import { Command, RunLink, Time } from "../parts/words.tsx";
-import type { Place } from "../place.ts";
+import { Decide, Sign } from "../parts/sign.tsx";
+import { Badge, RunLink, Time } from "../parts/words.tsx";
+import { edgeOf, type Place } from "../place.ts";
 
 const Authority = ({ names, grants, requests }: Answers["capabilities"]) => (
   <>
-    {requests.map(({ run, name, reason, scope, at, words }) => (
+    {requests.map(({ run, runName, name, reason, scope, uses, minutes, at, words }) => (
       <Card
         key={run + name}
         title={
           <>
-            <RunLink id={run} /> asks for {name}
+            <RunLink id={run} name={runName} /> asks for {name}
           </>
         }
         aside={<Time at={at} />}
@@ -23,51 +25,44 @@ const Authority = ({ names, grants, requests }: Answers["capabilities"]) => (
               <bdi>{reason}</bdi>
             </q>
           </p>
+          <p>
+            {counted(uses, "use")} within {counted(minutes, "minute")}
+            {scope.length > 0 && (
+              <>
+                , on <code>{scope.join(" ")}</code>
+              </>
+            )}
+            . What it does cannot be undone.
+          </p>
           {scope.length === 0 && <p class="notice warn">It names no scope, so this would allow any.</p>}
         </div>
         <footer>
-          <p>To grant it:</p>
-          <Command words={words} />
+          <Decide commands={[words]}>
+            <Sign act="grant" request={{ run, name, at, minutes }} look="primary">
+              Grant
+            </Sign>
+          </Decide>
         </footer>
       </Card>
     ))}
-    <Card title="Grants in force">
-      {grants.length === 0 ? (
-        <Empty>No grant is in force.</Empty>
-      ) : (
-        <div class="scroll">
-          <table class="listing">
-            <thead>
-              <tr>
-                {["Capability", "Holder", "Scope", "Uses per run", "Used", "Until", "Grant"].map((label) => (
-                  <th key={label}>{label}</th>
-                ))}
-              </tr>
-            </thead>
-            <tbody>
-              {grants.map(({ id, name, run, role, scope, uses, used, expiresAt }) => (
-                <tr key={id}>
-                  <td>
-                    <b>{name}</b>
-                  </td>
-                  <td>{run ? <RunLink id={run} /> : `role ${role}`}</td>
-                  <td>
-                    <code>{scope?.join(" ") ?? "any"}</code>
-                  </td>
-                  <td>{uses ?? "any"}</td>
-                  <td>{used}</td>
-                  <td>
-                    <Time at={expiresAt} />
-                  </td>
-                  <td>
-                    <code>{id}</code>
-                  </td>
-                </tr>
-              ))}
-            </tbody>
-          </table>
-        </div>
-      )}
+    <Card title="Grants">
+      {grants.length === 0 && <Empty>No grant is in force.</Empty>}
+      <ul class="items">
+        {grants.map(({ id, name, run, runName, role, scope, uses, used, expiresAt, state }) => (
+          <li key={id}>
+            <div>
+              <b>{name}</b> for {run ? <RunLink id={run} name={runName} /> : `role ${role}`}{" "}
+              <code class="muted">{id}</code>
+              <p class="muted">
+                On <code>{scope?.join(" ") ?? "anything"}</code> until <Time at={expiresAt} />. Used{" "}
+                {counted(used, "time")}
+                {uses !== null && `, of ${uses} for each run`}.
+              </p>
+            </div>
+            <Badge word={state} tone={state === "in force" ? "warn" : "plain"} />
+          </li>
+        ))}
+      </ul>
       <footer class="facts">
         Can be granted:{" "}
         {names.map((name) => (
@@ -83,9 +78,9 @@ const Authority = ({ names, grants, requests }: Answers["capabilities"]) => (
 export const Capabilities = ({ place }: { place: Place }) => (
   <>
     <Heading title="Capabilities">Who may do what cannot be undone, and what has been done.</Heading>
-    <Loaded reading={useAnswer("capabilities")}>{Authority}</Loaded>
+    <Loaded reading={useAnswer("capabilities", {})}>{Authority}</Loaded>
     <Card title="Irreversible actions" aside="All that went ahead without a promise of undo">
-      <Loaded reading={useAnswer("irreversible", { before: place.before })}>
+      <Loaded reading={useAnswer("irreversible", { before: edgeOf(place.before) })}>
         {(page) => <Timeline page={page} place={place} none="Every action so far scored in the automatic band." />}
       </Loaded>
     </Card>

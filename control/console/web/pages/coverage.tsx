@@ -28,15 +28,17 @@ export function Coverage() {
     "Whatever an agent reaches with credentials that Belay did not give it.",
     "Shell commands and tool calls that pass through neither the hook nor the MCP proxy.",
     "What an agent has read, or sent elsewhere.",
-    ...(status && !status.database ? ["Postgres: this gateway has no database."] : []),
-    ...(status && !status.vault ? ["Objects: this gateway has no store."] : []),
+    ...(status?.phase === "serving" && !status.database ? ["Postgres: this gateway has no database."] : []),
+    ...(status?.phase === "serving" && !status.vault ? ["Objects: this gateway has no store."] : []),
   ];
   return (
     <>
       <Heading title="Coverage">
         What is and is not protected. <button onClick={() => setRound(round + 1)}>Check again</button>
       </Heading>
-      <Loaded reading={useAnswer("coverage", {}, round)}>
+      <Loaded
+        reading={useAnswer("coverage", {}, JSON.stringify([round, status?.phase, status?.fence, status?.freeze]))}
+      >
         {(findings) => (
           <>
             <Checks title="Gaps" tone="bad" findings={findings.filter(({ ok }) => !ok)} />

@@ -4,31 +4,48 @@ import { Badge, Command, RunLink, Time } from "../parts/words.tsx";
 import { hrefOf, type Place } from "../place.ts";
 
 function Operation({ operation, place }: { operation: Answers["machines"]["items"][number]; place: Place }) {
-  const { id, run, machine, state, states, steps, finding, contained, closedAt, openedAt, next } = operation;
+  const {
+    id,
+    run,
+    runName,
+    text,
+    machine,
+    stage,
+    states,
+    steps,
+    outcome,
+    approval,
+    contained,
+    closedAt,
+    openedAt,
+    next,
+  } = operation;
   const visited = new Set(steps.flatMap(({ from, to }) => [from, to]));
   return (
     <Card
       title={
         <>
-          <a href={hrefOf({ ...place, action: id })}>{id}</a> <Badge word={finding} />{" "}
+          <a href={hrefOf({ ...place, action: id })}>{id}</a> <Badge word={outcome} />{" "}
           {contained && <Badge word="contained" />}
         </>
       }
       aside={
         <>
-          <RunLink id={run} /> {closedAt ? "settled at" : "in doubt since"} <Time at={closedAt ?? openedAt} />
+          <RunLink id={run} name={runName} /> {closedAt ? "settled at" : "in doubt since"}{" "}
+          <Time at={closedAt ?? openedAt} />
         </>
       }
     >
       <div class="body">
+        {text && <pre>{text}</pre>}
         {machine.name && (
           <Section title={`Machine ${machine.name} ${machine.version}`}>
             <ul class="states">
-              {states.map((name) => (
+              {[...new Set([...states, stage])].map((name) => (
                 <li
                   key={name}
                   class={visited.has(name) ? "visited" : undefined}
-                  aria-current={name === state ? "step" : undefined}
+                  aria-current={name === stage ? "step" : undefined}
                 >
                   {name}
                 </li>
@@ -36,27 +53,25 @@ function Operation({ operation, place }: { operation: Answers["machines"]["items
             </ul>
           </Section>
         )}
-        <table class="listing">
-          <tbody>
-            {steps.map(({ at, name, to, result, evidence, notes }, index) => (
-              <tr key={index}>
-                <td>
-                  <Time at={at} />
-                </td>
-                <td>
-                  <code>{name}</code>
-                </td>
-                <td>{to ? `→ ${to}` : (result ?? "no change")}</td>
-                <td class="muted">{[evidence, ...notes].filter(Boolean).join("; ")}</td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
+        <ul class="steps">
+          {steps.map(({ at, name, to, result, evidence, notes }, index) => (
+            <li key={index}>
+              <Time at={at} /> <code>{name}</code> {to ? `→ ${to}` : (result ?? "no change")}{" "}
+              <span class="muted">{[evidence, ...notes].filter(Boolean).join("; ")}</span>
+            </li>
+          ))}
+        </ul>
       </div>
       {next && (
         <footer>
           <p>{next.text}</p>
-          {next.words && (next.choices ?? [""]).map((choice) => <Command key={choice} words={next.words + choice} />)}
+          {approval ? (
+            <a class="button primary" href={hrefOf({ page: "approvals", approval })}>
+              Decide on it
+            </a>
+          ) : (
+            next.words && (next.choices ?? [""]).map((choice) => <Command key={choice} words={next.words + choice} />)
+          )}
         </footer>
       )}
     </Card>
@@ -68,7 +83,7 @@ export const Machines = ({ place }: { place: Place }) => (
     <Heading title="Recovery">
       Actions whose answer was lost, and the machines that find out what became of them.
     </Heading>
-    <Loaded reading={useAnswer("machines")}>
+    <Loaded reading={useAnswer("machines", {})}>
       {({ items, total }) => (
         <>
           {total === 0 && (

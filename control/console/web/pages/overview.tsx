@@ -1,10 +1,11 @@
 import { useContext } from "preact/hooks";
 import { tally } from "../../../../base/text.ts";
 import { useAnswer } from "../api.ts";
+import { Freeze } from "../parts/brakes.tsx";
 import { Card, Empty, Heading, Loaded, Pager } from "../parts/frame.tsx";
 import { RunList, Timeline } from "../parts/lists.tsx";
 import { Status } from "../parts/words.tsx";
-import { hrefOf, type Place } from "../place.ts";
+import { edgeOf, hrefOf, type Place } from "../place.ts";
 
 const TILES = [
   ["runs", "Runs", "runs", "plain"],
@@ -25,22 +26,23 @@ export function Overview({ place }: { place: Place }) {
           </a>
         ))}
       </div>
+      <Freeze />
       <Card title="Runs and their sub-agents" aside="A run's ceiling is the score of its least recoverable action">
-        <Loaded reading={useAnswer("runs", { before: place.runsBefore })}>
+        <Loaded reading={useAnswer("runs", { before: edgeOf(place.runsBefore) })}>
           {(runs) => (
             <>
+              <Pager place={place} older={runs.older} field="runsBefore" />
               {runs.items.length > 0 ? (
                 <RunList {...runs} />
               ) : (
                 <Empty>There are no runs yet. "belay run start" makes one.</Empty>
               )}
-              <Pager place={place} older={runs.older} field="runsBefore" />
             </>
           )}
         </Loaded>
       </Card>
       <Card title="Latest actions">
-        <Loaded reading={useAnswer("timeline", { before: place.before })}>
+        <Loaded reading={useAnswer("actions", { before: edgeOf(place.before) })}>
           {(page) => <Timeline page={page} place={place} none="No agent has changed anything yet." />}
         </Loaded>
       </Card>

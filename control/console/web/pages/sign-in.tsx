@@ -1,5 +1,6 @@
 import { useRef } from "preact/hooks";
 import { setPass } from "../api.ts";
+import { Sign } from "../parts/sign.tsx";
 import { Command } from "../parts/words.tsx";
 
 export function SignIn({ wasRefused }: { wasRefused: boolean }) {
@@ -16,15 +17,18 @@ export function SignIn({ wasRefused }: { wasRefused: boolean }) {
         </h1>
         {wasRefused && (
           <p class="notice bad" role="alert">
-            That link has expired, or the token is not this gateway's.
+            That sign-in has ended, or the token is not this gateway's.
           </p>
         )}
-        <p>For a link that signs you in, run this where the gateway runs:</p>
+        <Sign act="sign-in" request={{}} look="primary" onDone={({ pass }) => setPass(pass)}>
+          Sign in with a passkey
+        </Sign>
+        <p>Without one, run this where the gateway runs. Its link lets you read, and make a passkey:</p>
         <Command words="console" />
         <label for="token">Or give the operator's token</label>
-        <input id="token" ref={field} type="password" required pattern="\s*[!-~]+\s*" autocomplete="off" autofocus />
+        <input id="token" ref={field} type="password" required pattern="\s*[!-~]+\s*" autocomplete="off" />
         <p class="muted">It is BELAY_OPERATOR_TOKEN, or else operator.token in the home.</p>
-        <button class="primary">Open the console</button>
+        <button>Open the console</button>
       </form>
     </main>
   );

@@ -1,7 +1,8 @@
-import { useEffect, useRef } from "preact/hooks";
-import { stillStands } from "../../../../ledger/actions/records.ts";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { stillStands, wasApplied } from "../../../../ledger/actions/records.ts";
 import { type Answers, useAnswer } from "../api.ts";
 import { hrefOf, type Place } from "../place.ts";
+import { Decision } from "./decision.tsx";
 import { RowDiff, SchemaChange } from "./diff.tsx";
 import { Loaded, Section } from "./frame.tsx";
 import { Icon } from "./icon.tsx";
@@ -34,15 +35,16 @@ const Changes = ({ action: { id, status } }: { action: Answers["action"] }) => (
 );
 
 function Details({ action }: { action: Answers["action"] }) {
-  const { id, run, entry, at, status, images, statements, approval } = action;
+  const { id, run, runName, entry, at, status, state, decision, images, statements, approval } = action;
   return (
     <>
       <p class="facts">
-        <Badge word={status} /> <Score {...action} />
+        <Badge word={state} /> <Score {...action} />
         <span>
-          {ENTRIES[entry]} at <Time at={at} /> in <RunLink id={run} />
+          {ENTRIES[entry]} at <Time at={at} /> in <RunLink id={run} name={runName} />
         </span>
       </p>
+      {decision && <Decision decision={decision} />}
       {(images === "expired" || images === "forgotten") && (
         <p class="notice bad">{IMAGES_GONE[images]}, so it can no longer be undone.</p>
       )}
@@ -53,22 +55,27 @@ function Details({ action }: { action: Answers["action"] }) {
           ))}
         </Section>
       )}
-      <Findings action={action} />
       {images === "kept" && <Changes action={action} />}
+      <Findings action={action} />
       {approval && (
         <Section title="Authority">
           <code>{approval}</code>
         </Section>
       )}
-      <p class="section">
-        {status === "held" && (
-          <a class="button" href={hrefOf({ page: "approvals" })}>
-            See the approvals
+      <p class="section buttons">
+        {decision?.status === "pending" && (
+          <a class="button primary" href={hrefOf({ page: "approvals", approval: decision.id })}>
+            Decide on it
           </a>
         )}
         {stillStands(status) && images === "kept" && (
-          <a class="button" href={hrefOf({ run, tab: "undo", action: id })}>
+          <a class="button" href={hrefOf({ run, tab: "undo", undo: id })}>
             Preview its undo
+          </a>
+        )}
+        {wasApplied(status) && (
+          <a class="button" href={hrefOf({ run, tab: "impact", undo: id })}>
+            Its impact
           </a>
         )}
       </p>
@@ -78,7 +85,7 @@ function Details({ action }: { action: Answers["action"] }) {
 
 export function ActionPanel({ id, place }: { id: string; place: Place }) {
   const panel = useRef<HTMLElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const opener = document.activeElement;
     panel.current?.focus();
     return () => {

@@ -68,19 +68,18 @@ export function Pager({
   older?: string;
   field?: "before" | "runsBefore";
 }) {
-  if (!older && !place[field]) return null;
+  const trail = place[field]?.split(".") ?? [];
+  const link = (label: string, edges: string[]) => (
+    <a class="button" href={hrefOf({ ...place, [field]: edges.join(".") })}>
+      {label}
+    </a>
+  );
+  if (!older && trail.length === 0) return null;
   return (
     <nav class="pager" aria-label="Paging">
-      {place[field] && (
-        <a class="button" href={hrefOf({ ...place, [field]: undefined })}>
-          Newest
-        </a>
-      )}
-      {older && (
-        <a class="button" href={hrefOf({ ...place, [field]: older })}>
-          Older
-        </a>
-      )}
+      {trail.length > 1 && link("Newest", [])}
+      {trail.length > 0 && link("Newer", trail.slice(0, -1))}
+      {older && link("Older", [...trail, older])}
     </nav>
   );
 }

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { stillStands } from "../../../../ledger/actions/records.ts";
-import { counted } from "../../../../base/text.ts";
+import { counted, runLabel } from "../../../../base/text.ts";
 import type { ConsequenceGraph, GraphEdge, GraphNode } from "../../../../recovery/graph-types.ts";
 import { hrefOf, type Place } from "../place.ts";
 import { ENTRIES } from "./lists.tsx";
@@ -20,14 +20,14 @@ function labelOf(node: GraphNode): [title: string, note: string, tone: Tone] {
   switch (node.type) {
     case "run":
       return [
-        node.name ?? node.id,
+        runLabel(node),
         `${node.ceiling.band} · ${node.state}`,
         toneOf(node.state === "stable" ? node.ceiling.band : node.state),
       ];
     case "action": {
       const omitted = node.omittedEffects > 0 ? ` · ${node.omittedEffects} effects not drawn` : "";
-      const tone = toneOf(stillStands(node.status) ? node.band : node.status);
-      return [node.text || node.id, `${ENTRIES[node.entry]} · ${node.status} · ${node.band}${omitted}`, tone];
+      const tone = toneOf(stillStands(node.status) ? node.band : node.state);
+      return [node.text || node.id, `${ENTRIES[node.entry]} · ${node.state} · ${node.band}${omitted}`, tone];
     }
     case "effect":
       return [
@@ -52,9 +52,9 @@ function labelOf(node: GraphNode): [title: string, note: string, tone: Tone] {
     }
     case "approval":
       return [
-        `approval ${node.status}`,
+        `approval: ${node.state}`,
         node.status === "pending" ? `signed by ${node.signed} of ${node.needed}` : node.id,
-        toneOf(node.status),
+        toneOf(node.state),
       ];
     case "grant":
       return ["grant", node.id, "warn"];

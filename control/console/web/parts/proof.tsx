@@ -1,6 +1,6 @@
+import type { Action } from "../../../../ledger/actions/records.ts";
 import { describeEffect } from "../../../../oracle/effect.ts";
 import { OBLIGATIONS, outcomeOf, type Proof } from "../../../../oracle/proof.ts";
-import type { Answers } from "../api.ts";
 import { Lines, Section } from "./frame.tsx";
 import { Badge, Mark, toneOf } from "./words.tsx";
 
@@ -20,7 +20,7 @@ export const Obligations = ({ proof }: { proof: Proof }) => (
 export function Findings({
   action: { verdict, grounds, reasons, rules, effects, proof },
 }: {
-  action: Answers["action"];
+  action: Action;
 }) {
   return (
     <>

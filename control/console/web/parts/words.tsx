@@ -9,8 +9,8 @@ import { Icon } from "./icon.tsx";
 export const Status = createContext<Answers["status"] | undefined>(undefined);
 
 const TONES = {
-  good: "automatic allow committed stable ok applied spent",
-  warn: "assisted warn hold held degraded manual pending unknown partly-undone prepared committing sent",
+  good: "automatic allow committed stable ok applied approved used",
+  warn: "assisted warn hold held degraded manual pending unknown partly-undone prepared committing sent expired",
   bad: "impossible block blocked lost failed outstanding diverged contained denied partial duplicate conflicting",
 };
 export type Tone = keyof typeof TONES | "plain";
@@ -18,7 +18,9 @@ export type Tone = keyof typeof TONES | "plain";
 export const toneOf = (word: string): Tone =>
   (["good", "warn", "bad"] as const).find((tone) => TONES[tone].split(" ").includes(word)) ?? "plain";
 
-export const Badge = ({ word }: { word: string }) => <span class={`badge ${toneOf(word)}`}>{word}</span>;
+export const Badge = ({ word, tone = toneOf(word) }: { word: string; tone?: Tone }) => (
+  <span class={`badge ${tone}`}>{word}</span>
+);
 
 export const Mark = ({ tone, label }: { tone: Tone; label: string }) => (
   <span class={`mark ${tone}`} role="img" aria-label={label} title={label}>
@@ -35,16 +37,18 @@ export const Score = ({ band, score }: Rating) => (
   </span>
 );
 
-export function Time({ at }: { at: string }) {
+export function timeText(at: string): string {
   const time = new Date(at);
   const isToday = time.toDateString() === new Date().toDateString();
   const day = isToday ? "" : `${time.toLocaleDateString("en", { month: "short", day: "numeric" })} `;
-  return (
-    <time dateTime={at} title={time.toString()}>
-      {day + time.toLocaleTimeString("en", { hourCycle: "h23" })}
-    </time>
-  );
+  return day + time.toLocaleTimeString("en", { hourCycle: "h23" });
 }
+
+export const Time = ({ at }: { at: string }) => (
+  <time dateTime={at} title={new Date(at).toString()}>
+    {timeText(at)}
+  </time>
+);
 
 export const RunLink = ({ id, name }: { id: string; name?: string | null }) => (
   <a href={hrefOf({ run: id })} title={id}>
@@ -52,7 +56,7 @@ export const RunLink = ({ id, name }: { id: string; name?: string | null }) => (
   </a>
 );
 
-/** For a person to run in a terminal, where the keys are. */
+/** For a person to run in a terminal. */
 export function Command({ words }: { words: string }) {
   const text = printable((useContext(Status)?.command ?? "belay ") + words.replace(/^belay /, ""));
   const [copied, setCopied] = useState("");

@@ -1,0 +1,33 @@
+// An undo that goes ahead only as it was shown to the person who signed for it.
+import { Refused } from "../base/errors.ts";
+import { choicesFor } from "../capture/resolutions.ts";
+import { digestOf } from "../ledger/chain/chain.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Undoable, UndoOptions } from "./undo-options.ts";
+import { applyUndo, planUndo } from "./undo.ts";
+
+/**
+ * The digest covers what was asked and what would be done. It leaves out present values and estimates, which the
+ * application moves all the time without changing what the undo does.
+ */
+export async function planToSign(ledger: Ledger, resources: Undoable, options: UndoOptions) {
+  const plan = await planUndo(ledger, resources, options);
+  const { id, direction, onConflict, exact, since, until, selection, resolutions = [] } = options;
+  const { actions, actionsLeft, tables, places, schema, conflicts, conflictCount, irreversible, revert } = plan;
+  const asked = [id, direction, onConflict, exact, since, until, selection, [...resolutions]];
+  const left = [conflicts.map((conflict) => conflict.id).toSorted(), conflictCount, irreversible];
+  const done = [actions, actionsLeft, tables, places, schema, revert?.triggers, revert?.locks];
+  const offered = conflicts.map((conflict) => ({ ...conflict, choices: choicesFor(conflict, direction) }));
+  return { ...plan, conflicts: offered, digest: digestOf(JSON.stringify([asked, done, left])) };
+}
+
+export async function applySignedUndo(ledger: Ledger, resources: Undoable, options: UndoOptions, digest: string) {
+  await resources.sync(ledger);
+  const { since, until } = options;
+  // The agent may commit again between the plan and the undo, and no one has signed for that.
+  const last = await ledger.lastActionAt({ runs: await ledger.family(options.id), since, until });
+  const plan = await planToSign(ledger, resources, options);
+  if (plan.digest !== digest)
+    throw new Refused("Nothing was changed, because the plan is no longer the one that was signed. Plan it again.");
+  return applyUndo(ledger, resources, { ...options, until: last ?? until });
+}
