@@ -73,7 +73,9 @@ export const removal = (ledger: Ledger, keyId: string): Promise<Change> =>
   });
 
 export async function saveKeyChange(ledger: Ledger, change: Change, { keyId: by, token }: Signature): Promise<void> {
-  const saved = await ledger.addKeyChange({ ...change, token }, { keyId: keyIdOf(change.publicKey), by });
+  const { position, publicKey, name } = change;
+  const row = { position, change: change.change, publicKey, name, token };
+  const saved = await ledger.addKeyChange(row, { keyId: keyIdOf(publicKey), by });
   if (!saved) throw new Refused("Someone else changed the keys meanwhile. Try again.");
 }
 

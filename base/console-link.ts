@@ -13,6 +13,9 @@ export function consoleUrlFrom(variable: Variable | undefined): string | undefin
   return `${url.origin}${url.pathname.replace(/(\/console)?\/*$/, "")}/console/`;
 }
 
+export const localConsoleUrl = (hasTls: boolean, port: number | undefined): string =>
+  `${hasTls ? "https" : "http"}://localhost:${port}/console/`;
+
 /** Browsers offer passkeys only to a name, and without TLS only to localhost. */
 export const allowsPasskeys = ({ protocol, hostname }: URL): boolean =>
   !isIP(hostname.replaceAll(/[[\]]/g, "")) && (protocol === "https:" || /(^|\.)localhost$/.test(hostname));

@@ -37,6 +37,7 @@ export interface Settings {
   monitorMs: number;
   maxImageBytes: number;
   notifyUrl?: string;
+  notifySecret?: string;
   /** The console's page, as people reach it. It ends in a slash. */
   consoleUrl?: string;
   /** How long a held autocommit statement stays pending. 0 refuses it at once. */
@@ -176,6 +177,7 @@ export function settingsFrom(variables: Variables, defaults: Defaults = DEFAULTS
       variables.parsed("MAX_IMAGE_BYTES", "a size such as 4096, 512kB, 100MB or 10GB", parseSize) ??
       defaults.maxImageBytes,
     notifyUrl: webUrl(variables.setting("NOTIFY_URL")) ?? defaults.notifyUrl,
+    notifySecret: variables.setting("NOTIFY_SECRET")?.value ?? defaults.notifySecret,
     consoleUrl: consoleUrlFrom(variables.setting("PUBLIC_URL")) ?? defaults.consoleUrl,
     holdWaitMs: variables.parsed("HOLD_WAIT", "a duration such as 30s or 5m, or 0", parseWait) ?? defaults.holdWaitMs,
     limits: limitsFrom(variables, defaults.limits),

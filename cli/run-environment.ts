@@ -88,7 +88,7 @@ export function storeSecrets(env: Environment, s3: S3Settings) {
 
 /** Belay's own secrets, and libpq's ways to reach or log in to another server. */
 const PRIVATE_NAMES =
-  /^((BELAY|GMONK)_(\w+_URL|\w+_PASSWORD_COMMAND|TLS_KEY|AUTHORITY_KEY|OPERATOR_TOKEN|S3_(ENDPOINT|ACCESS_KEY_ID|SECRET_ACCESS_KEY))|PG(HOSTADDR|PASSFILE|SERVICE\w*|SSL\w+|REQUIRE\w+|CHANNELBINDING))$/;
+  /^((BELAY|GMONK)_(\w+_URL|\w+_PASSWORD_COMMAND|TLS_KEY|AUTHORITY_KEY|OPERATOR_TOKEN|NOTIFY_SECRET|S3_(ENDPOINT|ACCESS_KEY_ID|SECRET_ACCESS_KEY))|PG(HOSTADDR|PASSFILE|SERVICE\w*|SSL\w+|REQUIRE\w+|CHANNELBINDING))$/;
 const PASSWORD_NAMES = /PASS|PWD|SECRET/i;
 
 /** An environment without the real credentials, under whatever names they were kept. */

@@ -1,6 +1,6 @@
 import type { FastifyPluginAsync } from "fastify";
 import { z } from "zod";
-import { timed } from "../base/measurements.ts";
+import { Stopwatch } from "../base/measurements.ts";
 import type { HookGate } from "../gateway/shell/gate.ts";
 import { type HookRequest, SHELL_GATES } from "../gateway/shell/request.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -62,6 +62,6 @@ export const hookRoutes =
       const run = await runOf(ledger, request);
       const asked = bodyOf(hookRequest, request);
       const stage = asked.event === "before" ? "proof" : "record";
-      return timed("shell", stage, () => gate.answer(asked, { run, loggedIn: true }));
+      return Stopwatch.timeRequest("shell", stage, () => gate.answer(asked, { run, loggedIn: true }));
     });
   };

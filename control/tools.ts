@@ -1,6 +1,6 @@
 import type { FastifyPluginAsync, FastifyRequest } from "fastify";
 import { z } from "zod";
-import { timed } from "../base/measurements.ts";
+import { Stopwatch } from "../base/measurements.ts";
 import type { ToolGate } from "../gateway/mcp-proxy/gate.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { answerFaults, bodyOf, runOf, word } from "./run-api.ts";
@@ -57,12 +57,14 @@ export const toolRoutes =
     });
     app.post("/v1/mcp/calls", { bodyLimit }, async (request) => {
       const login = await loginOf(request);
-      return timed("mcp", "proof", () => gate.admit(bodyOf(call, request), { login, run: async () => login }));
+      return Stopwatch.timeRequest("mcp", "proof", () =>
+        gate.admit(bodyOf(call, request), { login, run: async () => login }),
+      );
     });
     app.post("/v1/mcp/endings", { bodyLimit }, async (request) => {
       const run = await loginOf(request);
       const { action, ending } = bodyOf(end, request);
-      await timed("mcp", "record", () => gate.end(action, ending, run));
+      await Stopwatch.timeRequest("mcp", "record", () => gate.end(action, ending, run));
       return {};
     });
   };

@@ -133,7 +133,7 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
     const lastRetentionMs = readGatewayRecord(settings.home)?.settings.retentionMs;
     await scheduleExpiry([...resources.all, ledger], settings.retentionMs, lastRetentionMs);
     // Before all that writes, so that it is the last to stop, and its last marks cover everything.
-    shutdown.closing(await startWatch(ledger, resources.stores, log, settings.notifyUrl));
+    shutdown.closing(await startWatch({ ledger, log, settings }, resources.stores));
   }
   const reach = { resources: async () => resources, reachable: async () => settings, database: protectedDatabase };
   const manifests = shutdown.closing(new Manifests({ ...common, settings, resource: database, ...reach }));
@@ -141,7 +141,7 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
   if (background) {
     const reconciling = repeat("settle interrupted commits", RECONCILE_MS, log, () => manifests.reconcile());
     shutdown.defer(() => reconciling.stop());
-    const controller = new Controller(machines, { ledger, log, notifyUrl: settings.notifyUrl, ...reach });
+    const controller = new Controller(machines, { ledger, log, settings, ...reach });
     const entries = resources.all.flatMap(({ type, isConfigured }) => (isConfigured && type.entry) || []);
     shutdown.closing(controller.start(entries));
     const upkeep = startUpkeep({ ledger, resources, settings, log, onAlert, onStates });

@@ -22,6 +22,7 @@ import { leases } from "./storage/leases.ts";
 import { openStorage } from "./storage/locate.ts";
 import { machineRecords } from "./recovery/machines.ts";
 import { manifestRecords } from "./actions/manifests.ts";
+import { notificationRecords } from "./approvals/notifications.ts";
 import { passkeyUses } from "./approvals/passkey-uses.ts";
 import { reconciliation } from "./recovery/reconciliation.ts";
 import { actionSearch } from "./actions/search.ts";
@@ -72,6 +73,7 @@ export async function openLedger(home: string, url?: string) {
     machines: machineRecords(store, storage.home),
     manifests: manifestRecords(store, storage.home),
     journal: { ...journalIntents(store, storage.home), ...journalChanges(store, storage.home) },
+    notifications: notificationRecords(store),
     fence,
     marks: markRecords(store),
     reconciliation: reconciliation(store, storage.home),

@@ -1,29 +1,27 @@
-import type { Logger } from "../base/log.ts";
-import { notify } from "../base/notify.ts";
-import type { Ledger } from "../ledger/ledger.ts";
 import { type MonitorState, SEVERITY } from "../ledger/actions/records.ts";
 import type { RunHealth } from "./monitor.ts";
+import { notify, type NotifyParts } from "./notifications.ts";
 
-export interface AlertChannels {
-  ledger: Ledger;
-  log: Logger;
-  notifyUrl?: string;
+export interface AlertChannels extends NotifyParts {
   onAlert?: (alert: { run: string; state: MonitorState }) => void;
 }
 
 /** Alerts once for each worsening. The last state is in the ledger, so a restart repeats nothing. */
-export async function alertOnWorsening(
-  results: RunHealth[],
-  { ledger, log, notifyUrl, onAlert }: AlertChannels,
-): Promise<void> {
+export async function alertOnWorsening(results: RunHealth[], channels: AlertChannels): Promise<void> {
+  const { ledger, log, onAlert } = channels;
   for (const { retired, ...health } of results) {
     const { run, state, reason } = health;
     const last = await ledger.monitorState(run);
     if (state === last || !(await ledger.setMonitorState(run, state))) continue;
     if (SEVERITY[state] < SEVERITY[last] || retired) continue;
-    const text = `Run ${run} is ${state}: ${reason}`;
-    log.warn({ run, state }, text);
+    log.warn({ run, state }, `Run ${run} is ${state}: ${reason}`);
     onAlert?.({ run, state });
-    await notify(notifyUrl, { event: "monitor", text, ...health }, log);
+    // These two go on to quote Postgres's error or a statement, and either can hold a row's values.
+    const told = reason.replace(/(?<=no longer fit it): .*|, in: .*/s, "");
+    await notify(
+      channels,
+      { event: "monitor", text: `Run ${run} is ${state}: ${told}`, ...health, reason: told },
+      { run },
+    );
   }
 }

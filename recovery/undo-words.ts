@@ -21,7 +21,8 @@ export function totals({ tables, places = [] }: UndoPlan): Map<string, number> {
   return byNoun;
 }
 
-export const extent = (plan: UndoPlan): string => [...totals(plan)].map(([noun, count]) => counted(count, noun)).join(", ");
+export const extent = (plan: UndoPlan): string =>
+  [...totals(plan)].map(([noun, count]) => counted(count, noun)).join(", ");
 
 export const size = (plan: UndoPlan): string => `${counted(plan.actions, "action")} (${extent(plan)})`;
 

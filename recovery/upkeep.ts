@@ -10,6 +10,7 @@ import type { MonitorState } from "../ledger/actions/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
 import { eraseSetAside } from "./backup/set-aside.ts";
 import { monitorRounds } from "./monitor-rounds.ts";
+import { retryNotifications } from "./notifications.ts";
 import { pruneExpired } from "./retention.ts";
 
 export interface UpkeepOptions {
@@ -22,6 +23,7 @@ export interface UpkeepOptions {
 }
 
 const DRAIN_MS = 500;
+const RETRY_MS = 1000;
 const LONGEST_PRUNE_PAUSE_MS = 60_000;
 const SET_ASIDE_PAUSE_MS = 3600e3;
 
@@ -44,7 +46,7 @@ export const inBackground = (resource: Resource, ledger: Ledger): BackgroundWork
 
 /** What a running gateway does besides serving agents. */
 export function startUpkeep({ ledger, resources, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
-  const { retentionMs, monitorMs, notifyUrl } = settings;
+  const { retentionMs, monitorMs } = settings;
   const monitor = ledger.isShared ? ledger.standFor("monitor") : undefined;
   const tended = resources.all.map((resource) => inBackground(resource, ledger));
   async function sync(): Promise<void> {
@@ -62,7 +64,7 @@ export function startUpkeep({ ledger, resources, settings, log, onAlert, onState
     await alertOnWorsening(results, {
       ledger,
       log,
-      notifyUrl,
+      settings,
       onAlert(alert) {
         onAlert?.(alert);
         // The cause may be a restore, which the fence has yet to see.
@@ -75,6 +77,7 @@ export function startUpkeep({ ledger, resources, settings, log, onAlert, onState
   const loops = [
     repeat("follow the ledger", DRAIN_MS, log, followLedger(ledger)),
     repeat("copy records to the ledger", DRAIN_MS, log, sync),
+    repeat("send notifications again", RETRY_MS, log, () => retryNotifications({ settings, ledger, log })),
     repeat("prune expired images", Math.min(LONGEST_PRUNE_PAUSE_MS, retentionMs / 2), log, () =>
       // In turn, and not by one alone, since each home has images of its own.
       ledger.isShared ? ledger.withLease("prune", prune) : prune(),

@@ -26,7 +26,15 @@ async function gatewayWith(rig: Rig, cleanup: Cleanup, size: number) {
     run: n % 4 === 0 ? child.id : run.id,
     at: new Date(start + n).toISOString(),
     statements: [`update account set balance = balance + 1 where id = ${n}`],
-    effects: [{ tool: "sql", op: "update", subject: "table public.account", table: { schema: "public", name: "account" }, rows: 1 }],
+    effects: [
+      {
+        tool: "sql",
+        op: "update",
+        subject: "table public.account",
+        table: { schema: "public", name: "account" },
+        rows: 1,
+      },
+    ],
     ...(n < 10 ? { band: "impossible", score: 0 } : { band: "automatic", score: 100 }),
     entry: "sql",
     status: "committed",
@@ -49,7 +57,10 @@ async function gatewayWith(rig: Rig, cleanup: Cleanup, size: number) {
     "search, a word that all have": ["status", "actions?text=balance"],
     "search, a word that one has": ["status", "actions?text=17"],
     "search, a table and a verdict": ["status", "actions?table=account&verdict=allow"],
-    "search, a word in a run's first second": ["status", `actions?text=balance&run=${run.id}&until=${new Date(start + 999).toISOString()}`],
+    "search, a word in a run's first second": [
+      "status",
+      `actions?text=balance&run=${run.id}&until=${new Date(start + 999).toISOString()}`,
+    ],
     capabilities: ["status", "capabilities", "irreversible"],
   };
   return Object.entries(pages).map(([name, paths]) => {

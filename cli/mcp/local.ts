@@ -27,7 +27,7 @@ export async function localGateClient(
   const registry = new Registry(settings.machinesFile);
   registry.load();
   const resources = cleanup.closing(openResources({ ledger, settings }));
-  const parts = { ledger, resources: async () => resources, notifyUrl: settings.notifyUrl, log };
+  const parts = { ledger, resources: async () => resources, settings, log };
   cleanup.closing(new Controller(registry, parts).start(["mcp"]));
   const speaker = { host: "mcp", conversation: newId("act").slice(-8) };
   let started: Promise<string> | undefined;

@@ -28,6 +28,16 @@ interface StackOptions {
 
 export type Stack = Awaited<ReturnType<typeof startStack>>;
 
+async function startTraces(cleanup: Cleanup, variables: Variables, log: Logger): Promise<void> {
+  const own = Object.entries(variables.all()).filter(([name]) => name.startsWith("OTEL_"));
+  const { OTEL_SDK_DISABLED, OTEL_TRACES_EXPORTER, ...others } = Object.fromEntries(own);
+  const hasEndpoint = others.OTEL_EXPORTER_OTLP_ENDPOINT || others.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT;
+  if (!hasEndpoint || OTEL_SDK_DISABLED?.toLowerCase() === "true" || OTEL_TRACES_EXPORTER === "none") return;
+  // They may come from a settings file, and the SDK looks only here.
+  Object.assign(process.env, others);
+  cleanup.closing(await (await import("../../control/traces.ts")).exportTraces(log));
+}
+
 /** A gateway as `belay protect` runs it: with its samples, its HTTP port and its record in the home. */
 export async function startStack(cleanup: Cleanup, options: StackOptions) {
   const { sample, sampleStore, variables, log, guest } = options;
@@ -43,6 +53,7 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
       s3: async () => ({ s3: cleanup.closing(await openSampleStore(home, sampleStore, "own")).s3 }),
     }),
   };
+  await startTraces(cleanup, given, log);
   const gateway = await startGateway(cleanup, {
     settings: options.settings,
     log,

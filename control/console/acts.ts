@@ -151,8 +151,7 @@ export const ACTS = {
       refuseUnlessPasskey(change);
       return change;
     },
-    perform: ({ ledger }, _request, { claims: { expiresAt: _, ...change }, ...signature }) =>
-      saveKeyChange(ledger, change, signature),
+    perform: ({ ledger }, _request, signing) => saveKeyChange(ledger, signing.claims, signing),
   }),
 
   "remove-key": act({
@@ -163,8 +162,7 @@ export const ACTS = {
       if (key) refuseUnlessPasskey(key);
       return removal(ledger, request.id);
     },
-    perform: ({ ledger }, _request, { claims: { expiresAt: _, ...change }, ...signature }) =>
-      saveKeyChange(ledger, change, signature),
+    perform: ({ ledger }, _request, signing) => saveKeyChange(ledger, signing.claims, signing),
   }),
 };
 

@@ -22,8 +22,9 @@ export async function approvalView(ledger: Ledger, id: string) {
   const approval = await ledger.approval(id);
   if (!approval) throw new UsageError(`There is no approval ${id}.`);
   const state = await approvalState(ledger, approval);
-  const [{ runName = approval.run, text = "" } = {}] = await linesOf(ledger, [approval.action]);
-  return { ...approval, ...state, runName, text, next: await missingStep(ledger, approval.run, state) };
+  const [line] = await linesOf(ledger, [approval.action]);
+  const next = await missingStep(ledger, approval.run, state);
+  return { ...approval, ...state, runName: line?.runName, text: line?.text, next };
 }
 
 export async function approvalPage(ledger: Ledger, before?: string) {

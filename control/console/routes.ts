@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { PassThrough } from "node:stream";
 import type { FastifyPluginAsync, FastifyReply, FastifyRequest } from "fastify";
 import { enrolledKeys } from "../../authority/approvers.ts";
+import { localConsoleUrl } from "../../base/console-link.ts";
 import { Failure, messageOf, Refused } from "../../base/errors.ts";
 import { answerFaults, checked, countConnection } from "../run-api.ts";
 import { isFromElsewhere, isKnownHost, operatorOf } from "./access.ts";
@@ -39,7 +40,7 @@ const HEARTBEAT_MS = 2000;
 /** A line of JSON for each piece of news, and one for the end. The work goes on if the page has gone. */
 function sendAsItGoes(reply: FastifyReply, work: (tell: (news: News) => void) => Promise<unknown>) {
   const lines = new PassThrough();
-  const say = (line: object) => void (lines.writable && lines.write(`${JSON.stringify(line)}\n`));
+  const say = (line: object) => lines.writable && lines.write(`${JSON.stringify(line)}\n`);
   // Proxies close a connection that stays silent, and the page takes silence for a dead gateway.
   const heartbeat = setInterval(() => say({}), HEARTBEAT_MS);
   void Promise.resolve(say)
@@ -60,7 +61,7 @@ export const consoleRoutes =
   (gateway: GatewayParts, hosts: string[]): FastifyPluginAsync =>
   async (app) => {
     const publicUrlOf = ({ protocol, socket }: FastifyRequest): URL =>
-      new URL(gateway.settings.consoleUrl ?? `${protocol}://localhost:${socket.localPort}/console/`);
+      new URL(gateway.settings.consoleUrl ?? localConsoleUrl(protocol === "https", socket.localPort));
 
     function partsForAnyone(request: FastifyRequest): ConsoleParts {
       const publicUrl = publicUrlOf(request);

@@ -1,9 +1,9 @@
 import { covers, grantWords, usableGrants } from "../../authority/grant-requests.ts";
 import { SQL_MIGRATE } from "../../authority/sql-grants.ts";
 import { UsageError } from "../../base/errors.ts";
-import { notify } from "../../base/notify.ts";
 import type { GrantRequest } from "../../ledger/approvals/grant-requests.ts";
 import { isTablePattern } from "../../policy/table-pattern.ts";
+import { notify } from "../../recovery/notifications.ts";
 import type { Call } from "./tool.ts";
 
 export async function requestCapability(call: Call, asked: Omit<GrantRequest, "run" | "at">) {
@@ -27,7 +27,7 @@ export async function requestCapability(call: Call, asked: Omit<GrantRequest, "r
     // A chat would render the agent's own words, links and mentions included, so they stay out of `text`.
     const summary = `Run ${run} asks for ${name}. To decide: belay grants requests`;
     const event = { event: "capability-request", text: summary, ...request, command };
-    void notify(settings.notifyUrl, event, log);
+    void notify({ settings, ledger, log }, event, { page: "capabilities" });
   }
   const next = "Show the command to the person you work for, and wait. Calling this again tells whether it is granted.";
   return { status: "requested", command, grants, next };

@@ -1,5 +1,5 @@
-import { notify } from "../../base/notify.ts";
 import { statusOf, survey } from "../../recovery/fence/survey.ts";
+import { notify } from "../../recovery/notifications.ts";
 import type { Call } from "./tool.ts";
 
 const COMMAND = "belay fence reconcile";
@@ -26,7 +26,7 @@ export async function requestReconcile({ ledger, origin, settings, log }: Call, 
   if (!fence) return { fenced: false, requested: false };
   if (await ledger.fence.noteRequest(fence.id ?? "anchor", origin.run, reason)) {
     const event = { event: "fence", text: `Run ${origin.run} asks for "${COMMAND}".`, run: origin.run, reason };
-    void notify(settings.notifyUrl, event, log);
+    void notify({ settings, ledger, log }, event, { page: "coverage" });
   }
   return { fenced: true, requested: true, command: COMMAND, next: "Show the person that command, and wait." };
 }

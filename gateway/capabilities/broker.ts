@@ -5,10 +5,10 @@ import type { Capability, CommandLine } from "../../authority/capabilities/capab
 import { secretNames, type Catalog } from "../../authority/capabilities/catalog.ts";
 import { assertGrantHolds, coveringGrants, issueToken, redeemToken, type IssuedToken } from "../../authority/tokens.ts";
 import { Refused, UsageError } from "../../base/errors.ts";
-import { notify } from "../../base/notify.ts";
 import type { Environment } from "../../base/variables.ts";
 import type { GateParts } from "../path/gatekeeper.ts";
 import { assertOwnCommand, sandboxOf } from "../shell/confinement.ts";
+import { notify } from "../../recovery/notifications.ts";
 import { Attempt } from "./attempt.ts";
 import { countDown } from "./countdown.ts";
 import { launch, type Output } from "./launch.ts";
@@ -119,7 +119,7 @@ export class Broker {
       const text = `In ${delayMs / 1000} s, run ${run} uses ${name} for: ${what}. "belay cancel ${id}" stops it.`;
       log.warn({ run, action: id }, text);
       const event = { event: "exec", text, run, action: id, name };
-      void notify(settings.notifyUrl, event, log);
+      void notify(this.parts, event, { run });
       caller.onWaiting({ action: id, delayMs });
     };
     const endsAt = new Date(Date.now() + delayMs).toISOString();

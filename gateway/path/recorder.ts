@@ -1,6 +1,7 @@
 import { messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import type { Logger } from "../../base/log.ts";
+import { Stopwatch } from "../../base/measurements.ts";
 import type { Settings } from "../../base/settings.ts";
 import { PendingAction } from "../../capture/journal/pending.ts";
 import { resourceOfEntry } from "../../capture/registry.ts";
@@ -30,20 +31,21 @@ export type NamedIntent = Intent & { action: string };
 
 /** Puts one run's actions in the ledger and the metrics. */
 export class Recorder {
+  readonly stopwatch: Stopwatch;
+
   constructor(
     readonly parts: GateParts,
     readonly entry: Entry,
     readonly run: string,
-  ) {}
+  ) {
+    this.stopwatch = Stopwatch.for(entry);
+  }
 
   /** A hold that was lifted counts as allowed. */
   count({ verdict, band, approval, proof }: Decision & Partial<Pick<ActionRecord, "approval" | "proof">>): void {
-    this.parts.onAction({
-      entry: this.entry,
-      verdict: verdict === "hold" && approval ? "allow" : verdict,
-      band,
-      proof,
-    });
+    const outcome = verdict === "hold" && approval ? "allow" : verdict;
+    this.parts.onAction({ entry: this.entry, verdict: outcome, band, proof });
+    this.stopwatch.noteVerdict({ run: this.run, verdict: outcome, band });
   }
 
   /** For an action that no resource will record: written before it is sent, so that a crash cannot hide it. */

@@ -1,8 +1,8 @@
-import { notify } from "../../base/notify.ts";
 import { counted } from "../../base/text.ts";
 import type { ActionRecord } from "../../ledger/actions/records.ts";
 import { redactRecord } from "../../ledger/actions/redact.ts";
 import { LedgerUnreachable } from "../../ledger/storage/storage.ts";
+import { notify } from "../../recovery/notifications.ts";
 import { type ApprovalBinding, type Hold, type HoldTerms, partsOf, termsOfParts } from "./hold.ts";
 import type { Submission } from "./proposal.ts";
 import type { Recorder } from "./recorder.ts";
@@ -110,6 +110,6 @@ async function ask(
   const { band, grounds } = redactRecord(recorder.entry, record);
   const text = `Run ${run} is held: ${grounds.join("; ")}. To decide: belay approve ${id}`;
   const event = { event: "hold", text, approval: id, run, band, grounds, needed };
-  if (isNew) void notify(recorder.parts.settings.notifyUrl, event, recorder.parts.log);
+  if (isNew) void notify(recorder.parts, event, { approval: id });
   return { id, ...signable };
 }

@@ -6,7 +6,7 @@ import { type Home, resideAll } from "./residence.ts";
 import type { Storage } from "./storage.ts";
 import { chunks, type Store, type Tables } from "./tables.ts";
 
-export type TableName = Exclude<keyof Tables, "lease">;
+export type TableName = Exclude<keyof Tables, "lease" | "notification">;
 export type Row = Record<string, string | number | null>;
 
 /** Plain JSON, and the same from either store. */
@@ -18,7 +18,10 @@ export interface Page {
 const PAGE = 500;
 const query = sqlFiles(new URL("queries/", import.meta.url));
 
-/** Each table's key. A table comes after those that it refers to. Leases end with their holders, and are not copied. */
+/**
+ * Each table's key. A table comes after those that it refers to. Leases end with their holders, and a restore must not
+ * send old notifications again, so neither is copied.
+ */
 const KEYS: Record<TableName, string[]> = {
   run: ["id"],
   action: ["position"],

@@ -70,6 +70,7 @@ export interface Tables {
   installation: { id: string; epoch: number };
   checkpoint: { storeId: string; place: string | null; seq: number };
   fenceException: { kind: "deferred" | "quarantined" | "lost"; name: string };
+  notification: Record<"id" | "at" | "body" | "dueAt", string> & { attempts: number };
   lease: Record<"name" | "holder" | "until", string>;
 }
 

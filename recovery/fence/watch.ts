@@ -1,10 +1,9 @@
-import type { Logger } from "../../base/log.ts";
-import { notify } from "../../base/notify.ts";
 import { type Loop, repeat } from "../../base/repeat.ts";
 import type { Resource } from "../../capture/resource.ts";
 import { FENCED } from "../../ledger/recovery/fence.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { advance, alarmFor, compare, storeName } from "./marks.ts";
+import { notify, type NotifyParts } from "../notifications.ts";
 
 const PAUSE_MS = { resting: 1000, other: 5000 };
 
@@ -32,7 +31,8 @@ export async function compareWithStores(ledger: Ledger, resources: Resource[], t
 }
 
 /** Looks once before the gateway serves, then keeps looking, and leaves the last marks when it stops. */
-export async function startWatch(ledger: Ledger, resources: Resource[], log: Logger, notifyUrl?: string) {
+export async function startWatch(parts: NotifyParts, resources: Resource[]) {
+  const { ledger, log } = parts;
   let announced: string | null | undefined;
   async function look(at: Resource[]): Promise<void> {
     await compareWithStores(ledger, at, "mark");
@@ -42,7 +42,7 @@ export async function startWatch(ledger: Ledger, resources: Resource[], log: Log
     if (!fence) return log.info("The fence is cleared, and agents can write again.");
     const text = `${FENCED}: ${fence.causes.join("; ")}. See "belay fence status".`;
     log.warn(text);
-    void notify(notifyUrl, { event: "fence", text }, log);
+    void notify(parts, { event: "fence", text }, { page: "coverage" });
   }
 
   const marked = resources.filter(({ marks }) => marks);

@@ -1,17 +1,13 @@
-import type { Logger } from "../../base/log.ts";
-import { notify } from "../../base/notify.ts";
 import type { Resources } from "../../capture/registry.ts";
 import { wasApplied } from "../../ledger/actions/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Verified, Operation } from "../../ledger/recovery/machines.ts";
 import { applyUndo } from "../undo.ts";
+import { notify, type NotifyParts } from "../notifications.ts";
 import type { ActionKind, MachineAction } from "./format.ts";
 
-export interface HandlerParts {
-  ledger: Ledger;
+export interface HandlerParts extends NotifyParts {
   resources(): Promise<Resources>;
-  notifyUrl?: string;
-  log: Logger;
 }
 
 export interface Report {
@@ -70,12 +66,13 @@ async function stop(operation: Operation, { ledger }: HandlerParts): Promise<Rep
   return { reason: `stopped ${(await ledger.stopRun(operation.run)).join(", ")}` };
 }
 
-async function escalate({ id, run, memory }: Operation, { notifyUrl, log }: HandlerParts): Promise<Report> {
+async function escalate({ id, run, memory }: Operation, parts: HandlerParts): Promise<Report> {
   const text = `Action ${id} of run ${run} needs a person. To decide: belay machine status ${id}`;
   const event = { event: "escalation", text, action: id, run, finding: memory.finding ?? "unknown" };
-  log.warn(text);
-  if (notifyUrl && !(await notify(notifyUrl, event, log))) throw new Error("BELAY_NOTIFY_URL did not take it");
-  return { reason: notifyUrl ? "posted to BELAY_NOTIFY_URL" : "written to the gateway's log" };
+  parts.log.warn(text);
+  if (!parts.settings.notifyUrl) return { reason: "written to the gateway's log" };
+  if (!(await notify(parts, event, { page: "recovery" }))) throw new Error("BELAY_NOTIFY_URL has not taken it yet");
+  return { reason: "posted to BELAY_NOTIFY_URL" };
 }
 
 /** A registry can give these further names. */

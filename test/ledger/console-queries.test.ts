@@ -48,7 +48,9 @@ test.each(["SQLite", "Postgres"])("in %s, the pages agree with the whole ledger"
   expect(shown).toHaveLength(runs.length);
   for (const summary of await ledger.runs()) {
     const place = shown.findIndex(({ id }) => id === summary.id);
-    const { ceiling, counts, depth } = shown[place];
+    const { ceiling, depth } = shown[place];
+    const { approved, denied, void: voided, ...counts } = shown[place].counts;
+    expect(approved + denied + voided).toBe(0);
     expect(summary).toMatchObject({ ceiling, counts, parent: depth === 0 ? null : shown[place - 1].id });
   }
 

@@ -14,7 +14,8 @@ function startMonitor(ledger, resource) {
   const planning = vi.spyOn(resource, "planUndo");
   const round = monitorRounds(ledger, [inBackground(resource, ledger)]);
   const alerts: string[] = [];
-  const alert = (results) => alertOnWorsening(results, { ledger, log, onAlert: ({ state }) => alerts.push(state) });
+  const alert = (results) =>
+    alertOnWorsening(results, { ledger, log, settings: { httpPort: 0 }, onAlert: ({ state }) => alerts.push(state) });
   /** Gives the rounds, counted from now, in which it planned. */
   async function rounds(count: number) {
     const planned: number[] = [];

@@ -28,7 +28,11 @@ test("a run degrades, recovers and is lost, with one alert for each worsening ho
   async function after(sql) {
     await scene.direct.query(sql);
     const results = await checkRuns(scene.ledger, scene.database);
-    await Promise.all([1, 2].map(() => alertOnWorsening(results, { ledger: scene.ledger, log, notifyUrl: url })));
+    await Promise.all(
+      [1, 2].map(() =>
+        alertOnWorsening(results, { ledger: scene.ledger, log, settings: { notifyUrl: url, httpPort: 1 } }),
+      ),
+    );
     return `${results[0].state} ${results[0].band}`;
   }
   expect(await after("update account set balance = balance + 5, email = null")).toBe("stable automatic");
@@ -120,7 +124,7 @@ test("it gives way to a migration, whoever locked first, and keeps what it last 
   const second = await scene.newRun();
   await second.agent.query("alter table note add check (id > 0)");
   const check = () => checkRuns(scene.ledger, scene.database);
-  await alertOnWorsening(await check(), { ledger: scene.ledger, log });
+  await alertOnWorsening(await check(), { ledger: scene.ledger, log, settings: { httpPort: 0 } });
   await scene.direct.query("update account set plan = 'agent'");
   const reason = expect.stringContaining("not checked");
   const kept = { run: scene.run, state: "degraded", band: "assisted", reason };

@@ -23,6 +23,7 @@ test("old images are pruned, the run says so without an alert, and its recent pa
 
   const [results, alerts] = [await checkRuns(scene.ledger, scene.database), [] as unknown[]];
   await alertOnWorsening(results, {
+    settings: { httpPort: 0 },
     ledger: scene.ledger,
     log: createLogger("silent"),
     onAlert: (alert) => alerts.push(alert),

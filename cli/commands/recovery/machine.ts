@@ -60,11 +60,11 @@ async function send(
 ): Promise<void> {
   await using workspace = new Workspace(options);
   await workspace.compareStores();
-  const { machinesFile, notifyUrl } = workspace.settings;
-  const controller = new Controller(new Registry(machinesFile), {
+  const { settings } = workspace;
+  const controller = new Controller(new Registry(settings.machinesFile), {
     ledger: await workspace.ledger(),
     resources: () => workspace.resources(),
-    notifyUrl,
+    settings,
     log: createLogger("warn"),
   });
   const step = await controller.send(id, event, { id: options.eventId, outcome: options.outcome });

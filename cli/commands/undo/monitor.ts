@@ -11,7 +11,7 @@ async function monitor(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
   const checks = await checkRuns(ledger, resources);
-  await alertOnWorsening(checks, { ledger, log: createLogger(), notifyUrl: workspace.settings.notifyUrl });
+  await alertOnWorsening(checks, { ledger, log: createLogger(), settings: workspace.settings });
   report(options, checks, () => {
     if (checks.length === 0) return ["There are no runs yet."];
     const rows = checks.map(({ run, state, band, baseline, reason }) => [

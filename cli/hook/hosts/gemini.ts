@@ -21,7 +21,7 @@ const EVENTS = { BeforeTool: "before", AfterTool: "after", AfterAgent: "turn-end
 
 const SETTINGS = `HOME RUN GATEWAY_URL SANDBOX_ROOT LEDGER_URL GATE GATE_FLOOR GATE_GUARANTEE_UNPROVABLE GUARD_DEFAULTS
   SHELL_GATE SHELL_ALLOW HOOK_TIMEOUT POLICY_FILE CAPABILITIES_FILE MACHINES_FILE TOOLS_FILE AUTHORITY_KEY RETENTION
-  MAX_IMAGE_BYTES NOTIFY_URL`;
+  MAX_IMAGE_BYTES NOTIFY_URL NOTIFY_SECRET PUBLIC_URL`;
 
 /** In GitHub Actions, Gemini strips a hook's environment, and then adds the entry's `env`, filled in from its own. */
 const PASSED_ON = [...SETTINGS.split(/\s+/).map((name) => `BELAY_${name}`), "XDG_STATE_HOME", "XDG_CONFIG_HOME"];

@@ -57,7 +57,7 @@ export function App({ place }: { place: Place }) {
   const [showsAll, setShowsAll] = useState(false);
   const hidden = PAGES.slice(ALWAYS_SHOWN).reduce((sum, { total }) => sum + ((total && status?.totals[total]) || 0), 0);
   const pulse = error ? "Not live" : !status ? "Connecting" : status.phase === "serving" ? "Live" : "Not ready";
-  const current = PAGES.find(({ page }) => page === place.page) ?? HOME;
+  const current = PAGES.find(({ page }) => page === (place.approval ? "approvals" : place.page)) ?? HOME;
   const View = place.run ? Run : current.View;
   const main = useRef<HTMLElement>(null);
   const held = status?.totals.approvals;

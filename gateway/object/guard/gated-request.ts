@@ -1,5 +1,4 @@
 import { newId } from "../../../base/ids.ts";
-import { timed } from "../../../base/measurements.ts";
 import type { ObjectStore } from "../../../capture/s3/store.ts";
 import { rootOf, textOf } from "../../../capture/s3/xml.ts";
 import type { Evidence } from "../../../oracle/assess.ts";
@@ -128,7 +127,7 @@ export class GatedRequest {
 
     return locks.with(locksOf(operation), signal, async () => {
       const action = newId("act");
-      const survey = await timed("s3", "classify", () => Survey.of(store.access, operation));
+      const survey = await gatekeeper.stopwatch.time("classify", () => Survey.of(store.access, operation));
       const staging = new Staging({ store, settings, action, operation, survey, signal });
       const intent = { ...outcomeKeysOf(exchange, operation, survey), digest, released: !streams };
       const begin = async (evidence: Evidence) => {
@@ -141,7 +140,8 @@ export class GatedRequest {
       };
       // Requests that are sent side by side must each count the rows of those before.
       const turn = gatekeeper.policy.needsRunRows ? [gatekeeper.run] : [];
-      const pending = await timed("s3", "proof", () => staging.prove(stated))
+      const pending = await gatekeeper.stopwatch
+        .time("proof", () => staging.prove(stated))
         .then((proved) => locks.with(turn, signal, () => begin({ changesData: true, ...proved })))
         .catch(async (error: unknown) => {
           if (staging.hasImages) await store.driver.erase([action]).catch(() => {});

@@ -1,5 +1,5 @@
-import { noteCaptured, timed } from "../../../base/measurements.ts";
 import { awaitedLater } from "../../../base/promises.ts";
+import { noteCaptured } from "../../../base/measurements.ts";
 import type { Settings } from "../../../base/settings.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import {
@@ -86,7 +86,10 @@ export class Prover {
   async prove(transaction: Transaction, call: ProofCall = "prove"): Promise<Proven | undefined> {
     const step = await transaction.finishStepAhead();
     const examine = (): Promise<Examined> =>
-      timed("sql", "proof", async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, call));
+      this.internal.stopwatch.time(
+        "proof",
+        async () => (await this.#compiledReport(transaction)) ?? this.#examine(transaction, call),
+      );
     let examined = awaitedLater(examine());
     if (step && !(await step.standsAsStored)) examined = examined.then(examine);
     const { report: whole, found } = await examined;

@@ -1,4 +1,3 @@
-import { timed } from "../../../base/measurements.ts";
 import { awaitedLater } from "../../../base/promises.ts";
 import type { CatalogCounters, SchemaSummary } from "../../../capture/postgres/proof/proof.ts";
 import { type Form, SchemaCapture } from "../../../capture/postgres/schema/capture.ts";
@@ -53,7 +52,7 @@ function withoutLeadingComments(sql: string): string {
 const taskOn =
   (internal: InternalQueries): Task =>
   (name, request) =>
-    timed("sql", "capture", () => internal.call("schema", { ...request, task: name }));
+    internal.stopwatch.time("capture", () => internal.call("schema", { ...request, task: name }));
 
 /** One step of a transaction that changes the schema: a statement, or a stretch of plain ones. */
 export class SchemaStep implements OpenStep {
@@ -72,7 +71,11 @@ export class SchemaStep implements OpenStep {
     const form = { isAlter: /^alter\s/i.test(bare), grantsNothing: locksAll };
     return SchemaStep.#begin(parts, form, async (task, number) => {
       const rehearse = (): Promise<Rehearsal | null> => parts.internal.call("rehearse", { sql, locksAll });
-      return SchemaCapture.begin(task, number, forecastFrom(await timed("sql", "capture", rehearse), locksAll));
+      return SchemaCapture.begin(
+        task,
+        number,
+        forecastFrom(await parts.internal.stopwatch.time("capture", rehearse), locksAll),
+      );
     });
   }
 

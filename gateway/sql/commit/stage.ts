@@ -7,7 +7,6 @@ import { Halt, settleOrHalt } from "../session/halt.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
-import { timed } from "../../../base/measurements.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
 import type { ClassificationCache } from "../classify/cache.ts";
 import type { Statement } from "../classify/parse.ts";
@@ -74,7 +73,7 @@ export class Stage {
     prover.distrustCounters();
     transaction.hasSubtransactions = true;
     const sql = await withParametersInlined(sent, this.parts);
-    return timed("sql", "classify", () => classifications.probe(statement, sql, request));
+    return gatekeeper.stopwatch.time("classify", () => classifications.probe(statement, sql, request));
   }
 
   /** Of tables that the witness found written without triggers: whether a retry could get images of them. */

@@ -1,4 +1,3 @@
-import { timed } from "../../../base/measurements.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import type { ApprovalBinding } from "../../path/hold.ts";
@@ -72,6 +71,7 @@ export class TransactionGate {
     const { connection, internal, database, gatekeeper, scratch } = parts;
     const report = (what: Report): Buffer => this.report(what);
     this.internal = internal;
+    internal.stopwatch = gatekeeper.stopwatch;
     const classifications = (this.classifications = new ClassificationCache(connection, internal, database, scratch));
     const prover = (this.#prover = new Prover(
       internal,
@@ -114,7 +114,8 @@ export class TransactionGate {
     const { plainDdl, control } = statement;
     // Whatever follows a stretch of plain DDL must find its tables armed.
     if (!plainDdl && !control) await this.transaction.finishStep();
-    let plan = await timed("sql", "classify", () => this.classifications.classify(statement));
+    let plan = await this.internal.stopwatch.time("classify", () => this.classifications.classify(statement));
+    if (plan.kind !== "write" && !this.transaction.written) this.internal.stopwatch.end();
     // One that seems to have nothing to do costs less within the stretch than between two.
     if (plainDdl && this.transaction.openStep && isMoot(plan)) plan = { ...plan, capturesSchema: true };
     if (plainDdl && !runsNoCode(plan)) await this.transaction.finishStep();
@@ -243,6 +244,7 @@ export class TransactionGate {
 
   endTransaction(): void {
     const { written, endInvalidatesCache, hasSubtransactions, holdProgress, warned } = this.transaction;
+    if (written) this.internal.stopwatch.end();
     if (endInvalidatesCache) this.classifications.forget();
     if (written || endInvalidatesCache || hasSubtransactions || holdProgress.spent || warned.size > 0)
       this.transaction = new Transaction();

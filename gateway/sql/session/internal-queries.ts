@@ -1,4 +1,5 @@
 import pg from "pg";
+import { Stopwatch } from "../../../base/measurements.ts";
 import { sqlFiles } from "../../../base/sql-file.ts";
 import { Halt, Skipped } from "./halt.ts";
 import type { BackendConnection } from "./backend-connection.ts";
@@ -66,6 +67,8 @@ function withoutOurContext(frame: Buffer): Buffer {
 
 /** Runs the gateway's own queries on the agent's connection, between the agent's messages. */
 export class InternalQueries {
+  /** Of the actions that these queries hold up. */
+  stopwatch = new Stopwatch("sql");
   /** By a call's name, the routine that does the same from a FunctionCall, which the server need not parse or plan. */
   routines: Record<string, number> = {};
   /** The client may have set a statement_timeout, which is meant for its own statements. */
@@ -254,7 +257,9 @@ export class InternalQueries {
     if (this.#mustSettle) await this.connection.settle();
     const all = this.#ended(frames);
     let outcome: Outcome = "done";
-    const finish = (its: Outcome): void => void (outcome === "done" && (outcome = its));
+    const finish = (its: Outcome): void => {
+      if (outcome === "done") outcome = its;
+    };
     for (const frame of all.slice(0, -1)) this.connection.send(frame, { ...watcher, finish });
     finish(await this.connection.ask(all.at(-1) ?? SYNC, watcher));
     return outcome;

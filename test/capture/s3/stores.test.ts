@@ -192,7 +192,12 @@ test.each([
   const alerts: string[] = [];
   async function ceiling() {
     const onAlert = ({ state }) => alerts.push(state);
-    await alertOnWorsening([(await s.health())!], { ledger: s.ledger, log: createLogger("silent"), onAlert });
+    await alertOnWorsening([(await s.health())!], {
+      ledger: s.ledger,
+      log: createLogger("silent"),
+      settings: { httpPort: 0 },
+      onAlert,
+    });
     return (await s.ledger.runSummary(s.run))!.ceiling.band;
   }
   expect(await ceiling()).toBe("automatic");

@@ -17,8 +17,13 @@ export function softPasskey(origin: string) {
     const flags = Buffer.from([PRESENT | (isVerified ? VERIFIED : 0), 0, 0, 0, 0]);
     const data = Buffer.concat([hash("sha256", new URL(origin).hostname, "buffer"), flags]);
     const signature = sign("sha256", Buffer.concat([data, hash("sha256", clientData, "buffer")]), privateKey);
-    const [authenticatorData, clientDataJSON, signed] = [data, clientData, signature].map((bytes) => bytes.toString("base64url"));
-    return { id, response: { authenticatorData: authenticatorData!, clientDataJSON: clientDataJSON!, signature: signed! } };
+    const [authenticatorData, clientDataJSON, signed] = [data, clientData, signature].map((bytes) =>
+      bytes.toString("base64url"),
+    );
+    return {
+      id,
+      response: { authenticatorData: authenticatorData!, clientDataJSON: clientDataJSON!, signature: signed! },
+    };
   }
   return { publicKey: formatPasskey({ id, key, origin }), answer };
 }

@@ -37,7 +37,11 @@ beforeAll(async () => {
     if (/Content Security|Trusted/.test(message.text())) complaints.push(message.text());
   });
   page.on("request", (sent) => {
-    if (!sent.url().startsWith(scene.url) || sent.url().includes("/acts/") || /pass=|token/.test(sent.url().split("#")[0]!))
+    if (
+      !sent.url().startsWith(scene.url) ||
+      sent.url().includes("/acts/") ||
+      /pass=|token/.test(sent.url().split("#")[0]!)
+    )
       complaints.push(sent.url());
   });
 });
@@ -219,7 +223,14 @@ describe("in the browser", () => {
     const [model] = await scene.ledger.actions(lead.run);
     const texts = Array.from({ length: 60 }, (_, n) => `statement ${n}`);
     for (const [n, text] of texts.entries())
-      await scene.ledger.recordAction({ ...model!, id: `act_${n}`, run, status: "blocked", statements: [text], effects: [] });
+      await scene.ledger.recordAction({
+        ...model!,
+        id: `act_${n}`,
+        run,
+        status: "blocked",
+        statements: [text],
+        effects: [],
+      });
     await go({ run });
     await sees(".timeline", "statement 59");
     const first = await page.locator(".timeline code").allInnerTexts();
@@ -243,7 +254,9 @@ describe("in the browser", () => {
     await page.keyboard.press("Enter");
     await expect.poll(() => page.url()).toBe(`${scene.url}#page=search&table=products&key=2`);
     await page.reload();
-    await expect.poll(() => page.locator(".timeline code").allInnerTexts()).toEqual([expect.stringContaining("set name")]);
+    await expect
+      .poll(() => page.locator(".timeline code").allInnerTexts())
+      .toEqual([expect.stringContaining("set name")]);
     await go({ page: "search", text: HOSTILE, verdict: "block" });
     await sees(".empty", "No action matches");
     expect(await page.locator(".work img").count()).toBe(0);

@@ -23,7 +23,8 @@ describe.each([
   const go = (place) => page.goto(`${scene.url}#${new URLSearchParams(place).toString()}`);
   const sees = (selector, text) =>
     expect.poll(async () => (await page.locator(selector).allInnerTexts()).join("\n")).toContain(text);
-  const prices = async () => (await scene.direct.query("select price::int from products order by id")).map(({ price }) => price);
+  const prices = async () =>
+    (await scene.direct.query("select price::int from products order by id")).map(({ price }) => price);
 
   /** By Tab and Enter, so that what the keyboard cannot reach fails. */
   async function press(name: string | RegExp, key = "Enter") {
@@ -38,10 +39,12 @@ describe.each([
 
   /** Nothing may stick out sideways. With SCREENSHOTS set to a folder, a picture is left there. */
   async function fits(name: string) {
-    const overflow = "Math.max(...[...document.querySelectorAll('html, main, .panel')].map((one) => one.scrollWidth - one.clientWidth))";
+    const overflow =
+      "Math.max(...[...document.querySelectorAll('html, main, .panel')].map((one) => one.scrollWidth - one.clientWidth))";
     expect(await page.evaluate(overflow)).toBe(0);
     const folder = process.env.SCREENSHOTS;
-    if (folder) await page.screenshot({ path: join(mkdirSync(folder, { recursive: true }) ?? folder, `${name}-${width}.png`) });
+    if (folder)
+      await page.screenshot({ path: join(mkdirSync(folder, { recursive: true }) ?? folder, `${name}-${width}.png`) });
   }
 
   beforeAll(async () => {
@@ -49,7 +52,13 @@ describe.each([
     const session = await page.context().newCDPSession(page);
     await session.send("WebAuthn.enable");
     await session.send("WebAuthn.addVirtualAuthenticator", {
-      options: { protocol: "ctap2", transport: "internal", hasResidentKey: true, hasUserVerification: true, isUserVerified: true },
+      options: {
+        protocol: "ctap2",
+        transport: "internal",
+        hasResidentKey: true,
+        hasUserVerification: true,
+        isUserVerified: true,
+      },
     });
   });
   afterAll(() => page.close());
@@ -73,7 +82,7 @@ describe.each([
     const refund = `delete from payments where id = ${width < 760 ? 1 : 2}`;
     const approval = await agent.held(refund);
     await page.evaluate("sessionStorage.clear()");
-    await go({ page: "approvals", approval });
+    await go({ approval });
     await page.reload();
     await sees("main", "Sign in with a passkey");
     expect(await page.content()).not.toContain("payments");
@@ -155,7 +164,10 @@ describe.each([
     await go({ page: "search", table: "orders" });
     await sees(".timeline", "where customer = 1");
     await fits("search");
-    const [navigation, text] = [await page.locator(".side").boundingBox(), await page.locator(".timeline code").first().boundingBox()];
+    const [navigation, text] = [
+      await page.locator(".side").boundingBox(),
+      await page.locator(".timeline code").first().boundingBox(),
+    ];
     expect((navigation!.width * navigation!.height) / (width * 844)).toBeLessThan(0.16);
     expect(text!.width).toBeGreaterThan(300);
     await scene.direct.query("update customers set plan = 'team'; update orders set status = 'paid'");

@@ -78,7 +78,11 @@ test("an assertion serves no other approval, no other act and no longer time", a
   const agent = await scene.newAgent("refunds");
   const [id, other] = [await agent.held(REFUND), await agent.held(`${REFUND}0`)];
   const answer = await signed("approve", await approving(id));
-  const changes = [{ request: await approving(other) }, { request: { ...answer.request, minutes: 60 } }, { askedAt: answer.askedAt + 1 }];
+  const changes = [
+    { request: await approving(other) },
+    { request: { ...answer.request, minutes: 60 } },
+    { askedAt: answer.askedAt + 1 },
+  ];
   for (const change of changes) expect((await post("acts/approve", { ...answer, ...change })).status).toBe(403);
   expect((await post("acts/deny", answer)).status).toBe(403);
   expect([await agent.held(REFUND), await agent.held(`${REFUND}0`)]).toEqual([id, other]);
@@ -119,17 +123,24 @@ test("where a rule demands the command-line key, a passkey's signature does not 
   await expect(signed("approve", await approving(id))).rejects.toThrow("demands the command-line key");
   const approval = (await scene.ledger.approval(id))!;
   const claims = { approval: id, run: agent.run, digest: approval.proofDigest, expiresAt: expiryIn(60_000) };
-  await scene.ledger.addSignature(approval, { ...claims, keyId: keyIdOf(phone.publicKey), token: tokenFor("approval", claims) });
+  await scene.ledger.addSignature(approval, {
+    ...claims,
+    keyId: keyIdOf(phone.publicKey),
+    token: tokenFor("approval", claims),
+  });
   expect(await agent.held(payment)).toBe(id);
   await scene.belay("approve", id, "--proof", approval.proofDigest.slice(0, 12));
   await agent.sql(payment);
 });
 
 test("a pass alone does nothing, and a passkey's sign-in ends with its enrolment", async () => {
-  for (const act of Object.keys(ACTS)) expect((await post(`acts/${act}`, { request: {}, askedAt: Date.now() })).status).toBe(400);
+  for (const act of Object.keys(ACTS))
+    expect((await post(`acts/${act}`, { request: {}, askedAt: Date.now() })).status).toBe(400);
   expect((await post("acts/freeze", await signed("freeze", { reason: "" }), "none")).status).toBe(401);
   const { run } = await scene.newAgent("reader");
-  expect((await post("api/plan", { id: run, tables: ["products"], where: "true" })).error).toContain("sign in with a passkey");
+  expect((await post("api/plan", { id: run, tables: ["products"], where: "true" })).error).toContain(
+    "sign in with a passkey",
+  );
 
   const key = softPasskey(ORIGIN);
   await perform("enrol", { publicKey: key.publicKey, name: "chen" });
@@ -147,13 +158,17 @@ test("a passkey neither enrols nor removes a command-line key, and the last of t
   await expect(signed("remove-key", { id: scene.signer.keyId })).rejects.toThrow("only for passkeys");
   await expect(removeKey(scene.ledger, scene.signer, scene.signer.keyId)).rejects.toThrow("only key");
   const change = await enrolment(scene.ledger, publicKey, "x");
-  await saveKeyChange(scene.ledger, change, { keyId: "", token: tokenFor("key", { ...change, expiresAt: expiryIn(0) }) });
+  await saveKeyChange(scene.ledger, change, {
+    keyId: "",
+    token: tokenFor("key", { ...change, expiresAt: expiryIn(0) }),
+  });
   expect((await enrolledKeys(scene.ledger)).has(keyId)).toBe(false);
 });
 
 test("an undo goes ahead only as it was planned, and the ledger says who signed", async () => {
   const agent = await scene.newAgent("pricing");
-  const prices = async () => (await scene.direct.query("select price::int from products order by id")).map(({ price }) => price);
+  const prices = async () =>
+    (await scene.direct.query("select price::int from products order by id")).map(({ price }) => price);
   const before = await prices();
   await agent.sql("update products set price = 1 where id = 1");
   const undo = { id: agent.run };
@@ -183,7 +198,10 @@ test("a passkey grants what was asked for, and the grant says when it is used up
   expect([requests, grants.map(({ state }) => state)]).toEqual([[], ["in force", "in force"]]);
   await scene.ledger.useGrant({ grant: grants[0], run, evidence: {} });
   await perform("stop", { run: other.run, revoke: true });
-  expect(JSON.parse(await scene.belay("grants", "--json")).map(({ state }) => state)).toEqual(["used up", "run revoked"]);
+  expect(JSON.parse(await scene.belay("grants", "--json")).map(({ state }) => state)).toEqual([
+    "used up",
+    "run revoked",
+  ]);
 });
 
 test("the command line and the console count and word decisions alike", async () => {
@@ -196,6 +214,10 @@ test("the command line and the console count and word decisions alike", async ()
   expect(shown.counts).toMatchObject(counts);
   expect((await post("api/run", { id: agent.run })).items[0].counts).toMatchObject(counts);
   expect(shown.actions.map(({ state }) => state)).toEqual(["denied", "approved", "held"]);
-  expect((await post("api/actions", { run: agent.run })).items.map(({ state }) => state)).toEqual(["held", "approved", "denied"]);
+  expect((await post("api/actions", { run: agent.run })).items.map(({ state }) => state)).toEqual([
+    "held",
+    "approved",
+    "denied",
+  ]);
   expect(await scene.belay("show", agent.run)).toMatch(/Denied by bruno's tablet at \d/);
 });

@@ -77,7 +77,11 @@ export async function startScene(cleanup: Cleanup, settings: Record<string, stri
   }
   const url = `http://localhost:${stack.listening.httpPort}/console/`;
   const belay = async (...words: string[]) =>
-    (await promisify(execFile)(process.execPath, [MAIN, ...words], { env: { ...own, BELAY_AUTHORITY_KEY: join(folder, "key"), USER: "ada" } })).stdout;
+    (
+      await promisify(execFile)(process.execPath, [MAIN, ...words], {
+        env: { ...own, BELAY_AUTHORITY_KEY: join(folder, "key"), USER: "ada" },
+      })
+    ).stdout;
   return { ...stack, direct, signer, newAgent, url, own, folder, belay };
 }
 

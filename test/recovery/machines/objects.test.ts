@@ -7,7 +7,12 @@ import { log } from "./scene.ts";
 test("the retry of an S3 write that got no answer waits for the store's word", async () => {
   const s = await startObjects({ faulty: true, limits: { landingMs: 500 } });
   const { ledger } = s;
-  const controller = new Controller(new Registry(), { ledger, resources: async () => s.resources, log }).start();
+  const controller = new Controller(new Registry(), {
+    ledger,
+    resources: async () => s.resources,
+    log,
+    settings: { httpPort: 0 },
+  }).start();
   onTestFinished(() => controller.close());
   async function lose(key, body, fault) {
     s.relay.on(new RegExp(`^PUT /${s.Bucket}/${key}`), fault);

@@ -153,7 +153,7 @@ export async function startBank() {
       new Controller(new Registry(file), {
         ledger,
         resources: async () => new Resources(ledger, [database]),
-        notifyUrl,
+        settings: { ...base.settings, notifyUrl },
         log,
       }),
     operation: async (id) => (await ledger.machines.operation(id))!,

@@ -24,7 +24,12 @@ async function shop(order, file?: string, timeout = "300ms") {
     servers: { shop: { command, timeout, settlesWithin: "0", tools: { order, note } } },
   });
   const { ledger, resources } = scene;
-  const controller = new Controller(new Registry(file), { ledger, resources: async () => resources, log }).start();
+  const controller = new Controller(new Registry(file), {
+    ledger,
+    resources: async () => resources,
+    log,
+    settings: { httpPort: 0 },
+  }).start();
   onTestFinished(() => controller.close());
   const host = await scene.connect({ command });
   return {

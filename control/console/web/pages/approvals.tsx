@@ -95,7 +95,7 @@ const All = ({ place }: { place: Place }) => (
             <Pager place={place} older={older} />
             {items.length === 0 && <Empty>Nothing is held for approval.</Empty>}
             {items.map(({ id, requestedAt, runName, action, state, text }) => (
-              <a key={id} class="row" href={hrefOf({ page: "approvals", approval: id })}>
+              <a key={id} class="row" href={hrefOf({ approval: id })}>
                 <Time at={requestedAt} />
                 <EntryMark entry={action.entry} />
                 <span class="name">

@@ -66,7 +66,7 @@ function Operation({ operation, place }: { operation: Answers["machines"]["items
         <footer>
           <p>{next.text}</p>
           {approval ? (
-            <a class="button primary" href={hrefOf({ page: "approvals", approval })}>
+            <a class="button primary" href={hrefOf({ approval })}>
               Decide on it
             </a>
           ) : (

@@ -21,7 +21,7 @@ function Prepared(manifest: Manifest) {
   const { id, run, runName, state: standing, reason, createdAt, steps, proof, approval } = manifest;
   const [next] = nextCommands(manifest);
   const pages: Partial<Record<Purpose, [label: string, href: string]>> = {
-    approve: ["Decide on it", hrefOf({ page: "approvals", approval: approval.id })],
+    approve: ["Decide on it", hrefOf({ approval: approval.id })],
     undo: ["Preview its undo", hrefOf({ run, tab: "undo", undo: id })],
   };
   const [label, href] = (next && pages[next.purpose]) ?? [];

@@ -64,7 +64,7 @@ function Details({ action }: { action: Answers["action"] }) {
       )}
       <p class="section buttons">
         {decision?.status === "pending" && (
-          <a class="button primary" href={hrefOf({ page: "approvals", approval: decision.id })}>
+          <a class="button primary" href={hrefOf({ approval: decision.id })}>
             Decide on it
           </a>
         )}

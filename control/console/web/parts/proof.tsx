@@ -17,11 +17,7 @@ export const Obligations = ({ proof }: { proof: Proof }) => (
 );
 
 /** Belay's own findings about an action, as against what the agent sent. */
-export function Findings({
-  action: { verdict, grounds, reasons, rules, effects, proof },
-}: {
-  action: Action;
-}) {
+export function Findings({ action: { verdict, grounds, reasons, rules, effects, proof } }: { action: Action }) {
   return (
     <>
       <Section title={`Verdict: ${verdict}`}>

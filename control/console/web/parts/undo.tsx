@@ -104,7 +104,9 @@ function Plan({ plan, question, settled, replan }: Planning) {
       {!blocked && !isChanged && actions > 0 && (
         <Section title="Undo it">
           {/* The command cannot carry the choices, and under "abort" it asks for them. */}
-          <Decide commands={[undoWords(optionsOf(decided.length > 0 ? { ...question, onConflict: "abort" } : question))]}>
+          <Decide
+            commands={[undoWords(optionsOf(decided.length > 0 ? { ...question, onConflict: "abort" } : question))]}
+          >
             <Sign act="undo" request={{ undo: question, digest }} look="danger" onNews={setNews} onDone={setOutcome}>
               Undo {size(plan)}
             </Sign>

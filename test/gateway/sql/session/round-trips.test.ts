@@ -88,10 +88,10 @@ test("twenty inserts in one query take two trips, and each has its own reply", a
 test.for(["", "begin"])(
   "the one that fails gives the only error, and nothing of its query stays (%s)",
   async (begin) => {
-    await shop.agent.query(begin);
+    await shop.agent.query(begin!);
     await expect(shop.agent.query(inserts(1, [0, 0, 0]))).rejects.toMatchObject({ code: "23505" });
     await shop.agent.query("rollback");
-    await shop.agent.query(begin);
+    await shop.agent.query(begin!);
     await expect(
       shop.agent.query(`${inserts(400, [0, 0])}${inserts(1, [0])}${inserts(402, [0])}`),
     ).rejects.toMatchObject({ code: "23505" });
@@ -112,7 +112,7 @@ test("a changed catalog costs trips, and neither the statement nor its transacti
     ["", ""],
     ["begin", "commit"],
   ]) {
-    await shop.agent.query(begin);
+    await shop.agent.query(begin!);
     for (const send of [
       () => write(1),
       () => write("$1", [1]),
@@ -122,7 +122,7 @@ test("a changed catalog costs trips, and neither the statement nor its transacti
       await change();
       expect([await send()].flat().at(-1).rowCount).toBe(1);
     }
-    await shop.agent.query(end);
+    await shop.agent.query(end!);
   }
   expect(await valueOf("select n from stamped")).toBe(before + 12);
 });
