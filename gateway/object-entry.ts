@@ -14,6 +14,6 @@ export async function startObjects(
   await store.prepare();
   // Otherwise the first drill would wait for these probes. One that fails is tried again then.
   if (parts.settings.gate.mode === "guarantee")
-    await Promise.allSettled([store.access.honoured(), store.access.digestsCopies()]);
+    await Promise.allSettled([store.access.honoured(), store.access.digestsCopies(), store.access.describes()]);
   return startObjectGateway({ ...parts, guard: createGuard({ ...parts, store }) });
 }

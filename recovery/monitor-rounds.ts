@@ -9,8 +9,8 @@ import { checkRuns, type RunHealth } from "./monitor.ts";
 /** Ten minutes at the default interval. */
 const CLOSE_WATCH_ROUNDS = 20;
 const LONGEST_PAUSE_MS = 3600e3;
-/** How much of an idle run one round pays for. Rows are compared in bulk, and all else one by one. */
-const PER_ROUND = { rows: 2000, others: 40 };
+/** How much of an idle run one round pays for. Rows are compared in bulk, and all else costs more. */
+const PER_ROUND = { rows: 2000, actions: 100, others: 40 };
 
 interface Look {
   plan: UndoPlan;
@@ -26,7 +26,7 @@ function roundsToPayFor({ actions, tables, places = [], schema, conflicts }: Und
   const rows = sum(tables.map(({ inserted, updated, deleted }) => inserted + updated + deleted));
   const targets = sum(places.map(({ restored, replaced, removed }) => restored + replaced + removed));
   const others = targets + schema.length + conflicts.length;
-  return Math.ceil(Math.max(rows, actions) / PER_ROUND.rows + others / PER_ROUND.others);
+  return Math.ceil(Math.max(rows / PER_ROUND.rows, actions / PER_ROUND.actions) + others / PER_ROUND.others);
 }
 
 const same = (a: object | undefined, b: object): boolean => JSON.stringify(a) === JSON.stringify(b);

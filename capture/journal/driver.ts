@@ -84,6 +84,11 @@ export interface Ongoing<State = unknown> {
 export interface Driver<State = unknown, Intent = unknown> {
   /** The target as it is now. Reads only, and saves no image. */
   observe(target: string): Promise<State>;
+  /**
+   * Reads only. For the monitor: of these targets, each with the state that it was left in, the present states that a
+   * few requests can give. The others are observed one by one.
+   */
+  observeMany?(left: ReadonlyMap<string, State | null>): Promise<ReadonlyMap<string, State>>;
   /** Equal for two states exactly when nobody changed the target in between. Images play no part in it. */
   identity(state: State): string;
   /** Whether `current` has the content of `wanted` although their identities differ. It may have to read both. */

@@ -36,6 +36,8 @@ interface Target {
   changes: StoredChange[];
   known: unknown[];
   aliases: Map<string, string>;
+  /** Its present state, where that has just been read. */
+  seen?: unknown;
 }
 
 interface Examined {
@@ -47,13 +49,13 @@ interface Examined {
 }
 
 export async function examine(
-  { driver, target, changes, known, aliases }: Target,
+  { driver, target, changes, known, aliases, seen }: Target,
   direction: UndoRequest["direction"],
 ): Promise<Examined> {
   const identity = (state: unknown) => aliases.get(driver.identity(state)) ?? driver.identity(state);
   const same = (a: unknown, b: unknown) => a !== null && b !== null && identity(a) === identity(b);
   const settles = (left: unknown, found: unknown) => left !== null && (driver.settlesAs?.(left, found) ?? false);
-  const current = await driver.observe(target);
+  const current = seen ?? (await driver.observe(target));
   const ends = (span: StoredChange[]) => {
     const [before, after] = [span[0]?.before, span.at(-1)?.after];
     return direction === "undo" ? { from: after, wanted: before } : { from: before, wanted: after };

@@ -51,6 +51,9 @@ async function planTargets(
   const history = await ledger.journal.historyOf(kind, [...byTarget.keys()]);
   const everyones = grouped(history.changes, ({ target }) => target);
   const aliasesOf = grouped(history.aliases, ({ target }) => target);
+  const left = new Map([...byTarget].map(([target, changes]) => [target, changes.at(-1)?.after ?? null]));
+  // A listing may lag or leave a key out, so a plan that will be applied asks for each target.
+  const seen = request.definitionsOnly ? await driver.observeMany?.(left) : undefined;
   let done = 0;
   const examined = await pLimit(SIDE_BY_SIDE).map(byTarget, ([target, changes]) => {
     request.onProgress?.({ phase: `checking ${driver.label(target).noun}s`, done: done++, total: byTarget.size });
@@ -58,7 +61,7 @@ async function planTargets(
       after === null ? [before] : [before, after],
     );
     const aliases = new Map(aliasesOf.get(target)?.map(({ identity, standsFor }) => [identity, standsFor]));
-    return examine({ driver, target, changes, known, aliases }, request.direction);
+    return examine({ driver, target, changes, known, aliases, seen: seen?.get(target) }, request.direction);
   });
 
   const conflicts: Conflict[] = [];

@@ -1,9 +1,9 @@
 import type { S3Client } from "@aws-sdk/client-s3";
 import { Buckets } from "./buckets.ts";
-import { probeConditions, probeCopyDigest, probeListedTags } from "./conditions.ts";
-import { Objects } from "./objects.ts";
-import { type Roll, rollCall } from "./roll-call.ts";
-import { objectOf, placeOf, type State } from "./state.ts";
+import { probeConditions, probeCopyDigest, probeDescriptions } from "./conditions.ts";
+import { type Known, Objects } from "./objects.ts";
+import { entryOf, type Roll, rollCall } from "./roll-call.ts";
+import { placeOf, type State } from "./state.ts";
 import { Copier, type Honoured } from "./transfer.ts";
 import { Vault } from "./vault.ts";
 
@@ -26,7 +26,7 @@ export class Access {
   readonly honoured: () => Promise<Honoured> = once(() => probeConditions(this.client, this.vault));
   /** Whether a copy's ETag is an MD5 of its bytes that the store has worked out anew. */
   readonly digestsCopies = once(() => probeCopyDigest(this.client, this.vault));
-  readonly #listsTags = once(() => probeListedTags(this.client, this.vault));
+  readonly #listsWhole = once(() => probeDescriptions(this.client, this.objects, this.vault));
 
   constructor(
     readonly client: S3Client,
@@ -42,15 +42,19 @@ export class Access {
     this.vault = new Vault(client, this.buckets, vault.bucket, vault.owner);
   }
 
-  async observe(target: string, like?: State): Promise<State> {
+  /** Whether the store's listings describe objects. */
+  readonly describes = async (): Promise<boolean> => this.objects.isMinio && this.#listsWhole();
+
+  async observe(target: string, known: Known = {}): Promise<State> {
     const place = placeOf(target);
-    return place.key === undefined
-      ? { bucket: await this.buckets.observe(place.bucket) }
-      : { object: await this.objects.observe(place, { like: objectOf(like ?? null) }) };
+    if (place.key === undefined) return { bucket: await this.buckets.observe(place.bucket) };
+    const mayDo = known.plainUpload !== undefined && (await this.describes());
+    const listed = mayDo ? await entryOf(this.client, place, true) : known.listed;
+    return { object: await this.objects.observe(place, { ...known, listed }) };
   }
 
-  /** A roll call with descriptions, where the store gives whole ones. */
+  /** A roll call with descriptions, where the store gives them. */
   describe(bucket: string, keys: Iterable<string>): Promise<Roll> {
-    return rollCall(this.client, bucket, keys, async () => this.objects.isMinio && this.#listsTags());
+    return rollCall(this.client, bucket, keys, this.describes);
   }
 }

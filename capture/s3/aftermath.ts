@@ -91,6 +91,8 @@ export async function observeAll(
     const isDeleted = intent.write === "delete" && !intent.removals[target];
     return isDeleted && key !== undefined && !answer.failed?.includes(key) ? [{ bucket, key }] : [];
   });
+  const isPlain = intent.write === "put" && intent.expires === undefined && !answer.versionId;
+  const known = { plainUpload: isPlain ? answer.etag : undefined };
   // A request names one bucket.
   const roll = await rollCall(
     access.client,
@@ -101,7 +103,7 @@ export async function observeAll(
     roll.get(placeOf(change.target).key ?? "") === null
       ? { ...change, after: { object: null } }
       : untilShown(
-          async () => ({ ...change, after: await access.observe(change.target) }),
+          async () => ({ ...change, after: await access.observe(change.target, known) }),
           (seen) => !isStale(intent, seen),
           access.settlingMs,
         ),

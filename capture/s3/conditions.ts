@@ -9,16 +9,28 @@ import {
   type S3Client,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
+import { describedObject } from "./description.ts";
 import { isLasting, onStatus, statusOf } from "./faults.ts";
-import { addressOf } from "./objects.ts";
-import { listPage } from "./roll-call.ts";
-import { type ObjectRef, same } from "./state.ts";
+import { addressOf, type Objects } from "./objects.ts";
+import { entryOf } from "./roll-call.ts";
+import { identityOf, type ObjectRef } from "./state.ts";
 import type { Condition, Honoured } from "./transfer.ts";
 import type { Vault } from "./vault.ts";
 
 export const NO_SUCH_ETAG = `"${"0".repeat(32)}"`;
 export const FAILING_STATUSES = [400, 404, 412];
 const Body = "probe";
+const FULLY_LABELLED = {
+  ContentType: "text/x-probe",
+  ContentEncoding: "identity",
+  ContentLanguage: "en",
+  ContentDisposition: "inline",
+  CacheControl: "no-store",
+  WebsiteRedirectLocation: "/probe",
+  Metadata: { probe: "1" },
+  Tagging: "probe=1",
+  StorageClass: "REDUCED_REDUNDANCY",
+} as const;
 
 const unlessRefused = (probe: Promise<boolean>): Promise<boolean> =>
   probe.catch((error: unknown) => {
@@ -80,13 +92,22 @@ export function probeCopyDigest(client: S3Client, vault: Vault): Promise<boolean
   );
 }
 
-/** A listing that has metadata but no tags would look the same after someone had set them. */
-export function probeListedTags(client: S3Client, vault: Vault): Promise<boolean> {
+/** Whether a listing gives what a HEAD does. One without tags, say, would look the same after someone had set them. */
+export function probeDescriptions(client: S3Client, objects: Objects, vault: Vault): Promise<boolean> {
   return unlessRefused(
     vault.withScratch(async (scratch) => {
-      await client.send(new PutObjectCommand({ ...addressOf(scratch), Body, Tagging: "probe=1" }));
-      const { entries } = await listPage(client, { Bucket: scratch.bucket, Prefix: scratch.key }, true);
-      return same(entries[0]?.description?.tags, [["probe", "1"]]);
+      await client.send(new PutObjectCommand({ ...addressOf(scratch), ...FULLY_LABELLED, Body }));
+      const listed = await entryOf(client, scratch, true);
+      const object = await objects.observe(scratch, { listed: listed && { ...listed, description: undefined } });
+      if (!listed?.description || !object || object.tags.length === 0) return false;
+      // The vault may add what the application's bucket does not.
+      const fields = listed.description.fields.filter(([name]) => !name.startsWith("x-amz-server-side-encryption"));
+      const plain = { ...object, versionId: undefined, instant: undefined, encryption: {} };
+      const described = describedObject({ ...listed, description: { ...listed.description, fields } });
+      return (
+        identityOf({ object: described ?? null }) === identityOf({ object: plain }) &&
+        described?.storageClass === plain.storageClass
+      );
     }),
   );
 }

@@ -65,7 +65,7 @@ async function saving(access: Access): Promise<Diagnosis> {
       if (!object) throw new Error("an object that was just written cannot be read");
       if (object.withheld) throw new Error(`Belay's keys may not read an object's ${object.withheld.join(" and ")}`);
       const saved = await saveImage(access, scratch, object, action);
-      await new Rehearsals(access).restoring((restore) => restore(scratch, saved));
+      await new Rehearsals(access).restoring(action, (restore) => restore(scratch, saved));
     });
     return { check, ok: true, message: `an image was saved in s3://${vault.bucket}, and restored from it` };
   } catch (error) {

@@ -1,5 +1,6 @@
 import type { Action } from "../../ledger/actions/records.ts";
 import type { Change, Driver, Retention, Label, Move, Obstacle, Outcome, Unsettled } from "../journal/driver.ts";
+import { grouped } from "../journal/plan.ts";
 import type { Values } from "../undo-plan.ts";
 import type { Access } from "./access.ts";
 import type { Intent } from "./intent.ts";
@@ -7,8 +8,9 @@ import { Surroundings } from "./obstacles.ts";
 import { Inquiry } from "./outcome.ts";
 import { bucketHolds, isEnabled, restoreBucket } from "./restore-bucket.ts";
 import { keepObject, objectHolds, restoreObject } from "./restore-object.ts";
+import { rollCall } from "./roll-call.ts";
 import { isStillUnseen, settlesAs } from "./settling.ts";
-import { bucketOf, identityOf, placeOf, type State, valuesOf } from "./state.ts";
+import { bucketOf, exists, identityOf, placeOf, type State, valuesOf } from "./state.ts";
 import { lifecycleThreats } from "./threats.ts";
 
 const SWEEP_PAUSE_MS = 3600e3;
@@ -29,6 +31,31 @@ export class ObjectDriver implements Driver<State, Intent> {
 
   observe(target: string): Promise<State> {
     return this.access.observe(target);
+  }
+
+  /** A listing counts only where it shows the key as it was left. */
+  async observeMany(left: ReadonlyMap<string, State | null>): Promise<Map<string, State>> {
+    const { client, objects } = this.access;
+    const keys = [...left].flatMap(([target, state]) => {
+      const place = placeOf(target);
+      return state && place.key !== undefined && !place.versionId ? [{ ...place, target, state }] : [];
+    });
+    const seen = new Map<string, State>();
+    for (const [bucket, own] of grouped(keys, (place) => place.bucket)) {
+      const describes = async () => own.some(({ state }) => exists(state)) && this.access.describes();
+      const roll = await rollCall(
+        client,
+        bucket,
+        own.map(({ key }) => key),
+        describes,
+      );
+      for (const { key, target, state } of own) {
+        const listed = roll.get(key);
+        const object = listed && objects.described(bucket, { listed, plainUpload: listed.etag });
+        if (object !== undefined && identityOf({ object }) === identityOf(state)) seen.set(target, { object });
+      }
+    }
+    return seen;
   }
 
   identity(state: State): string {

@@ -19,7 +19,7 @@ export interface Removal {
 }
 
 export type OutcomeKeys =
-  | { write: "put"; size?: number; digests: Digests; metadata: Pairs; contentType?: string }
+  | { write: "put"; size?: number; digests: Digests; metadata: Pairs; contentType?: string; expires?: string }
   | { write: "copy"; source?: Source; metadata: Pairs }
   | { write: "complete"; uploadId: string; etag: string }
   /** By target, for the keys of which it names versions. */

@@ -1,6 +1,5 @@
 import {
   ListMultipartUploadsCommand,
-  ListObjectsV2Command,
   type ListObjectsV2Output,
   ListObjectVersionsCommand,
   ListPartsCommand,
@@ -20,6 +19,7 @@ export interface Listed {
   etag: string;
   size: number;
   modified: Date;
+  storageClass?: string;
 }
 
 /** No object can be stored under such a name. */
@@ -28,7 +28,9 @@ const NOTHING_THERE = /^(NoSuchBucket|KeyTooLongError|InvalidBucketName|(XMinio)
 /** XML cannot carry every key, so listings are asked for in a form's encoding. */
 const decoded = (text: string): string => decodeURIComponent(text.replaceAll("+", " "));
 
-const listed = (entry: Omit<ObjectVersion, "StorageClass">, encoded: boolean, isMarker = false): Listed => ({
+type Item = Omit<ObjectVersion, "StorageClass"> & { StorageClass?: string };
+
+const listed = (entry: Item, encoded: boolean, isMarker = false): Listed => ({
   key: encoded ? decoded(entry.Key ?? "") : (entry.Key ?? ""),
   versionId: entry.VersionId,
   isMarker,
@@ -36,6 +38,7 @@ const listed = (entry: Omit<ObjectVersion, "StorageClass">, encoded: boolean, is
   etag: entry.ETag ?? "",
   size: entry.Size ?? 0,
   modified: entry.LastModified ?? new Date(0),
+  storageClass: entry.StorageClass,
 });
 
 export const entriesOf = ({ Contents = [], EncodingType }: ListObjectsV2Output): Listed[] =>
@@ -44,11 +47,6 @@ export const entriesOf = ({ Contents = [], EncodingType }: ListObjectsV2Output):
 export async function* objectPages(client: S3Client, Bucket: string, Prefix = ""): AsyncGenerator<Listed[]> {
   for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix, EncodingType: "url" }))
     yield entriesOf(page);
-}
-
-export async function listedAs(client: S3Client, Bucket: string, key: string): Promise<Listed | undefined> {
-  const page = await client.send(new ListObjectsV2Command({ Bucket, Prefix: key, MaxKeys: 1, EncodingType: "url" }));
-  return entriesOf(page).find((entry) => entry.key === key);
 }
 
 export async function* versionPages(client: S3Client, Bucket: string, Prefix = ""): AsyncGenerator<Listed[]> {

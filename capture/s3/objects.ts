@@ -12,9 +12,10 @@ import {
   PutObjectTaggingCommand,
   type S3Client,
 } from "@aws-sdk/client-s3";
+import { describedObject, type Entry, tagsFrom } from "./description.ts";
 import { onStatus, statusOf } from "./faults.ts";
-import { type Listed, listedAs, versionsOf } from "./listing.ts";
-import { type Entry, isListedAs } from "./roll-call.ts";
+import { type Listed, versionsOf } from "./listing.ts";
+import { entryOf, isListedAs } from "./roll-call.ts";
 import { CONTENT_HEADERS, type Grants, type ObjectRef, type Pairs, sorted, type StoredObject } from "./state.ts";
 
 /** Bytes that are known by their ETag too, so that a read cannot slip to a later upload. */
@@ -80,8 +81,21 @@ export interface Known {
   like?: StoredObject | null;
   /** The key's entry in a listing of a moment ago. */
   listed?: Entry | null;
+  /** The ETag of an upload with no Expires and no version's id. If `listed` describes that one, no HEAD is needed. */
+  plainUpload?: string;
   hasNoTags?: boolean;
   hasNoGrants?: boolean;
+}
+
+const instantOf = (listed: Listed | undefined): string | undefined =>
+  listed?.modified.getMilliseconds() ? listed.modified.toISOString() : undefined;
+
+type WithHeaders = { headers: Record<string, string> };
+
+interface Head {
+  object: StoredObject | null;
+  tagCount?: number;
+  tags?: Pairs;
 }
 
 /** Reads objects, and sets what can be set without an upload. */
@@ -95,7 +109,7 @@ export class Objects {
     client.middlewareStack.add(
       (next) => async (args) => {
         const result = await next(args);
-        this.#isMinio = (result.response as { headers: Record<string, string> }).headers.server === "MinIO";
+        this.#isMinio = (result.response as WithHeaders).headers.server === "MinIO";
         return result;
       },
       { step: "build" },
@@ -112,14 +126,24 @@ export class Objects {
     return (await this.#head(ref)).object;
   }
 
-  async observe(ref: ObjectRef, { like, listed, hasNoTags, hasNoGrants }: Known = {}): Promise<StoredObject | null> {
-    const { object, tagCount = hasNoTags ? 0 : undefined } = await this.#head(ref);
+  /** The object, where its entry says it all. A listing has no ACL, and has tags only for keys that may read them. */
+  described(bucket: string, { listed, plainUpload }: Known): StoredObject | undefined {
+    if (!listed || listed.etag !== plainUpload || this.#keepsAcls || !this.#tagsReadIn.has(bucket)) return undefined;
+    const object = describedObject(listed);
+    return object ? { ...object, instant: instantOf(listed) } : undefined;
+  }
+
+  async observe(ref: ObjectRef, known: Known = {}): Promise<StoredObject | null> {
+    const { like, listed, hasNoTags, hasNoGrants } = known;
+    const described = this.described(ref.bucket, known);
+    if (described) return described;
+    const { object, tagCount = hasNoTags ? 0 : undefined, tags: givenTags } = await this.#head(ref);
     if (!object || object.sealed === "under a customer's own key") return object;
     const exact = sourceOf(ref, object);
     const entry = isListedAs(listed, object) ? listed : undefined;
-    const listedTags = entry?.description?.tags ?? [];
+    const seenTags = givenTags ?? entry?.description?.tags ?? [];
     const details = Promise.all([
-      listedTags.length === tagCount ? listedTags : this.#tags(exact),
+      seenTags.length === tagCount ? seenTags : this.#tags(exact),
       hasNoGrants ? {} : this.#grants(exact),
       like ? like.instant : this.#instant(exact, entry),
     ]);
@@ -157,11 +181,25 @@ export class Objects {
   }
 
   /** Amazon counts tags only for keys that may read them, so its silence proves nothing. MinIO always counts them. */
-  async #head(ref: ObjectRef): Promise<{ object: StoredObject | null; tagCount?: number }> {
+  async #head(ref: ObjectRef): Promise<Head> {
+    const command = new HeadObjectCommand(addressOf(ref));
+    let tags: Pairs | undefined;
+    // With this header, MinIO gives the tags themselves too.
+    if (this.#isMinio)
+      command.middlewareStack.add(
+        (next) => async (args) => {
+          (args.request as WithHeaders).headers["x-amz-tagging-directive"] = "ACCESS";
+          const result = await next(args);
+          const form = (result.response as WithHeaders).headers["x-amz-tagging"];
+          if (form && /^[!-~]+$/.test(form)) tags = tagsFrom(form);
+          return result;
+        },
+        { step: "build" },
+      );
     try {
-      const head = await this.client.send(new HeadObjectCommand(addressOf(ref)));
+      const head = await this.client.send(command);
       const alwaysCounts = this.#isMinio && this.#tagsReadIn.has(ref.bucket);
-      return { object: fromHead(head), tagCount: head.TagCount ?? (alwaysCounts ? 0 : undefined) };
+      return { object: fromHead(head), tagCount: head.TagCount ?? (alwaysCounts ? 0 : undefined), tags };
     } catch (error) {
       return { object: statusOf(error) === 400 ? await this.#sealed(ref) : onStatus([404, 405], null)(error) };
     }
@@ -179,11 +217,8 @@ export class Objects {
   }
 
   /** A version has its id to be known by. */
-  async #instant({ bucket, key, versionId }: ObjectRef, listed?: Listed | null): Promise<string | undefined> {
-    if (versionId) return undefined;
-    const { modified } =
-      listed ?? (await listedAs(this.client, bucket, key).catch(onStatus([400, 403], undefined))) ?? {};
-    return modified?.getMilliseconds() ? modified.toISOString() : undefined;
+  async #instant(ref: ObjectRef, listed?: Listed | null): Promise<string | undefined> {
+    return ref.versionId ? undefined : instantOf(listed ?? (await entryOf(this.client, ref, false)));
   }
 
   async #tags(ref: ObjectRef): Promise<Pairs | undefined> {

@@ -5,6 +5,7 @@ import type { Access } from "./access.ts";
 import { findImage } from "./images.ts";
 import { type Listed, uploadsIn } from "./listing.ts";
 import { configsDue, contentsOf } from "./restore-bucket.ts";
+import { type Roll, rollCall } from "./roll-call.ts";
 import {
   bucketOf,
   exists,
@@ -48,22 +49,32 @@ export class Surroundings {
   }
 
   async obstacles(): Promise<Obstacle[]> {
+    const keys = [...this.#moves.values()].flatMap(({ wanted }) => objectOf(wanted)?.image?.key ?? []);
+    const images = await rollCall(this.access.client, this.access.vault.bucket, keys);
     const found = await pLimit(SIDE_BY_SIDE).map(this.#moves.values(), async (move) => {
       const place = placeOf(move.target);
       const finding = await (place.key === undefined
         ? this.#ofBucket(place.bucket, move)
-        : this.#ofObject(place, move));
+        : this.#ofObject(place, move, images));
       return finding ? [{ target: move.target, ...finding }] : [];
     });
     return found.flat();
   }
 
-  async #ofObject(ref: ObjectRef, { current, wanted: state, known }: Move<State>): Promise<ObjectObstacle> {
+  async #ofObject(
+    ref: ObjectRef,
+    { current, wanted: state, known }: Move<State>,
+    images: Roll,
+  ): Promise<ObjectObstacle> {
     const wanted = objectOf(state);
     if (!wanted || sameUpload(objectOf(current), wanted)) return undefined;
     if (!exists(current) && !(await this.#willExist(ref.bucket)))
       return { kind: "parent-gone", reason: "its bucket is gone" };
     if (wanted.sealed) return { kind: "no-inverse", reason: `it was ${wanted.sealed}, so Belay cannot copy it back` };
+    const listed = wanted.image && images.get(wanted.image.key);
+    // Only a HEAD tells whether another storage class can be read.
+    if (listed?.storageClass === "STANDARD" && listed.etag === wanted.image?.etag && listed.size === wanted.size)
+      return undefined;
     if (await findImage(this.access, ref, wanted, known)) return undefined;
     if (wanted.image) return { kind: "record-lost", reason: "its image in the vault is missing or has been altered" };
     if (wanted.versionId) return { kind: "record-lost", reason: `its version ${wanted.versionId} is gone` };

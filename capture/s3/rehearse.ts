@@ -26,13 +26,12 @@ import {
   type StoredObject,
   targetOf,
 } from "./state.ts";
+import { TRUSTED_MS } from "./vault.ts";
 
 export type OnRestored = (scratch: ObjectRef, sha256: string) => Promise<void>;
 
 /** Restores an object to a scratch key, and compares that with the live one. Gives its image with its digest. */
 type Restore = (ref: ObjectRef, object: StoredObject, onRestored?: OnRestored) => Promise<Image | undefined>;
-
-const TRUSTED_MS = 60_000;
 
 /** These name the bucket or act on something else, so a scratch bucket cannot be given them. */
 export const BOUND_CONFIGS = ["policy", "replication", "logging", "notification"];
@@ -45,7 +44,7 @@ export class Rehearsals {
   constructor(private readonly access: Access) {}
 
   /** Lends a way to restore objects to scratch keys, which are removed together afterwards. */
-  restoring<T>(work: (restore: Restore) => Promise<T>): Promise<T> {
+  restoring<T>(action: string, work: (restore: Restore) => Promise<T>): Promise<T> {
     const written: ObjectRef[] = [];
     let count = 0;
     return this.access.vault.withScratch(
@@ -57,7 +56,7 @@ export class Rehearsals {
           await onRestored?.(scratch, image?.sha256 ?? (await this.access.objects.sha256(sourceOf(ref, object))));
           return image;
         }),
-      written,
+      { action, written },
     );
   }
 

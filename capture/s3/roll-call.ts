@@ -2,18 +2,11 @@
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { ListObjectsV2Command, type ListObjectsV2Request, type S3Client } from "@aws-sdk/client-s3";
+import { describe, type Entry } from "./description.ts";
 import { onStatus } from "./faults.ts";
 import { entriesOf, type Listed } from "./listing.ts";
-import { type Pairs, sorted, type StoredObject } from "./state.ts";
-import { childrenOf, descendantsOf, nameOf, rootOf, type XmlElement } from "./xml.ts";
-
-/** What MinIO lists of an object if it is asked to. `text` has the whole entry, headers and metadata too. */
-export interface Description {
-  text: string;
-  tags: Pairs;
-}
-
-export type Entry = Listed & { description?: Description };
+import type { ObjectRef, StoredObject } from "./state.ts";
+import { childrenOf, nameOf, rootOf } from "./xml.ts";
 
 /** Null for a key that is not listed. */
 export type Roll = ReadonlyMap<string, Entry | null>;
@@ -29,14 +22,6 @@ function sharedStart(a: string, b: string): string {
   const [letters, others] = [Array.from(a), Array.from(b)];
   const parting = letters.findIndex((letter, at) => letter !== others[at]);
   return parting < 0 ? a : letters.slice(0, parting).join("");
-}
-
-function describe(entry: XmlElement): Description | undefined {
-  const field = (name: string) => childrenOf(entry).find((child) => nameOf(child) === name);
-  if (!field("UserMetadata")) return undefined;
-  const fields = descendantsOf(entry).map((one) => JSON.stringify([nameOf(one), childrenOf(one).length || one.text]));
-  // The metadata comes in another order each time.
-  return { text: fields.toSorted().join(), tags: sorted([...new URLSearchParams(field("UserTags")?.text)]) };
 }
 
 /** Descriptions come in elements that the SDK would drop, so they are read from the answer's own text. */
@@ -55,8 +40,9 @@ export async function listPage(client: S3Client, request: ListObjectsV2Request, 
       (next) => async (args) => {
         const result = await next(args);
         const response = result.response as { body: Readable };
-        const bytes = await buffer(response.body);
-        [text, response.body] = [bytes.toString(), Readable.from([bytes])];
+        text = (await buffer(response.body)).toString();
+        // MinIO makes an element of each metadata name, even of one that XML does not allow.
+        response.body = Readable.from([Buffer.from(text.replaceAll(/<UserMetadata>.*?<\/UserMetadata>/gs, ""))]);
         return result;
       },
       { step: "deserialize", priority: "low" },
@@ -68,6 +54,14 @@ export async function listPage(client: S3Client, request: ListObjectsV2Request, 
     .map(describe);
   const entries = entriesOf(page).map((entry, at): Entry => ({ ...entry, description: descriptions[at] }));
   return { entries, isLast: page.IsTruncated === false };
+}
+
+/** Undefined where the key is not listed, or the store will not say. */
+export async function entryOf(client: S3Client, { bucket, key }: ObjectRef, described: boolean) {
+  const page = await listPage(client, { Bucket: bucket, Prefix: key, MaxKeys: 1 }, described).catch(
+    onStatus([400, 403, 404], undefined),
+  );
+  return page?.entries.find((entry) => entry.key === key);
 }
 
 /** It gives up on keys that lie far apart among others. */

@@ -51,6 +51,6 @@ export function openObjectStore(
         throw new Failure(`Cannot use the vault ${s3.vault}: ${faultOf(error)}. ${advice}`);
       }),
     diagnose: () => diagnose(access),
-    close: async () => client.destroy(),
+    close: () => access.vault.tidy().then(() => client.destroy()),
   };
 }

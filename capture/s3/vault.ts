@@ -7,6 +7,7 @@ import {
   PutObjectCommand,
   type S3Client,
 } from "@aws-sdk/client-s3";
+import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
 import { Failure } from "../../base/errors.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
@@ -25,7 +26,12 @@ const VAULT_FORMAT = 1;
 const FORMAT_KEY = "belay-vault.json";
 const ROOT = `v${VAULT_FORMAT}/`;
 const ACTIONS = `${ROOT}actions/`;
+const SCRATCH = `${ROOT}scratch/`;
 const RECORD = "record.json";
+/** How long scratch keys wait for others to be removed with. */
+const GATHERING_MS = 5000;
+/** How long a check that writes have in common holds for the next ones. */
+export const TRUSTED_MS = 60_000;
 
 type Entry = Omit<ObjectRef, "bucket">;
 
@@ -34,6 +40,12 @@ export class Vault {
   readonly imagePrefix = ACTIONS;
   /** The kinds of encryption that it has refused. */
   readonly #refused = new Set<string>();
+  /** The retentions for which its lifecycle rules were just found to leave images alone. */
+  readonly #safeFor = new LRUCache<number, true>({ max: 1, ttl: TRUSTED_MS });
+  /** Scratch keys that are no longer needed. */
+  readonly #spent: Entry[] = [];
+  #tidyTimer: NodeJS.Timeout | undefined;
+  #tidying = Promise.resolve();
 
   constructor(
     private readonly client: S3Client,
@@ -109,19 +121,29 @@ export class Vault {
     `${ROOT}uploads/${digestOf(JSON.stringify([bucket, key, id]))}`;
 
   /**
-   * Lends a prefix, and clears it afterwards. What cannot be cleared now is left to the sweep. Work that notes in
-   * `written` all that it wrote saves a listing.
+   * Lends a prefix, and clears it afterwards. What cannot be cleared is left to the sweep. A drill notes in `written`
+   * all that it wrote, which is removed a little later, or with the images of its action.
    */
-  async withScratch<T>(work: (scratch: ObjectRef) => Promise<T>, written?: Entry[]): Promise<T> {
-    const prefix = `${ROOT}scratch/${randomUUID()}/`;
+  async withScratch<T>(work: (scratch: ObjectRef) => Promise<T>, drill?: { action: string; written: Entry[] }) {
+    const prefix = `${SCRATCH}${drill ? `${drill.action}/` : ""}${randomUUID()}/`;
     let left: Entry[] | undefined;
     try {
       const result = await work({ bucket: this.bucket, key: `${prefix}object` });
-      left = written;
+      left = drill?.written;
       return result;
     } finally {
-      await (left ? this.#remove(left) : this.clear([prefix])).catch(() => {});
+      if (left) {
+        this.#spent.push(...left);
+        this.#tidyTimer ??= setTimeout(() => void this.tidy(), GATHERING_MS).unref();
+      } else await this.clear([prefix]).catch(() => {});
     }
+  }
+
+  /** Removes the scratch keys of the drills that have ended. */
+  tidy(): Promise<void> {
+    clearTimeout(this.#tidyTimer);
+    this.#tidyTimer = undefined;
+    return (this.#tidying = this.#tidying.then(() => this.#remove(this.#spent.splice(0))).catch(() => {}));
   }
 
   async write(Key: string, content: object): Promise<void> {
@@ -144,14 +166,26 @@ export class Vault {
     return lifeUnder(enabledRules(await this.buckets.config(this.bucket, "lifecycle")), ACTIONS, "current");
   }
 
-  erase(actions: string[]): Promise<void> {
-    return this.clear(actions.map((action) => `${ACTIONS}${action}/`));
+  /** A yes holds for a minute. A no is checked again, so that a rule that has been mended counts at once. */
+  async keepsImagesFor(retentionMs: number): Promise<boolean> {
+    if (this.#safeFor.has(retentionMs)) return true;
+    const isSafe = (await this.imageLife()) >= retentionMs;
+    if (isSafe) this.#safeFor.set(retentionMs, true);
+    return isSafe;
   }
 
-  async clear(prefixes: string[]): Promise<void> {
+  /** Their drills' scratch keys go too, which another process may have yet to remove, or have left in a crash. */
+  erase(actions: string[]): Promise<void> {
+    const ids = new Set(actions);
+    const isTheirs = (key: string) => key.startsWith(ACTIONS) || ids.has(key.split("/")[2] ?? "");
+    return this.clear([SCRATCH, ...actions.map((action) => `${ACTIONS}${action}/`)], isTheirs);
+  }
+
+  async clear(prefixes: string[], goes: (key: string) => boolean = () => true): Promise<void> {
     const pages = await this.#lister();
     await pLimit(4).map(prefixes, async (prefix) => {
-      for await (const page of pages(this.client, this.bucket, prefix)) await this.#remove(page);
+      for await (const page of pages(this.client, this.bucket, prefix))
+        await this.#remove(page.filter(({ key }) => goes(key)));
     });
   }
 

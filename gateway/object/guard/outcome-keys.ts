@@ -34,6 +34,7 @@ export function outcomeKeysOf({ request, delivery }: Exchange, operation: Operat
         digests: { ...delivery.digests },
         metadata: metadataIn(headers),
         contentType: headers["content-type"],
+        expires: headers.expires,
       };
     case "copy": {
       const metadata =

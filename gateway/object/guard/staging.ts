@@ -148,13 +148,10 @@ export class Staging {
     const taken = `its images take ${counted(this.#bytes, "byte")}`;
     if (!fits) return [false, `${taken}, over BELAY_MAX_IMAGE_BYTES (${settings.maxImageBytes})`];
     if (!survey.casualties.some(({ needsCopy }) => needsCopy)) return [true, taken];
-    const life = await store.access.vault.imageLife().catch(onStatus([403], undefined));
-    if (life === undefined) return [false, "Belay's keys may not read the vault's lifecycle rules"];
+    const keeps = await store.access.vault.keepsImagesFor(settings.retentionMs).catch(onStatus([403], undefined));
+    if (keeps === undefined) return [false, "Belay's keys may not read the vault's lifecycle rules"];
     const objection = "a lifecycle rule of the vault would remove its images before BELAY_RETENTION is over";
-    return unless(
-      life < settings.retentionMs ? objection : undefined,
-      `${taken}, and no rule of the vault removes them early`,
-    );
+    return unless(keeps ? undefined : objection, `${taken}, and no rule of the vault removes them early`);
   }
 
   async #executor(): Promise<ObligationCheck> {
@@ -212,7 +209,7 @@ export class Staging {
         "a scratch bucket was given its settings, bar policy, replication, logging and events",
       );
     if (survey.casualties.length === 0) return undefined;
-    const restoring = rehearsals.restoring((restore) =>
+    const restoring = rehearsals.restoring(this.parts.action, (restore) =>
       this.#each(survey.casualties, async (lost) => {
         lost.object.image = await restore(lost.ref, lost.object, this.parts.onRestored);
         this.#unchecked.delete(lost);

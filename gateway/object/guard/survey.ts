@@ -11,6 +11,7 @@ import { uploadsIn, versionsOf } from "../../../capture/s3/listing.ts";
 import type { Known } from "../../../capture/s3/objects.ts";
 import {
   identityOf,
+  objectOf,
   type ObjectRef,
   type Place,
   placeOf,
@@ -91,7 +92,9 @@ export class Survey {
       const place = placeOf(target);
       const description = roll.get(place.key ?? "")?.description?.text;
       if (description && description === this.#descriptions.get(place.key ?? "")) return undefined;
-      return identityOf(await access.observe(target, before)) === identityOf(before) ? undefined : place;
+      return identityOf(await access.observe(target, { like: objectOf(before) })) === identityOf(before)
+        ? undefined
+        : place;
     });
     return changed.find(Boolean);
   }

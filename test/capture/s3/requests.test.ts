@@ -1,5 +1,8 @@
-import { expect, test } from "vitest";
-import { rollCall } from "../../../capture/s3/roll-call.ts";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { loadSettings } from "../../../base/settings.ts";
+import { entryOf, rollCall } from "../../../capture/s3/roll-call.ts";
+import { identityOf, targetOf } from "../../../capture/s3/state.ts";
+import { openObjectStore } from "../../../capture/s3/store.ts";
 import { GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
 
 const named = (count: number, prefix = "k") => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
@@ -11,6 +14,7 @@ async function startCounting(more = {}) {
     stock: (keys: string[]) => Promise.all(keys.map((key) => s.seed(key, key))),
     remove: (keys: string[]) =>
       s.agent.deleteObjects({ Bucket: s.Bucket, Delete: { Objects: keys.map((Key) => ({ Key })) } }),
+    scratch: async () => (await s.inVault()).filter((key) => key.includes("scratch")),
     async requestsOf(work: () => Promise<unknown>) {
       s.relay.seen.length = 0;
       await work();
@@ -20,8 +24,8 @@ async function startCounting(more = {}) {
 }
 
 test.each([
-  [false, 13, 5],
-  [true, 11, 4],
+  [false, 10, 5],
+  [true, 10, 4],
 ])("with versioning %s, an overwrite takes %i requests, and a deleted key %i", async (versioned, overwrite, perKey) => {
   const s = await startCounting({ versioned });
   const keys = named(20);
@@ -30,15 +34,19 @@ test.each([
   const before = await s.state();
   // The first write also probes the store.
   await s.put("k0", "first");
-  const lines = await s.requestsOf(() => s.put("k0", "second"));
-  expect(lines, lines.join("\n")).toHaveLength(overwrite);
+  for (const key of ["k0", "k7"]) {
+    await s.store.access.vault.tidy();
+    const lines = await s.requestsOf(() => s.put(key, "second", { Tagging: "keep=yes" }));
+    expect(lines, lines.join("\n")).toHaveLength(overwrite);
+  }
 
-  await s.store.access.describe(s.Bucket, keys);
+  await s.store.access.describes();
   const requests = await s.requestsOf(() => s.remove(keys));
   expect(requests.filter((line) => line.includes("k7?tagging"))).toEqual([]);
   expect(requests.length).toBeLessThanOrEqual(keys.length * perKey + 12);
   expect(requests.filter((line) => /^PUT .*\/scratch\//.test(line))).toHaveLength(keys.length);
-  expect((await s.inVault()).filter((key) => key.includes("scratch"))).toEqual([]);
+  expect(await s.requestsOf(() => s.store.access.vault.tidy())).toEqual([expect.stringMatching(/^POST .*delete/)]);
+  expect(await s.scratch()).toEqual([]);
   await s.undo();
   expect(await s.state()).toEqual(before);
 });
@@ -110,7 +118,8 @@ test("a batch notices a key that the store only says it deleted, and needs no ba
     s.direct.deleteObjects({ Bucket: s.Bucket, Delete: { Objects } }).then(() => say("<DeleteResult/>")),
   );
   await s.remove(keys);
-  expect((await s.inVault()).filter((key) => key.includes("scratch"))).toEqual([]);
+  await s.store.access.vault.tidy();
+  expect(await s.scratch()).toEqual([]);
   expect(await s.undo()).toMatchObject({ applied: true, places: [{ restored: 9, replaced: 0 }] });
   expect(await s.state()).toEqual(before);
 });
@@ -134,4 +143,113 @@ test("an image is known by the ETag that the store shows, however it answered th
   await s.put("k", "new");
   expect(await s.undo()).toMatchObject({ applied: true });
   expect(await s.bodies()).toEqual({ k: "old" });
+});
+
+test("a listing gives the state that a HEAD does, or gives way to one", async () => {
+  const s = await startCounting();
+  const { Bucket, store } = s;
+  const labels = { ContentEncoding: "gzip", ContentDisposition: 'inline; name="a  b"', CacheControl: "<&>" };
+  const kinds = {
+    empty: { Body: "", ContentLength: 0 },
+    "a b+é": { ...labels, ContentLanguage: "de", Metadata: { "A-b": "1", c_d: "" }, Tagging: "k=a%20b%2B&bare=" },
+    reduced: { StorageClass: "REDUCED_REDUNDANCY" },
+    "head: text": { Metadata: { name: "é" } },
+    "head: encoded": { Metadata: { name: "=?UTF-8?Q?=C3=A9?=" } },
+    "head: name": { Metadata: { "a'&b": "1" } },
+  };
+  await Promise.all(Object.entries(kinds).map(([key, more]) => s.seed(key, key, more)));
+  await (await uploadInParts(s.direct, { Bucket, Key: "parts" }, ["part"])).complete();
+  for (const key of [...Object.keys(kinds), "parts"]) {
+    const byHead = await store.access.objects.observe({ bucket: Bucket, key });
+    expect(await store.access.describes()).toBe(true);
+    const lines = await s.requestsOf(async () =>
+      expect(await store.access.observe(targetOf({ bucket: Bucket, key }), { plainUpload: byHead!.etag })).toEqual({
+        object: byHead,
+      }),
+    );
+    expect(lines, key).toHaveLength(key.startsWith("head") ? 2 : 1);
+  }
+
+  // As the first release recorded it: from a HEAD, the tags' own request, and a plain listing.
+  const at = { Bucket, Key: "a b+é" };
+  const [head, { Contents }] = [await s.direct.headObject(at), await s.direct.listObjectsV2({ Bucket, Prefix: "a " })];
+  const { LastModified: time } = Contents![0]!;
+  const released = `{"etag":${JSON.stringify(head.ETag)},"size":6,"modified":"${head.LastModified!.toISOString()}",
+    ${time!.getMilliseconds() ? `"instant":"${time!.toISOString()}",` : ""}
+    "headers":{"ContentType":"application/octet-stream","ContentEncoding":"gzip","ContentLanguage":"de",
+      "ContentDisposition":"inline; name=\\"a  b\\"","CacheControl":"<&>"},
+    "metadata":[["a-b","1"],["c_d",""]],"tags":[["bare",""],["k","a b+"]],"grants":{},"encryption":{}}`;
+  const listed = await entryOf(store.access.client, { bucket: Bucket, key: at.Key }, true);
+  const object = store.access.objects.described(Bucket, { listed, plainUpload: head.ETag })!;
+  expect(identityOf({ object })).toBe(identityOf({ object: JSON.parse(released) }));
+});
+
+test("Expires, which no listing shows, is saved, restored and watched", async () => {
+  const s = await startCounting();
+  const [keys, Expires] = [named(8), new Date("2040-01-01")];
+  await s.stock(keys);
+  await s.seed("k0", "old", { Expires });
+  const before = await s.state();
+  await s.put("k0", "new");
+  await s.put("k1", "new", { Expires });
+  expect(await s.undo()).toMatchObject({ applied: true });
+  expect(await s.state()).toEqual(before);
+
+  const at = { Bucket: s.Bucket, Key: "k3" };
+  const replace = (more) =>
+    s.direct.copyObject({ ...at, CopySource: `${s.Bucket}/k3`, MetadataDirective: "REPLACE", ...more });
+  const ContentType = "application/octet-stream";
+  for (const [overtake, write] of [
+    [() => replace({ ContentType, Expires }), () => s.remove(keys)],
+    [() => replace({ ContentType }), () => s.put("k3", "new")],
+    [() => replace({ ContentType, Metadata: { by: "ann" } }), () => s.put("k3", "new")],
+    ...["ann", "bob"].map((Value) => [
+      () => s.direct.putObjectTagging({ ...at, Tagging: { TagSet: [{ Key: "by", Value }] } }),
+      () => s.put("k3", "new"),
+    ]),
+  ]) {
+    s.relay.on(/^PUT .*\/scratch\/act_/, ({ pass }) => overtake!().then(() => pass()));
+    await expect(write!()).rejects.toThrow("k3 changed while it was on its way");
+  }
+});
+
+test("scratch keys go after a while, with their action's images from any process, and at close", async () => {
+  const s = await startCounting();
+  await s.seed("k", "old");
+  const timers = vi.spyOn(globalThis, "setTimeout");
+  onTestFinished(() => timers.mockRestore());
+  await s.put("k", "first");
+  await s.put("k", "second");
+  const [first, second] = await s.actions();
+  const other = openObjectStore(loadSettings({ env: s.variables }));
+  await other.driver.erase([first!.id]);
+  await other.close();
+  expect(await s.scratch()).toEqual([expect.stringContaining(second!.id)]);
+
+  timers.mock.calls.find(([work]) => String(work).includes("tidy"))![0]();
+  await vi.waitFor(async () => expect(await s.scratch()).toEqual([]));
+  await s.put("k", "third");
+  expect(await s.scratch()).toHaveLength(1);
+  await s.store.close();
+  expect(await s.scratch()).toEqual([]);
+});
+
+test("the monitor lists keys and images, and still sees each kind of decay", async () => {
+  const s = await startCounting({ env: {} });
+  const [gone, replaced] = [named(10, "gone"), named(10)];
+  await s.stock([...gone, ...replaced]);
+  await s.remove(gone);
+  await Promise.all(replaced.map((key) => s.put(key, "new")));
+  const lines = await s.requestsOf(async () => expect(await s.health()).toMatchObject({ state: "stable" }));
+  expect(lines, lines.join("\n")).toHaveLength(5);
+
+  await s.seed("gone3", "back");
+  await s.direct.putObjectTagging({ Bucket: s.Bucket, Key: "k3", Tagging: { TagSet: [{ Key: "a", Value: "b" }] } });
+  const request = { direction: "undo", runs: [s.run], captured: 0, onConflict: "skip", definitionsOnly: true } as const;
+  const conflicts = async () => (await s.resources.planUndo(request)).conflicts.map(({ kind }) => kind);
+  expect(await conflicts()).toEqual(["object-changed", "object-changed"]);
+  const [{ id }] = await s.actions();
+  const images = (await s.inVault()).filter((key) => key.includes(id) && key.includes(".until-"));
+  await Promise.all(images.map((Key) => s.direct.deleteObject({ Bucket: s.vault, Key })));
+  expect((await conflicts()).filter((kind) => kind === "record-lost")).toHaveLength(9);
 });

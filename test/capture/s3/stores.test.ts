@@ -103,9 +103,12 @@ test("a store without tags keeps images, and doctor finds one that cannot copy",
   s.relay.on(
     /./,
     ({ line, headers, answer, pass }) =>
-      isRefused(headers) || line.includes("?tagging") ? answer(501, "NotImplemented") : pass(),
+      isRefused(headers) || line.includes("?tagging")
+        ? answer(501, "NotImplemented")
+        : pass({ added: { server: "cloudflare" } }),
     Infinity,
   );
+  await s.store.access.vault.checkFormat();
   await s.seed("k", "old");
   expect((await s.store.diagnose())[0]).toMatchObject({ check: "vault", ok: true });
   expect(await s.inVault()).toEqual([]);

@@ -43,6 +43,7 @@ test.each([false, true])("every kind of write is proved, undone and redone (vers
     ...Array(3).fill(["committed", 100, true]),
   ]);
   expect(actions.at(-1)!.effects.map(({ rows }) => rows)).toEqual([1, 1, 0]);
+  await s.store.access.vault.tidy();
   // A versioned bucket keeps its own images, but MinIO has no versions of a folder's marker.
   expect((await s.inVault()).filter((key) => !key.endsWith("record.json"))).toHaveLength(versioned ? 1 : 4);
 

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { denyApproval } from "../../../authority/approvals.ts";
 import { GUARANTEE, refusalOf, startObjects, uploadInParts } from "./scene.ts";
 
@@ -166,6 +166,10 @@ test("each obligation fails for what the store really does", async () => {
 
   const Rules = [{ ID: "r", Status: "Enabled", Filter: { Prefix: "" }, Expiration: { Days: 1 } }];
   await s.direct.putBucketLifecycleConfiguration({ Bucket: vault, LifecycleConfiguration: { Rules } as never });
+  // The vault's rules are read once a minute.
+  const now = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + 61_000);
+  onTestFinished(() => clock.mockRestore());
   expect(await failures("k")).toEqual({ retention: expect.stringMatching(/lifecycle rule of the vault/) });
   expect(await s.store.diagnose()).toMatchObject([
     { check: "vault", ok: true },
