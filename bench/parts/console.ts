@@ -47,7 +47,7 @@ async function gatewayWith(rig: Rig, cleanup: Cleanup, size: number) {
     grounds: [],
     rules: [],
   }));
-  await ledger.absorb("bench", { runs: [], actions, cursor: "" });
+  await ledger.absorb("postgres", { runs: [], actions, cursor: "" });
 
   const pages = {
     overview: ["status", "runs", "actions"],

@@ -8,7 +8,7 @@ import { chunks, type Store, type Tables } from "../storage/tables.ts";
 
 export { saveActions };
 
-const ERASED_AT_ONCE = 1000;
+const ERASED_AT_ONCE = 250;
 
 export interface Paging {
   /** The id of the last action of the previous page. */

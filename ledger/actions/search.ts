@@ -38,7 +38,8 @@ export function actionSearch({ store, withWords }: Storage) {
       if (runs || ids || since || until) {
         const bounds = scope.select(({ fn }) => [fn.min("position").as("first"), fn.max("position").as("last")]);
         const { first, last } = await bounds.executeTakeFirstOrThrow();
-        page = page.where(sql<boolean>`${position} between ${first ?? 0} and ${last ?? 0}`);
+        // SQLite is sent every number as a real, and its index takes no such bound.
+        page = page.where(sql<boolean>`${position} between cast(${first} as bigint) and cast(${last} as bigint)`);
       }
       if (window.before !== undefined) {
         const edge = store.selectFrom("action").select("position").where("id", "=", window.before);

@@ -88,13 +88,13 @@ export function consoleQueries(store: Store) {
         .where("status", "in", ["committed", "partly-undone"])
         .select(sql<number>`cast(coalesce(sum(row_count), 0) as bigint)`.as("notRows"))
         .executeTakeFirstOrThrow();
-      const standing = store
-        .selectFrom("journalChange")
-        .where("action", "in", outside.where("status", "in", IN_EFFECT).select("id"))
+      const standing = outside
+        .innerJoin("journalChange", "journalChange.action", "action.id")
+        .where("status", "in", IN_EFFECT)
         .where("progress", "!=", "reverted");
       const targets = new Map<string, number>();
       for (const resource of resources) {
-        const ofKind = standing.where(sql<boolean>`kind || '' = ${resource}`);
+        const ofKind = standing.where("resource", "=", resource);
         targets.set(resource, (await counting(ofKind).executeTakeFirstOrThrow()).count);
       }
       return { rows: ofRuns.reduce((sum, run) => sum + run.committedRows, -notRows), targets };

@@ -37,4 +37,4 @@ begin
 end;
 
 -- Finds a run's objects, files and tool calls without reading its transactions.
-create index action_outside_database on action (run, status, row_count) where resource <> 'postgres';
+create index action_outside_database on action (run, status, resource, row_count) where resource <> 'postgres';

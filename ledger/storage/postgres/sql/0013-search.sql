@@ -17,4 +17,4 @@ return array(
 create index action_search on action using gin (action_words(statements, detail));
 
 -- Finds a run's objects, files and tool calls without reading its transactions.
-create index action_outside_database on action (run, status, row_count) where resource <> 'postgres';
+create index action_outside_database on action (run, status, resource, row_count) where resource <> 'postgres';
