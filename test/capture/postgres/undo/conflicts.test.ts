@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { ACCOUNTS, afterWrites, expectBlocked, expectUndone, kinds, rows, triggersOn } from "./scene.ts";
+import { ACCOUNTS, expectBlocked, expectUndone, kinds, rows, triggersOn, sharingAfterWrites } from "./scene.ts";
+
+const afterWrites = sharingAfterWrites();
 
 const account = (id, email, plan = "free", balance = 100) => ({ id: `${id}`, email, plan, balance: `${balance}` });
 const [TWO, NINE] = [account(2, "2@shop"), account(9, "9@shop")];

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { conflictId } from "../../../../capture/undo-plan.ts";
-import { ACCOUNTS, afterWrites, expectBlocked, expectUndone, kinds, rows } from "./scene.ts";
+import { ACCOUNTS, expectBlocked, expectUndone, kinds, rows, sharingAfterWrites } from "./scene.ts";
+
+const afterWrites = sharingAfterWrites();
 
 const ADD_SEVEN = "update account set balance = balance + 7";
 const balances = async (scene) =>

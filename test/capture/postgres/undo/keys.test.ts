@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { ACCOUNTS, afterWrites, expectBlocked, expectUndone, kinds, rows } from "./scene.ts";
+import { ACCOUNTS, expectBlocked, expectUndone, kinds, rows, sharingAfterWrites } from "./scene.ts";
+
+const afterWrites = sharingAfterWrites();
 
 const PEOPLE =
   "create table t (id int primary key, name text, n int); insert into t values (1, 'ann', 0), (2, 'bo', 0)";

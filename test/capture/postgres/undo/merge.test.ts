@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { ACCOUNTS, afterWrites, expectBlocked, expectUndone, kinds, rows } from "./scene.ts";
+import { ACCOUNTS, expectBlocked, expectUndone, kinds, rows, sharingAfterWrites } from "./scene.ts";
+
+const afterWrites = sharingAfterWrites();
 
 const AGENT = [
   "delete from account where id = 1",

@@ -1,6 +1,9 @@
 import pg from "pg";
 import { expect, onTestFinished } from "vitest";
 import { startGateway, type TestGateway } from "../../../support/gateway.ts";
+import { sharedGateway } from "../schema/shared-gateway.ts";
+
+const NO_RULES = { BELAY_GUARD_DEFAULTS: "off" };
 
 export const ACCOUNTS = `
   create table account (id int primary key, email text unique, plan text, balance int check (balance >= 0));
@@ -20,9 +23,24 @@ export async function afterWrites(
   others = "",
   { maySilence = true, ...options } = {},
 ) {
-  const scene = await startGateway(setup, { BELAY_GUARD_DEFAULTS: "off" }, options);
+  const scene = await startGateway(setup, NO_RULES, options);
   onTestFinished(() => scene[Symbol.asyncDispose]());
   if (maySilence) await scene.allowSilencing();
+  return write(scene, agent, others);
+}
+
+/** `afterWrites` on one gateway, for a file that leaves schema belay and the roles alone. A test that passes options gets its own. */
+export function sharingAfterWrites(): typeof afterWrites {
+  const startWith = sharedGateway("owner", NO_RULES);
+  return async (setup, agent, others = "", options) => {
+    if (options) return afterWrites(setup, agent, others, options);
+    const scene = await startWith(setup);
+    await scene.allowSilencing();
+    return write(scene, agent, others);
+  };
+}
+
+async function write(scene: TestGateway, agent: string | string[], others: string) {
   const start = await scene.state();
   for (const sql of [agent].flat()) await scene.agent.query(sql);
   await scene.asOwner(others);

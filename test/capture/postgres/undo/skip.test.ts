@@ -1,5 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { afterWrites, expectBlocked, rows, triggersOn } from "./scene.ts";
+import { expectBlocked, rows, triggersOn, sharingAfterWrites } from "./scene.ts";
+
+const afterWrites = sharingAfterWrites();
 
 /** In each, some rows of `t` are in conflict, others depend on those, and the rest can be undone. */
 const CASES = [
