@@ -80,7 +80,8 @@ test("an index's function runs in the drill on a copy, and under the role's own 
     `${SHOP} ${AUDIT} create schema ext; create function ext.twice(int) returns int immutable return $1 * 2;
      alter role current_user set search_path = public, ext; set search_path = public, ext;
      create function weight(int) returns int language plpgsql immutable as 'begin return twice($1); end';
-     create index on item (weight(n))`,
+     -- From Postgres 17 on, CREATE INDEX itself would not find it.
+     truncate item cascade; create index on item (weight(n)); insert into item values (1, 10), (2, 20)`,
     GUARANTEE,
   );
   await expectProvedAndUndone(shop, "delete from item where id = 1");
