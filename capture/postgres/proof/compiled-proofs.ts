@@ -62,8 +62,15 @@ export function inFull(
   };
 }
 
+/** Offers of routines, by what the transactions' statements were to write. */
+export type Offers = LRUCache<string, CompiledProof[]>;
+
+export const noOffers = (): Offers => new LRUCache({ maxSize: 100_000, sizeCalculation: (_, key) => key.length + 500 });
+
 /** Finds the combinations of writes that keep taking the general proof, and has a routine compiled for each. */
 export class CompiledProofs {
+  /** Those that any connection was offered last. */
+  readonly offers = noOffers();
   readonly #seen = new LRUCache<string, { proofs: number; due: number }>({ max: 1000 });
   #compiling: Promise<unknown> = Promise.resolve();
 

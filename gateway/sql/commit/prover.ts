@@ -59,7 +59,7 @@ export class Prover {
     private readonly settings: Settings,
     private readonly tables: () => readonly TableRule[],
   ) {
-    this.#offered = new OfferedProofs(internal);
+    this.#offered = new OfferedProofs(internal, database.compiledProofs.offers);
   }
 
   /** The next transaction's first write has to wait until the catalog counters have been read. */

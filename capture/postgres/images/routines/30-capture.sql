@@ -7,15 +7,22 @@ language plpgsql as $$
 declare
   -- Worked out here, not in the INSERT, whose expressions Postgres would set up or even plan anew for every row.
   this bigint := belay.this_transaction();
-  step integer := coalesce(belay.note('step')::integer, 0);
+  step integer := case when belay.may_have_notes() then coalesce(belay.note('step')::integer, 0) else 0 end;
   cause "char" := case when pg_trigger_depth() > 1 then 'n'::"char" else 's'::"char" end;
+  hint tid := belay.seal_location();
   saved tid;
 begin
+  -- One statement both finds the seal armed and saves the image.
   if current_setting('transaction_isolation') <> 'serializable' then
     insert into belay.image (tx, step, table_oid, location, cause, old_writer, old_row, new_row, omitted, omitted_bytes)
-    values (this, step, relation, location, cause, old_writer, old_row, new_row, omitted, omitted_bytes);
-  else
-    saved := belay.setting('belay.last_image');
+    select this, step, relation, location, cause, old_writer, old_row, new_row, omitted, omitted_bytes
+    from belay.seal where ctid = hint;
+    if found then
+      return null;
+    end if;
+  end if;
+  if belay.is_captured() then
+    saved := case when current_setting('transaction_isolation') = 'serializable' then belay.setting('belay.last_image') end;
     insert into belay.image (tx, step, table_oid, location, previous, cause, old_writer, old_row, new_row, omitted, omitted_bytes)
     values (this, step, relation, location, saved, cause, old_writer, old_row, new_row, omitted, omitted_bytes)
     returning ctid into saved;
@@ -56,19 +63,35 @@ begin
 end
 $$;
 
+-- For a row that cannot simply be printed. SECURITY DEFINER gets it the pinned settings.
+create or replace function belay.save_with_care(
+  relation oid, location tid, old_writer xid, was anyelement, became anyelement, has_xml boolean)
+returns tid
+language plpgsql security definer as $$
+begin
+  return case
+    when has_xml
+      then belay.save_image(relation, location, old_writer, belay.image_with_xml(relation, was), belay.image_with_xml(relation, became))
+    when location is not null and pg_column_size(was) > belay.large_bytes()
+      then belay.save_large_update(relation, location, old_writer, was, became)
+    else belay.save_image(relation, location, old_writer, textin(record_out(was)), textin(record_out(became))) end;
+end
+$$;
+
 -- Postgres compiles and plans a trigger's routine anew for each table, so all that it can leave to another, it does.
+-- Each SET costs every row, so it pins only the settings in which servers often differ, and reads the others.
 create or replace function belay.capture_row()
 returns trigger
-language plpgsql security definer set enable_seqscan = off as $$
+language plpgsql security definer
+set search_path = pg_catalog, pg_temp set "TimeZone" = 'UTC' set lc_monetary = 'C' set enable_seqscan = off as $$
 declare
   -- record_out, because a user's cast can take over ::text. The side that an insert or a delete lacks is null.
   saved tid := case
-    when not belay.is_captured() then null
-    when belay.holds_xml(belay.table_of(case when false then old end))
-      then belay.save_image(coalesce(belay.table_of(case when false then old end), tg_relid), new.ctid, old.xmin,
-        belay.image_with_xml(tg_relid, old), belay.image_with_xml(tg_relid, new))
-    when pg_column_size(old) > belay.large_bytes() and tg_op = 'UPDATE'
-      then belay.save_large_update(tg_relid, new.ctid, old.xmin, old, new)
+    when belay.setting('belay.seal') is null and not belay.is_captured() then null
+    when belay.holds_xml(belay.table_of(case when false then old end)) or pg_column_size(old) > belay.large_bytes()
+      or not belay.prints_as_pinned()
+      then belay.save_with_care(coalesce(belay.table_of(case when false then old end), tg_relid), new.ctid, old.xmin, old, new,
+        belay.holds_xml(belay.table_of(case when false then old end)))
     else belay.save_image(belay.table_of(case when false then old end), new.ctid, old.xmin,
       textin(record_out(old)), textin(record_out(new))) end;
 begin

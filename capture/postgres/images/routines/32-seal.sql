@@ -56,17 +56,6 @@ language sql as $$
   select belay.arm_seal()
 $$;
 
--- Once the action has its record. A later write arms a new one.
-create or replace function belay.release_seal()
-returns void
-language plpgsql set enable_seqscan = off as $$
-declare
-  location tid := belay.seal_location();
-begin
-  delete from belay.seal where ctid = location;
-end
-$$;
-
 create or replace function belay.images_in(changes jsonb)
 returns numeric
 language sql immutable as $$

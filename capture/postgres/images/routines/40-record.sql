@@ -85,10 +85,11 @@ $$;
 
 create or replace function belay.save_action(run text, changes jsonb, record jsonb, reverses bigint[])
 returns bigint
-language plpgsql as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   this bigint := belay.this_transaction();
-  imaged boolean := changes <> '[]';
+  hint tid := belay.seal_location();
+  state text := 'kept';
   retention interval := (select s.retention from belay.session s where pid = pg_backend_pid());
 begin
   -- An undo's images last as long as those of what it took back were meant to, and a concurrent index, which is also
@@ -99,19 +100,26 @@ begin
       retention,
       (select max(s.retention) from belay.session s where s.run = save_action.run));
   end if;
-  if not imaged then
-    imaged := exists (select from belay.schema_change where tx = this and inverse is not null);
+  if changes = '[]' then
+    state := coalesce((select state from belay.schema_change where tx = this and inverse is not null limit 1), 'none');
   end if;
-  perform set_config('belay.own_write', 'yes', true);
+  -- A later write arms a new seal.
+  delete from belay.seal where ctid = hint;
+
   -- A second call means that rows were written after the first, so the earlier proof no longer covers the action.
-  -- What it found wrong still stands.
+  -- What it found wrong still stands. An upsert would fire the table's guard at every commit.
+  if pg_stat_get_xact_tuples_inserted('belay.action'::regclass) > 0 or current_setting('track_counts') <> 'on' then
+    if exists (select from belay.action where tx = this) then
+      perform set_config('belay.own_write', 'yes', true);
+      update belay.action a
+      set changes = save_action.changes, record = coalesce(save_action.record, a.record || '{"outrun": true}'), images = state
+      where tx = this;
+      perform set_config('belay.own_write', '', true);
+      return this;
+    end if;
+  end if;
   insert into belay.action (tx, run, changes, record, reverses, images, expires_at)
-  values (this, run, changes, record, reverses, case when imaged then 'kept' else 'none' end, clock_timestamp() + retention)
-  on conflict (tx) do update set
-    changes = excluded.changes,
-    record = coalesce(excluded.record, action.record || '{"outrun": true}'),
-    images = excluded.images;
-  perform set_config('belay.own_write', '', true), belay.release_seal();
+  values (this, run, changes, record, reverses, state, clock_timestamp() + retention);
   return this;
 end
 $$;
@@ -122,11 +130,13 @@ returns bytea
 language plpgsql security definer set plan_cache_mode = force_generic_plan as $$
 declare
   asked jsonb := belay.unpack(request);
+  run text := asked ->> 'run';
 begin
   perform belay.require_gateway(asked ->> 'key');
-  return convert_to('"' || belay.save_action(
-    coalesce(asked ->> 'run', (select run from belay.session where pid = pg_backend_pid())),
-    asked -> 'changes', asked -> 'record', null) || '"', 'UTF8');
+  if run is null then
+    run := (select s.run from belay.session s where pid = pg_backend_pid());
+  end if;
+  return convert_to('"' || belay.save_action(run, asked -> 'changes', asked -> 'record', null) || '"', 'UTF8');
 end
 $$;
 

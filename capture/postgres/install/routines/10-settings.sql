@@ -25,6 +25,15 @@ language sql stable as $$
   from belay.pinned_settings()
 $$;
 
+-- Whether rows print as under the pinned settings, given the search path, the time zone and lc_monetary.
+create or replace function belay.prints_as_pinned()
+returns boolean
+language sql stable as $$
+  select starts_with(current_setting('DateStyle'), 'ISO') and current_setting('IntervalStyle') = 'postgres'
+    and current_setting('extra_float_digits')::integer > 0 and current_setting('bytea_output') = 'hex'
+    and current_setting('quote_all_identifiers') = 'off'
+$$;
+
 -- Transaction ids start again after a restore into another cluster, so the start time is part of the name.
 create or replace function belay.this_transaction()
 returns bigint
@@ -60,12 +69,18 @@ begin
 end
 $$;
 
+-- Most transactions make none, and under SERIALIZABLE even looking could cause a conflict.
+create or replace function belay.may_have_notes()
+returns boolean
+language sql volatile as $$
+  select pg_stat_get_xact_tuples_inserted('belay.note'::regclass) > 0 or current_setting('track_counts') <> 'on'
+$$;
+
 create or replace function belay.note(name text)
 returns text
 language plpgsql stable as $$
 begin
-  -- Most transactions make none, and under SERIALIZABLE even looking could cause a conflict.
-  if pg_stat_get_xact_tuples_inserted('belay.note'::regclass) = 0 and current_setting('track_counts') = 'on' then
+  if not belay.may_have_notes() then
     return null;
   end if;
   return (select value from belay.note n where tx = belay.this_transaction() and n.name = $1);
@@ -137,7 +152,7 @@ begin
     where p.oid = any (
         '{belay.capture_row,belay.save_image,belay.capture_truncate,belay.capture_table,belay.row_text_sql,belay.row_sql,
           belay.table_of,belay.holds_xml,belay.image_with_xml,belay.is_captured,belay.serves_agent,
-          belay.save_large_update,belay.large_bytes,belay.value_digest}'::regproc[]::oid[])
+          belay.save_with_care,belay.prints_as_pinned,belay.save_large_update,belay.large_bytes,belay.value_digest}'::regproc[]::oid[])
       and not p.xmin = (select i.xmin from belay.installation i));
 end
 $$;

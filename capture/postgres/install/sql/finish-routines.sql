@@ -8,8 +8,10 @@ declare
 begin
   for routine in select oid::regprocedure as name, proname, prosecdef from pg_proc where pronamespace = 'belay'::regnamespace loop
     continue when not routine.prosecdef;
-    execute format('alter function %s %s', routine.name, belay.pinned_settings_sql());
-    if routine.proname in ('capture_row', 'capture_truncate', 'check_seal', 'guard', 'compile_proof') then
+    if routine.proname <> 'capture_row' then
+      execute format('alter function %s %s', routine.name, belay.pinned_settings_sql());
+    end if;
+    if routine.proname in ('capture_row', 'save_with_care', 'capture_truncate', 'check_seal', 'guard', 'compile_proof') then
       execute format('revoke execute on function %s from public', routine.name);
     else
       -- Whatever the default privileges say, the agent's connection has to call these. Each asks for the key,

@@ -105,7 +105,8 @@ language plpgsql set lock_timeout = '1ms' set client_min_messages = error set wo
 declare
   lossy text := (
     select format('%I of %s', name, r::regclass) from unnest(relations) r, belay.lossy_column(r) name
-    where name is not null and exists (select from belay.open_images() where table_oid = r and strpos(old_row, '<') > 0) limit 1);
+    -- Without the CASE, the planner reads all the images first.
+    where case when name is not null then exists (select from belay.open_images() where table_oid = r and strpos(old_row, '<') > 0) end limit 1);
   pause float8;
 begin
   if lossy is not null then

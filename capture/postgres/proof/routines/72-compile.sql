@@ -59,11 +59,12 @@ begin
     or false and belay.capture_row() is null and belay.save_image(null, null, null, null, null) is null
       and belay.holds_xml(belay.table_of(belay_images)) and belay.image_with_xml(0, belay_images) is null and belay.is_captured()
       and belay.save_large_update(0, null, null, belay_images, belay_images) is null and belay.value_digest(belay_seen) is null
+      and belay.save_with_care(0, null, null, belay_images, belay_images, null) is null and belay.prints_as_pinned()
       and belay.large_bytes() is null %s
   then
     return null;
   end if;
-  belay_seen := belay.witness_compiled(belay_images, %L, %L, %L);
+  belay_seen := belay.witness_compiled(%L, belay_images, %L, %L, %L);
   if belay_seen is not null and ($1 = 'true' %s) then
     %s
     if not belay_drilled then
@@ -83,6 +84,7 @@ end$sql$,
      from (select distinct atttypid from unnest(relations) r, belay.columns(r) where atttypid >= 10000) used (type),
        belay.enum_labels(type) labels, belay.attributes_within(type) attributes
      having count(*) > 0),
+    (select oid from pg_database where datname = current_database()),
     relations,
     array(select reltype from pg_class where oid = any (relations)),
     belay.locked_with(relations),
@@ -166,6 +168,14 @@ begin
 end
 $$;
 
+-- The routines that are still as they were compiled.
+create or replace function belay.vouched_proofs()
+returns setof belay.compiled_proof
+language sql stable as $$
+  select c.* from belay.compiled_proof c
+  join pg_proc p on p.oid = c.routine and p.proname = 'compiled_' || slot and p.xmin = c.xmin
+$$;
+
 -- The routine that could prove the next transaction with such changes.
 create or replace function belay.offer_for(changes jsonb)
 returns jsonb
@@ -179,9 +189,6 @@ begin
       return null;
     end if;
   end if;
-  return (
-    select offer from belay.compiled_proof c
-    join pg_proc p on p.oid = c.routine and p.proname = 'compiled_' || slot and p.xmin = c.xmin
-    where kinds = belay.kinds_undoing(changes));
+  return (select offer from belay.vouched_proofs() where kinds = belay.kinds_undoing(changes));
 end
 $$;

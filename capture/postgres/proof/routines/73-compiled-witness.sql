@@ -13,7 +13,7 @@ $$;
 
 -- Null unless the transaction wrote to these tables and no other, and no trigger can be pending. Otherwise the rest of the
 -- answer's JSON: Postgres's count for each table, and each image, which the gateway has to find equal in number.
-create or replace function belay.witness_compiled(images bigint, tables oid[], row_types oid[], harmless oid[])
+create or replace function belay.witness_compiled(database oid, images bigint, tables oid[], row_types oid[], harmless oid[])
 returns text
 language plpgsql as $$
 declare
@@ -26,7 +26,7 @@ begin
   if images not between 1 and most_images or current_setting('transaction_isolation') <> 'read committed'
     or current_setting('track_counts') <> 'on' or current_setting('session_replication_role') <> 'origin'
     or belay.note('layouts') is not null or pg_current_xact_id_if_assigned() is null
-    or not has_database_privilege(current_database(), 'temporary')
+    or not has_database_privilege(database, 'temporary')
   then
     return null;
   end if;

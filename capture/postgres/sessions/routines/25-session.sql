@@ -82,7 +82,9 @@ begin
   return jsonb_build_object('backendPid', pg_backend_pid(), 'server', belay.server_identity(), 'routines', jsonb_build_object(
     'prove', 'belay.prove_commit'::regproc::oid::bigint, 'record', 'belay.record_commit'::regproc::oid::bigint,
     'describe', 'belay.describe_packed'::regproc::oid::bigint, 'rehearse', 'belay.rehearse'::regproc::oid::bigint,
-    'schema', 'belay.schema_call_packed'::regproc::oid::bigint));
+    'schema', 'belay.schema_call_packed'::regproc::oid::bigint)
+    -- The compiled proofs go by their stamps.
+    || (select coalesce(jsonb_object_agg(offer ->> 'stamp', routine::bigint), '{}') from belay.vouched_proofs()));
 end
 $$;
 

@@ -20,10 +20,10 @@ function watchProofs(shop: TestGateway) {
   const general = vi.spyOn(shop.database.compiledProofs, "noteGeneralProof").mockImplementation(() => {});
   const offered = vi.spyOn(OfferedProofs.prototype, "prove");
   onTestFinished(() => offered.mockRestore());
-  return async (sql, { learns = false } = {}) => {
+  return async (sql, { learns = false, agent = shop.agent } = {}) => {
     general.mockClear();
     offered.mockClear();
-    await shop.agent.query(sql);
+    await agent.query(sql);
     for (const [changes] of learns ? general.mock.calls : [])
       await shop.asOwner(`select belay.compile_proof('${JSON.stringify(changes)}')`);
     return offered.mock.settledResults.some(({ value }) => value !== undefined);
@@ -111,7 +111,8 @@ describe("a routine is not believed after", () => {
     "create trigger same before update on parent for each row execute function suppress_redundant_updates_trigger()",
     "create table elder (id int); alter table parent inherit elder",
     "create function from_text(text) returns parent language sql as 'select null::parent'; create cast (text as parent) with function from_text",
-    "alter function belay.capture_row reset extra_float_digits",
+    "alter function belay.capture_row reset lc_monetary",
+    "alter function belay.save_with_care reset extra_float_digits",
     "alter function belay.save_image set work_mem = '5MB'",
     "create or replace function belay.compiled_1(bytea) returns bytea language sql as $$ select '{}'::bytea $$",
     `delete from belay.compiled_proof;
@@ -130,6 +131,16 @@ describe("a routine is not believed after", () => {
     await shop.direct.query("alter domain size add check (value > 0) not valid");
     expect(await isCompiled(BUMP)).toBe(false);
   });
+});
+
+test("a new connection uses the routine that another was offered, unless someone has replaced it", async () => {
+  await using shop = await startGateway(SHOP, GUARANTEE);
+  const isCompiled = await warmUp(shop);
+  expect(await isCompiled(BUMP, await shop.newRun())).toBe(true);
+  await shop.asOwner(
+    "create or replace function belay.compiled_1(bytea) returns bytea language plpgsql as $$ begin raise 'called'; end $$",
+  );
+  expect(await isCompiled(BUMP, await shop.newRun())).toBe(false);
 });
 
 test("a routine that someone dropped fails one transaction, and is not called again", async () => {
