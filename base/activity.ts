@@ -16,9 +16,10 @@ export interface Chore {
 export class Activity {
   #holders = 0;
   #until = performance.now() + LINGER_MS;
-  readonly #beforeWrites = new Set<Chore>();
-  #waking: Promise<unknown> = Promise.resolve();
-  #wakingOrLate: Promise<unknown> = this.#waking;
+  /** Each with its resource's id. */
+  readonly #beforeWrites = new Map<Chore, string>();
+  readonly #waking = new Map<string, Promise<unknown>>();
+  #wakingOrLate: Promise<unknown> = Promise.resolve();
 
   /** Negative or zero while something is going on. */
   get quietMs(): number {
@@ -46,27 +47,34 @@ export class Activity {
   }
 
   /** Has `wake` wait for a round of this chore after a rest. Gives the way to withdraw it. */
-  beforeWrites(chore: Chore): () => void {
-    this.#beforeWrites.add(chore);
+  beforeWrites(chore: Chore, resource: string): () => void {
+    this.#beforeWrites.set(chore, resource);
     return () => void this.#beforeWrites.delete(chore);
   }
 
   /** Something is about to happen, or just has. A chore that fails here is reported by its own loop. */
   async wake(): Promise<void> {
-    const rested = [...this.#beforeWrites].filter(({ isResting }) => isResting);
+    const rested = [...this.#beforeWrites].filter(([{ isResting }]) => isResting);
     this.#until = performance.now() + LINGER_MS;
     if (rested.length > 0) {
-      this.#waking = Promise.allSettled(rested.map((chore) => chore.run()));
-      this.#wakingOrLate = Promise.race([this.#waking, sleep(PATIENCE_MS, undefined, { ref: false })]);
+      for (const [chore, resource] of rested)
+        this.#waking.set(
+          resource,
+          chore.run().catch(() => {}),
+        );
+      this.#wakingOrLate = Promise.race([
+        Promise.all(this.#waking.values()),
+        sleep(PATIENCE_MS, undefined, { ref: false }),
+      ]);
     }
     await this.#wakingOrLate;
   }
 
-  /** For work on the database, which waits however long that takes to resume. Gives the way to let go. */
-  async hold(): Promise<() => void> {
+  /** For work on this database, or on all, which waits however long that takes to resume. Gives the way to let go. */
+  async hold(resource?: string): Promise<() => void> {
     void this.wake();
     this.#holders++;
-    await this.#waking;
+    await (resource === undefined ? Promise.all(this.#waking.values()) : this.#waking.get(resource));
     return () => {
       this.#holders--;
       this.#until = performance.now() + LINGER_MS;

@@ -1,3 +1,4 @@
+import { DATABASE_SETTING } from "./database-settings.ts";
 import { UsageError } from "./errors.ts";
 import { MODES } from "./gate-settings.ts";
 import { nearest } from "./nearest.ts";
@@ -33,7 +34,9 @@ const isServiceLink = (name: string, value: string) =>
 
 /** The value may say more than the spelling: BELAY_MODE is nearer to BELAY_HOME than to BELAY_GATE. */
 export function meantBy(name: string, value: string): string | undefined {
-  if (SETTING_NAMES.includes(name)) return name;
+  if (SETTING_NAMES.includes(name) || DATABASE_SETTING.test(name)) return name;
+  const [, database] = /^(?:DATABASE|DB)_URL_(\w+)$/.exec(name) ?? [];
+  if (database) return `DATABASE_${database}_URL`;
   if (MODES.some((mode) => mode !== "off" && mode === value.toLowerCase()) && !/FLOOR|PROV/.test(name)) return "GATE";
   if (value.startsWith("postgres") && !/ADM|LEDG/.test(name)) return "BACKEND_URL";
   return nearest(name, SETTING_NAMES);
@@ -43,7 +46,7 @@ export function meantBy(name: string, value: string): string | undefined {
 export function unknownSettings(variables: Variables, read: readonly string[] = []): string[] {
   return variables.given().flatMap(({ name, label, value, isInFile }) => {
     const [, prefix, rest = ""] = /^((?:BELAY|GMONK)_)?(.*)$/s.exec(name.toUpperCase().replaceAll(/[-.]/g, "_")) ?? [];
-    const isKnown = SETTING_NAMES.includes(rest);
+    const isKnown = SETTING_NAMES.includes(rest) || DATABASE_SETTING.test(rest);
     const isExact = name === `${prefix ?? ""}${rest}`;
     const lacksPrefix = isKnown ? !(isExact && COMMON.test(rest)) : value.toLowerCase() === "guarantee";
     const isMistaken = prefix ? !(isKnown && isExact) && !isServiceLink(name, value) : isInFile && lacksPrefix;

@@ -2,6 +2,13 @@ import { createSecureContext } from "node:tls";
 import envPaths from "env-paths";
 import { parseBackendUrl } from "./backend.ts";
 import { consoleUrlFrom } from "./console-link.ts";
+import {
+  configuredDatabases,
+  DATABASE_SETTING,
+  type DatabaseSettings,
+  MAIN_DATABASE,
+  urlSettingOf,
+} from "./database-settings.ts";
 import { messageOf, UsageError } from "./errors.ts";
 import { FLOORS, MODES, UNPROVABLE_VERDICTS, type GateSettings } from "./gate-settings.ts";
 import { type Limits, LIMITS, limitsFrom } from "./limits.ts";
@@ -11,11 +18,8 @@ import { s3SettingsFrom, type S3Settings } from "./s3-settings.ts";
 import { readTextFile } from "./text-file.ts";
 import { Variables, type Environment, type Variable } from "./variables.ts";
 
-export interface Settings {
+export interface Settings extends DatabaseSettings {
   home: string;
-  backendUrl?: string;
-  /** Set whenever the backend URL is. */
-  adminUrl?: string;
   /** The Postgres database of a ledger that several gateways share. */
   ledgerUrl?: string;
   /** Set when the object gateway is on. */
@@ -77,11 +81,11 @@ export function postgresUrl(variable: Variable | undefined): string | undefined 
   return variable.value;
 }
 
-type Logins = Pick<Settings, "backendUrl" | "adminUrl" | "ledgerUrl">;
+type Logins = Pick<Settings, "backendUrl" | "adminUrl" | "ledgerUrl" | "databases">;
 
 const bareOf = (url: string | undefined): string | undefined => url && splitPasswordCommand(url).bare;
 
-/** The three URLs, each with its password command. A command that was remembered holds for its own URL alone. */
+/** The URLs, each with its password command. A command that was remembered holds for its own URL alone. */
 export function loginsFrom(variables: Variables, defaults: Logins, givenBackendUrl?: string): Logins {
   function login(name: string, url: string | undefined, ...known: (string | undefined)[]): string | undefined {
     const bare = bareOf(url);
@@ -91,15 +95,36 @@ export function loginsFrom(variables: Variables, defaults: Logins, givenBackendU
     return known.find((other) => bareOf(other) === bare && other !== bare) ?? bare;
   }
   const given = (name: string) => postgresUrl(variables.setting(`${name}_URL`));
-  const backendUrl = login("BACKEND", givenBackendUrl ?? given("BACKEND") ?? defaults.backendUrl, defaults.backendUrl);
-  // An admin URL that was remembered for one backend must not be used for another.
-  const isUsual = bareOf(backendUrl) === bareOf(defaults.backendUrl) && defaults.adminUrl !== defaults.backendUrl;
-  const usualAdminUrl = isUsual ? defaults.adminUrl : undefined;
-  return {
-    backendUrl,
-    adminUrl: login("ADMIN", given("ADMIN") ?? usualAdminUrl ?? backendUrl, usualAdminUrl, backendUrl),
+  function pair(backend: string, admin: string, usual: DatabaseSettings = {}, url = given(backend)) {
+    const backendUrl = login(backend, url ?? usual.backendUrl, usual.backendUrl);
+    // An admin URL that was remembered for one backend must not be used for another.
+    const isUsual = bareOf(backendUrl) === bareOf(usual.backendUrl) && usual.adminUrl !== usual.backendUrl;
+    const usualAdminUrl = isUsual ? usual.adminUrl : undefined;
+    return {
+      backendUrl,
+      adminUrl: login(admin, given(admin) ?? usualAdminUrl ?? backendUrl, usualAdminUrl, backendUrl),
+    };
+  }
+  const named = variables
+    .given()
+    .flatMap(({ name }) => DATABASE_SETTING.exec(name.replace(/^(BELAY|GMONK)_|^.*/, ""))?.[1] ?? []);
+  const names = new Set([...Object.keys(defaults.databases ?? {}), ...named.map((name) => name.toLowerCase())]);
+  const further = [...names].toSorted().map((name) => {
+    const setting = `DATABASE_${name.toUpperCase()}`;
+    if (name === MAIN_DATABASE)
+      throw new UsageError(`The name ${setting} is that of BELAY_BACKEND_URL. Choose another.`);
+    const { backendUrl, adminUrl } = pair(setting, `${setting}_ADMIN`, defaults.databases?.[name]);
+    if (!backendUrl || !adminUrl) throw new UsageError(`Database ${name} has no URL. Set ${urlSettingOf(name)}.`);
+    return [name, { backendUrl, adminUrl }] as const;
+  });
+  const logins = {
+    ...pair("BACKEND", "ADMIN", defaults, givenBackendUrl),
     ledgerUrl: login("LEDGER", given("LEDGER") ?? defaults.ledgerUrl, defaults.ledgerUrl),
+    databases: further.length > 0 ? Object.fromEntries(further) : undefined,
   };
+  // It throws if two of them cannot be told apart.
+  configuredDatabases(logins);
+  return logins;
 }
 
 /** A webhook's URL holds its token, so the message does not repeat it. */

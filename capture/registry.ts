@@ -1,10 +1,11 @@
+import { messageOf } from "../base/errors.ts";
 import type { ActionScope } from "../ledger/actions/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry } from "../oracle/effect.ts";
 import { dump } from "./dump/resource.ts";
 import { files } from "./files/resource.ts";
 import { applyInTurn, joinPlans, sum } from "./join-plans.ts";
-import { postgres } from "./postgres/resource.ts";
+import { postgres, postgresNamed } from "./postgres/resource.ts";
 import { Resolver } from "./resolutions.ts";
 import type { ActionFilter, Resource, ResourceType, Site } from "./resource.ts";
 import { s3 } from "./s3/resource.ts";
@@ -14,8 +15,10 @@ import type { Conflict, RowChange, UndoPlan, UndoRequest, UndoResult } from "./u
 /** In the order in which an undo applies them. */
 export const RESOURCE_TYPES: readonly ResourceType[] = [postgres, tool, s3, files, dump];
 
-export const typeOf = (id: string | undefined): ResourceType | undefined =>
-  RESOURCE_TYPES.find((type) => type.id === id);
+export function typeOf(id: string | undefined): ResourceType | undefined {
+  const [, name] = /^postgres:(.+)$/.exec(id ?? "") ?? [];
+  return name ? postgresNamed(name) : RESOURCE_TYPES.find((type) => type.id === id);
+}
 
 /** The id of the resource that an entry's actions belong to, unless they name another. */
 export const resourceOfEntry = (entry: Entry): string | undefined =>
@@ -24,20 +27,10 @@ export const resourceOfEntry = (entry: Entry): string | undefined =>
 /** The ids of those that are not tied to one home. */
 export const SHARED_RESOURCES = RESOURCE_TYPES.flatMap(({ id, isShared }) => (isShared ? [id] : []));
 
-export const openResources = (site: Site): Resources =>
-  new Resources(
-    site.ledger,
-    RESOURCE_TYPES.flatMap((type) => type.open(site) ?? []),
-    site.database,
-  );
-
-/** Stands in for a resource that could not be opened, so that the fence can still report on it. */
-export function unreachable(type: ResourceType, error: unknown): Resource {
-  const fail = () => Promise.reject(error);
-  const undoing = { mayHaveChanged: fail, planUndo: fail, applyUndo: fail, disconnect: fail, outcomeOf: fail };
-  const images = { rowsOf: fail, findActions: fail, expire: fail, forget: fail, inventory: fail };
-  const marks = { place: null, read: fail, write: fail };
-  return { id: type.id, type, isConfigured: true, sync: fail, ...undoing, ...images, marks, async close() {} };
+export function openResources(site: Site): Resources {
+  const { ledger, databases = [], warn } = site;
+  const others = RESOURCE_TYPES.flatMap((type) => type.open?.(site) ?? []);
+  return new Resources(ledger, [...databases, ...others], databases, warn);
 }
 
 function outOfReach(id: string): Conflict {
@@ -51,8 +44,9 @@ export class Resources {
   constructor(
     private readonly ledger: Ledger,
     readonly all: readonly Resource[],
-    /** One of them that someone else opened, and closes. */
-    private readonly borrowed?: Resource,
+    /** Those of them that someone else opened, and closes. */
+    readonly databases: readonly Resource[] = [],
+    private readonly warn: (message: string) => void = () => {},
   ) {}
 
   get(id: string | undefined): Resource | undefined {
@@ -65,18 +59,29 @@ export class Resources {
   }
 
   async sync(ledger: Ledger): Promise<void> {
-    await this.#each((resource) => resource.sync(ledger));
+    await this.#each((resource) => this.#unlessDown(resource, resource.sync(ledger), undefined));
+  }
+
+  /** All but the databases in which these actions are known to have done nothing, so that those may be down. */
+  async concernedBy(scope: ActionScope): Promise<Resource[]> {
+    if (this.databases.length < 2) return [...this.all];
+    const visited = await this.ledger.visitedBy(scope.runs);
+    const recorded = Object.keys(await this.ledger.countCaptured(scope));
+    // Visits are noted only while there are several databases. Before that, there was only the main one.
+    const ids = new Set([...recorded, ...(scope.action ? [] : visited.length > 0 ? visited : [postgres.id])]);
+    return this.all.filter((resource) => ids.has(resource.id) || !this.databases.includes(resource));
   }
 
   async planUndo(request: UndoRequest): Promise<UndoPlan> {
-    const plans = await this.#each((resource) => resource.planUndo(request));
+    const plans = await this.#each((resource) => resource.planUndo(request), await this.concernedBy(request));
     return joinPlans([...plans, await this.#planUnreached(request)]);
   }
 
   /** Nothing is changed anywhere unless every plan is clear. The first resource's own check stands in for its plan. */
   async applyUndo(request: UndoRequest): Promise<UndoResult> {
-    const isChanged = await this.#each((resource) => resource.mayHaveChanged(request));
-    const changed = this.all.filter((_, at) => isChanged[at]);
+    const concerned = await this.concernedBy(request);
+    const isChanged = await this.#each((resource) => resource.mayHaveChanged(request), concerned);
+    const changed = concerned.filter((_, at) => isChanged[at]);
     const unreached = await this.#planUnreached(request);
     const later = await Promise.all(changed.slice(1).map((resource) => resource.planUndo(request)));
     if ([unreached, ...later].some(({ blocked }) => blocked))
@@ -88,7 +93,7 @@ export class Resources {
   }
 
   async disconnect(runs: string[]): Promise<number> {
-    return sum(await this.#each((resource) => resource.disconnect(runs)));
+    return sum(await this.#each((resource) => resource.disconnect(runs), await this.concernedBy({ runs })));
   }
 
   async rowsOf(action: string, limit: number): Promise<RowChange[]> {
@@ -97,26 +102,39 @@ export class Resources {
 
   /** With a scope, it asks only the resources that those actions may have changed. */
   async findActions(filter: ActionFilter, scope?: ActionScope): Promise<string[]> {
-    const found = await this.#each(async (resource) =>
-      !scope || (await resource.mayHaveChanged(scope)) ? resource.findActions(filter) : [],
+    const found = await this.#each(
+      async (resource) => {
+        if (!scope) return this.#unlessDown(resource, resource.findActions(filter), []);
+        return (await resource.mayHaveChanged(scope)) ? resource.findActions(filter) : [];
+      },
+      scope && (await this.concernedBy(scope)),
     );
     return found.flat();
   }
 
   async expire(now: Date, straysBefore?: Date): Promise<number> {
-    return sum(await this.#each((resource) => resource.expire(now, straysBefore)));
+    return sum(await this.#each((resource) => this.#unlessDown(resource, resource.expire(now, straysBefore), 0)));
   }
 
   async forget(runs: string[]): Promise<number> {
-    return sum(await this.#each((resource) => resource.forget(runs)));
+    return sum(await this.#each((resource) => resource.forget(runs), await this.concernedBy({ runs })));
   }
 
   async close(): Promise<void> {
-    await this.#each(async (resource) => resource === this.borrowed || resource.close());
+    await this.#each(async (resource) => this.databases.includes(resource) || resource.close());
   }
 
-  #each<T>(work: (resource: Resource) => Promise<T>): Promise<T[]> {
-    return Promise.all(this.all.map(work));
+  #each<T>(work: (resource: Resource) => Promise<T>, among = this.all): Promise<T[]> {
+    return Promise.all(among.map(work));
+  }
+
+  /** Work that needs this very database goes on to ask it, and fails then. */
+  #unlessDown<T>(resource: Resource, work: Promise<T>, otherwise: T): Promise<T> {
+    if (this.databases.length < 2 || !this.databases.includes(resource)) return work;
+    return work.catch((error: unknown) => {
+      this.warn(`Going on without the ${resource.type.store?.name}: ${messageOf(error)}`);
+      return otherwise;
+    });
   }
 
   /** An undo that passed over a resource which is not open here would look complete. */

@@ -89,8 +89,8 @@ export interface ResourceType {
   findsChangesLater?: boolean;
   /** Its undo reports what it has no image of as conflicts, so that need not be listed again. */
   reportsGaps?: boolean;
-  /** Connects to nothing. Undefined where there is none. */
-  open(site: Site): Resource | undefined;
+  /** Connects to nothing. Undefined where there is none. Databases come with the site instead. */
+  open?(site: Site): Resource | undefined;
 }
 
 /** What resources are opened with. */
@@ -99,8 +99,10 @@ export interface Site {
   settings: Settings;
   /** By id, those that Belay runs itself, with the way to start one and get the settings that lead to it. */
   samples?: Partial<Record<string, () => Promise<Settings>>>;
-  /** It is opened beforehand, since the SQL entry and `belay install` need more of it than this port. */
-  database?: Resource;
+  /** They are opened beforehand, since the SQL entry and `belay install` need more of them than this port. */
+  databases?: Resource[];
+  /** Told why one of several databases was passed over. */
+  warn?: (message: string) => void;
 }
 
 export interface ActionFilter {

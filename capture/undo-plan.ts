@@ -54,6 +54,8 @@ export type ConflictKind =
   | "rejected";
 
 export interface Conflict {
+  /** Where it has one already. */
+  id?: string;
   kind: ConflictKind;
   /** A clause for a person. */
   reason: string;
@@ -68,7 +70,8 @@ export interface Conflict {
 }
 
 /** It leaves out the present values, so that it outlasts the application's other writes to the row. */
-export const conflictId = ({ kind, reason, table, key, before, agent }: Conflict): string =>
+export const conflictId = ({ id, kind, reason, table, key, before, agent }: Conflict): string =>
+  id ??
   `cf_${hash("sha256", JSON.stringify([kind, table, key ?? [before, agent, before ?? agent ?? reason]])).slice(0, 12)}`;
 
 export interface Progress {
@@ -79,8 +82,8 @@ export interface Progress {
 
 export interface UndoRequest extends ActionScope {
   direction: "undo" | "redo";
-  /** How many of these actions the ledger knows to have saved images. Those that the resource lacks are lost. */
-  captured?: number;
+  /** By resource, how many of these actions the ledger knows to have saved images. Those that it lacks are lost. */
+  captured?: Record<string, number>;
   onConflict: OnConflict;
   /** Winds stamps back, removes the run's rows from logs, and fires no trigger. */
   exact?: boolean;
@@ -150,7 +153,7 @@ export interface UndoPlan {
   blocked: boolean;
 }
 
-/** A plan with `definitionsOnly` gave way to someone else's lock. */
+/** A plan with `definitionsOnly` gave way to someone else's lock, or to what the message says. */
 export class Locked extends Error {}
 
 export interface UndoResult extends UndoPlan {

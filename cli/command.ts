@@ -43,3 +43,6 @@ export const sinceOption = (what: string): Option =>
   new Option("--since <time>", `${what}: 10m, 14:30, 2030-01-31T14:30`).argParser(parseTime);
 
 export const yesOption = (): Option => new Option("-y, --yes", "do not ask first");
+
+export const databaseOption = (): Option =>
+  new Option("--database <name>", "the NAME of a BELAY_DATABASE_<NAME>_URL, instead of the main database");

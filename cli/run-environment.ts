@@ -1,5 +1,6 @@
 import { hostAndPort } from "../base/address.ts";
 import { parseBackendUrl } from "../base/backend.ts";
+import { configuredDatabases, type DatabaseSettings } from "../base/database-settings.ts";
 import { fetchedPasswords } from "../base/password-command.ts";
 import { splitPasswordCommand } from "../base/postgres-url.ts";
 import { DEFAULT_REGION, type S3Settings } from "../base/s3-settings.ts";
@@ -15,6 +16,8 @@ export interface Endpoints {
   httpPort?: number;
   tls: boolean;
   database?: string;
+  /** By the name of each further database, what to connect to. */
+  further?: Record<string, string>;
   region?: string;
 }
 
@@ -22,10 +25,27 @@ const EVERY_INTERFACE = new Map(Object.entries({ "0.0.0.0": "127.0.0.1", "::": "
 
 export const reachableHost = (host: string): string => EVERY_INTERFACE.get(host) ?? host;
 
-function sqlVariables(run: string, password: string, database: string, { host, sqlPort, tls }: Endpoints) {
-  const path = encodeURIComponent(database) + (tls ? "?sslmode=require" : "");
+export const furtherEndpoints = (settings: DatabaseSettings): Endpoints["further"] =>
+  Object.fromEntries(
+    configuredDatabases(settings)
+      .slice(1)
+      .map(({ name, servedAs }) => [name, servedAs]),
+  );
+
+function sqlVariables(
+  run: string,
+  password: string,
+  database: string,
+  { host, sqlPort, tls, further = {} }: Endpoints,
+) {
+  const urlOf = (name: string) =>
+    `postgresql://${run}:${password}@${hostAndPort(host, sqlPort)}/${encodeURIComponent(name)}${tls ? "?sslmode=require" : ""}`;
+  const urls = Object.entries(further).map(
+    ([name, servedAs]) => [`DATABASE_URL_${name.toUpperCase()}`, urlOf(servedAs)] as const,
+  );
   return {
-    DATABASE_URL: `postgresql://${run}:${password}@${hostAndPort(host, sqlPort)}/${path}`,
+    DATABASE_URL: urlOf(database),
+    ...Object.fromEntries(urls),
     PGHOST: host,
     PGPORT: String(sqlPort),
     PGUSER: run,

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { MAIN_DATABASE } from "../base/database-settings.ts";
 import { Failure, messageOf, UsageError } from "../base/errors.ts";
 import { readGatewayRecord, type GatewayRecord } from "../base/home.ts";
 import type { S3Settings } from "../base/s3-settings.ts";
@@ -6,8 +7,7 @@ import { homeOf, settingsFrom, type Settings } from "../base/settings.ts";
 import { Variables } from "../base/variables.ts";
 import type { Resource } from "../capture/resource.ts";
 import { ProtectedDatabase } from "../capture/postgres/database.ts";
-import { postgres } from "../capture/postgres/resource.ts";
-import { openResources, type Resources, unreachable } from "../capture/registry.ts";
+import { openResources, type Resources } from "../capture/registry.ts";
 import { ledgerFile, openLedger, type Ledger } from "../ledger/ledger.ts";
 import { compareWithStores } from "../recovery/fence/watch.ts";
 import { Cleanup } from "./cleanup.ts";
@@ -26,7 +26,7 @@ export class Workspace extends Cleanup {
   readonly usesSample: boolean;
   readonly #variables: Variables;
   #ledger: Promise<Ledger> | undefined;
-  #database: Promise<ProtectedDatabase> | undefined;
+  #databases: Promise<ProtectedDatabase[]> | undefined;
   #registry: Promise<Resources> | undefined;
   #sampleStore: Promise<{ s3: S3Settings }> | undefined;
 
@@ -54,19 +54,28 @@ export class Workspace extends Cleanup {
     ));
   }
 
-  database(): Promise<ProtectedDatabase> {
-    return (this.#database ??= this.#connect());
+  /** The main one first. They have not been asked anything yet. */
+  databases(): Promise<ProtectedDatabase[]> {
+    return (this.#databases ??= this.#openDatabases());
   }
 
-  async installedDatabase(): Promise<ProtectedDatabase> {
-    const database = await this.database();
+  async database(name = MAIN_DATABASE): Promise<ProtectedDatabase> {
+    const all = await this.databases();
+    if (all.length === 0) throw this.noBackend();
+    const database = all.find((one) => one.name === name.toLowerCase());
+    if (database) return database;
+    throw new UsageError(`There is no database ${name}. The names are: ${all.map((one) => one.name).join(", ")}.`);
+  }
+
+  async installedDatabase(name?: string): Promise<ProtectedDatabase> {
+    const database = await this.database(name);
     if (await database.isInstalled()) return database;
     throw new Failure(`Belay is not installed in database ${database.databaseName}. "belay protect" installs it.`);
   }
 
   /** Lets this process call the routines that are for a gateway alone, until the workspace closes. */
-  async actAsGateway(): Promise<ProtectedDatabase> {
-    const database = await this.installedDatabase();
+  async actAsGateway(name?: string): Promise<ProtectedDatabase> {
+    const database = await this.installedDatabase(name);
     await database.registerGateway();
     this.defer(() => database.deregisterGateway());
     return database;
@@ -95,8 +104,14 @@ export class Workspace extends Cleanup {
   /** All that the runs in this home can have changed. */
   async resources(): Promise<Resources> {
     if (!this.hasDatabase && !this.hasLedger) throw this.noBackend();
-    const database = this.hasDatabase ? await this.installedDatabase() : undefined;
-    await compareWithStores(await this.ledger(), database ? [database] : [], "leave");
+    const [databases, ledger] = [await this.databases(), await this.ledger()];
+    if (databases.length === 1) await this.installedDatabase();
+    await compareWithStores(ledger, [], "leave");
+    for (const database of databases)
+      await compareWithStores(ledger, [database], "leave").catch((error: unknown) => {
+        // Work that needs one of several, which is down, fails when it comes to that.
+        if (databases.length === 1 || error instanceof UsageError) throw error;
+      });
     return this.#resources();
   }
 
@@ -128,29 +143,24 @@ export class Workspace extends Cleanup {
   #resources(): Promise<Resources> {
     const open = async () => {
       const ledger = await this.ledger();
-      const database = this.hasDatabase
-        ? await this.database().catch((error: unknown) => unreachable(postgres, error))
-        : undefined;
+      const databases = await this.databases();
+      const warned = new Set<string>();
+      function warnOnce(text: string): void {
+        if (!warned.has(text)) warn(text);
+        warned.add(text);
+      }
       const samples = this.hasStore && !this.settings.s3 ? { s3: () => this.settingsWithStore() } : {};
-      return this.closing(openResources({ ledger, settings: this.settings, database, samples }));
+      return this.closing(openResources({ ledger, settings: this.settings, databases, samples, warn: warnOnce }));
     };
     return (this.#registry ??= open());
   }
 
-  async #connect(): Promise<ProtectedDatabase> {
+  async #openDatabases(): Promise<ProtectedDatabase[]> {
     if (this.usesSample)
       this.settings = { ...this.settings, ...this.closing(await openSample(this.settings.home, "borrow")).urls };
-    const { backendUrl, adminUrl } = this.settings;
-    if (!backendUrl) throw this.noBackend();
     let policy: Policy | undefined;
     const triggerPolicy = triggerPolicyOf(() => (policy ??= loadPolicy(this.settings)).tables);
-    return this.closing(
-      await ProtectedDatabase.open({
-        backendUrl,
-        adminUrl: adminUrl ?? backendUrl,
-        isSample: this.usesSample,
-        triggerPolicy,
-      }),
-    );
+    const all = ProtectedDatabase.all({ ...this.settings, isSample: this.usesSample, triggerPolicy });
+    return all.map((database) => this.closing(database));
   }
 }

@@ -2,6 +2,7 @@ import { messageOf } from "../base/errors.ts";
 import type { Mode } from "../base/gate-settings.ts";
 import type { Settings } from "../base/settings.ts";
 import { counted } from "../base/text.ts";
+import type { ProtectedDatabase } from "../capture/postgres/database.ts";
 import type { Diagnosis } from "../capture/postgres/install/diagnosis.ts";
 import { loadPolicy, type Policy } from "../policy/policy.ts";
 
@@ -33,3 +34,20 @@ export const diagnoseHome = ({ home }: Settings): Diagnosis => ({
   ok: true,
   message: `${home} holds the backend's password. Against an agent with this OS account, Belay prevents accidents only.`,
 });
+
+/** With several databases, each finding says which one it is about. One that cannot be examined is a finding too. */
+export async function diagnoseEach(
+  databases: ProtectedDatabase[],
+  examine: (database: ProtectedDatabase) => Promise<Diagnosis[]>,
+): Promise<Diagnosis[]> {
+  const found = databases.map(async (database) => {
+    const findings = await examine(database).catch((error: unknown) => [
+      { check: "database", ok: false, message: messageOf(error) },
+    ]);
+    const { name } = database;
+    return databases.length > 1
+      ? findings.map((one) => ({ ...one, database: name, message: `In ${name}: ${one.message}` }))
+      : findings;
+  });
+  return (await Promise.all(found)).flat();
+}

@@ -6,6 +6,7 @@ import { transactionMetrics } from "./metrics-transactions.ts";
 export type Metrics = ReturnType<typeof createMetrics>;
 
 interface Judged extends Record<"entry" | "verdict" | "band", string> {
+  database?: string;
   proof?: Proof | null;
 }
 
@@ -24,7 +25,7 @@ export function createMetrics(openConnections: () => Record<string, number>) {
   const actions = new Counter({
     name: "belay_actions_total",
     help: "Actions judged by the gate.",
-    labelNames: ["entry", "verdict", "band"],
+    labelNames: ["entry", "verdict", "band", "database"],
     registers,
   });
   const proofs = new Counter({
@@ -88,8 +89,8 @@ export function createMetrics(openConnections: () => Record<string, number>) {
     added.observe({ entry, stage }, seconds);
   });
 
-  function onAction({ entry, verdict, band, proof }: Judged): void {
-    actions.inc({ entry, verdict, band });
+  function onAction({ entry, database, verdict, band, proof }: Judged): void {
+    actions.inc({ entry, verdict, band, ...(database && { database }) });
     if (!proof) return;
     // Outside guarantee mode the undo is seldom rehearsed, which is no failure.
     const failed = failedObligations(proof).filter((name) => name !== "invertible" || !isUnrehearsed(proof));

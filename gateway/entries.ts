@@ -1,6 +1,5 @@
 import { hostAndPort } from "../base/address.ts";
 import { Failure, messageOf } from "../base/errors.ts";
-import type { ProtectedDatabase } from "../capture/postgres/database.ts";
 import { type SqlGatewayOptions, startSqlGateway } from "./sql/server.ts";
 import type { Shutdown } from "./shutdown.ts";
 
@@ -16,19 +15,15 @@ export function explainListenError(host: string, port: number, variable: string)
 }
 
 /** Opens the SQL port if there is a database, and the S3 port if there is a store. */
-export async function startEntries(
-  shutdown: Shutdown,
-  database: ProtectedDatabase | undefined,
-  parts: Omit<SqlGatewayOptions, "database">,
-) {
+export async function startEntries(shutdown: Shutdown, parts: SqlGatewayOptions) {
   const { host, sqlPort, s3Port, s3 } = parts.settings;
   const open: { drain(): Promise<void>; close(): Promise<void> }[] = [];
   const sql =
-    database &&
-    (await startSqlGateway({ ...parts, database }).catch(explainListenError(host, sqlPort, "BELAY_SQL_PORT")));
+    parts.databases.length > 0
+      ? await startSqlGateway(parts).catch(explainListenError(host, sqlPort, "BELAY_SQL_PORT"))
+      : undefined;
   if (sql) open.push(sql);
-  const startS3 = async () =>
-    (await import("./object-entry.ts")).startObjects(shutdown, { ...parts, resource: database });
+  const startS3 = async () => (await import("./object-entry.ts")).startObjects(shutdown, parts);
   const objects =
     s3 &&
     (await startS3()

@@ -1,4 +1,5 @@
 import { parseBackendUrl } from "../base/backend.ts";
+import { configuredDatabases } from "../base/database-settings.ts";
 import { UsageError } from "../base/errors.ts";
 import type { Settings } from "../base/settings.ts";
 import { Scratch } from "./sql/classify/scratch.ts";
@@ -7,8 +8,9 @@ import { assertApart } from "../ledger/storage/postgres/open.ts";
 import type { Shutdown } from "./shutdown.ts";
 
 /** An agent that could write a shared ledger could spend its approvals twice. Checked before anything is created there. */
-export async function assertLedgerOutOfReach({ ledgerUrl, backendUrl, scratchDatabases }: Settings, sample: boolean) {
-  if (!ledgerUrl) return undefined;
+export async function assertLedgerOutOfReach(settings: Settings, sample: boolean): Promise<void> {
+  const { ledgerUrl, scratchDatabases } = settings;
+  if (!ledgerUrl) return;
   if (sample)
     throw new UsageError("The sample belongs to one home, so it cannot share a ledger. Unset BELAY_LEDGER_URL.");
   const { database } = parseBackendUrl(ledgerUrl, "BELAY_LEDGER_URL");
@@ -16,19 +18,15 @@ export async function assertLedgerOutOfReach({ ledgerUrl, backendUrl, scratchDat
     throw new UsageError(
       `BELAY_SCRATCH_DATABASES matches ${database}, which would open the ledger in BELAY_LEDGER_URL to agents.`,
     );
-  return backendUrl ? assertApart(ledgerUrl, backendUrl) : undefined;
+  const all = configuredDatabases(settings);
+  for (const { backendUrl } of all)
+    await assertApart(ledgerUrl, backendUrl).catch((error: unknown) => {
+      // One of several that is down is checked before it is served.
+      if (all.length === 1 || error instanceof UsageError) throw error;
+    });
 }
 
-/** A ledger has one cursor into the protected database, so with two of them it would miss records of both. */
 export async function openGatewayLedger(shutdown: Shutdown, settings: Settings, sample: boolean): Promise<Ledger> {
-  const backend = await assertLedgerOutOfReach(settings, sample);
-  const ledger = shutdown.closing(await openLedger(settings.home, settings.ledgerUrl));
-  if (backend === undefined) return ledger;
-  const leave = await ledger.agreeOn("protected database", backend);
-  if (!leave)
-    throw new UsageError(
-      "The ledger in BELAY_LEDGER_URL is in use for another protected database. Give each a ledger of its own.",
-    );
-  shutdown.defer(leave);
-  return ledger;
+  await assertLedgerOutOfReach(settings, sample);
+  return shutdown.closing(await openLedger(settings.home, settings.ledgerUrl));
 }

@@ -7,7 +7,7 @@ import type { Settings } from "../base/settings.ts";
 import type { Environment } from "../base/variables.ts";
 import { ProtectedDatabase } from "../capture/postgres/database.ts";
 import { postgres } from "../capture/postgres/resource.ts";
-import { openResources, type Resources } from "../capture/registry.ts";
+import { openResources, Resources } from "../capture/registry.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { missingTables } from "../policy/missing-tables.ts";
 import { PolicySource } from "../policy/source.ts";
@@ -21,6 +21,7 @@ import { explainListenError, startEntries } from "./entries.ts";
 import { Manifests } from "./manifests/manifests.ts";
 import { ToolGate } from "./mcp-proxy/gate.ts";
 import { openGatewayLedger } from "./open-ledger.ts";
+import { prepareDatabases } from "./prepare-databases.ts";
 import { HookGate } from "./shell/gate.ts";
 import type { Shutdown } from "./shutdown.ts";
 import { triggerPolicyOf } from "./sql/classify/trigger-policy.ts";
@@ -36,7 +37,8 @@ export type Observers = Pick<SqlGatewayOptions, "onAction" | "onIdle" | "onPrepa
 export interface Serving {
   /** With the samples' addresses filled in. */
   settings: Settings;
-  database: ProtectedDatabase | undefined;
+  /** The main one first. */
+  databases: ProtectedDatabase[];
   resources: Resources;
   manifests: Manifests;
 }
@@ -115,25 +117,28 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
 
   const settings = { ...given };
   for (const start of Object.values(samples)) Object.assign(settings, await start());
-  const { backendUrl, adminUrl } = settings;
   const triggerPolicy = triggerPolicyOf(() => policy.current.tables);
-  const database: ProtectedDatabase | undefined = backendUrl
-    ? shutdown.closing(
-        await ProtectedDatabase.open({ backendUrl, adminUrl, isSample: postgres.id in samples, triggerPolicy }, log),
-      )
-    : undefined;
-  await database?.install();
-  if (database && settings.policyFile)
-    for (const warning of missingTables(policy.current, await database.tableNames())) log.warn(warning);
+  const databases = ProtectedDatabase.all({ ...settings, isSample: postgres.id in samples, triggerPolicy }, log);
+  for (const one of databases) shutdown.closing(one);
+  const [database] = databases;
+  const lastRetentionMs = background ? readGatewayRecord(settings.home)?.settings.retentionMs : undefined;
+  const preparing = { shutdown, settings, ledger, log, ...(background && { background: { lastRetentionMs } }) };
+  const { prepare, prepared } = await prepareDatabases(preparing, databases);
+  const down = databases.filter((one) => !prepared.includes(one));
+  if (database && down.length === 0 && settings.policyFile) {
+    const tables = await Promise.all(databases.map((one) => one.tableNames()));
+    for (const warning of missingTables(policy.current, tables.flat())) log.warn(warning);
+  }
 
   const running = Object.fromEntries(Object.keys(samples).map((id) => [id, async () => settings]));
-  const resources = shutdown.closing(openResources({ ledger, settings, database, samples: running }));
+  const resources = shutdown.closing(
+    openResources({ ledger, settings, databases, samples: running, warn: (text) => log.debug(text) }),
+  );
   for (const resource of resources.all) await resource.prepare?.();
   if (background) {
-    const lastRetentionMs = readGatewayRecord(settings.home)?.settings.retentionMs;
-    await scheduleExpiry([...resources.all, ledger], settings.retentionMs, lastRetentionMs);
+    await scheduleExpiry([...resources.all.slice(databases.length), ledger], settings.retentionMs, lastRetentionMs);
     // Before all that writes, so that it is the last to stop, and its last marks cover everything.
-    shutdown.closing(await startWatch({ ledger, log, settings }, resources.stores));
+    shutdown.closing(await startWatch({ ledger, log, settings }, resources.stores, down));
   }
   const reach = { resources: async () => resources, reachable: async () => settings, database: protectedDatabase };
   const manifests = shutdown.closing(new Manifests({ ...common, settings, resource: database, ...reach }));
@@ -148,13 +153,22 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
     shutdown.defer(() => upkeep.stop());
   }
 
-  const entries = await startEntries(shutdown, database, { ...common, settings, onIdle, onPrepared });
+  const resource = new Resources(ledger, databases, databases);
+  const entries = await startEntries(shutdown, {
+    ...common,
+    settings,
+    databases,
+    prepare,
+    resource,
+    onIdle,
+    onPrepared,
+  });
   function stopServing(): Promise<void> {
     [ready, phase] = [undefined, "stopping"];
     return entries.close();
   }
   shutdown.defer(stopServing);
   connections = entries.connections;
-  [ready, phase] = [{ settings, database, resources, manifests }, "serving"];
-  return { ...ready, ledger, catalog, sql: entries.sql, ports: entries.ports, http: overHttp, stopServing };
+  [ready, phase] = [{ settings, databases, resources, manifests }, "serving"];
+  return { ...ready, database, ledger, catalog, sql: entries.sql, ports: entries.ports, http: overHttp, stopServing };
 }

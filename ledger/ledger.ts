@@ -4,6 +4,7 @@ import { actionRecords } from "./actions/actions.ts";
 import { approvalRecords } from "./approvals/approvals.ts";
 import { audit } from "./chain/audit.ts";
 import { markRecords } from "./recovery/marks.ts";
+import { visitRecords } from "./runs/visits.ts";
 import { tableCopies } from "./storage/copy.ts";
 import { countdownRecords } from "./approvals/countdowns.ts";
 import { decisionRecords } from "./approvals/decisions.ts";
@@ -46,6 +47,7 @@ export async function openLedger(home: string, url?: string) {
   return {
     ...runRecords(store),
     ...runSummaries(store),
+    ...visitRecords(store),
     ...actionRecords(storage),
     ...expiryRecords(store),
     ...approvalRecords(store),

@@ -19,6 +19,10 @@ export interface Effect {
   table?: TableName;
   /** The other names that the table answers to: its partition and inheritance parents, or the view written through. */
   parents?: TableName[];
+  /** The id of the resource, once the action is on record. */
+  resource?: string;
+  /** Only while it is judged: the names that its database answers to. */
+  databases?: string[];
   bucket?: string;
   key?: string;
   path?: string;
@@ -55,8 +59,15 @@ export type Obstacle =
   /** The transaction's snapshot may be older than some rows. */
   | "snapshot";
 
-export const describeEffect = ({ tool, op, subject, rows }: Effect): string =>
-  `${op} ${subject}${rows === undefined || tool !== "sql" ? "" : `: ${counted(rows, "row")}`}`;
+/** As the settings name it. */
+export const databaseOf = ({ resource = "" }: Pick<Effect, "resource">): string =>
+  /^postgres:(.+)$/.exec(resource)?.[1] ?? "main";
+
+export function describeEffect(effect: Effect): string {
+  const [{ tool, op, subject, rows }, database] = [effect, databaseOf(effect)];
+  const place = database === "main" ? "" : ` in database ${database}`;
+  return `${op} ${subject}${place}${rows === undefined || tool !== "sql" ? "" : `: ${counted(rows, "row")}`}`;
+}
 
 /** Something about an action that images cannot take back. */
 export interface Hazard {

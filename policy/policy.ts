@@ -16,6 +16,8 @@ export interface Policy {
   tables: readonly TableRule[];
   /** Whether some rule uses `minRunRows`. If none does, nobody has to count a run's rows. */
   needsRunRows: boolean;
+  /** The same for `database`, and the names of an effect's database. */
+  namesDatabases: boolean;
   /** An approval is bound to it. */
   digest: string;
 }
@@ -48,6 +50,7 @@ export function compilePolicy(file: PolicyFile, guardDefaults: boolean): Policy 
     file,
     tables: compileTables(tables),
     needsRunRows: definitions.some(({ match }) => match?.minRunRows !== undefined),
+    namesDatabases: definitions.some(({ match }) => match?.database !== undefined),
     digest: hash("sha256", JSON.stringify([definitions, guardDefaults])),
   };
 }

@@ -59,6 +59,10 @@ function effectTests(match: Matchers): EffectTest[] {
     const named = compileTablePatterns(match.table);
     tests.push(({ table, parents = [] }) => (table !== undefined && named(table)) || parents.some(named));
   }
+  if (match.database) {
+    const named = compileGlobs(match.database, "any");
+    tests.push(({ databases = [] }) => databases.some((name) => named.test(name)));
+  }
   if (match.noWhere !== undefined) tests.push(({ noWhere = false }) => noWhere === match.noWhere);
   return tests;
 }

@@ -44,15 +44,19 @@ const matchers = closedObject({
   tool: oneOrList(tool, "split"),
   op: oneOrList(operation, "split"),
   table: oneOrList(text.refine(isTablePattern, BAD_TABLE)),
+  database: oneOrList(text, "split"),
   bucket: oneOrList(text.regex(/^[^/]*$/, "must be a bucket's name alone, with no s3:// and no key"), "split"),
   key: oneOrList(place),
   path: oneOrList(place),
   noWhere: yesOrNo,
   minRows: count,
   minRunRows: count,
-}).refine(({ table, bucket, key, path }) => [table, bucket ?? key, path].filter(Boolean).length < 2, {
-  error: "can never hold, since nothing is more than one of a table, an object and a file. Write a rule for each",
-});
+}).refine(
+  ({ table, database, bucket, key, path }) => [table ?? database, bucket ?? key, path].filter(Boolean).length < 2,
+  {
+    error: "can never hold, since nothing is more than one of a table, an object and a file. Write a rule for each",
+  },
+);
 
 const VERDICT_NAMES = ["allow", "warn", "require_approval", "block"] as const;
 const badVerdict = `must be one of: ${VERDICT_NAMES.join(", ")}`;

@@ -1,7 +1,8 @@
+import { MAIN_DATABASE } from "../base/database-settings.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Action } from "../ledger/actions/records.ts";
 import { unknownRun } from "../ledger/runs/runs.ts";
-import type { Effect } from "../oracle/effect.ts";
+import { databaseOf, type Effect } from "../oracle/effect.ts";
 import { failedObligations, OBLIGATIONS, type Proof } from "../oracle/proof.ts";
 import { type ActionState, withState } from "./action-state.ts";
 import { missingStep } from "./graph-steps.ts";
@@ -29,13 +30,15 @@ export function factsOf(action: Action & ActionState): ActionFacts {
 }
 
 /** Its id is the same for every action that reaches it. */
-function resourceOf({ table, bucket, key, path, subject }: Effect): GraphNode {
+function resourceOf(effect: Effect): GraphNode {
+  const { table, bucket, key, path, subject } = effect;
   const node = (kind: Extract<GraphNode, { type: "resource" }>["kind"], name: string, identity = name) =>
     ({ type: "resource", id: `${kind}:${identity}`, kind, name }) as const;
   if (table) {
     const parts = [table.schema, table.name].filter((part) => part !== null);
     const quoted = parts.map((part) => (/^\w+$/.test(part) ? part : JSON.stringify(part)));
-    return node("table", parts.join("."), quoted.join("."));
+    const place = databaseOf(effect) === MAIN_DATABASE ? "" : `${databaseOf(effect)}:`;
+    return node("table", place + parts.join("."), place + quoted.join("."));
   }
   if (bucket !== undefined) return key === undefined ? node("bucket", bucket) : node("object", `${bucket}/${key}`);
   return path === undefined ? node("other", short(subject)) : node("path", path);

@@ -88,7 +88,8 @@ export async function findImpact(ledger: Ledger, resources: Resources, options: 
 
   const { captured, ...recorded } = await impactOnRecord(ledger, resources, scopes, request);
   const covered: ImpactScope[] = [recorded];
-  for (const resource of resources.all) {
+  const concerned = await Promise.all(scopes.map((scope) => resources.concernedBy(scope)));
+  for (const resource of resources.all.filter((one) => concerned.flat().includes(one))) {
     const traced = await resource.impact?.(request);
     if (!traced) continue;
     const lost = (captured.get(resource.id) ?? 0) - traced.captured;

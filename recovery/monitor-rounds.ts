@@ -65,11 +65,16 @@ class PacedPlans {
 }
 
 /** Gives the way to make one round. */
-export function monitorRounds(ledger: Ledger, resources: BackgroundWork[]): () => Promise<RunHealth[]> {
+export function monitorRounds(
+  ledger: Ledger,
+  resources: BackgroundWork[],
+  databases?: readonly { id: string }[],
+): () => Promise<RunHealth[]> {
   const paced = resources.map((resource) => new PacedPlans(resource));
   return async () => {
     const rounds = paced.map((plans) => plans.startRound());
     const results = await checkRuns(ledger, {
+      databases,
       async sync() {
         await Promise.all(resources.map((resource) => resource.sync(ledger)));
       },

@@ -1,4 +1,5 @@
 import { counted } from "../base/text.ts";
+import { typeOf } from "../capture/registry.ts";
 import type { Resource } from "../capture/resource.ts";
 import { type Conflict, type ConflictKind, Locked, type UndoPlan, type UndoRequest } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -20,7 +21,10 @@ export interface RunHealth {
 }
 
 type Verdict = Pick<RunHealth, "state" | "reason" | "retired">;
-type Monitored = Pick<Resource, "sync"> & { planUndo(request: UndoRequest, run: RunSummary): Promise<UndoPlan> };
+interface Monitored extends Pick<Resource, "sync"> {
+  planUndo(request: UndoRequest, run: RunSummary): Promise<UndoPlan>;
+  databases?: readonly { id: string }[];
+}
 
 const UNSEEN = "not checked this time, since another transaction has or wants a lock on one of its tables";
 const LOSSES: ConflictKind[] = ["table-lost", "record-lost", "images-gone"];
@@ -39,6 +43,10 @@ function bandIn(state: MonitorState, baseline: Band): Band {
 async function planRun(ledger: Ledger, resource: Monitored, run: RunSummary): Promise<Verdict> {
   const runs = [run.id];
   const captured = await ledger.countCaptured({ runs });
+  const unnamed = (await ledger.resourcesToReverse({ runs }, "undo")).find(
+    (id) => id.includes(":") && !resource.databases?.some((database) => database.id === id),
+  );
+  if (unnamed) return { state: "degraded", reason: `${typeOf(unnamed)?.store?.setting} is not set`, retired: false };
   const plan = await resource.planUndo(
     { direction: "undo", runs, captured, onConflict: "abort", definitionsOnly: true },
     run,
@@ -61,7 +69,11 @@ async function checkRun(ledger: Ledger, resource: Monitored, summary: RunSummary
   const [run, baseline] = [summary.id, summary.baseline.band];
   const verdict = await planRun(ledger, resource, summary).catch(async (error: unknown): Promise<Verdict> => {
     if (!(error instanceof Locked)) throw error;
-    return { state: await ledger.monitorState(run), reason: UNSEEN, retired: false };
+    return {
+      state: await ledger.monitorState(run),
+      reason: error.message ? `not checked this time: ${error.message}` : UNSEEN,
+      retired: false,
+    };
   });
   return { run, baseline, ...verdict, band: bandIn(verdict.state, baseline) };
 }

@@ -1,4 +1,5 @@
 import { Failure } from "../base/errors.ts";
+import { type Resources, typeOf } from "../capture/registry.ts";
 import type { Resource } from "../capture/resource.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { unknownRun } from "../ledger/runs/runs.ts";
@@ -37,7 +38,7 @@ export async function pruneExpired(
 /** Erases the images and statements of a run and its descendants. Returns how many actions lost theirs. */
 export async function forgetRun(
   ledger: Ledger,
-  resource: Pick<Resource, "sync" | "forget">,
+  resource: Pick<Resource, "sync" | "forget"> & Partial<Pick<Resources, "get">>,
   id: string,
 ): Promise<number> {
   await refuseIfFenced(ledger, "Nothing was erased");
@@ -50,5 +51,10 @@ export async function forgetRun(
   await ledger.eraseStatements({ runs });
   const kept = (await ledger.journal.actionsElsewhere({ runs })).find(({ images }) => images === "kept");
   if (kept) throw new Failure(`The home ${kept.place} still has images of run ${id}. Forget it there too.`);
+  for (const database of await ledger.resourcesToReverse({ runs }, "undo")) {
+    const setting = database.includes(":") && !resource.get?.(database) && typeOf(database)?.store?.setting;
+    if (setting)
+      throw new Failure(`A database may still have images of run ${id}. Set ${setting}, and forget it again.`);
+  }
   return forgotten;
 }

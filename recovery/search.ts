@@ -54,7 +54,7 @@ export async function searchActions(
   if (run !== undefined && runs?.length === 0) throw unknownRun(run);
   const found = table && key ? await byKey({ table, key, since }) : [];
   const rest = found.length > 0 ? { ...search, table: undefined, key: undefined } : search;
-  const texts = [rest.table?.replace(/^s3:\/\//, ""), rest.key, rest.path, rest.text].filter(
+  const texts = [rest.table?.replace(/^\w+:(\/\/)?/, ""), rest.key, rest.path, rest.text].filter(
     (one) => one !== undefined,
   );
   // A row that every action writes has more of them than a query can name.

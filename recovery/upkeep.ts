@@ -5,6 +5,7 @@ import type { Settings } from "../base/settings.ts";
 import { sum } from "../capture/join-plans.ts";
 import type { Resources } from "../capture/registry.ts";
 import type { BackgroundWork, Resource } from "../capture/resource.ts";
+import { Locked } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { MonitorState } from "../ledger/actions/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
@@ -44,18 +45,36 @@ export const inBackground = (resource: Resource, ledger: Ledger): BackgroundWork
     startRound: () => resource,
   };
 
+/** For one of several databases. Its own loop reports that it is down, and the work on the others goes on. */
+function unlessDown(work: BackgroundWork): BackgroundWork {
+  const unseen = (error: unknown) => Promise.reject(error instanceof Locked ? error : new Locked(messageOf(error)));
+  return {
+    sync: (ledger) => work.sync(ledger).catch(() => {}),
+    expire: (now, straysBefore) => work.expire(now, straysBefore).catch(() => 0),
+    startRound() {
+      const round = work.startRound();
+      return {
+        planUndo: (request) => round.planUndo(request).catch(unseen),
+        end: async () => round.end?.().catch(() => {}),
+      };
+    },
+  };
+}
+
 /** What a running gateway does besides serving agents. */
 export function startUpkeep({ ledger, resources, settings, log, onAlert, onStates }: UpkeepOptions): Loop {
   const { retentionMs, monitorMs } = settings;
   const monitor = ledger.isShared ? ledger.standFor("monitor") : undefined;
-  const tended = resources.all.map((resource) => inBackground(resource, ledger));
+  const { all, databases } = resources;
+  const own = all.map((resource) => inBackground(resource, ledger));
+  const tended = own.map((work, at) => (databases.length > 1 && at < databases.length ? unlessDown(work) : work));
   async function sync(): Promise<void> {
     await Promise.all(tended.map((resource) => resource.sync(ledger)));
   }
   const expire = async (now: Date, straysBefore?: Date) =>
     sum(await Promise.all(tended.map((resource) => resource.expire(now, straysBefore))));
   const prune = () => pruneExpired(ledger, { sync, expire }, retentionMs);
-  const check = monitorRounds(ledger, tended);
+  const check = monitorRounds(ledger, tended, databases);
 
   /** The gateways that do not monitor report what the one that does has found. */
   async function states(): Promise<{ state: MonitorState }[]> {
@@ -76,7 +95,10 @@ export function startUpkeep({ ledger, resources, settings, log, onAlert, onState
 
   const loops = [
     repeat("follow the ledger", DRAIN_MS, log, followLedger(ledger)),
-    repeat("copy records to the ledger", DRAIN_MS, log, sync),
+    // Apart, so that one which does not answer holds up no other.
+    ...own.map((work, at) =>
+      repeat(`copy the records of ${all[at]?.id} to the ledger`, DRAIN_MS, log, () => work.sync(ledger)),
+    ),
     repeat("send notifications again", RETRY_MS, log, () => retryNotifications({ settings, ledger, log })),
     repeat("prune expired images", Math.min(LONGEST_PRUNE_PAUSE_MS, retentionMs / 2), log, () =>
       // In turn, and not by one alone, since each home has images of its own.

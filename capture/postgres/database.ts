@@ -1,17 +1,25 @@
 import { randomBytes } from "node:crypto";
 import { type Backend, parseBackendUrl } from "../../base/backend.ts";
 import { roleOf } from "../../base/connect.ts";
+import {
+  configuredDatabases,
+  type DatabaseSettings,
+  type Logins,
+  loginUrls,
+  urlSettingOf,
+} from "../../base/database-settings.ts";
 import { Failure, UsageError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { CommitKeys } from "../../ledger/recovery/machines.ts";
 import type { TableName } from "../../oracle/effect.ts";
 import type { ImpactRequest, TracedImpact } from "../impact.ts";
-import type { ActionFilter, BackgroundWork, Depth, Inventory, Marks, Resource } from "../resource.ts";
+import type { ActionFilter, BackgroundWork, Depth, Inventory, Marks, Resource, ResourceType } from "../resource.ts";
 import type { RowChange, UndoPlan, UndoRequest, UndoResult } from "../undo-plan.ts";
 import { RestingDatabase } from "./idle/resting-database.ts";
 import { everyRecord, inventoryOf, marksIn } from "./images/inventory.ts";
 import { Arming, armingFindings, type Obstacle } from "./install/arming.ts";
+import { Names } from "./names.ts";
 import { awaitEnd } from "./sessions/await-end.ts";
 import { commitOutcome } from "./sessions/commit-outcome.ts";
 import { terminate } from "./sessions/terminate.ts";
@@ -26,7 +34,7 @@ import { changedRows, findActions } from "./images/history.ts";
 import { traceImpact } from "./impact/trace.ts";
 import { preflight } from "./install/preflight.ts";
 import { call, rowsOf, run } from "./query.ts";
-import { postgres } from "./resource.ts";
+import { postgresNamed } from "./resource.ts";
 import { installedSchema, installSchema, uninstallSchema, upgradeSchema } from "./install/install.ts";
 import type { CatalogStamps } from "./proof/proof.ts";
 import { aroundIndexChange, type IndexChange } from "./schema/concurrent-index.ts";
@@ -38,17 +46,19 @@ import { scriptUndo } from "./undo/script/print.ts";
 import { type TriggerPolicy, UNEXAMINED } from "./undo/trigger-policy.ts";
 import { openWorkspace } from "./undo/workspace.ts";
 
-interface DatabaseOptions {
-  backendUrl: string;
-  adminUrl?: string;
+interface DatabaseOptions extends DatabaseSettings {
   isSample?: boolean;
   triggerPolicy?: TriggerPolicy;
 }
 
-/** The Postgres database that Belay protects, reached as the role that installs capture and undoes. */
+/** A Postgres database that Belay protects, reached as the role that installs capture and undoes. */
 export class ProtectedDatabase implements Resource {
-  readonly id = postgres.id;
-  readonly type = postgres;
+  readonly id: string;
+  readonly type: ResourceType;
+  readonly names: Names;
+  readonly backendUrl: string;
+  /** Where the agents' statements run. */
+  readonly backend: Backend;
   readonly isConfigured = true;
   readonly marks: Marks;
   /** Lets this process, and not the agent, call Belay's routines on an agent's connection. */
@@ -61,14 +71,29 @@ export class ProtectedDatabase implements Resource {
   readonly #arming: Arming;
   #lastArming: Promise<unknown> = Promise.resolve();
 
+  readonly #triggerPolicy: TriggerPolicy;
+
   private constructor(
-    /** Where the agents' statements run. */
-    readonly backend: Backend,
-    admin: Backend,
-    isSample: boolean,
-    private readonly triggerPolicy: TriggerPolicy,
+    /** As the settings have it. */
+    readonly name: string,
+    { backendUrl, adminUrl }: Logins,
+    { isSample = false, triggerPolicy = UNEXAMINED }: DatabaseOptions,
+    /** The logins of all protected databases, which may share a server. No run may change them. */
+    readonly ownRoles: string[],
     private readonly log?: Logger,
   ) {
+    const [backendSetting, adminSetting] = [urlSettingOf(name), urlSettingOf(name, "admin")];
+    const backend = (this.backend = parseBackendUrl(backendUrl, backendSetting));
+    const admin = adminUrl === backendUrl ? backend : parseBackendUrl(adminUrl, adminSetting);
+    if (admin.database !== backend.database)
+      throw new UsageError(
+        `${adminSetting} names database ${admin.database}, but ${backendSetting} names ${backend.database}`,
+      );
+    this.type = postgresNamed(name);
+    this.id = this.type.id;
+    this.names = new Names(name);
+    this.backendUrl = backendUrl;
+    this.#triggerPolicy = triggerPolicy;
     this.#arming = new Arming(log);
     this.admin = new Connections(admin);
     this.marks = marksIn(
@@ -82,18 +107,18 @@ export class ProtectedDatabase implements Resource {
     });
   }
 
-  static async open(
-    { backendUrl, adminUrl, isSample = false, triggerPolicy = UNEXAMINED }: DatabaseOptions,
-    log?: Logger,
-  ): Promise<ProtectedDatabase> {
-    const backend = parseBackendUrl(backendUrl, "BELAY_BACKEND_URL");
-    const admin = adminUrl && adminUrl !== backendUrl ? parseBackendUrl(adminUrl, "BELAY_ADMIN_URL") : backend;
-    if (admin.database !== backend.database) {
-      throw new UsageError(
-        `BELAY_ADMIN_URL names database ${admin.database}, but BELAY_BACKEND_URL names ${backend.database}`,
-      );
-    }
-    const database = new ProtectedDatabase(backend, admin, isSample, triggerPolicy, log);
+  /** The main one first. It connects to none of them. */
+  static all(options: DatabaseOptions, log?: Logger): ProtectedDatabase[] {
+    const configured = configuredDatabases(options);
+    const roles = configured.flatMap((one) =>
+      loginUrls(one).map((url) => roleOf(parseBackendUrl(url, urlSettingOf(one.name, "admin")))),
+    );
+    return configured.map((one) => new ProtectedDatabase(one.name, one, options, roles, log));
+  }
+
+  /** The main one, once it has answered. */
+  static async open(options: DatabaseOptions & { backendUrl: string }, log?: Logger): Promise<ProtectedDatabase> {
+    const database = ProtectedDatabase.all(options, log)[0]!;
     await database.isInstalled();
     return database;
   }
@@ -172,11 +197,11 @@ export class ProtectedDatabase implements Resource {
   }
 
   async inventory(ledger: Ledger, depth: Depth): Promise<Inventory> {
-    return inventoryOf(this.admin, await ledger.reconciliation.keptIn(this.id), depth);
+    return inventoryOf(this.admin, this.names, await ledger.reconciliation.keptIn(this.id), depth);
   }
 
   async importRecords(ledger: Ledger): Promise<void> {
-    for await (const drained of everyRecord(this.admin)) await ledger.absorb(this.id, drained);
+    for await (const drained of everyRecord(this.admin, this.names)) await ledger.absorb(this.id, drained);
   }
 
   resting(ledger: Ledger): BackgroundWork {
@@ -185,7 +210,7 @@ export class ProtectedDatabase implements Resource {
 
   async drain(cursor: string | null): Promise<Drained> {
     if (!(await this.isInstalled())) return { runs: [], actions: [], cursor: "null", more: false };
-    return this.admin.use((client) => drainActions(client, cursor));
+    return this.admin.use((client) => drainActions(client, this.names, cursor));
   }
 
   /** Copies the records that were committed together with their images. */
@@ -204,26 +229,34 @@ export class ProtectedDatabase implements Resource {
     return true;
   }
 
-  planUndo(request: UndoRequest): Promise<UndoPlan> {
-    return this.#undoers.use((client) => {
-      const preview = () => previewUndo(client, request, this.triggerPolicy);
-      return request.definitionsOnly ? givingWay(client, this.admin, preview) : preview();
+  planUndo(asked: UndoRequest): Promise<UndoPlan> {
+    const request = this.names.innerRequest(asked);
+    return this.#undoers.use(async (client) => {
+      const preview = () => previewUndo(client, request, this.#triggerPolicy);
+      return this.names.outerPlan(await (request.definitionsOnly ? givingWay(client, this.admin, preview) : preview()));
     });
   }
 
-  async applyUndo(request: UndoRequest): Promise<UndoResult> {
+  async applyUndo(asked: UndoRequest): Promise<UndoResult> {
+    const request = this.names.innerRequest(asked);
     if (await this.#upgrade()) await this.arm();
     // It defines belay.capture, which nothing undefines.
-    return this.#undoers.useOnce((client) => applyUndo(client, request, this.admin.backend, this.triggerPolicy));
+    const applying = this.#undoers.useOnce((client) =>
+      applyUndo(client, request, this.admin.backend, this.#triggerPolicy),
+    );
+    return this.names.outerPlan(await applying);
   }
 
-  scriptUndo(request: UndoRequest, write: (text: string) => Promise<void>): Promise<UndoPlan> {
-    return this.#undoers.use((client) => scriptUndo(client, request, this.triggerPolicy, write));
+  async scriptUndo(asked: UndoRequest, write: (text: string) => Promise<void>): Promise<UndoPlan> {
+    const request = this.names.innerRequest(asked);
+    return this.names.outerPlan(
+      await this.#undoers.use((client) => scriptUndo(client, request, this.#triggerPolicy, write)),
+    );
   }
 
   impact(request: ImpactRequest): Promise<TracedImpact> {
     // It leaves temporary tables of its own.
-    return this.#undoers.useOnce((client) => traceImpact(client, request, this.triggerPolicy));
+    return this.#undoers.useOnce((client) => traceImpact(client, this.names.innerImpact(request), this.#triggerPolicy));
   }
 
   async disconnect(runs: string[]): Promise<number> {
@@ -240,23 +273,25 @@ export class ProtectedDatabase implements Resource {
 
   /** An action takes its transaction's name before the commit is sent, and its record commits with the rows. */
   async outcomeOf(action: string, ledger: Ledger): Promise<"applied" | "not-applied"> {
-    const transaction = transactionOf(action);
+    const transaction = transactionOf(this.names.innerId(action));
     if (transaction === undefined) return "not-applied";
     await new Connections(this.backend).useOnce((client) => awaitEnd(client, action, transaction));
     await this.sync(ledger);
     return (await ledger.action(action)) ? "applied" : "not-applied";
   }
 
-  rowsOf(action: string, limit: number): Promise<RowChange[]> {
-    return this.admin.use((client) => changedRows(client, action, limit));
+  async rowsOf(action: string, limit: number): Promise<RowChange[]> {
+    const rows = await this.admin.use((client) => changedRows(client, this.names.innerId(action), limit));
+    return rows.map((row) => this.names.withOuterTable(row));
   }
 
   schemaChangesOf(action: string): Promise<SchemaDiff[]> {
-    return this.admin.use((client) => schemaDiffs(client, action));
+    return this.admin.use((client) => schemaDiffs(client, this.names.innerId(action)));
   }
 
-  findActions(filter: ActionFilter): Promise<string[]> {
-    return this.admin.use((client) => findActions(client, filter));
+  async findActions({ table, ...rest }: ActionFilter): Promise<string[]> {
+    const filter = { ...rest, table: table && this.names.innerTable(table) };
+    return (await this.admin.use((client) => findActions(client, filter))).map(this.names.outerId);
   }
 
   async scheduleExpiry(retentionMs: number): Promise<void> {

@@ -1,12 +1,14 @@
+import { MAIN_DATABASE, resourceOfDatabase, urlSettingOf } from "../../base/database-settings.ts";
 import type { ResourceType } from "../resource.ts";
 
 /** Its instance is a `ProtectedDatabase`. */
-export const postgres: ResourceType = {
-  id: "postgres",
+export const postgresNamed = (name: string): ResourceType => ({
+  id: resourceOfDatabase(name),
   entry: "sql",
   machine: { tool: "sql.commit", preset: "sql-commit" },
-  store: { name: "database", setting: "BELAY_BACKEND_URL" },
+  store: { name: name === MAIN_DATABASE ? "database" : `database-${name}`, setting: urlSettingOf(name) },
   isShared: true,
   reportsGaps: true,
-  open: ({ database }) => database,
-};
+});
+
+export const postgres = postgresNamed(MAIN_DATABASE);

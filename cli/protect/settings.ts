@@ -40,6 +40,8 @@ export function protectSettings(
   );
   if (backendRef !== undefined)
     Object.assign(settings, loginsFrom(variables, {}, referencedUrl(variables, backendRef)));
+  if (settings.databases && !settings.backendUrl)
+    throw new UsageError("BELAY_DATABASE_<NAME>_URL adds a database to that of BELAY_BACKEND_URL, which is not set.");
   const sample = !settings.backendUrl && local === true;
   if (!settings.backendUrl && !settings.s3 && !local && !sandbox) {
     throw new UsageError(

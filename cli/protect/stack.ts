@@ -12,6 +12,7 @@ import type { Cleanup } from "../cleanup.ts";
 import { openSampleStore } from "../local/sample-store.ts";
 import { openSample } from "../local/sample.ts";
 import { commandLine } from "../output.ts";
+import { furtherEndpoints } from "../run-environment.ts";
 import { answers, leaveRecord } from "./home-record.ts";
 
 interface StackOptions {
@@ -86,6 +87,7 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
       region: settings.s3?.region,
       tls: !!settings.tls,
       database: database?.databaseName,
+      further: furtherEndpoints(settings),
     },
   };
 }

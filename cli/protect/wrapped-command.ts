@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
+import { loginUrls } from "../../base/database-settings.ts";
 import { Failure, messageOf } from "../../base/errors.ts";
 import { counted } from "../../base/text.ts";
 import { type Environment, Variables } from "../../base/variables.ts";
@@ -108,8 +109,7 @@ export async function runWrapped(
 ) {
   const { ledger, settings } = stack;
   const { run, password } = await ledger.startRun({ name: command[0], role });
-  const urls = [settings.backendUrl, settings.adminUrl, settings.ledgerUrl].filter((url) => url !== undefined);
-  const harmless = withoutSecrets(withoutCredentials(process.env, urls), stack.secrets);
+  const harmless = withoutSecrets(withoutCredentials(process.env, loginUrls(settings)), stack.secrets);
   const inherited = settings.s3 ? withoutSecrets(harmless, storeSecrets(process.env, settings.s3)) : harmless;
   const variablesFor = (endpoints: Endpoints) => ({
     ...hookVariables(stack, config),

@@ -2,6 +2,7 @@ import { lookup } from "node:dns/promises";
 import { BlockList, isIP, isIPv6 } from "node:net";
 import { networkInterfaces } from "node:os";
 import { isSocketFolder, parseBackendUrl } from "../../base/backend.ts";
+import { loginUrls } from "../../base/database-settings.ts";
 import { Refused, UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
 
@@ -57,12 +58,10 @@ const covers = (rule: HostRule, { host, port }: Address) =>
 
 const addressesOf = async (host: string) => (await lookup(host, { all: true })).map(({ address }) => address);
 
-type Backends = Pick<Settings, "backendUrl" | "adminUrl" | "ledgerUrl" | "s3">;
+type Backends = Pick<Settings, "backendUrl" | "adminUrl" | "databases" | "ledgerUrl" | "s3">;
 
-function guardedBy({ backendUrl, adminUrl, ledgerUrl, s3 }: Backends): Address[] {
-  const databases = [backendUrl, adminUrl, ledgerUrl].flatMap((url) =>
-    url ? parseBackendUrl(url, "The backend URL") : [],
-  );
+function guardedBy({ s3, ...logins }: Backends): Address[] {
+  const databases = loginUrls(logins).map((url) => parseBackendUrl(url, "The backend URL"));
   const store = s3?.endpoint ? new URL(s3.endpoint) : undefined;
   return [
     // A server on a Unix socket usually listens on the same port of this machine too.

@@ -2,6 +2,7 @@ import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { isSocketFolder, parseBackendUrl } from "../../base/backend.ts";
+import { loginUrls } from "../../base/database-settings.ts";
 import { configFolder, keyFileIn } from "../../base/key-file.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Environment } from "../../base/variables.ts";
@@ -35,9 +36,6 @@ const CREDENTIAL_NAMES = new RegExp(
 export const withoutLogins = (env: Environment): Environment =>
   Object.fromEntries(Object.entries(env).filter(([name]) => !CREDENTIAL_NAMES.test(name)));
 
-const urlsOf = ({ backendUrl, adminUrl, ledgerUrl }: Settings) =>
-  [backendUrl, adminUrl, ledgerUrl].filter((url) => url !== undefined);
-
 /** Deep enough for the packages of a monorepo. */
 const DOTENV_DEPTH = 4;
 
@@ -63,7 +61,7 @@ function tellingDotenvFiles(root: string, settings: Settings, secrets: string[])
       const text = readFileSync(file, "utf8");
       const lines = [...text.matchAll(/(\w+)\s*=\s*["']?([^\s"']+)/g)].map(([, name = "", value]) => [name, value]);
       const found = Object.fromEntries(lines.filter(([name = ""]) => !/^(PGSSL|PGREQUIRE)/.test(name)));
-      const kept = withoutSecrets(withoutCredentials(found, urlsOf(settings)), { names: [], values });
+      const kept = withoutSecrets(withoutCredentials(found, loginUrls(settings)), { names: [], values });
       return Object.keys(kept).length < Object.keys(found).length;
     });
 }
@@ -83,7 +81,7 @@ function hostSockets(): string[] {
 
 /** The whole folder where that can be, since a server that restarts makes a new socket. */
 function backendSockets(settings: Settings, root: string): string[] {
-  return urlsOf(settings)
+  return loginUrls(settings)
     .map((url) => parseBackendUrl(url, "The backend URL"))
     .filter(({ host }) => isSocketFolder(host))
     .map(({ host, port }) =>
@@ -101,7 +99,7 @@ export function hiddenPaths(
 ) {
   const env = variables.all();
   const configs = [join(homedir(), ".config"), env.XDG_CONFIG_HOME].filter((folder) => folder !== undefined);
-  const clientKeys = urlsOf(settings).map((url) => /[?&]sslkey=([^&]+)/.exec(url)?.[1]);
+  const clientKeys = loginUrls(settings).map((url) => /[?&]sslkey=([^&]+)/.exec(url)?.[1]);
   return [
     settings.home,
     configFolder(),

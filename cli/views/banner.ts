@@ -1,4 +1,6 @@
 import { hostAndPort } from "../../base/address.ts";
+import { describeBackend, parseBackendUrl } from "../../base/backend.ts";
+import { configuredDatabases } from "../../base/database-settings.ts";
 import type { GateSettings, Mode } from "../../base/gate-settings.ts";
 import type { Settings } from "../../base/settings.ts";
 import { printable } from "../../base/text.ts";
@@ -53,6 +55,12 @@ export function bannerLines(stack: Stack): string[] {
     ["Mode", modeLine(settings.gate)],
     ...(settings.gate.mode === "off" ? [] : [["Policy", policyLine(settings)]]),
     ...(backend ? [["SQL", hostAndPort(host, sqlPort) + (settings.tls ? " (TLS)" : "")]] : []),
+    ...configuredDatabases(settings)
+      .slice(1)
+      .map(({ name, backendUrl }) => [
+        "Also",
+        printable(`${name}: ${describeBackend(parseBackendUrl(backendUrl, name))}`),
+      ]),
     ...(s3Port ? [["S3", `${url(s3Port)} (${storeLine(stack)})`]] : []),
     ["HTTP", `${url(httpPort)} (/healthz, /readyz, /metrics)`],
     ["Console", `${url(httpPort)}/console/ ("belay console" prints a link that signs you in)`],

@@ -3,7 +3,8 @@ import type { RegistrationResponseJSON } from "@simplewebauthn/server";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { allowsPasskeys } from "../../base/console-link.ts";
-import { messageOf, UsageError } from "../../base/errors.ts";
+import { furtherName } from "../../base/database-settings.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { Diagnosis } from "../../capture/postgres/install/diagnosis.ts";
 import type { ActionFilter } from "../../capture/resource.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -13,7 +14,7 @@ import { consequenceGraph } from "../../recovery/graph.ts";
 import { findImpact } from "../../recovery/impact.ts";
 import { searchActions } from "../../recovery/search.ts";
 import { planToSign } from "../../recovery/signed-undo.ts";
-import { diagnoseHome, diagnoseMode, diagnosePolicy } from "../diagnoses.ts";
+import { diagnoseEach, diagnoseHome, diagnoseMode, diagnosePolicy } from "../diagnoses.ts";
 import { actionPage, ACTIONS_A_PAGE, labelOf, linesOf, overallStatus, runPage, runTree } from "./activity.ts";
 import { approvalPage, approvalView, approvers, capabilities, latestManifests, operations } from "./decisions.ts";
 import { passkeyOptions, publicKeyOf } from "./new-passkey.ts";
@@ -54,17 +55,18 @@ async function actionOf(ledger: Ledger, wanted: string) {
   throw new UsageError(`There is no action ${wanted}.`);
 }
 
-async function coverage({ settings, ledger, serving }: ConsoleParts): Promise<Diagnosis[]> {
-  const examined = await (async () => serving().database?.diagnose())().catch((error: unknown) => [
-    { check: "database", ok: false, message: `it was not examined. ${messageOf(error)}` },
-  ]);
+async function coverage({ settings, ledger, serving, phase }: ConsoleParts): Promise<Diagnosis[]> {
+  const examined =
+    phase() === "serving"
+      ? await diagnoseEach(serving().databases, (database) => database.diagnose())
+      : [{ check: "database", ok: false, message: `It was not examined, since the gateway is ${phase()}.` }];
   const blocker = await ledger.fenceOrFreeze();
   return [
     ...(blocker ? [{ check: "writes", ok: false, message: `no agent can write: ${blocker}` }] : []),
     diagnoseMode(settings),
     diagnosePolicy(settings).diagnosis,
     diagnoseHome(settings),
-    ...(examined ?? []),
+    ...examined,
   ];
 }
 
@@ -75,7 +77,7 @@ export const READERS = {
     return {
       ...(await overallStatus(ledger)),
       phase: phase(),
-      database: served?.database?.databaseName,
+      databases: served?.databases.map(({ name, databaseName }) => furtherName(name) ?? databaseName) ?? [],
       vault: served?.settings.s3?.vault,
       mode: settings.gate.mode,
       command,

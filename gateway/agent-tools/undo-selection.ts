@@ -3,6 +3,7 @@
 import { Refused, UsageError } from "../../base/errors.ts";
 import { sqlFiles } from "../../base/sql-file.ts";
 import { Connections } from "../../capture/postgres/connections.ts";
+import { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { answersTo } from "../../capture/postgres/images/history.ts";
 import { loadLayouts } from "../../capture/postgres/images/layout.ts";
 import type { Selection } from "../../capture/undo-plan.ts";
@@ -10,8 +11,12 @@ import type { Call } from "./tool.ts";
 
 const queryText = sqlFiles(new URL("sql/", import.meta.url));
 
-async function whyUnreadable(call: Call, table: string, columns: string[]): Promise<string | undefined> {
-  const database = await call.database();
+async function whyUnreadable(
+  database: ProtectedDatabase,
+  name: string,
+  columns: string[],
+): Promise<string | undefined> {
+  const table = database.names.innerTable(name);
   const layouts = await database.admin.use((client) => loadLayouts(client));
   const oids = layouts.flatMap((layout) => (answersTo(layout, table) ? layout.candidates.map(({ oid }) => oid) : []));
   const { rows } = await new Connections(database.backend).useOnce((client) =>
@@ -30,7 +35,12 @@ export async function checkedSelection(
     throw new UsageError("`where` is a condition on the rows of one table. Give exactly one name in `tables`.");
   const { plainCondition } = await import("./plain-condition.ts");
   const condition = await plainCondition(where);
-  const obstacle = await whyUnreadable(call, table, condition.columns);
+  const resources = await call.resources();
+  const concerned = await resources.concernedBy({ runs: await call.ledger.family(call.origin.run) });
+  const databases = concerned.filter((resource) => resource instanceof ProtectedDatabase);
+  const obstacle = (await Promise.all(databases.map((one) => whyUnreadable(one, table, condition.columns)))).find(
+    Boolean,
+  );
   if (obstacle)
     throw new Refused(
       `blocked: \`where\` may test only what you could select in every row, and ${obstacle}. Name the table with its schema and use other columns, select by action or time, or ask a person.`,

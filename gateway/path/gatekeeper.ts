@@ -19,6 +19,7 @@ export class Gatekeeper extends Recorder {
   readonly #context: PreviewContext = {
     settings: this.parts.settings,
     policy: this.parts.policy,
+    furtherDatabase: this.parts.furtherDatabase,
     run: { id: this.run, ledger: this.parts.ledger, sync: () => this.sync() },
   };
 
@@ -60,7 +61,11 @@ export class Gatekeeper extends Recorder {
     const judged: ActionRecord = { statements, effects, hazards: [...hazards], proof, approval: null, ...decision };
     const record = amend ? await amend(judged) : judged;
 
-    const retry = digest && (await retryOf(this.parts.ledger, action.retriesAnyRun ? undefined : this.run, digest));
+    const retry =
+      digest &&
+      (await retryOf(this.parts.ledger, action.retriesAnyRun ? undefined : this.run, () =>
+        this.inThisDatabase(digest()),
+      ));
     if (retry?.objection || record.verdict === "block") return new Blocked(this, action, record, retry?.objection);
     if (record.verdict !== "hold" || record.approval) return new Allowed(this, action, record, retry?.digest);
 

@@ -1,5 +1,7 @@
+import { configuredDatabases, MAIN_DATABASE } from "../../base/database-settings.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { Effect } from "../../oracle/effect.ts";
 import { decide } from "../../policy/gate.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { Decision } from "../../policy/verdict.ts";
@@ -7,7 +9,8 @@ import type { Proposal } from "./proposal.ts";
 import { blockedFor, OUT_OF_TOUCH, underBlockers, whileInTouch } from "./write-blockers.ts";
 
 export interface PreviewContext {
-  settings: Pick<Settings, "gate">;
+  settings: Pick<Settings, "gate" | "backendUrl" | "databases">;
+  furtherDatabase?: string;
   policy: { readonly current: Policy };
   /** Without one, only the rules and the mode are asked. */
   run?: {
@@ -25,9 +28,21 @@ function rowsSoFar({ id, ledger, sync }: NonNullable<PreviewContext["run"]>): Pr
   });
 }
 
+function withDatabase(
+  { settings, furtherDatabase: name = MAIN_DATABASE }: PreviewContext,
+  effects: Effect[],
+): Effect[] {
+  const databases = [
+    name,
+    ...configuredDatabases(settings).flatMap((one) => (one.name === name ? one.databaseName : [])),
+  ];
+  return effects.map((effect) => (effect.tool === "sql" ? { ...effect, databases } : effect));
+}
+
 /** The verdict that an action would get now. It spends nothing and records nothing. */
-export async function preview({ settings, policy: source, run }: PreviewContext, action: Proposal): Promise<Decision> {
-  const [policy, { effects }] = [source.current, action];
+export async function preview(context: PreviewContext, action: Proposal): Promise<Decision> {
+  const [{ settings, run }, policy] = [context, context.policy.current];
+  const effects = policy.namesDatabases ? withDatabase(context, action.effects) : action.effects;
   const countsRows = run && policy.needsRunRows && effects.some(({ rows }) => rows !== undefined);
   const runRows = countsRows ? await rowsSoFar(run) : 0;
   const decision = decide({ settings: settings.gate, policy, evidence: action, effects, runRows: runRows ?? 0 });

@@ -1,3 +1,4 @@
+import { resourceOfDatabase } from "../../base/database-settings.ts";
 import { messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import type { Logger } from "../../base/log.ts";
@@ -7,6 +8,7 @@ import { PendingAction } from "../../capture/journal/pending.ts";
 import { resourceOfEntry } from "../../capture/registry.ts";
 import { expiryOf } from "../../ledger/actions/expiry.ts";
 import type { Intent } from "../../ledger/actions/journal-intents.ts";
+import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { OutcomeKeys } from "../../ledger/recovery/machines.ts";
 import type { Action, ActionRecord, ActionStatus } from "../../ledger/actions/records.ts";
@@ -21,9 +23,11 @@ export interface GateParts {
   ledger: Ledger;
   /** The database, whose records reach the ledger late. */
   resource?: { sync(ledger: Ledger): Promise<unknown> };
+  /** Set for SQL in any but the main database. */
+  furtherDatabase?: string;
   policy: { readonly current: Policy };
   log: Logger;
-  onAction: (action: { entry: Entry; verdict: Verdict; band: Band; proof?: Proof | null }) => void;
+  onAction: (action: { entry: Entry; database?: string; verdict: Verdict; band: Band; proof?: Proof | null }) => void;
 }
 
 /** `action` is the id that its images already bear. */
@@ -44,7 +48,7 @@ export class Recorder {
   /** A hold that was lifted counts as allowed. */
   count({ verdict, band, approval, proof }: Decision & Partial<Pick<ActionRecord, "approval" | "proof">>): void {
     const outcome = verdict === "hold" && approval ? "allow" : verdict;
-    this.parts.onAction({ entry: this.entry, verdict: outcome, band, proof });
+    this.parts.onAction({ entry: this.entry, database: this.parts.furtherDatabase, verdict: outcome, band, proof });
     this.stopwatch.noteVerdict({ run: this.run, verdict: outcome, band });
   }
 
@@ -69,7 +73,7 @@ export class Recorder {
   /** Hands an action that no journal holds, and whose answer was lost, to a recovery machine. */
   recordUnknownOutcome(id: string, record: ActionRecord, request: string, keys: OutcomeKeys): Promise<void> {
     return this.parts.ledger.machines
-      .open(this.action(record, "unknown", id), request, keys)
+      .open(this.action(record, "unknown", id), this.inThisDatabase(request), keys)
       .catch((error: unknown) => this.warn(`hold back the retry of action ${id}`, error));
   }
 
@@ -89,6 +93,12 @@ export class Recorder {
       .catch((error: unknown) => this.warn("record a refusal", error));
   }
 
+  /** The same statements are another request in another database. */
+  inThisDatabase(request: string): string {
+    const { furtherDatabase } = this.parts;
+    return furtherDatabase ? digestOf(JSON.stringify([furtherDatabase, request])) : request;
+  }
+
   warn(what: string, error: unknown): void {
     this.parts.log.warn(`Could not ${what}: ${messageOf(error)}`);
   }
@@ -98,13 +108,13 @@ export class Recorder {
   }
 
   action(record: ActionRecord, status: ActionStatus, id = newId("act")): Action {
-    const at = new Date().toISOString();
+    const [at, { furtherDatabase }] = [new Date().toISOString(), this.parts];
     return {
       ...record,
       id,
       run: this.run,
       entry: this.entry,
-      resource: resourceOfEntry(this.entry),
+      resource: furtherDatabase ? resourceOfDatabase(furtherDatabase) : resourceOfEntry(this.entry),
       at,
       expiresAt: expiryOf(at, this.parts.settings.retentionMs),
       status,

@@ -108,8 +108,9 @@ async function ask(
   const { id, isNew } = await recorder.parts.ledger.requestApproval({ digest, request, needed, preview, action });
   // Statements and rows stay out of it, and a slow webhook must not delay the refusal.
   const { band, grounds } = redactRecord(recorder.entry, record);
-  const text = `Run ${run} is held: ${grounds.join("; ")}. To decide: belay approve ${id}`;
-  const event = { event: "hold", text, approval: id, run, band, grounds, needed };
+  const { furtherDatabase: database } = recorder.parts;
+  const text = `Run ${run} is held${database ? ` in database ${database}` : ""}: ${grounds.join("; ")}. To decide: belay approve ${id}`;
+  const event = { event: "hold", text, approval: id, run, database, band, grounds, needed };
   if (isNew) void notify(recorder.parts, event, { approval: id });
   return { id, ...signable };
 }

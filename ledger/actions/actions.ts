@@ -86,14 +86,15 @@ export function actionRecords({ store, scrub }: Storage) {
       return false;
     },
 
-    /** How many of these actions saved images in a resource that keeps its own records, whatever has become of them. */
-    async countCaptured(scope: ActionScope): Promise<number> {
-      const { count } = await within(scope)
-        .select(({ fn }) => fn.countAll<number>().as("count"))
+    /** How many of these actions saved images in each resource that keeps its own records, whatever has become of them. */
+    async countCaptured(scope: ActionScope): Promise<Record<string, number>> {
+      const counts = await within(scope)
+        .select(({ fn }) => ["resource", fn.countAll<number>().as("count")])
         .where("images", "!=", "none")
         .where("id", "not in", store.selectFrom("journalAction").select("action"))
-        .executeTakeFirstOrThrow();
-      return count;
+        .groupBy("resource")
+        .execute();
+      return Object.fromEntries(counts.map(({ resource, count }) => [resource, count]));
     },
 
     async lastActionAt(scope: ActionScope): Promise<Date | undefined> {

@@ -39,7 +39,7 @@ export interface Action extends Decision {
   /** What the agent sent, cut to a readable length. Empty once the images are gone. */
   statements: string[];
   /** Each is read with its resource, which is stored only where it is not the action's. */
-  effects: (Effect & { resource?: string })[];
+  effects: Effect[];
   hazards: Hazard[];
   proof: Proof | null;
   /** `none` when the action saved no image. */

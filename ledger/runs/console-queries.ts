@@ -86,6 +86,7 @@ export function consoleQueries(store: Store) {
       // Rules count an object as a row.
       const { notRows } = await outside
         .where("status", "in", ["committed", "partly-undone"])
+        .where("resource", "in", resources)
         .select(sql<number>`cast(coalesce(sum(row_count), 0) as bigint)`.as("notRows"))
         .executeTakeFirstOrThrow();
       const standing = outside

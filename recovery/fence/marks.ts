@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { Failure } from "../../base/errors.ts";
+import { Failure, UsageError } from "../../base/errors.ts";
 import { digestOf } from "../../ledger/chain/chain.ts";
 import type { Mark, Resource } from "../../capture/resource.ts";
 import type { ConfirmedMark, Identity } from "../../ledger/recovery/marks.ts";
@@ -56,6 +56,11 @@ export async function compare(ledger: Ledger, resource: Resource, identity: Iden
   if (z.object({ version: z.int().min(2) }).safeParse(stored).success)
     throw new Failure(`A newer Belay has left its mark in the ${name}. Upgrade this one.`);
   if (!mark) return { markState: "damaged" };
+
+  // Under a second name, its actions would reach the ledger a second time.
+  const [earlier = name] = mark.storeId.split(" ");
+  if (earlier !== name)
+    throw new UsageError(`This ledger knows the ${name} as the ${earlier}. Give it that setting again, and no other.`);
 
   const confirmed = all.find(({ storeId }) => storeId === mark.storeId);
   const found = (markState: MarkState) => ({ markState, mark, confirmed });

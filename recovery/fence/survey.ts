@@ -1,4 +1,5 @@
 import { messageOf } from "../../base/errors.ts";
+import { postgresNamed } from "../../capture/postgres/resource.ts";
 import { RESOURCE_TYPES } from "../../capture/registry.ts";
 import type { Depth, Inventory, Mark, Resource } from "../../capture/resource.ts";
 import type { Identity } from "../../ledger/recovery/marks.ts";
@@ -69,7 +70,9 @@ function failed(store: Examined, { marks }: Resource, error: unknown): Examined 
 async function unnamedStores(ledger: Ledger, resources: Resource[]): Promise<Examined[]> {
   const marked = (await ledger.marks.confirmed()).filter(({ place }) => place !== null);
   const quarantined = await ledger.reconciliation.exceptions("quarantined");
-  return RESOURCE_TYPES.filter((type) => !resources.some((resource) => resource.type === type))
+  const further = marked.flatMap(({ storeId }) => /^database-(\S+)/.exec(storeId)?.[1] ?? []);
+  return [...RESOURCE_TYPES, ...[...new Set(further)].map(postgresNamed)]
+    .filter((type) => !resources.some((resource) => resource.id === type.id))
     .flatMap(({ store }) => (store?.setting ? [store] : []))
     .filter(({ name }) => quarantined.includes(name) || marked.some(({ storeId }) => storeId.startsWith(`${name} `)))
     .map(({ name, setting }) => {

@@ -1,3 +1,4 @@
+import { messageOf } from "../../base/errors.ts";
 import { type Loop, repeat } from "../../base/repeat.ts";
 import type { Resource } from "../../capture/resource.ts";
 import { FENCED } from "../../ledger/recovery/fence.ts";
@@ -31,7 +32,7 @@ export async function compareWithStores(ledger: Ledger, resources: Resource[], t
 }
 
 /** Looks once before the gateway serves, then keeps looking, and leaves the last marks when it stops. */
-export async function startWatch(parts: NotifyParts, resources: Resource[]) {
+export async function startWatch(parts: NotifyParts, resources: Resource[], down: Resource[] = []) {
   const { ledger, log } = parts;
   let announced: string | null | undefined;
   async function look(at: Resource[]): Promise<void> {
@@ -46,12 +47,12 @@ export async function startWatch(parts: NotifyParts, resources: Resource[]) {
   }
 
   const marked = resources.filter(({ marks }) => marks);
-  await look(marked);
+  await look(marked.filter((resource) => !down.includes(resource)));
   function watch(resource: Resource): Loop {
     const what = `compare the ledger with the ${storeName(resource)}`;
     if (!resource.resting) return repeat(what, PAUSE_MS.other, log, () => look([resource]));
     const chore = ledger.activity.chore(() => look([resource]));
-    const withdraw = ledger.activity.beforeWrites(chore);
+    const withdraw = ledger.activity.beforeWrites(chore, resource.id);
     // While the resource rests, the ledger is still compared with its anchor.
     const loop = repeat(what, PAUSE_MS.resting, log, () => (chore.isResting ? look([]) : chore.run()));
     return { stop: () => loop.stop().finally(withdraw) };
@@ -60,7 +61,10 @@ export async function startWatch(parts: NotifyParts, resources: Resource[]) {
   return {
     async close(): Promise<void> {
       await Promise.all(loops.map((loop) => loop.stop()));
-      await compareWithStores(ledger, marked, "mark");
+      for (const resource of marked)
+        await compareWithStores(ledger, [resource], "mark").catch((error: unknown) =>
+          log.warn(`Could not leave a last mark in the ${storeName(resource)}: ${messageOf(error)}`),
+        );
     },
   };
 }

@@ -52,7 +52,7 @@ async function restoredHome() {
   const archive = await unpack(file, settings.home);
   const { filled } = await restore(archive, settings);
   const restored = await openLedger(settings.home);
-  const reached = openResources({ ledger: restored, settings, database: scene.database });
+  const reached = openResources({ ledger: restored, settings, databases: [scene.database!] });
   onTestFinished(() => reached.close().finally(() => restored.close()));
   // Its mark would fence the scene's own home, which the next test goes on with.
   onTestFinished(async () => {

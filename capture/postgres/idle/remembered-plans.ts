@@ -41,8 +41,9 @@ export class RememberedPlans {
 
     return {
       planUndo: async (request: UndoRequest) => {
-        if (!request.captured) return joinPlans([]);
-        const key = JSON.stringify(request);
+        const captured = request.captured?.[this.database.id];
+        if (!captured) return joinPlans([]);
+        const key = JSON.stringify({ ...request, captured });
         const known = this.#plans.get(key);
         if (!known || isDue(known)) before ??= await this.#forgetIfWritten();
         const plan = this.#plans.get(key) ?? (await this.database.planUndo(request));

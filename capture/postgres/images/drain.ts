@@ -2,6 +2,7 @@ import type pg from "pg";
 import type { Action, ActionRecord, RunIdentity } from "../../../ledger/actions/records.ts";
 import { assess } from "../../../oracle/assess.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
+import type { Names } from "../names.ts";
 import { actionId, type Change, measuredEffects } from "./changes.ts";
 import { unsavedRows } from "../proof/proof.ts";
 import { rowOf, rowsOf } from "../query.ts";
@@ -63,9 +64,9 @@ function sealedRecord(changes: Change[], earlier: ActionRecord | null): ActionRe
 }
 
 // Several times as fast as a spread that more keys follow. The ledger's digest depends on the order of the keys.
-const toAction = ({ tx, run, at, record, changes, images, expiresAt, status }: StoredAction): Action =>
+const toAction = ({ tx, run, at, record, changes, images, expiresAt, status }: StoredAction, names: Names): Action =>
   Object.assign(record && !changes ? record : sealedRecord(changes ?? [], record), {
-    id: actionId(tx),
+    id: names.outerId(actionId(tx)),
     run,
     entry: "sql",
     at: at.toISOString(),
@@ -76,7 +77,7 @@ const toAction = ({ tx, run, at, record, changes, images, expiresAt, status }: S
 
 const horizon = (snapshot: string | null): bigint => BigInt(snapshot?.split(":")[1] ?? 0);
 
-export async function drainActions(client: pg.Client, position: string | null): Promise<Drained> {
+export async function drainActions(client: pg.Client, names: Names, position: string | null): Promise<Drained> {
   const now = await rowOf<{ lineage: string; snapshot: string }>(client, "images/drain-position");
   const stored: Cursor | null = JSON.parse(position ?? "null");
   const continues = stored?.lineage === now.lineage && horizon(stored.seen) <= horizon(now.snapshot);
@@ -95,7 +96,7 @@ export async function drainActions(client: pg.Client, position: string | null): 
       : [];
   return {
     runs: runs.map(({ id, name, parent, createdAt }) => ({ id, name, parent, createdAt: createdAt.toISOString() })),
-    actions: rows.filter(({ reversal }) => !reversal).map(toAction),
+    actions: rows.filter(({ reversal }) => !reversal).map((row) => toAction(row, names)),
     cursor: JSON.stringify(next),
     more: last !== undefined,
   };

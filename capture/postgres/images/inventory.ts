@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { Depth, Inventory, Marks } from "../../resource.ts";
 import type { Connections } from "../connections.ts";
 import { installedSchema } from "../install/install.ts";
+import type { Names } from "../names.ts";
 import { rowOf, rowsOf, run } from "../query.ts";
 import { drainActions, type Drained } from "./drain.ts";
 
@@ -18,18 +19,23 @@ export const marksIn = (admin: Connections, place: string | null): Marks => ({
 });
 
 /** From the start, since a cursor means nothing to a database that was put back. */
-export async function* everyRecord(admin: Connections): AsyncGenerator<Drained> {
+export async function* everyRecord(admin: Connections, names: Names): AsyncGenerator<Drained> {
   for (let cursor: string | null = null, more = (await admin.use(installedSchema)) !== undefined; more;) {
-    const drained: Drained = await admin.use((client) => drainActions(client, cursor));
+    const drained: Drained = await admin.use((client) => drainActions(client, names, cursor));
     yield drained;
     ({ cursor, more } = drained);
   }
 }
 
 /** `expected` are the actions whose images the ledger believes to be there. */
-export async function inventoryOf(admin: Connections, expected: string[], depth: Depth): Promise<Inventory> {
+export async function inventoryOf(
+  admin: Connections,
+  names: Names,
+  expected: string[],
+  depth: Depth,
+): Promise<Inventory> {
   const [lost, recorded, hash] = [new Set(expected), [] as string[], createHash("sha256")];
-  for await (const { actions } of everyRecord(admin)) {
+  for await (const { actions } of everyRecord(admin, names)) {
     for (const { id, status, images } of actions) {
       lost.delete(id);
       recorded.push(id);

@@ -19,7 +19,7 @@ export const SCHEMA_VERSION = MIGRATIONS.latest;
  * Tables change by numbered migrations. Routines hold no data, so they are replaced whole whenever they differ.
  * They lie in each folder's `routines/`, and run in the order of the numbers that their names begin with.
  */
-function routineSources(): { definitions: string; routines: string; digest: string } {
+function readRoutines(): { definitions: string; routines: string; digest: string } {
   const definitions = readdirSync(POSTGRES, { recursive: true, encoding: "utf8" })
     .filter((path) => /routines.\d+-.+\.sql$/.test(path))
     .toSorted((a, b) => (basename(a) < basename(b) ? -1 : 1))
@@ -28,6 +28,9 @@ function routineSources(): { definitions: string; routines: string; digest: stri
   const routines = `${definitions}\n${queryText("install/finish-routines")}`;
   return { definitions, routines, digest: createHash("sha256").update(routines).digest("hex") };
 }
+
+let sources: ReturnType<typeof readRoutines> | undefined;
+const routineSources = () => (sources ??= readRoutines());
 
 interface Installed {
   version: number;

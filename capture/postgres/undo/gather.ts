@@ -1,6 +1,7 @@
 import pg from "pg";
 import { Refused } from "../../../base/errors.ts";
 import type { TableRule } from "../../../policy/tables.ts";
+import { sum } from "../../join-plans.ts";
 import type { UndoRequest } from "../../undo-plan.ts";
 import { transactionOf } from "../images/changes.ts";
 import { answersTo } from "../images/history.ts";
@@ -70,7 +71,7 @@ export async function chooseActions(client: pg.Client, request: UndoRequest, pol
       ),
     );
   }
-  const missing = (request.captured ?? 0) - chosen.captured;
+  const missing = sum(Object.values(request.captured ?? {})) - chosen.captured;
   if (missing > 0) obstacles.push(obstacle("record-lost", `this database has no record of ${missing} of the actions`));
   const made = request.selection ? [] : await rowsOf<TableRule>(client, "undo/made-tables");
   const withMade = { ...policy, tables: () => [...policy.tables(), ...made] };

@@ -10,7 +10,7 @@ import type { ExplainParts } from "../../../gateway/sql/explain/session.ts";
 import { explainText } from "../../../gateway/sql/explain/text.ts";
 import { type Ledger, openLedger } from "../../../ledger/ledger.ts";
 import { loadPolicy } from "../../../policy/policy.ts";
-import { BelayCommand } from "../../command.ts";
+import { BelayCommand, databaseOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { report } from "../../output.ts";
 import { explanationLines, isRefused, scriptLines } from "../../views/explanation.ts";
@@ -19,6 +19,7 @@ import { Workspace } from "../../workspace.ts";
 interface Options extends GlobalOptions {
   file?: string;
   run?: string;
+  database?: string;
 }
 
 /** A machine where no gateway has run, as in CI, is left without a home. */
@@ -29,9 +30,9 @@ async function ledgerOf(workspace: Workspace): Promise<Ledger> {
   return workspace.closing(await openLedger(home));
 }
 
-async function partsOf(workspace: Workspace, named: string | undefined): Promise<ExplainParts> {
+async function partsOf(workspace: Workspace, { run: named, database: name }: Options): Promise<ExplainParts> {
   const policy = { current: loadPolicy(workspace.settings) };
-  const database = await workspace.actAsGateway();
+  const database = await workspace.actAsGateway(name);
   const ledger = await ledgerOf(workspace);
   const id = named === "default" ? (await ledger.defaultRun()).id : (named ?? process.env.BELAY_RUN);
   const run = id === undefined ? undefined : await ledger.run(id);
@@ -42,7 +43,7 @@ async function partsOf(workspace: Workspace, named: string | undefined): Promise
 async function explainFile(options: Options, path: string): Promise<number> {
   const { scripts, skipped } = readScripts(path);
   await using workspace = new Workspace(options);
-  const checked = await explainScripts(await partsOf(workspace, options.run), scripts);
+  const checked = await explainScripts(await partsOf(workspace, options), scripts);
   report(options, checked.map(flattened), () => scriptLines(checked, skipped));
   if (checked.some(isRefused)) return 3;
   return checked.some(({ error }) => error) ? 1 : 0;
@@ -54,7 +55,7 @@ async function explain(options: Options, sql: string | undefined): Promise<numbe
   if (!sql?.trim())
     throw new UsageError("There is no SQL to explain. Give it in quotes, or name a script with --file.");
   await using workspace = new Workspace(options);
-  const explained = await explainText(await partsOf(workspace, options.run), sql);
+  const explained = await explainText(await partsOf(workspace, options), sql);
   report(options, explained.map(flattened), () => [
     ...explained.flatMap(explanationLines),
     `Nothing was executed. In ${workspace.settings.gate.mode} mode a write is judged again on what it really changes, which --file rehearses.`,
@@ -66,5 +67,6 @@ export const command = new BelayCommand("explain")
   .description("give the band, score, rules and verdict of SQL, and change nothing")
   .option("--file <path>", "rehearse a script or a folder of migrations, and exit 3 if a statement would be refused")
   .option("--run <id>", 'judge as this run, or as "default"; otherwise as BELAY_RUN, or as a new run')
+  .addOption(databaseOption())
   .examples('explain "delete from orders where id = 42"', "explain --file prisma/migrations")
   .runs(explain);

@@ -5,7 +5,7 @@ import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { SHOP } from "../../local/sample.ts";
 import { report, warn } from "../../output.ts";
-import { RIVAL_AWS_NAMES, runEnvironment } from "../../run-environment.ts";
+import { furtherEndpoints, RIVAL_AWS_NAMES, runEnvironment } from "../../run-environment.ts";
 import { Workspace } from "../../workspace.ts";
 
 async function start(options: GlobalOptions & { name?: string; parent?: string; role?: string }): Promise<void> {
@@ -24,6 +24,7 @@ async function start(options: GlobalOptions & { name?: string; parent?: string; 
     s3Port: workspace.hasStore ? s3Port : undefined,
     httpPort,
     database: usesSample ? SHOP : database,
+    further: furtherEndpoints(settings),
     region: settings.s3?.region,
     tls: record?.tls ?? !!settings.tls,
   });

@@ -26,12 +26,13 @@ function cells({ id, name, createdAt, counts, ceiling, state, revokedAt }: RunSu
 }
 
 async function leftOpen(workspace: Workspace): Promise<OpenTransactions> {
-  try {
-    if (workspace.hasDatabase) return await openTransactions(await workspace.database());
-  } catch (error) {
+  const unshown = (error: unknown) => {
     warn(`Open transactions are not shown: ${messageOf(error)}`);
-  }
-  return { idle: [], prepared: [] };
+    return [];
+  };
+  const databases = await workspace.databases().catch(unshown);
+  const all = (await Promise.all(databases.map((database) => openTransactions(database).catch(unshown)))).flat();
+  return { idle: all.flatMap(({ idle }) => idle), prepared: all.flatMap(({ prepared }) => prepared) };
 }
 
 async function runs(options: GlobalOptions): Promise<void> {

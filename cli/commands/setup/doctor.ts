@@ -9,7 +9,8 @@ import { Variables } from "../../../base/variables.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { Diagnosis } from "../../../capture/postgres/install/diagnosis.ts";
 import { openTransactions } from "../../../capture/postgres/sessions/open-transactions.ts";
-import { diagnosePolicy, diagnoseHome, diagnoseMode } from "../../../control/diagnoses.ts";
+import { diagnoseEach, diagnosePolicy, diagnoseHome, diagnoseMode } from "../../../control/diagnoses.ts";
+import type { TableName } from "../../../oracle/effect.ts";
 import { missingTables } from "../../../policy/missing-tables.ts";
 import { survey } from "../../../recovery/fence/survey.ts";
 import { pluginReport } from "../../agent-tools/registration.ts";
@@ -84,14 +85,18 @@ async function doctor(options: GlobalOptions): Promise<number> {
   let status = 0;
   try {
     // A home that only hooks have used has a ledger and no database.
-    const isUnused = !workspace.record && !workspace.hasLedger;
-    if (workspace.hasDatabase || isUnused) {
-      const database = await workspace.database();
+    if (!workspace.hasDatabase && !workspace.record && !workspace.hasLedger) throw workspace.noBackend();
+    const databases = await workspace.databases();
+    const tables: TableName[][] = [];
+    const findings = await diagnoseEach(databases, async (database) => {
       const examined = await database.diagnose();
       const isServable = !examined.some(({ check, ok }) => !ok && (check === "schema" || check === "primary"));
-      diagnoses.push(...examined, ...(isServable ? await diagnoseTransactions(database) : []));
-      if (policy) diagnoses.push(...faults("policy", missingTables(policy, await database.tableNames())));
-    }
+      tables.push(await database.tableNames());
+      return [...examined, ...(isServable ? await diagnoseTransactions(database) : [])];
+    });
+    diagnoses.push(...findings);
+    if (tables.length < databases.length) status = 1;
+    else if (policy && tables.length > 0) diagnoses.push(...faults("policy", missingTables(policy, tables.flat())));
   } catch (error) {
     diagnoses.push({ check: "database", ok: false, message: messageOf(error) });
     status = 1;

@@ -6,6 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { stripVTControlCharacters } from "node:util";
 import { UsageError } from "../../../base/errors.ts";
 import { comment } from "../../../capture/postgres/undo/script/text.ts";
+import { databaseOf } from "../../../oracle/effect.ts";
 import { scriptUndo } from "../../../recovery/undo-script.ts";
 import type { UndoOptions } from "../../../recovery/undo.ts";
 import { print, warn } from "../../output.ts";
@@ -38,7 +39,7 @@ export async function printSql(workspace: Workspace, request: UndoOptions, { jso
     warn(`No script was printed: there is nothing to ${request.direction} in the database.`);
     return 0;
   }
-  const header = scriptHeader(plan, request, (await workspace.database()).databaseName);
+  const header = scriptHeader(plan, request, await workspace.database(databaseOf(plan)));
   process.stdout.write(header.map((line) => comment(stripVTControlCharacters(line))).join(""));
   await pipeline(spool.createReadStream({ start: 0, autoClose: false }), process.stdout, { end: false });
   return 0;

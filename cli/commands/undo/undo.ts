@@ -75,7 +75,8 @@ async function reverse(direction: Direction, options: Options, id: string): Prom
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
   await workspace.compareStores();
   if (options.printSql) return await printSql(workspace, request, options);
-  const database = workspace.hasDatabase ? (await workspace.database()).databaseName : undefined;
+  const databases = await workspace.databases();
+  const database = databases.length === 1 ? databases[0]?.databaseName : undefined;
 
   const run: Runner = async (step, asked) => {
     using bar = progressBar();

@@ -99,9 +99,9 @@ export function App({ place }: { place: Place }) {
               Mode <b>{status.mode}</b>
             </p>
           )}
-          {status?.database && (
+          {!!status?.databases.length && (
             <p>
-              Database <b>{status.database}</b>
+              {status.databases.length > 1 ? "Databases" : "Database"} <b>{status.databases.join(", ")}</b>
             </p>
           )}
           {status?.signedInAs && (

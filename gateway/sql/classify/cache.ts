@@ -1,6 +1,5 @@
 import { isAscii } from "node:buffer";
 import { LRUCache } from "lru-cache";
-import { roleOf } from "../../../base/connect.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { Admitted } from "../commit/admitted.ts";
 import type { Basis } from "./catalog.ts";
@@ -50,14 +49,10 @@ export class ClassificationCache {
   constructor(
     private readonly connection: BackendConnection,
     private readonly internal: InternalQueries,
-    { backend, admin }: ProtectedDatabase,
+    { ownRoles }: ProtectedDatabase,
     private readonly scratch?: Scratch,
   ) {
-    this.#classifier = new Classifier(
-      (request) => internal.call("describe", request),
-      scratch,
-      [backend, admin.backend].map(roleOf),
-    );
+    this.#classifier = new Classifier((request) => internal.call("describe", request), scratch, ownRoles);
   }
 
   /** Called before each batch, so that one statement is not looked up again between its Parse and its Execute. */

@@ -55,12 +55,14 @@ export class Scratch {
     readonly globs: string[] = [],
     readonly protectedName = "",
     readonly connectedTo = protectedName,
+    /** What Postgres calls the other protected databases, which may be on this server. */
+    private readonly alsoProtected: string[] = [],
   ) {
     this.#pattern = compileGlobs(globs, "exact");
   }
 
   includes(name: string): boolean {
-    const isReserved = [this.protectedName, MAINTENANCE, ...TEMPLATES].includes(name);
+    const isReserved = [this.protectedName, ...this.alsoProtected, MAINTENANCE, ...TEMPLATES].includes(name);
     return (
       !isReserved && Buffer.byteLength(name) <= LONGEST_NAME_BYTES && !hasHole({ name }) && this.#pattern.test(name)
     );

@@ -41,7 +41,7 @@ export class Holds {
     };
     let { transcript } = transaction;
     for (const { sent, code } of [own, ...ahead]) transcript = transcript.followedBy(sent, code);
-    const database = this.scratch.isInProtected ? undefined : this.scratch.connectedTo;
+    const database = this.scratch.isInProtected ? this.gatekeeper.parts.furtherDatabase : this.scratch.connectedTo;
     return { ...termsOf(transaction, bindingOf(transaction, transcript, state, database)), record };
   }
 
@@ -60,7 +60,12 @@ export class Holds {
 
   /** What an approval of the transaction, as it stands, binds. */
   async binding(transaction: Transaction): Promise<ApprovalBinding> {
-    return bindingOf(transaction, transaction.transcript, await this.#stateOf(transaction));
+    return bindingOf(
+      transaction,
+      transaction.transcript,
+      await this.#stateOf(transaction),
+      this.gatekeeper.parts.furtherDatabase,
+    );
   }
 
   /** Whether an approval that was spent before a statement ran leaves nothing to hold its commit for. */

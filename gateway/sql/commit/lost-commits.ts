@@ -1,3 +1,4 @@
+import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import { actionId } from "../../../capture/postgres/images/changes.ts";
 import type { CommitKeys, ServerIdentity } from "../../../ledger/recovery/machines.ts";
 import type { ActionRecord } from "../../../ledger/actions/records.ts";
@@ -12,6 +13,7 @@ import type { Report } from "../wire/report.ts";
 interface Parts {
   connection: BackendConnection;
   gatekeeper: Gatekeeper;
+  database: Pick<ProtectedDatabase, "names">;
   server?: ServerIdentity;
   report: (report: Report) => Buffer;
 }
@@ -49,7 +51,7 @@ export class LostCommits {
   /** What to tell the client if the connection ends now. */
   get unknownOutcome(): string {
     if (!this.#inFlight) return "";
-    const id = actionId(this.#inFlight.commitKeys.tx);
+    const id = this.#idOf(this.#inFlight.commitKeys);
     return `, during the commit of action ${id}, so its outcome is unknown. Connect again and send exactly the same: Belay lets it through only if it was not applied`;
   }
 
@@ -73,8 +75,12 @@ export class LostCommits {
 
   async haltIfIdIsTaken({ commitKeys }: Transaction): Promise<void> {
     const { gatekeeper, report } = this.parts;
-    if (commitKeys && (await hasUnknownOutcome(gatekeeper.parts.ledger, actionId(commitKeys.tx))))
+    if (commitKeys && (await hasUnknownOutcome(gatekeeper.parts.ledger, this.#idOf(commitKeys))))
       throw new Halt(report(SAME_ID));
+  }
+
+  #idOf({ tx }: CommitKeys): string {
+    return this.parts.database.names.outerId(actionId(tx));
   }
 
   /** At once, since the retry may come before a slow commit ends. A socket closed with bytes unread is reset. */
@@ -92,7 +98,7 @@ export class LostCommits {
   #recordLoss(commit: Commit): Promise<void> {
     const { commitKeys, record, transcript } = commit;
     const { gatekeeper, server } = this.parts;
-    const [id, keys] = [actionId(commitKeys.tx), { commit: { server, ...commitKeys } }];
+    const [id, keys] = [this.#idOf(commitKeys), { commit: { server, ...commitKeys } }];
     return (commit.recorded ??= gatekeeper.recordUnknownOutcome(id, record, transcript.digest, keys));
   }
 }

@@ -1,3 +1,4 @@
+import { furtherName } from "../../../base/database-settings.ts";
 import { newId } from "../../../base/ids.ts";
 import { sqlFiles } from "../../../base/sql-file.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
@@ -80,7 +81,11 @@ export class ExplainSession {
       const internal = new InternalQueries(connection, database.gatewayKey);
       const { backendPid } = await attachRun(parts, internal, run);
       connection.noteBackend(backendPid);
-      const gatekeeper = new DryGatekeeper({ onAction() {}, ...parts }, "sql", run);
+      const gatekeeper = new DryGatekeeper(
+        { onAction() {}, ...parts, furtherDatabase: furtherName(database.name) },
+        "sql",
+        run,
+      );
       const scratch = new Scratch(parts.settings.scratchDatabases, database.databaseName);
       const shared = { connection, internal, database, gatekeeper, scratch, backendPid };
       const gate = new TransactionGate({ ...shared, provedPrepared: new Set(), beliefs: noBeliefs() });

@@ -1,6 +1,5 @@
 import { hash } from "node:crypto";
 import { EventEmitter, once } from "node:events";
-import type { Backend } from "../../../base/backend.ts";
 import type { Signals } from "../../../ledger/storage/storage.ts";
 import type { AgentConnection } from "./login.ts";
 import { cancelOnBackend } from "./cancel-on-backend.ts";
@@ -12,13 +11,13 @@ const MOST_PASSED_ON = 32;
 const nameOf = (key: Buffer) => hash("sha256", key);
 
 /** A cancel request comes on a connection of its own, which a balancer may give to any gateway. */
-export function cancelRequests(connections: ReadonlySet<AgentConnection>, backend: Backend, signals?: Signals) {
+export function cancelRequests(connections: () => AgentConnection[], signals?: Signals) {
   const heard = new EventEmitter().setMaxListeners(MOST_PASSED_ON + 1);
   let passedOn = 0;
 
   async function cancelOwn(isMeant: (key: Buffer) => boolean): Promise<boolean> {
-    const target = [...connections].find(({ cancelKey }) => isMeant(cancelKey));
-    if (target && !target.clientSession.cancel()) await cancelOnBackend(backend, target.cancelKey);
+    const target = connections().find(({ cancelKey }) => isMeant(cancelKey));
+    if (target && !target.clientSession.cancel()) await cancelOnBackend(target.backend, target.cancelKey);
     return target !== undefined;
   }
 

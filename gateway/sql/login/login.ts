@@ -1,5 +1,7 @@
 import type { Socket } from "node:net";
+import type { Backend } from "../../../base/backend.ts";
 import { refuseTransactionPooler } from "../../../base/connect.ts";
+import { configuredDatabases } from "../../../base/database-settings.ts";
 import { messageOf } from "../../../base/errors.ts";
 import { TransactionPooler } from "../../../base/pooler.ts";
 import { scramVerifier } from "../../../base/scram.ts";
@@ -19,6 +21,8 @@ import { encodeReport, type Report } from "../wire/report.ts";
 
 export interface LoginParts extends GateParts {
   database: ProtectedDatabase;
+  /** Resolves once capture is installed there. */
+  prepare: () => Promise<void>;
 }
 
 export interface Login {
@@ -31,12 +35,15 @@ export interface AgentConnection {
   run: string;
   /** When its credentials were last known to be good. */
   since: string;
+  backend: Backend;
   cancelKey: Buffer;
   backendPid: number;
   server: Socket;
   connection: BackendConnection;
   clientSession: ClientSession;
 }
+
+export const databaseAskedBy = ({ parameters, user }: Login): string => parameters.get("database")?.toString() || user;
 
 /** Gives a client that has logged in its own backend, tied to its run. */
 export class Logins {
@@ -60,15 +67,22 @@ export class Logins {
   async admit(login: Login): Promise<AgentConnection | undefined> {
     const turnAway = (report: Omit<Report, "severity">): undefined =>
       void login.socket.end(encodeReport({ ...report, severity: "FATAL" })).resume();
-    const { databaseName } = this.parts.database;
-    const wanted = login.parameters.get("database")?.toString() || login.user;
-    const scratch = new Scratch(this.parts.settings.scratchDatabases, databaseName, wanted);
+    const { database, settings, furtherDatabase } = this.parts;
+    const all = configuredDatabases(settings);
+    const wanted = furtherDatabase ? database.databaseName : databaseAskedBy(login);
+    const names = all.map(({ databaseName }) => databaseName);
+    const scratch = new Scratch(settings.scratchDatabases, database.databaseName, wanted, names);
     if (!scratch.isReachable) {
+      const served = `${all.length > 1 ? "databases" : "database"} ${all.map(({ servedAs }) => `"${servedAs}"`).join(", ")}`;
       const others = scratch.globs.length > 0 ? ` and scratch databases (${scratch.globs.join(", ")})` : "";
       return turnAway({
         code: "3D000",
-        message: `belay: blocked: this gateway serves only the database "${databaseName}"${others}, not "${wanted}"`,
+        message: `belay: blocked: this gateway serves only the ${served}${others}, not "${wanted}"`,
       });
+    }
+    if (furtherDatabase && !(await this.parts.ledger.run(login.user))) {
+      const message = `belay: blocked: the backend's login is for the main database alone. For ${furtherDatabase}, use "belay run start"`;
+      return turnAway({ code: "28000", message });
     }
     try {
       return await this.#connect(login, scratch);
@@ -97,6 +111,8 @@ export class Logins {
     });
     const { socket: server, greeting, cancelKey } = await connectBackend(backend, passedOn);
     try {
+      await this.parts.prepare();
+      if (settings.databases && scratch.isInProtected) await ledger.noteVisit(run.id, database.id);
       const connection = new BackendConnection(server, greeting, client);
       const gatekeeper = new Gatekeeper(this.parts, "sql", run.id);
       const internal = new (scratch.isInProtected ? InternalQueries : ScratchQueries)(connection, database.gatewayKey);
@@ -117,6 +133,7 @@ export class Logins {
       return {
         run: run.id,
         since,
+        backend,
         cancelKey,
         backendPid,
         server,

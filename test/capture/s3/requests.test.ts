@@ -245,7 +245,7 @@ test("the monitor lists keys and images, and still sees each kind of decay", asy
 
   await s.seed("gone3", "back");
   await s.direct.putObjectTagging({ Bucket: s.Bucket, Key: "k3", Tagging: { TagSet: [{ Key: "a", Value: "b" }] } });
-  const request = { direction: "undo", runs: [s.run], captured: 0, onConflict: "skip", definitionsOnly: true } as const;
+  const request = { direction: "undo", runs: [s.run], onConflict: "skip", definitionsOnly: true } as const;
   const conflicts = async () => (await s.resources.planUndo(request)).conflicts.map(({ kind }) => kind);
   expect(await conflicts()).toEqual(["object-changed", "object-changed"]);
   const [{ id }] = await s.actions();

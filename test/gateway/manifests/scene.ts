@@ -73,7 +73,7 @@ export async function startManifests({
   onTestFinished(() => cleanup[Symbol.asyncDispose]());
   const ledger = cleanup.closing(await openLedger(settings.home));
   await enrol(ledger, signer, signer.publicKey, "ann");
-  const resources = cleanup.closing(openResources({ ledger, settings, database: shop?.database }));
+  const resources = cleanup.closing(openResources({ ledger, settings, databases: shop && [shop.database] }));
   const policy = { current: compilePolicy({ rules, tables: {} }, true) };
   /** `whenBegun` is called as each effect goes on record, just before it takes hold. */
   const hooks = { whenBegun() {} };

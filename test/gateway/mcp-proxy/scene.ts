@@ -61,7 +61,7 @@ export async function startTools(
   const { port } = cleanup.closing(await startControlServer({ settings, metrics, routes, isReady: () => true }));
   const { run, password } = await ledger.startRun({ parent });
   const gateClient = cleanup.closing(remoteGateClient(`http://${run.id}:${password}@127.0.0.1:${port}`));
-  const resources = cleanup.closing(openResources({ ledger, settings, database }));
+  const resources = cleanup.closing(openResources({ ledger, settings, databases: database && [database] }));
 
   /** A host, with a proxy before its server. */
   async function connect({ command = undefined as string[] | undefined, url = "", env = {}, greets = true }) {

@@ -110,7 +110,19 @@ export async function startBank() {
   const relay = cleanup.closing(await startRelay(owner.url));
   const database = cleanup.closing(await ProtectedDatabase.open({ backendUrl: relay.url }));
   const policy = cleanup.closing(new PolicySource(settings, log));
-  const gateway = cleanup.closing(await startSqlGateway({ settings, database, ledger, policy, log, onAction() {} }));
+  const registered = database.registerGateway();
+  const gateway = cleanup.closing(
+    await startSqlGateway({
+      settings,
+      databases: [database],
+      prepare: () => registered,
+      resource: database,
+      ledger,
+      policy,
+      log,
+      onAction() {},
+    }),
+  );
   const signer = createKey(join(settings.home, "key"));
   await enrol(ledger, signer, signer.publicKey, "ann");
 

@@ -28,7 +28,9 @@ export function Coverage() {
     "Whatever an agent reaches with credentials that Belay did not give it.",
     "Shell commands and tool calls that pass through neither the hook nor the MCP proxy.",
     "What an agent has read, or sent elsewhere.",
-    ...(status?.phase === "serving" && !status.database ? ["Postgres: this gateway has no database."] : []),
+    ...(status?.phase === "serving" && status.databases.length === 0
+      ? ["Postgres: this gateway has no database."]
+      : []),
     ...(status?.phase === "serving" && !status.vault ? ["Objects: this gateway has no store."] : []),
   ];
   return (

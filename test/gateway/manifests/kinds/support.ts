@@ -21,7 +21,7 @@ export async function openKind<S extends Spec>(
   cleanup.defer(async () => kind.close?.());
   const policy = { current: loadPolicy(settings) };
   const gatekeeper = new Gatekeeper({ ...parts, policy, onAction() {} }, definition.entry, run);
-  const resources = cleanup.closing(openResources({ ledger, settings, database }));
+  const resources = cleanup.closing(openResources({ ledger, settings, databases: database && [database] }));
   const resource = resources.get(definition.resource)!;
 
   async function recordOf({ spec, effects, evidence }: Prepared<S>) {
