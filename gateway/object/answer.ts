@@ -9,6 +9,13 @@ import { pour } from "./pump.ts";
 import type { Reply } from "./store-call.ts";
 import type { Upstream } from "./upstream.ts";
 
+/** What a client gets in place of the store's own word that its upload succeeded. */
+export interface Answer {
+  status: number;
+  location: string;
+  xml?: string;
+}
+
 /** What describes the store's connection or its address. */
 const NOT_RELAYED =
   /^(connection|keep-alive|transfer-encoding|trailer|upgrade|proxy-.*|alt-svc|strict-transport-security|set-cookie|(content-)?location|content-length)$/i;
@@ -20,8 +27,10 @@ const MAX_WARNINGS = 4;
 const LINGER_IDLE_MS = 5000;
 const LINGER_MS = 300e3;
 
-const xmlText = (text: string) =>
+export const xmlText = (text: string) =>
   printable(text).replace(/[&<>\ufffe\uffff]/g, (mark) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[mark] ?? "?");
+
+const xmlDocument = (root: string) => Buffer.from(`<?xml version="1.0" encoding="UTF-8"?>\n${root}`);
 
 const headerText = (text: string) =>
   text.replace(/[^ -~]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -55,7 +64,7 @@ export function answerError(outgoing: ServerResponse, error: S3Error, warnings: 
   // Half a body must not look like a whole one.
   if (outgoing.headersSent) return void outgoing.destroy();
   const fields = `<Code>${xmlText(error.code)}</Code><Message>${xmlText(error.message)}</Message>`;
-  const body = Buffer.from(`<?xml version="1.0" encoding="UTF-8"?>\n<Error>${fields}</Error>`);
+  const body = xmlDocument(`<Error>${fields}</Error>`);
   // The answer to a HEAD has no body to say why.
   const notes = outgoing.req.method === "HEAD" ? [error.message, ...warnings] : warnings;
   const headers = ["content-type", "application/xml", ...warningHeaders(notes), "content-length", `${body.length}`];
@@ -63,7 +72,7 @@ export function answerError(outgoing: ServerResponse, error: S3Error, warnings: 
 }
 
 /** Where the client itself would find what it named. */
-function ownLocation({ headers, socket, url = "" }: IncomingMessage): string {
+export function ownLocation({ headers, socket, url = "" }: IncomingMessage): string {
   return `${socket instanceof TLSSocket ? "https" : "http"}://${headers.host}${url.split("?")[0]}`;
 }
 
@@ -90,22 +99,34 @@ async function wholeBody(proxied: ProxiedRequest, reply: Reply, outgoing: Server
 }
 
 /** Gives the client the store's answer, byte for byte but for the store's address. */
-export async function relay(proxied: ProxiedRequest, outgoing: ServerResponse, upstream: Upstream): Promise<void> {
+export async function relay(
+  proxied: ProxiedRequest,
+  outgoing: ServerResponse,
+  upstream: Upstream,
+  success?: (etag: string) => Answer,
+): Promise<void> {
   const { request, signal, warnings } = proxied;
   const reply = await proxied.reply();
   await checkRelayable(proxied, reply, upstream);
-  const whole = await wholeBody(proxied, reply, outgoing);
+  let whole = await wholeBody(proxied, reply, outgoing);
   if (!whole) signal.throwIfAborted();
 
   const headers = reply.rawHeaders.filter((_, at, all) => !NOT_RELAYED.test(all[at - (at % 2)] ?? ""));
+  const answer = reply.status < 300 ? success?.(reply.headers.etag ?? "") : undefined;
   const { location } = reply.headers;
-  if (location) headers.push("location", /^\/[^/]/.test(location) ? location : ownLocation(outgoing.req));
+  if (answer) headers.push("location", answer.location);
+  else if (location) headers.push("location", /^\/[^/]/.test(location) ? location : ownLocation(outgoing.req));
+  if (answer?.xml) {
+    headers.push("content-type", "application/xml");
+    whole = xmlDocument(answer.xml);
+  }
   headers.push(...warningHeaders(warnings));
-  const hasBody = request.method !== "HEAD" && reply.status !== 204 && reply.status !== 304;
+  const status = answer?.status ?? reply.status;
+  const hasBody = request.method !== "HEAD" && status !== 204 && status !== 304;
   const length = whole && hasBody ? String(whole.length) : reply.headers["content-length"];
   // Last, since Node recodes a Content-Disposition that follows it.
-  if (length !== undefined) headers.push("content-length", length);
-  outgoing.writeHead(reply.status, headers);
+  if (length !== undefined && answer?.status !== 204) headers.push("content-length", length);
+  outgoing.writeHead(status, headers);
   if (!whole) await reply.stream((bytes) => pour(outgoing, [bytes], bytes), signal);
   finish(outgoing, whole);
 }

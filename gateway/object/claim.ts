@@ -21,7 +21,7 @@ export const denied = (message: string): S3Error => new S3Error(403, "AccessDeni
 const unsupported = (what: string) =>
   new S3Error(400, "InvalidRequest", `belay: ${what} is not supported. Please use ${ALGORITHM}.`);
 
-function checkAlgorithm(algorithm: string): void {
+export function checkAlgorithm(algorithm: string): void {
   if (algorithm === "AWS") throw unsupported("Signature Version 2 in a header");
   if (algorithm.startsWith("AWS4-ECDSA")) throw unsupported("Signature Version 4A");
   if (algorithm !== ALGORITHM) throw unsupported("this kind of authorization");
@@ -33,7 +33,12 @@ function timeOf(timestamp: string): number {
   throw denied("the request needs a date such as 20240131T235959Z in x-amz-date");
 }
 
-function claimFrom(field: (name: string) => string | undefined, code: string, timestamp: string, payloadHash: string) {
+export function claimFrom(
+  field: (name: string) => string | undefined,
+  code: string,
+  timestamp: string,
+  payloadHash: string,
+) {
   const malformed = (message: string) => new S3Error(400, code, `belay: ${message}`);
   const [credential, signedHeaders, signature] = ["Credential", "SignedHeaders", "Signature"].map(field);
   if (!credential || !signedHeaders || !signature)
@@ -76,14 +81,12 @@ function presignedClaim({ query, headers }: Head, now: number): Claim {
 }
 
 function unverifiedClaim(head: Head, now: number): Claim {
-  const { method, query, headers } = head;
+  const { query, headers } = head;
   const authorization = headers.get("authorization");
   const presigned = query.has("X-Amz-Algorithm") || query.has("X-Amz-Signature");
   if (authorization && presigned) throw invalid("sign a request in its header or in its URL, not in both");
   if (authorization) return headerClaim(head, authorization, now);
   if (presigned) return presignedClaim(head, now);
-  if (method === "POST" && /^multipart\/form-data/i.test(headers.get("content-type") ?? ""))
-    throw new S3Error(501, "NotImplemented", "belay: uploads by browser form are not supported; presign a PUT");
   throw denied("anonymous requests are refused; sign with a run's keys");
 }
 

@@ -26,6 +26,13 @@ export function decodeComponent(text: string): string {
 
 export const invalid = (message: string): S3Error => new S3Error(400, "InvalidArgument", `belay: ${message}`);
 
+/** Text from a URL or a form, as the header of that name would carry it. */
+export function asHeaderValue(name: string, text: string): string {
+  const value = Buffer.from(text).toString("latin1");
+  if (/^[\w!#$%&'*+.^`|~-]+$/.test(name) && !/[^\t -~\x80-\xff]/.test(value)) return value;
+  throw invalid(`"${name}" holds a character that no header can`);
+}
+
 /** Stores differ on which of two values counts, and on whether case matters. */
 export function parseQuery(text: string): Map<string, string> {
   const query = new Map<string, string>();

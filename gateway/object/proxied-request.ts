@@ -1,9 +1,9 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Readable } from "node:stream";
 import { ChunkEncoder } from "./aws-chunked.ts";
 import { base64Length } from "./checksums.ts";
 import { type Delivery, type Exchange, type ObjectRequest, S3Error } from "./exchange.ts";
 import { type Payload, UNSIGNED_CHUNKS } from "./payload.ts";
-import { pump } from "./pump.ts";
+import { clientPatience, pump } from "./pump.ts";
 import { isUpload } from "./request.ts";
 import { UNSIGNED } from "./sigv4.ts";
 import { type Reply, StoreCall } from "./store-call.ts";
@@ -12,7 +12,8 @@ import type { Upstream } from "./upstream.ts";
 interface Parts {
   request: ObjectRequest;
   payload: Payload;
-  client: { incoming: IncomingMessage; outgoing: ServerResponse };
+  /** Called once, when the body is wanted. */
+  openBody(): Readable;
   upstream: Upstream;
   signal: AbortSignal;
 }
@@ -26,10 +27,6 @@ const MAX_WHOLE_BYTES = 8 * 2 ** 20;
 const HELD_BYTES = 4096;
 /** Amazon gives up on an upload after 20 seconds of silence, and a capture can take longer. */
 const TRICKLE_MS = 5000;
-const CLIENT_IDLE_MS = 60e3;
-
-const clientSilent = () => new S3Error(400, "RequestTimeout", "belay: no more of the body arrived for a minute");
-export const clientLeft = (): S3Error => new S3Error(400, "IncompleteBody", "belay: the client closed the connection");
 
 /** The proxy's side of an exchange: it reads the client's body, and sends the request on. */
 export class ProxiedRequest implements Exchange {
@@ -82,13 +79,11 @@ export class ProxiedRequest implements Exchange {
   }
 
   async #read(take: (pieces: Buffer[], read: Buffer) => Promise<void> | undefined): Promise<void> {
-    const { client, payload, signal } = this.parts;
+    const { payload, signal } = this.parts;
     signal.throwIfAborted();
-    // Even for an empty body: botocore loses its place on the connection without it.
-    if (client.incoming.headers.expect) client.outgoing.writeContinue();
-    const patience = { idleMs: CLIENT_IDLE_MS, silent: clientSilent, broken: clientLeft, signal };
+    const body = this.parts.openBody();
     if (payload.terms.chunks || payload.terms.size !== 0)
-      await pump(client.incoming, (bytes) => take(payload.push(bytes), bytes), patience);
+      await pump(body, (bytes) => take(payload.push(bytes), bytes), { ...clientPatience, signal });
     await payload.end();
   }
 

@@ -1,5 +1,7 @@
-import type { IncomingMessage, OutgoingMessage } from "node:http";
+import type { OutgoingMessage } from "node:http";
+import type { Readable } from "node:stream";
 import { MessageChannel } from "node:worker_threads";
+import { S3Error } from "./exchange.ts";
 
 interface Patience {
   /** How long the source may stay silent while it is being read. */
@@ -9,9 +11,17 @@ interface Patience {
   signal?: AbortSignal;
 }
 
+export const clientLeft = (): S3Error => new S3Error(400, "IncompleteBody", "belay: the client closed the connection");
+
+export const clientPatience: Patience = {
+  idleMs: 60e3,
+  silent: () => new S3Error(400, "RequestTimeout", "belay: no more of the body arrived for a minute"),
+  broken: clientLeft,
+};
+
 /** Hands a body to `take`, and waits whenever that returns a promise. After a failure the rest is left unread. */
 export function pump(
-  source: IncomingMessage,
+  source: Readable,
   take: (bytes: Buffer) => Promise<void> | undefined,
   { idleMs, silent, broken, signal }: Patience,
 ): Promise<void> {

@@ -1,6 +1,6 @@
 import { addressOf, type Naming, plainCopySource } from "./address.ts";
-import { type ObjectRequest, S3Error } from "./exchange.ts";
-import { type Head, invalid } from "./head.ts";
+import type { ObjectRequest } from "./exchange.ts";
+import { asHeaderValue, type Head, invalid } from "./head.ts";
 
 /** S3's own headers. A store's extensions, such as MinIO's forced delete, would act behind the guard's back. */
 const FORWARDED =
@@ -17,9 +17,7 @@ function hoist(query: Map<string, string>, headers: Record<string, string>): voi
     if (!name.startsWith("x-amz-")) continue;
     query.delete(given);
     if (CONSUMED.test(name)) continue;
-    const value = Buffer.from(text).toString("latin1");
-    if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name) || /[^\t -~\x80-\xff]/.test(value))
-      throw invalid(`the query parameter "${given}" holds a character that no header can`);
+    const value = asHeaderValue(name, text);
     if ((headers[name] ?? value) !== value) throw invalid(`${name} has one value in the URL, and another in a header`);
     headers[name] = value;
   }
@@ -45,9 +43,6 @@ export function objectRequestOf(head: Head, run: string, size: number | undefine
   else delete headers["content-encoding"];
   const source = headers["x-amz-copy-source"];
   if (source !== undefined) headers["x-amz-copy-source"] = plainCopySource(source, naming);
-  // A form names its own key and carries its own signature.
-  if (method === "POST" && !query.has("uploads") && /multipart\/form-data/i.test(headers["content-type"] ?? ""))
-    throw new S3Error(501, "NotImplemented", "belay: uploads by browser form are not supported; presign a PUT");
   return { run, method, ...address, query, headers, size, literal: naming.literal };
 }
 

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import * as http from "node:http";
 import * as https from "node:https";
 import type { AddressInfo, Socket } from "node:net";
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
@@ -10,13 +11,17 @@ import { ConnectionLimit } from "../../base/connection-limit.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { watchInterruptions } from "../path/interruptions.ts";
-import { answerError, relay } from "./answer.ts";
+import { type Answer, answerError, relay } from "./answer.ts";
+import type { Chain } from "./aws-chunked.ts";
 import { claimOf, verifyClaim } from "./claim.ts";
 import { type Guard, S3Error } from "./exchange.ts";
+import { isForm } from "./form.ts";
+import { answerPreflight, receiveForm } from "./form-upload.ts";
 import { type Head, parseHead } from "./head.ts";
 import { legacyKeyOf, verifyLegacyUrl } from "./legacy-url.ts";
-import { clientLeft, ProxiedRequest } from "./proxied-request.ts";
+import { ProxiedRequest } from "./proxied-request.ts";
 import { Payload, payloadTermsOf } from "./payload.ts";
+import { clientLeft } from "./pump.ts";
 import { objectRequestOf } from "./request.ts";
 import { ownerOfKey } from "./run-keys.ts";
 import { UNSIGNED } from "./sigv4.ts";
@@ -43,6 +48,15 @@ interface InFlight {
   abort: AbortController;
 }
 
+/** A request whose signature is good. */
+interface Signed {
+  run: string;
+  head: Head;
+  payloadHash: string;
+  chain?: Chain;
+  form?: { body: Readable; success: (etag: string) => Answer };
+}
+
 /** An upload may take hours. Idle connections outlast a client's own patience, so that it is the client who closes. */
 const SERVER_OPTIONS = { requestTimeout: 0, keepAliveTimeout: 120e3, maxHeaderSize: 2 ** 16 };
 
@@ -58,8 +72,9 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
   const inFlight = new Map<InFlight, Promise<void>>();
   const shuttingDown = () => new S3Error(503, "ServiceUnavailable", "belay: the gateway is shutting down");
 
-  async function authenticate(head: Head) {
-    const ownerOf = (accessKeyId: string) => ownerOfKey(accessKeyId, ledger, () => upstream.keys());
+  const ownerOf = (accessKeyId: string) => ownerOfKey(accessKeyId, ledger, () => upstream.keys());
+
+  async function authenticate(head: Head): Promise<Signed> {
     const legacyKey = legacyKeyOf(head, Date.now());
     if (legacyKey !== undefined) {
       const { run, secret } = await ownerOf(legacyKey);
@@ -71,36 +86,48 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
     return { run, head, payloadHash: claim.payloadHash, chain };
   }
 
-  async function admit(outgoing: http.ServerResponse, flight: InFlight): Promise<ProxiedRequest> {
+  async function admit(outgoing: http.ServerResponse, flight: InFlight): Promise<Signed> {
     const incoming = outgoing.req;
     if (!server.listening) throw shuttingDown();
     if (incoming.headers.via?.includes(upstream.via))
       throw new S3Error(508, "LoopDetected", "belay: the store's address leads back to this gateway");
     const given = parseHead(incoming.method ?? "", incoming.url ?? "", incoming.rawHeaders);
-    const { run, head, payloadHash, chain } = await authenticate(given);
-    if (!connectionLimit.take(incoming.socket)) throw new S3Error(503, "SlowDown", `belay: ${connectionLimit.refusal}`);
-    flight.run = run;
+    const signedIn = (run: string) => {
+      if (!connectionLimit.take(incoming.socket))
+        throw new S3Error(503, "SlowDown", `belay: ${connectionLimit.refusal}`);
+      flight.run = run;
+    };
+    const { signal } = flight.abort;
+    if (isForm(given))
+      return receiveForm(given, outgoing, { naming, loginMs: limits.loginMs, signal, ownerOf, signedIn });
+    const signed = await authenticate(given);
+    signedIn(signed.run);
+    return signed;
+  }
+
+  function proxy({ run, head, payloadHash, chain, form }: Signed, outgoing: http.ServerResponse, signal: AbortSignal) {
     const terms = payloadTermsOf(head, payloadHash);
     const request = objectRequestOf(head, run, terms.size, naming);
-    const payload = new Payload(request, terms, chain);
-    return new ProxiedRequest({
-      request,
-      payload,
-      client: { incoming, outgoing },
-      upstream,
-      signal: flight.abort.signal,
-    });
+    const openBody = () => {
+      if (form) return form.body;
+      // Even for an empty body: botocore loses its place on the connection without it.
+      if (outgoing.req.headers.expect) outgoing.writeContinue();
+      return outgoing.req;
+    };
+    return new ProxiedRequest({ request, payload: new Payload(request, terms, chain), openBody, upstream, signal });
   }
 
   async function serve(outgoing: http.ServerResponse, flight: InFlight): Promise<void> {
     const { socket } = outgoing.req;
     const onClose = () => flight.abort.abort(clientLeft());
     socket.on("close", onClose);
+    let signed: Signed | undefined;
     let proxied: ProxiedRequest | undefined;
     try {
-      proxied = await admit(outgoing, flight);
+      signed = await admit(outgoing, flight);
+      proxied = proxy(signed, outgoing, flight.abort.signal);
       await guard(proxied);
-      await relay(proxied, outgoing, upstream);
+      await relay(proxied, outgoing, upstream, signed.form?.success);
     } catch (thrown) {
       // A guard that was interrupted in a wait of its own throws whatever that wait did.
       const error: unknown = thrown instanceof S3Error ? thrown : (flight.abort.signal.reason ?? thrown);
@@ -110,10 +137,12 @@ export async function startObjectGateway({ settings, ledger, guard, log }: Optio
     } finally {
       socket.off("close", onClose);
       proxied?.close();
+      signed?.form?.body.destroy();
     }
   }
 
   function onRequest(_incoming: http.IncomingMessage, outgoing: http.ServerResponse): void {
+    if (answerPreflight(outgoing)) return;
     const flight = { since: Date.now(), abort: new AbortController() };
     const served = serve(outgoing, flight).catch(() => void outgoing.destroy());
     inFlight.set(

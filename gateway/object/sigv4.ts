@@ -61,6 +61,10 @@ export class Signer {
     return this.#sign(ALGORITHM, sha256Hex(canonical));
   }
 
+  policy(base64: string): string {
+    return hmac(this.#key, base64).toString("hex");
+  }
+
   chunk(previous: string, dataHash: string): string {
     return this.#sign(`${ALGORITHM}-PAYLOAD`, previous, EMPTY_HASH, dataHash);
   }

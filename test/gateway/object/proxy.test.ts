@@ -172,7 +172,6 @@ test("who may sign, and how", async () => {
     anonymous: {},
     "Version 2": { authorization: "AWS key:c2ln" },
     "Version 4A": { authorization: "AWS4-ECDSA-P256-SHA256 Credential=x" },
-    "browser form": { "content-type": "multipart/form-data; boundary=x" },
   };
   for (const [words, headers] of Object.entries(refusals))
     expect((await raw.send("POST", path, headers)).text).toContain(words);
