@@ -4,6 +4,7 @@ import { BelayCommand } from "./command.ts";
 /** In the order of `belay --help`. */
 const COMMANDS: Record<string, () => Promise<{ command: BelayCommand }>> = {
   demo: () => import("./commands/setup/demo.ts"),
+  init: () => import("./commands/setup/init.ts"),
   protect: () => import("./commands/setup/protect.ts"),
   run: () => import("./commands/runs/run.ts"),
   runs: () => import("./commands/runs/runs.ts"),
@@ -50,7 +51,12 @@ export const program = new BelayCommand("belay")
   .version(packageVersion(), "-V, --version", "print the version")
   .option("--json", "print JSON")
   .option("--config <file>", "load settings from a dotenv file")
-  .examples("demo", "protect --local", "protect --backend-ref DATABASE_URL --guarantee -- node agent.js", "undo RUN");
+  .examples(
+    "demo",
+    "init --backend-ref DATABASE_URL",
+    "protect --backend-ref DATABASE_URL --guarantee -- node agent.js",
+    "undo RUN",
+  );
 
 /** Adds only the command that the words name, which keeps every start quick. Help and a misspelt name need them all. */
 export async function loadCommands(words: string[]): Promise<void> {

@@ -4,7 +4,7 @@ import { printable, shellWord } from "../../base/text.ts";
 import { Variables } from "../../base/variables.ts";
 import { report } from "../output.ts";
 import type { GlobalOptions } from "../global-options.ts";
-import { HOSTS, type HostName } from "./hosts/index.ts";
+import { HOST_NAMES, HOSTS, type HostName } from "./hosts/index.ts";
 import { SettingsFile } from "./settings-file.ts";
 import { installation } from "../../gateway/shell/installation.ts";
 import { failsClosed } from "./settings.ts";
@@ -32,24 +32,28 @@ export async function uninstall(options: InstallOptions, host: HostName): Promis
   ]);
 }
 
-export async function install(options: InstallOptions, host: HostName): Promise<void> {
-  if (options.remove) return uninstall(options, host);
+export function addHook(options: InstallOptions, host: HostName) {
   const { preamble, advice } = HOSTS[host].settings;
   const strict = failsClosed(new Variables(process.env, options.config));
   const settings = new SettingsFile(fileOf(host, options.project));
   settings.install(HOSTS[host].settings.entries(hookCommand(host, options.config), strict), preamble);
   const [changed, file] = [settings.save(), printable(settings.file)];
-  report(options, { host, file: settings.file, installed: true, changed }, () =>
-    changed
-      ? [`Installed the hook in ${file}. It applies to new sessions.`, ...(advice ? [advice] : [])]
-      : [`The hook is already in ${file}.`],
-  );
+  const lines = changed
+    ? [`Installed the hook in ${file}. It applies to new sessions.`, ...(advice ? [advice] : [])]
+    : [`The hook is already in ${file}.`];
+  return { result: { host, file: settings.file, installed: true, changed }, lines };
+}
+
+export async function install(options: InstallOptions, host: HostName): Promise<void> {
+  if (options.remove) return uninstall(options, host);
+  const { result, lines } = addHook(options, host);
+  report(options, result, () => lines);
 }
 
 /** For `doctor`: the hosts that run the hook for this user or in this folder. */
 export function hookFinding(byPlugin: string[] = []) {
   const [hooked, faults]: [string[], string[]] = [[...byPlugin], []];
-  for (const host of Object.keys(HOSTS) as HostName[]) {
+  for (const host of HOST_NAMES) {
     for (const file of new Set([fileOf(host), fileOf(host, true)])) {
       try {
         const settings = new SettingsFile(file);
@@ -67,7 +71,6 @@ export function hookFinding(byPlugin: string[] = []) {
   }
   const state =
     hooked.length > 0 ? `Hooked: ${hooked.join(", ")}.` : "No host is hooked, so no command is gated or saved.";
-  const mend =
-    hooked.length === 0 || faults.length > 0 ? `belay hook install ${Object.keys(HOSTS).join("|")}` : undefined;
+  const mend = hooked.length === 0 || faults.length > 0 ? `belay hook install ${HOST_NAMES.join("|")}` : undefined;
   return { check: "hooks", ok: faults.length === 0, message: [state, ...faults].join(" "), mend };
 }

@@ -14,7 +14,7 @@ export interface ProtectOptions extends GlobalOptions {
   sandbox?: boolean;
 }
 
-function referencedUrl(variables: Variables, name: string): string {
+export function referencedUrl(variables: Variables, name: string): string {
   // What is not a name may be the URL itself, password and all.
   if (!/^\w+$/.test(name))
     throw new UsageError("--backend-ref takes the name of a variable, without a $, and not its value.");

@@ -9,13 +9,14 @@ import { scratchFolder } from "../support/folder.ts";
 const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 /** The built command, with a home of its own. Change `env` to change what later commands see. */
-export function commandLine(settings = {}) {
+export function commandLine(settings = {}, cwd?: string) {
   const home = join(scratchFolder(), "home");
   const inherited = { PATH: process.env.PATH, PG_BIN: process.env.PG_BIN };
 
   function launch(words) {
     const child = spawn(process.execPath, [MAIN, ...words], {
       env: { ...inherited, ...belay.env },
+      cwd,
       stdio: ["ignore", "pipe", "pipe"],
     });
     const output = { stdout: "", stderr: "" };

@@ -1,10 +1,9 @@
 import { Argument } from "commander";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
-import { HOSTS, type HostName } from "../../hook/hosts/index.ts";
+import { HOST_NAMES } from "../../hook/hosts/index.ts";
 import { install, uninstall } from "../../hook/install.ts";
 
-const HOST_NAMES = Object.keys(HOSTS) as HostName[];
 const host = () => new Argument("<host>").choices(HOST_NAMES);
 
 export const command = new BelayCommand("hook").description("gate and save what an agent's shell and file tools do");

@@ -5,3 +5,5 @@ import { gemini } from "./gemini.ts";
 
 export const HOSTS = { claude, codex, cursor, gemini };
 export type HostName = keyof typeof HOSTS;
+
+export const HOST_NAMES = Object.keys(HOSTS) as HostName[];

@@ -1,0 +1,77 @@
+import { existsSync, readFileSync, renameSync, statSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Variables } from "../../base/variables.ts";
+import { writeSettingsFile } from "../../cli/init/settings-file.ts";
+import { createHostedDatabase } from "../support/database.ts";
+import { scratchFolder } from "../support/folder.ts";
+import { commandLine, query } from "./belay.ts";
+
+const SHOP = `create schema "Sales"; create table "Sales".orders (id serial primary key); create table product (id int)`;
+
+test("init leads from an owner's URL to a working file, and its SQL to a lesser role", async () => {
+  await using database = await createHostedDatabase(SHOP);
+  const folder = scratchFolder();
+  const belay = commandLine({}, folder);
+  const schemas = () => database.query("select nspname from pg_namespace where nspname !~ '^(pg_|belay$)' order by 1");
+  const before = await schemas();
+
+  const { trial, roleSql } = await belay.json("init", database.owner.url, "--hook", "claude");
+  expect(trial).toMatchObject({ written: "changed by an agent", restored: "as it was" });
+  expect(await schemas()).toEqual(before);
+  const file = join(folder, "belay.env");
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+  expect(readFileSync(join(folder, ".claude/settings.json"), "utf8")).toContain(`--config ${file}`);
+  const { actions } = await belay.json("show", trial.run, "--config", file);
+  expect(actions).toMatchObject([{ status: "undone" }]);
+
+  const again = await belay.run("init", database.owner.url);
+  expect([again.status, again.stderr, existsSync(file)]).toEqual([2, expect.stringContaining("exists already"), true]);
+
+  await database.query(roleSql.join("\n"));
+  const agent = Object.assign(new URL(database.owner.url), {
+    username: `${database.name}_agent`,
+    password: "CHOOSE ONE",
+  });
+  await query(agent.href, `insert into "Sales".orders default values`);
+  await expect(query(agent.href, "drop table product")).rejects.toThrow("must be owner");
+  renameSync(file, `${file}.first`);
+  Object.assign(belay.env, { BELAY_ADMIN_URL: database.owner.url, AGENT_URL: agent.href });
+  const { status, stdout, stderr } = await belay.run("init", "--backend-ref", "AGENT_URL");
+  expect([status, stderr]).toEqual([0, ""]);
+  expect(stdout).toContain('its undo left "as it was"');
+  expect(stdout).not.toContain("create role");
+  expect(readFileSync(file, "utf8")).not.toContain("CHOOSE");
+});
+
+test("init leaves nothing behind where the preflight stops it", async () => {
+  await using database = await createHostedDatabase(SHOP);
+  await database.query("create publication everything for all tables");
+  const folder = scratchFolder();
+  const belay = commandLine({}, folder);
+  for (const [words, status, message] of [
+    [[database.owner.url], 3, "everything"],
+    [[], 2, "Give the database's URL"],
+    [["mysql://app:secret@localhost/shop"], 2, "The URL cannot be used"],
+    [["--backend-ref", "UNSET"], 2, "not set"],
+  ]) {
+    expect(await belay.run("init", ...words)).toMatchObject({ status, stderr: expect.stringContaining(message) });
+    expect(existsSync(join(folder, "belay.env"))).toBe(false);
+  }
+  expect(await database.query("select from pg_namespace where nspname ~ '^(belay|trial_)'")).toEqual([]);
+});
+
+test("any password reads back from the file as it was given", () => {
+  const folder = scratchFolder();
+  let count = 0;
+  const password = fc.string({ unit: fc.constantFrom(..."a'\"$`#\\n ={}é") });
+  fc.assert(
+    fc.property(password, (text) => {
+      const [file, url] = [join(folder, `${count++}.env`), `postgresql://app:${text}@db/shop`];
+      writeSettingsFile(file, { backend: { url }, mode: "advise" }, new Variables({}));
+      expect(new Variables({}, file).setting("BACKEND_URL")?.value).toBe(url);
+    }),
+    { seed: 1, numRuns: 300 },
+  );
+});
