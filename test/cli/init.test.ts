@@ -55,7 +55,7 @@ test("init leaves nothing behind where the preflight stops it", async () => {
     [[], 2, "Give the database's URL"],
     [["mysql://app:secret@localhost/shop"], 2, "The URL cannot be used"],
     [["--backend-ref", "UNSET"], 2, "not set"],
-  ]) {
+  ] as const) {
     expect(await belay.run("init", ...words)).toMatchObject({ status, stderr: expect.stringContaining(message) });
     expect(existsSync(join(folder, "belay.env"))).toBe(false);
   }
@@ -65,7 +65,7 @@ test("init leaves nothing behind where the preflight stops it", async () => {
 test("any password reads back from the file as it was given", () => {
   const folder = scratchFolder();
   let count = 0;
-  const password = fc.string({ unit: fc.constantFrom(..."a'\"$`#\\n ={}é") });
+  const password = fc.string({ unit: fc.constantFrom(..."a'\"$`#\\n ={}é".split("")) });
   fc.assert(
     fc.property(password, (text) => {
       const [file, url] = [join(folder, `${count++}.env`), `postgresql://app:${text}@db/shop`];

@@ -13,7 +13,7 @@ function formOf(fields, content, filename = "upload.bin") {
   return form;
 }
 
-async function post({ url, fields }, content, { filename = undefined, ...changed } = {}) {
+async function post({ url, fields }, content, { filename, ...changed } = {}) {
   const body = formOf({ ...fields, ...changed }, content, filename);
   const answer = await fetch(url, { method: "POST", body, redirect: "manual" });
   const text = await answer.text();
