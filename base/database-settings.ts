@@ -64,6 +64,12 @@ export const loginUrls = (settings: DatabaseSettings & { ledgerUrl?: string }): 
     .concat(settings.ledgerUrl)
     .filter((url) => url !== undefined);
 
+/** What Postgres calls the protected databases and a shared ledger's, any of which may be on the main server. */
+export const reservedDatabases = (settings: DatabaseSettings & { ledgerUrl?: string }): string[] => [
+  ...configuredDatabases(settings).map(({ databaseName }) => databaseName),
+  ...(settings.ledgerUrl ? [parseBackendUrl(settings.ledgerUrl, "BELAY_LEDGER_URL").database] : []),
+];
+
 /** "postgres", or "postgres:billing". */
 export const resourceOfDatabase = (name: string): string => (name === MAIN_DATABASE ? "postgres" : `postgres:${name}`);
 

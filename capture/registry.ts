@@ -5,6 +5,7 @@ import type { Entry } from "../oracle/effect.ts";
 import { dump } from "./dump/resource.ts";
 import { files } from "./files/resource.ts";
 import { applyInTurn, joinPlans, sum } from "./join-plans.ts";
+import { ownDatabase } from "./own-database/resource.ts";
 import { postgres, postgresNamed } from "./postgres/resource.ts";
 import { Resolver } from "./resolutions.ts";
 import type { ActionFilter, Resource, ResourceType, Site } from "./resource.ts";
@@ -13,7 +14,7 @@ import { tool } from "./tool/resource.ts";
 import type { Conflict, RowChange, UndoPlan, UndoRequest, UndoResult } from "./undo-plan.ts";
 
 /** In the order in which an undo applies them. */
-export const RESOURCE_TYPES: readonly ResourceType[] = [postgres, tool, s3, files, dump];
+export const RESOURCE_TYPES: readonly ResourceType[] = [postgres, tool, s3, files, ownDatabase, dump];
 
 export function typeOf(id: string | undefined): ResourceType | undefined {
   const [, name] = /^postgres:(.+)$/.exec(id ?? "") ?? [];

@@ -14,7 +14,7 @@ export async function assertLedgerOutOfReach(settings: Settings, sample: boolean
   if (sample)
     throw new UsageError("The sample belongs to one home, so it cannot share a ledger. Unset BELAY_LEDGER_URL.");
   const { database } = parseBackendUrl(ledgerUrl, "BELAY_LEDGER_URL");
-  if (new Scratch(scratchDatabases).includes(database))
+  if (new Scratch({ globs: scratchDatabases }).lists(database))
     throw new UsageError(
       `BELAY_SCRATCH_DATABASES matches ${database}, which would open the ledger in BELAY_LEDGER_URL to agents.`,
     );

@@ -28,6 +28,7 @@ import { passkeyUses } from "./approvals/passkey-uses.ts";
 import { reconciliation } from "./recovery/reconciliation.ts";
 import { actionSearch } from "./actions/search.ts";
 import { undoHistory } from "./actions/undo-history.ts";
+import { ownDatabaseRecords } from "./runs/own-databases.ts";
 import { runRecords } from "./runs/runs.ts";
 import { runSummaries } from "./runs/summaries.ts";
 import { tokenRecords } from "./approvals/tokens.ts";
@@ -75,6 +76,7 @@ export async function openLedger(home: string, url?: string) {
     machines: machineRecords(store, storage.home),
     manifests: manifestRecords(store, storage.home),
     journal: { ...journalIntents(store, storage.home), ...journalChanges(store, storage.home) },
+    ownDatabases: ownDatabaseRecords(store),
     notifications: notificationRecords(store),
     fence,
     marks: markRecords(store),

@@ -13,10 +13,10 @@ const LOOK_PAUSE_MS = 100;
 export const dropStatement = (name: string): string => `DROP DATABASE ${pg.escapeIdentifier(name)}`;
 const dropLabel = (oid: string): string => `belay drops ${oid}`;
 
-const allowConnections = (client: pg.Client, name: string, allowed: boolean) =>
+export const allowConnections = (client: pg.Client, name: string, allowed: boolean) =>
   client.query(`alter database ${pg.escapeIdentifier(name)} allow_connections ${allowed}`);
 
-async function waitUntilAlone(client: pg.Client, name: string, oid: string, pid: number): Promise<void> {
+export async function waitUntilAlone(client: pg.Client, name: string, oid: string, pid: number): Promise<void> {
   for (let look = 1; ; look++) {
     // In this order, since a backend goes from the first to the second.
     const arriving = await countOf(client, "arriving", oid, pid);

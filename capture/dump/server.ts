@@ -12,12 +12,15 @@ export const rowsOf = async <Row extends object>(client: pg.Client, name: string
 export const countOf = async (client: pg.Client, name: string, ...values: unknown[]): Promise<number> =>
   (await rowsOf<{ count: number }>(client, name, ...values))[0]?.count ?? 0;
 
-/** The server that the protected database is on, reached as the role that undoes. */
+/** The server that the protected database is on, reached as the role that undoes unless `setting` names another. */
 export class Server {
   readonly backend: Backend;
 
-  constructor(readonly url: string) {
-    this.backend = parseBackendUrl(url, "BELAY_ADMIN_URL");
+  constructor(
+    readonly url: string,
+    setting = "BELAY_ADMIN_URL",
+  ) {
+    this.backend = parseBackendUrl(url, setting);
   }
 
   async inside<Result>(database: string, work: (client: pg.Client) => Promise<Result>, label = "belay") {

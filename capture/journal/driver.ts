@@ -112,6 +112,8 @@ export interface Driver<State = unknown, Intent = unknown> {
   settlesAs?(expected: State, current: State): boolean;
   /** Reads only. What will remove the images that these moves need before they expire, as clauses for a person. */
   threats?(moves: Move<State>[], retentionOf: (move: Move<State>) => Retention | undefined): Promise<string[]>;
+  /** An undo keeps nothing of what it removes, so a redo leaves its targets as they are. */
+  skipsRedo?: boolean;
   ongoing?: Ongoing<State>;
   /** Orders one target's changes, where actions can overlap. */
   sequence?(change: Change<State>): number;

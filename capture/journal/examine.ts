@@ -69,7 +69,8 @@ export async function examine(
     const wasUnseen = settles(from, current);
     const untouched =
       wasUnseen || same(current, from) || (killed && from !== null && (await driver.holds({ ...move, wanted: from })));
-    const arrived = !wasUnseen && (same(current, wanted) || (!untouched && (await driver.holds(move))));
+    const stays = direction === "redo" && driver.skipsRedo === true;
+    const arrived = !wasUnseen && (stays || same(current, wanted) || (!untouched && (await driver.holds(move))));
     return { driver, move, standsFor: identity(wanted), arrived, untouched, overwrites: !untouched && !arrived };
   }
 

@@ -7,7 +7,7 @@ import { type ApprovalBinding, type Hold, type HoldTerms, partsOf, termsOfParts 
 import type { Submission } from "./proposal.ts";
 import type { Recorder } from "./recorder.ts";
 import type { Objection } from "./unknown-outcomes.ts";
-import { waysOut } from "./ways-out.ts";
+import { pastDatabaseDrop, waysOut } from "./ways-out.ts";
 import { OUT_OF_TOUCH, OUT_OF_TOUCH_HINT } from "./write-blockers.ts";
 
 /** What did not happen and why, where that leaves the run, and what to do next. */
@@ -91,7 +91,8 @@ async function refuseOnRecord(
   const preview = { ...terms.preview, ...(parts.length > 1 && { parts }) };
   const hold = await ask(recorder, record, { ...terms, preview }, signable);
   const who = hold.needed > 1 ? `${hold.needed} people` : "a person";
-  const hint = `Ask ${who} to run "belay approve ${hold.id}" ("belay approvals" lists what is held), then send exactly the same again.`;
+  const asking = `Ask ${who} to run "belay approve ${hold.id}" ("belay approvals" lists what is held), then send exactly the same again.`;
+  const hint = [asking, ...pastDatabaseDrop(record.effects)].join(" ");
   const message = `belay: held for approval ${hold.id}: ${notDone}: ${record.grounds.join("; ")}`;
   return { message, detail, hint, runSoFar, hold };
 }

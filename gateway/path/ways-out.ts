@@ -25,10 +25,16 @@ function pastRules(ids: string[], effects: readonly Effect[]): string[] {
   ];
 }
 
+export const pastDatabaseDrop = (effects: readonly Effect[]): string[] =>
+  effects.some(({ tool, op, subject }) => tool === "sql" && op === "drop" && subject.startsWith("database "))
+    ? ["A run may drop a database that it created and nobody else has used, or one that BELAY_SCRATCH_DATABASES lists."]
+    : [];
+
 /** The settings or commands under which a blocked action would go ahead, as sentences. Some grounds name their own. */
 export function waysOut({ verdict, grounds, rules, effects, hazards }: Judged, gate: GateSettings): string[] {
   if (verdict !== "block") return [];
   const forbidden = hazards.filter(({ kind, reason }) => kind === "forbidden" && grounds.includes(reason));
+  if (forbidden.some(({ reason }) => reason.includes("BELAY_SCRATCH_DATABASES"))) return [];
   if (forbidden.some(({ reason }) => !reason.includes("(BELAY_MAX_")))
     return ["No setting allows it through Belay. A person can do it on a connection of their own."];
   const has = (start: string): boolean => grounds.some((ground) => ground.startsWith(start));
@@ -43,6 +49,7 @@ export function waysOut({ verdict, grounds, rules, effects, hazards }: Judged, g
       blocking.map(({ id }) => id),
       effects,
     ),
+    ...pastDatabaseDrop(effects),
     ...(isBlockedByMode ? [`With ${asHold}, what cannot be undone is held for a person's approval instead.`] : []),
     ...(has("a person has frozen") ? ['A person lifts the freeze with "belay thaw".'] : []),
   ];

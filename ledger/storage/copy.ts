@@ -38,6 +38,8 @@ const KEYS: Record<TableName, string[]> = {
   journalAction: ["position"],
   journalChange: ["id"],
   journalAlias: ["kind", "target", "identity"],
+  ownDatabase: ["action"],
+  ownSession: ["action", "backend"],
   manifest: ["id"],
   machine: ["digest"],
   machineOperation: ["id"],

@@ -58,6 +58,8 @@ export interface Tables {
     progress: "applied" | "moving" | "reverted" | "skipped";
   };
   journalAlias: Record<"kind" | "target" | "identity" | "standsFor", string>;
+  ownDatabase: Record<"action" | "run" | "server" | "oid" | "xid" | "owner" | "names" | "epoch", string>;
+  ownSession: Record<"action" | "backend", string>;
   manifest: Record<"id" | "run" | "approval" | "createdAt" | "status" | "parts", string> & { detail: string | null };
   machine: { digest: string; definition: string };
   machineOperation: Record<"id" | "run" | "entry" | "request" | "signs" | "memory" | "openedAt", string> &

@@ -70,7 +70,9 @@ async function restoredHome() {
 }
 
 test("the suite has a subject for every resource", () => {
-  expect(SUBJECTS.map(({ id }) => id)).toEqual(RESOURCE_TYPES.map(({ id }) => id));
+  // A run's own database has no earlier state to write, overwrite or redo. test/capture/own-database/ covers it.
+  const withImages = RESOURCE_TYPES.filter(({ id }) => id !== "own-database");
+  expect(SUBJECTS.map(({ id }) => id)).toEqual(withImages.map(({ id }) => id));
 });
 
 describe.each(SUBJECTS)("$id", (subject) => {

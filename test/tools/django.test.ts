@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { applyUndo } from "../../recovery/undo.ts";
 import { startGateway } from "../support/gateway.ts";
 import { expectUndone, expectUndoneAndRepeated, GUARANTEE, MIGRATIONS_PRESET, python } from "./scene.ts";
 
@@ -27,4 +28,21 @@ test("under the preset, a flush goes through and is undone", async () => {
     expect(await shop.direct.query(PRODUCTS)).toEqual([]);
   });
   expect(await shop.direct.query("select nextval('shop_product_id_seq') > 2 as ahead")).toEqual([{ ahead: true }]);
+});
+
+test("Django's tests run with no setting, and an undo drops the databases that --keepdb left", async () => {
+  await using shop = await startGateway("", GUARANTEE);
+  await shop.direct.query(`alter role ${shop.owner.name} createdb`);
+  const left = () => shop.direct.query("select from pg_database where datname ~ $1", [`^test_${shop.direct.name}`]);
+
+  await django(shop.url, "test", "--no-input", "--keepdb", "--parallel", "2");
+  expect(await left()).toHaveLength(3);
+  // It finds its database in the way, drops it, makes it again and drops that. The two copies stay.
+  await django(shop.url, "test", "--no-input");
+  expect(await left()).toHaveLength(2);
+
+  expect((await shop.actions()).filter(({ verdict }) => verdict !== "allow")).toEqual([]);
+  const undone = await applyUndo(shop.ledger, shop.resources, { id: shop.run, direction: "undo", onConflict: "abort" });
+  expect(undone).toMatchObject({ applied: true, conflicts: [], irreversible: [] });
+  expect(await left()).toHaveLength(0);
 });

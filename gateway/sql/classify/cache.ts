@@ -114,7 +114,8 @@ export class ClassificationCache {
 
   async classify(statement: Statement): Promise<StatementPlan> {
     const known = this.#classified.get(statement.facts);
-    if (known) return known.plan;
+    // Whose a database is may have changed since the statement was parsed.
+    if (known && !this.scratch?.dependsOnOwnership(statement.facts)) return known.plan;
     const plan = planOf(statement, await this.#classifier.classify(statement, "planned"));
     this.#classified.set(statement.facts, { plan, basis: this.#classifier.basis });
     return plan;

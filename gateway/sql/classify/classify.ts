@@ -34,6 +34,7 @@ export class Classifier {
   /** A caller that can run a probe says so, and comes back with what it found. */
   async classify(statement: Statement, probing: Probing = "never", found: Fact[] = []): Promise<Classification> {
     this.#standardStrings = statement.standardStrings;
+    const scratch = await this.scratch.lookingAt(statement.facts);
     const { to, columnTypes } = statement.plainDdl?.is === "addition" ? statement.plainDdl : {};
     let takesAdditions: boolean | undefined;
     const start = (walk: Walk): void => {
@@ -41,9 +42,9 @@ export class Classifier {
       if (to && this.scratch.isInProtected) takesAdditions = walk.ask("takes-additions", { ...to, columnTypes });
     };
     const mayProbe = statement.nests === true && this.scratch.isInProtected;
-    let explored = await this.#explore(start, mayProbe ? probing : "never");
-    if (explored.probe && !canRollBack(explored)) explored = await this.#explore(start, "never");
-    const classification = this.scratch.narrow(explored);
+    let explored = await this.#explore(start, mayProbe ? probing : "never", scratch);
+    if (explored.probe && !canRollBack(explored)) explored = await this.#explore(start, "never", scratch);
+    const classification = scratch.narrow(explored, statement.facts);
     if (takesAdditions) classification.takesAdditions = true;
     // Anything but a read may close a cursor, or give its name to another.
     const fetches = statement.facts.some((fact) => fact.is === "run" && fact.source === "cursor");
@@ -70,20 +71,12 @@ export class Classifier {
   }
 
   /** Walks as far as the answers in hand allow, asks for all that was missing, and starts again. */
-  async #explore(start: (walk: Walk) => void, probing: Probing): Promise<Classification> {
+  async #explore(start: (walk: Walk) => void, probing: Probing, scratch = this.scratch): Promise<Classification> {
     const catalog = new Catalog(this.#cache);
     const addedSchemas = new Set<string>();
     for (let trips = 0; ; trips++) {
       const schemasKnown = addedSchemas.size;
-      const walk = new Walk(
-        catalog,
-        addedSchemas,
-        this.#standardStrings,
-        this.scratch,
-        this.ownRoles,
-        followFact,
-        probing,
-      );
+      const walk = new Walk(catalog, addedSchemas, this.#standardStrings, scratch, this.ownRoles, followFact, probing);
       start(walk);
       this.basis = catalog.basis;
       if (catalog.isComplete && addedSchemas.size === schemasKnown)

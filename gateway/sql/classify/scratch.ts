@@ -1,11 +1,12 @@
 import type { Effect, Hazard } from "../../../oracle/effect.ts";
 import { compileGlobs } from "../../../policy/glob.ts";
 import { MOVES_SEQUENCE } from "./reach/builtins.ts";
-import { hasHole, type SchemaChange } from "./syntax/facts.ts";
-import type { Classification } from "./types.ts";
+import { type Fact, hasHole, type SchemaChange } from "./syntax/facts.ts";
+import type { Classification, OwnChange } from "./types.ts";
 
 /** Where createdb and test runners connect in order to make a database. */
-const MAINTENANCE = "postgres";
+export const MAINTENANCE = "postgres";
+export const WHICH_ARE_SCRATCH = "those that the run itself created, and those that BELAY_SCRATCH_DATABASES lists";
 const TEMPLATES = ["template0", "template1"];
 /** Postgres cuts a longer name short, and so would reach another database than the one that matched. */
 const LONGEST_NAME_BYTES = 63;
@@ -43,29 +44,56 @@ function beyondScratch(found: Classification): Classification {
 
 function maintenanceOnly(found: Classification): Classification {
   if (found.kind !== "write" && found.effects.every(isOnCatalog)) return { ...found, effects: [] };
-  const reason = `database ${MAINTENANCE} is open only for creating and dropping scratch databases`;
+  const reason = `database ${MAINTENANCE} is open only for creating and dropping scratch databases: ${WHICH_ARE_SCRATCH}`;
   return { ...found, kind: "write", hazards: [{ kind: "forbidden", reason }, ...found.hazards] };
 }
 
-/** The databases that agents may use uncaptured, as one connection sees them. */
+/** What a name stands for, to one run. `doubt` says why its own database may hold someone else's work. */
+export type Standing = { is: "absent" | "other" } | { is: "own"; doubt?: string };
+
+export interface Ownership {
+  standingOf(name: string): Promise<Standing>;
+}
+
+interface Place {
+  globs?: string[];
+  protectedName?: string;
+  connectedTo?: string;
+  /** What Postgres calls the other protected databases and a shared ledger's, which may be on this server. */
+  reserved?: string[];
+  /** Absent where the run can own nothing: for the default run, and on a further database's server. */
+  ownership?: Ownership;
+  /** The connection is to a database that the run created. */
+  isInOwn?: boolean;
+}
+
+const isOnDatabase = (fact: Fact): fact is SchemaChange => fact.is === "change" && fact.object.type === "database";
+
+/** The databases that agents may use uncaptured, as one connection sees them: the listed ones, and the run's own. */
 export class Scratch {
+  readonly globs: string[];
+  readonly protectedName: string;
+  readonly connectedTo: string;
   readonly #pattern: RegExp;
 
   constructor(
-    readonly globs: string[] = [],
-    readonly protectedName = "",
-    readonly connectedTo = protectedName,
-    /** What Postgres calls the other protected databases, which may be on this server. */
-    private readonly alsoProtected: string[] = [],
+    private readonly place: Place = {},
+    /** Of the databases that one statement names. */
+    private readonly standings: ReadonlyMap<string, Standing> = new Map(),
   ) {
+    const { globs = [], protectedName = "", connectedTo = protectedName } = place;
+    [this.globs, this.protectedName, this.connectedTo] = [globs, protectedName, connectedTo];
     this.#pattern = compileGlobs(globs, "exact");
   }
 
-  includes(name: string): boolean {
-    const isReserved = [this.protectedName, ...this.alsoProtected, MAINTENANCE, ...TEMPLATES].includes(name);
-    return (
-      !isReserved && Buffer.byteLength(name) <= LONGEST_NAME_BYTES && !hasHole({ name }) && this.#pattern.test(name)
-    );
+  /** BELAY_SCRATCH_DATABASES matches it. */
+  lists(name: string): boolean {
+    return this.#isFree(name) && this.#pattern.test(name);
+  }
+
+  /** Whether a database of this name is the run's if the run creates it. */
+  mayOwn(name: string): boolean {
+    return this.place.ownership !== undefined && this.#isFree(name) && !this.#pattern.test(name);
   }
 
   get isInProtected(): boolean {
@@ -74,30 +102,92 @@ export class Scratch {
 
   /** The connection is to a scratch database. */
   get isHere(): boolean {
-    return this.includes(this.connectedTo);
+    return this.place.isInOwn === true || this.lists(this.connectedTo);
   }
 
   get isReachable(): boolean {
-    return this.isInProtected || this.isHere || (this.connectedTo === MAINTENANCE && this.globs.length > 0);
+    const mayCreate = this.globs.length > 0 || this.place.ownership !== undefined;
+    return this.isInProtected || this.isHere || (this.connectedTo === MAINTENANCE && mayCreate);
+  }
+
+  dependsOnOwnership(facts: readonly Fact[]): boolean {
+    return this.#namesIn(facts).length > 0;
+  }
+
+  /** The same, knowing whose the databases are just now that a statement names. */
+  async lookingAt(facts: readonly Fact[]): Promise<Scratch> {
+    const [names, { ownership }] = [this.#namesIn(facts), this.place];
+    if (!ownership || names.length === 0) return this;
+    const standings = new Map<string, Standing>();
+    for (const name of new Set(names)) standings.set(name, await ownership.standingOf(name));
+    return new Scratch(this.place, standings);
+  }
+
+  /** Whether dropping it, or ending its sessions, can cost nobody else anything. */
+  mayDiscard(name: string): boolean {
+    const standing = this.standings.get(name);
+    // A name outside ASCII is other bytes in a database with another encoding.
+    if (standing?.is === "absent") return Buffer.byteLength(name) === name.length;
+    return standing?.is === "own" ? !standing.doubt : this.lists(name);
+  }
+
+  doubtAbout(name: string): string | undefined {
+    const standing = this.standings.get(name);
+    return standing?.is === "own" ? standing.doubt : undefined;
   }
 
   /** Whether a change touches nothing but scratch databases. */
-  excuses({ object, risk, newName, template }: SchemaChange): boolean {
-    if (object.type !== "database") return this.isHere && !SHARED_TYPES.has(object.type) && risk?.kind !== "outside";
+  excuses({ op, object: { type, name }, risk, newName, template, pins }: SchemaChange): boolean {
+    if (type !== "database") return this.isHere && !SHARED_TYPES.has(type) && risk?.kind !== "outside";
     // A copy of any other database would let the agent read it.
-    const mayCopy = !template || [this.protectedName, ...TEMPLATES].includes(template) || this.includes(template);
-    return mayCopy && this.includes(object.name) && this.includes(newName ?? object.name);
+    const mayCopy = !template || TEMPLATES.includes(template) || this.lists(template) || this.#isOwn(template);
+    if (this.lists(name)) return (mayCopy || template === this.protectedName) && this.lists(newName ?? name);
+    if (op === "create") return this.mayOwn(name) && mayCopy && !pins;
+    if (op === "drop") return this.mayDiscard(name);
+    return this.#isOwn(name) && this.mayDiscard(name) && this.mayOwn(newName ?? name) && !pins;
   }
 
   /** Under its new name, which may be known only at run time, it could be dropped without a word. */
   isRenamedInto({ object, newName }: SchemaChange): boolean {
     if (object.type !== "database" || newName === undefined || this.globs.length === 0) return false;
-    return this.includes(newName) || hasHole({ name: newName });
+    return this.lists(newName) || hasHole({ name: newName });
+  }
+
+  ownChange(facts: readonly Fact[]): OwnChange | undefined {
+    const change = facts.find(isOnDatabase);
+    if (!change || !this.mayOwn(change.object.name) || !this.excuses(change)) return undefined;
+    const { op, object, newName } = change;
+    const matters = op === "create" || (this.#isOwn(object.name) && (op === "drop" || newName !== undefined));
+    return matters ? { op, name: object.name, newName } : undefined;
   }
 
   /** Leaves what is Belay's business on this connection. Outside the protected database, nothing is captured. */
-  narrow(found: Classification): Classification {
+  narrow(explored: Classification, facts: readonly Fact[]): Classification {
+    const ownChange = this.ownChange(facts);
+    const found = ownChange ? { ...explored, ownChange } : explored;
     if (this.isInProtected) return found;
-    return { ...(this.isHere ? beyondScratch(found) : maintenanceOnly(found)), schemaHazards: [], needsArming: false };
+    const dropsOwn = facts.some((fact) => isOnDatabase(fact) && fact.op === "drop" && this.#isOwn(fact.object.name));
+    const narrowed = this.isHere ? beyondScratch(found) : ownChange || dropsOwn ? found : maintenanceOnly(found);
+    return { ...narrowed, schemaHazards: [], needsArming: false };
+  }
+
+  #isOwn(name: string): boolean {
+    return this.standings.get(name)?.is === "own";
+  }
+
+  #isFree(name: string): boolean {
+    const isReserved = [this.protectedName, ...(this.place.reserved ?? []), MAINTENANCE, ...TEMPLATES].includes(name);
+    return !isReserved && Buffer.byteLength(name) <= LONGEST_NAME_BYTES && !hasHole({ name });
+  }
+
+  /** The databases that a statement expects to exist, and that may be the run's own. */
+  #namesIn(facts: readonly Fact[]): string[] {
+    if (!this.place.ownership) return [];
+    const names = facts.flatMap((fact) => {
+      if (fact.is === "call" && fact.sessionsOf) return fact.sessionsOf.database ?? this.connectedTo;
+      if (!isOnDatabase(fact)) return [];
+      return fact.op === "create" ? (fact.template ?? []) : fact.object.name;
+    });
+    return names.filter((name) => this.mayOwn(name));
   }
 }

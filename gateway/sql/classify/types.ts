@@ -49,6 +49,13 @@ export interface ProbeRequest {
   sequences: string[];
 }
 
+/** The creation, rename or drop of a database that is the run's own. */
+export interface OwnChange {
+  op: "create" | "alter" | "drop";
+  name: string;
+  newName?: string;
+}
+
 /** What a statement will do, from its text and the catalog. */
 export interface Classification {
   /**
@@ -73,6 +80,8 @@ export interface Classification {
   code: { routines: string[]; stored: string[] };
   /** Changes a scratch database, which only a freeze objects to. */
   writesScratch: boolean;
+  /** What it does to a database of the run's own that the ledger has to follow. */
+  ownChange?: OwnChange;
   /** May write a table that has no capture trigger yet, or tables that cannot be named in advance. */
   needsArming: boolean;
   /** The OIDs of those among them that are known. */

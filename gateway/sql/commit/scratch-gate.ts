@@ -1,5 +1,6 @@
 import type { Admitted } from "./admitted.ts";
 import type { Attached } from "../login/attach.ts";
+import type { Session } from "../login/run-databases.ts";
 import type { Scratch } from "../classify/scratch.ts";
 import { InternalQueries } from "../session/internal-queries.ts";
 import type { RunOptions } from "./stage.ts";
@@ -13,6 +14,10 @@ export class ScratchQueries extends InternalQueries {
     // A pooler can give the protected database another name.
     if (name !== connectedTo) throw new Error(`${connectedTo} leads to database ${name}`);
     return { backendPid: pid };
+  }
+
+  session(): Promise<Session> {
+    return this.callAtLogin("session");
   }
 
   override async call<Answer>(name: string, request?: { questions?: { topic: string }[] }): Promise<Answer> {

@@ -8,6 +8,7 @@ import type { Scratch } from "../classify/scratch.ts";
 import { excerpt } from "../classify/split.ts";
 import type { StatementPlan } from "../classify/statement-plan.ts";
 import type { Attached } from "../login/attach.ts";
+import type { RunDatabases } from "../login/run-databases.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
 import { HoldWait } from "../session/hold-wait.ts";
 import type { InternalQueries } from "../session/internal-queries.ts";
@@ -39,6 +40,8 @@ export interface TransactionGateParts extends Attached {
   /** The prepared transactions that were proved through this gateway, by run and name. */
   provedPrepared: Set<string>;
   scratch: Scratch;
+  /** Absent where the run can own no database, or where no statement commits. */
+  runDatabases?: RunDatabases;
   beliefs: Beliefs;
 }
 
@@ -171,10 +174,11 @@ export class TransactionGate {
   async run(admitted: Admitted, options: RunOptions, send: () => Promise<Outcome>): Promise<Outcome> {
     const { alone } = options;
     const { statement, classification, decision, released, provisional = [] } = admitted;
-    const { kind, invalidatesCache, uncacheable, standalone } = classification;
+    const { kind, invalidatesCache, uncacheable, standalone, ownChange } = classification;
+    const { runDatabases, backendPid } = this.parts;
     const rehearsed = decision.verdict === "hold" && !released;
     if (rehearsed && alone) throw new Error("a held statement was about to run outside a transaction");
-    await this.#unproved.declare(recordOf(admitted), classification, alone);
+    if (ownChange?.op !== "create") await this.#unproved.declare(recordOf(admitted), classification, alone);
     const { transaction } = this;
     // Its images are told from earlier ones by their step.
     if (provisional.length > 0 && transaction.written) transaction.steps.cut();
@@ -187,8 +191,10 @@ export class TransactionGate {
     this.internal.liftsTimeout ||= invalidatesCache && /statement_timeout|set_config/i.test(statement.text);
     this.#captureCheck?.noteRun(classification);
 
+    const followed =
+      ownChange && runDatabases ? () => runDatabases.follow(ownChange, recordOf(admitted), backendPid, send) : send;
     const outcome = await this.#stage.capture(transaction, admitted, options, () =>
-      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : send(),
+      this.pendingCancel.isDue && !statement.control ? this.pendingCancel.deliver() : followed(),
     );
     if (kind === "write" && outcome === "done" && !alone) {
       if (!rehearsed) this.#refusedEmptying.noteEmptied(classification.effects);

@@ -1,4 +1,4 @@
-import { furtherName } from "../../../base/database-settings.ts";
+import { furtherName, reservedDatabases } from "../../../base/database-settings.ts";
 import { newId } from "../../../base/ids.ts";
 import { sqlFiles } from "../../../base/sql-file.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
@@ -6,6 +6,7 @@ import { type Admission, Allowed } from "../../path/admission.ts";
 import { type GateParts, Gatekeeper } from "../../path/gatekeeper.ts";
 import type { Submission } from "../../path/proposal.ts";
 import { loadParser } from "../classify/parse.ts";
+import { RunDatabases } from "../login/run-databases.ts";
 import { Scratch } from "../classify/scratch.ts";
 import { noBeliefs } from "../commit/refused-emptying.ts";
 import { TransactionGate } from "../commit/transaction-gate.ts";
@@ -86,7 +87,12 @@ export class ExplainSession {
         "sql",
         run,
       );
-      const scratch = new Scratch(parts.settings.scratchDatabases, database.databaseName);
+      const scratch = new Scratch({
+        globs: parts.settings.scratchDatabases,
+        protectedName: database.databaseName,
+        reserved: reservedDatabases(parts.settings),
+        ownership: furtherName(database.name) ? undefined : new RunDatabases(gatekeeper, database.backendUrl),
+      });
       const shared = { connection, internal, database, gatekeeper, scratch, backendPid };
       const gate = new TransactionGate({ ...shared, provedPrepared: new Set(), beliefs: noBeliefs() });
       return new ExplainSession(connection, gate, gatekeeper, backendPid, async () => {

@@ -1,17 +1,19 @@
 import type { Socket } from "node:net";
 import type { Backend } from "../../../base/backend.ts";
 import { refuseTransactionPooler } from "../../../base/connect.ts";
-import { configuredDatabases } from "../../../base/database-settings.ts";
+import { configuredDatabases, reservedDatabases } from "../../../base/database-settings.ts";
 import { messageOf } from "../../../base/errors.ts";
 import { TransactionPooler } from "../../../base/pooler.ts";
 import { scramVerifier } from "../../../base/scram.ts";
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
+import type { OwnDatabase } from "../../../ledger/runs/own-databases.ts";
 import { type GateParts, Gatekeeper } from "../../path/gatekeeper.ts";
 import { attachRun } from "./attach.ts";
-import { Scratch } from "../classify/scratch.ts";
+import { MAINTENANCE, Scratch, WHICH_ARE_SCRATCH } from "../classify/scratch.ts";
 import { ClientSession } from "../session/client-session.ts";
 import { connectBackend } from "./connect-backend.ts";
 import { LoginFailure } from "./login-failure.ts";
+import { RunDatabases } from "./run-databases.ts";
 import { InternalQueries } from "../session/internal-queries.ts";
 import { BackendConnection } from "../session/backend-connection.ts";
 import { noBeliefs } from "../commit/refused-emptying.ts";
@@ -43,6 +45,15 @@ export interface AgentConnection {
   clientSession: ClientSession;
 }
 
+/** Who is logging in, and where to. */
+interface Target extends Pick<AgentConnection, "since"> {
+  gatekeeper: Gatekeeper;
+  scratch: Scratch;
+  runDatabases?: RunDatabases;
+  /** Set if the run created that database. */
+  own?: OwnDatabase;
+}
+
 export const databaseAskedBy = ({ parameters, user }: Login): string => parameters.get("database")?.toString() || user;
 
 /** Gives a client that has logged in its own backend, tied to its run. */
@@ -67,25 +78,15 @@ export class Logins {
   async admit(login: Login): Promise<AgentConnection | undefined> {
     const turnAway = (report: Omit<Report, "severity">): undefined =>
       void login.socket.end(encodeReport({ ...report, severity: "FATAL" })).resume();
-    const { database, settings, furtherDatabase } = this.parts;
-    const all = configuredDatabases(settings);
-    const wanted = furtherDatabase ? database.databaseName : databaseAskedBy(login);
-    const names = all.map(({ databaseName }) => databaseName);
-    const scratch = new Scratch(settings.scratchDatabases, database.databaseName, wanted, names);
-    if (!scratch.isReachable) {
-      const served = `${all.length > 1 ? "databases" : "database"} ${all.map(({ servedAs }) => `"${servedAs}"`).join(", ")}`;
-      const others = scratch.globs.length > 0 ? ` and scratch databases (${scratch.globs.join(", ")})` : "";
-      return turnAway({
-        code: "3D000",
-        message: `belay: blocked: this gateway serves only the ${served}${others}, not "${wanted}"`,
-      });
-    }
-    if (furtherDatabase && !(await this.parts.ledger.run(login.user))) {
+    const { ledger, furtherDatabase } = this.parts;
+    if (furtherDatabase && !(await ledger.run(login.user))) {
       const message = `belay: blocked: the backend's login is for the main database alone. For ${furtherDatabase}, use "belay run start"`;
       return turnAway({ code: "28000", message });
     }
     try {
-      return await this.#connect(login, scratch);
+      const target = await this.#targetOf(login);
+      if (target.scratch.isReachable) return await this.#connect(login, target);
+      return turnAway({ code: "3D000", message: this.#notServed(target) });
     } catch (error) {
       this.parts.log.warn(`Could not connect an agent to Postgres: ${messageOf(error)}`);
       if (error instanceof LoginFailure) return turnAway(error.report);
@@ -97,31 +98,62 @@ export class Logins {
     }
   }
 
-  async #connect({ socket: client, user, parameters }: Login, scratch: Scratch): Promise<AgentConnection | undefined> {
-    const { database, ledger, log, settings } = this.parts;
+  async #targetOf(login: Login): Promise<Target> {
+    const { database, ledger, settings, furtherDatabase } = this.parts;
     const since = new Date().toISOString();
-    const run = user === database.backend.user ? await ledger.defaultRun() : await ledger.run(user);
-    if (!run || run.revokedAt) throw new Error(`run ${user} was revoked while it logged in`);
+    const isDefault = login.user === database.backend.user;
+    const run = isDefault ? await ledger.defaultRun() : await ledger.run(login.user);
+    if (!run || run.revokedAt) throw new Error(`run ${login.user} was revoked while it logged in`);
 
+    const gatekeeper = new Gatekeeper(this.parts, "sql", run.id);
+    // The default run is shared by every holder of the backend's login, so it owns nothing.
+    const runDatabases = isDefault || furtherDatabase ? undefined : new RunDatabases(gatekeeper, database.backendUrl);
+    const place = {
+      globs: settings.scratchDatabases,
+      protectedName: database.databaseName,
+      connectedTo: furtherDatabase ? database.databaseName : databaseAskedBy(login),
+      reserved: reservedDatabases(settings),
+      ownership: runDatabases,
+    };
+    const own = new Scratch(place).mayOwn(place.connectedTo) ? await runDatabases?.find(place.connectedTo) : undefined;
+    return { since, gatekeeper, runDatabases, own, scratch: new Scratch({ ...place, isInOwn: own !== undefined }) };
+  }
+
+  #notServed({ scratch: { globs, connectedTo }, runDatabases }: Target): string {
+    const all = configuredDatabases(this.parts.settings);
+    const served = `${all.length > 1 ? "databases" : "database"} ${all.map(({ servedAs }) => `"${servedAs}"`).join(", ")}`;
+    const listed = globs.length > 0 ? ` (${globs.join(", ")})` : "";
+    const shared = runDatabases ? "" : `. The backend's own login owns none: use "belay run start"`;
+    return `belay: blocked: this gateway serves only the ${served} and scratch databases, not "${connectedTo}". Those are ${WHICH_ARE_SCRATCH}${listed}${shared}`;
+  }
+
+  async #connect({ socket: client, parameters }: Login, target: Target): Promise<AgentConnection | undefined> {
+    const { database, ledger, log, settings } = this.parts;
+    const { since, gatekeeper, scratch, runDatabases, own } = target;
+    const { run } = gatekeeper;
     const passedOn = new Map([...parameters].filter(([name]) => !/^belay\./i.test(name)));
     const backend = { ...database.backend, database: scratch.connectedTo };
+    // In the run's own database, the sessions of this test would count as someone else's.
+    const tested = own ? { ...backend, database: MAINTENANCE } : backend;
     // Any other failure comes again below, in the words that the agent is owed.
-    await refuseTransactionPooler(backend).catch((error: unknown) => {
+    await refuseTransactionPooler(tested).catch((error: unknown) => {
       if (error instanceof TransactionPooler) throw error;
     });
+    const began = performance.now();
     const { socket: server, greeting, cancelKey } = await connectBackend(backend, passedOn);
     try {
       await this.parts.prepare();
-      if (settings.databases && scratch.isInProtected) await ledger.noteVisit(run.id, database.id);
+      if (settings.databases && scratch.isInProtected) await ledger.noteVisit(run, database.id);
       const connection = new BackendConnection(server, greeting, client);
-      const gatekeeper = new Gatekeeper(this.parts, "sql", run.id);
       const internal = new (scratch.isInProtected ? InternalQueries : ScratchQueries)(connection, database.gatewayKey);
       const attached = await (internal instanceof ScratchQueries
         ? internal.open(scratch)
-        : attachRun(this.parts, internal, run.id));
+        : attachRun(this.parts, internal, run));
+      if (own && internal instanceof ScratchQueries)
+        await runDatabases?.enter(own, await internal.session(), performance.now() - began);
       const { backendPid } = attached;
       connection.noteBackend(backendPid);
-      const parts = { connection, internal, gatekeeper, database, scratch, ...attached };
+      const parts = { connection, internal, gatekeeper, database, scratch, runDatabases, ...attached };
       const gate = scratch.isInProtected
         ? new TransactionGate({ ...parts, provedPrepared: this.#provedPrepared, beliefs: this.#beliefs })
         : new ScratchGate({ ...parts, provedPrepared: this.#preparedInScratch, beliefs: noBeliefs() });
@@ -131,7 +163,7 @@ export class Logins {
       }
       client.write(Buffer.concat(greeting));
       return {
-        run: run.id,
+        run,
         since,
         backend,
         cancelKey,

@@ -64,7 +64,7 @@ export class Trial {
         internal,
         database,
         gatekeeper: new Gatekeeper(strict, "sql", run),
-        scratch: new Scratch([], database.databaseName),
+        scratch: new Scratch({ protectedName: database.databaseName }),
         backendPid,
         provedPrepared: new Set(),
         beliefs: noBeliefs(),

@@ -3,7 +3,7 @@ import { forbidden, OWN_SCHEMA, STANDALONE, type Fact, type ObjectName } from ".
 import { option, tableName, type Handlers } from "../syntax/tree.ts";
 import { readAlterTable, sequenceRisk } from "./alter-table.ts";
 import { change, MEMBER_TYPES, memberObject, namedObject, objectOf, OUTSIDE, relationObject } from "./change.ts";
-import { roleObjects, typeWord } from "./change.ts";
+import { pinsDatabase, roleObjects, typeWord } from "./change.ts";
 import { isOwnObject } from "./own.ts";
 
 const alter = (object: ObjectName): Fact[] => [change("alter", object)];
@@ -108,7 +108,9 @@ export const ALTERS: Handlers<Fact[]> = {
   AlterDatabaseSetStmt: ({ dbname }) => alterUnlisted("database", dbname),
   AlterDatabaseRefreshCollStmt: ({ dbname }) => alterUnlisted("database", dbname),
   AlterDatabaseStmt: ({ dbname, options }) =>
-    (option(options, "tablespace") ? alterOutside : alterUnlisted)("database", dbname),
+    option(options, "tablespace")
+      ? alterOutside("database", dbname)
+      : [change("alter", { type: "database", name: dbname ?? "" }, { unlisted: true, pins: pinsDatabase(options) })],
 
   AlterSystemStmt: ({ setstmt }) => alterOutside("system setting", setstmt?.name),
   AlterSubscriptionStmt: ({ subname }) => alterOutside("subscription", subname),

@@ -1,7 +1,17 @@
 import type { Node, ObjectType, RangeVar, TypeName } from "libpg-query";
 import type { Hazard } from "../../../../oracle/effect.ts";
 import type { ObjectName, SchemaChange } from "../syntax/facts.ts";
-import { dispatch, nameOf, quoteName, tableName, unwrap, unwrapAll, words, type Handlers } from "../syntax/tree.ts";
+import {
+  dispatch,
+  nameOf,
+  option,
+  quoteName,
+  tableName,
+  unwrap,
+  unwrapAll,
+  words,
+  type Handlers,
+} from "../syntax/tree.ts";
 
 export const change = (op: SchemaChange["op"], object: ObjectName, more: Partial<SchemaChange> = {}): SchemaChange => ({
   is: "change",
@@ -11,6 +21,9 @@ export const change = (op: SchemaChange["op"], object: ObjectName, more: Partial
 });
 
 export const OUTSIDE: Hazard = { kind: "outside", reason: "is changed outside the transaction" };
+
+export const pinsDatabase = (options: Node[] | undefined): boolean =>
+  ["is_template", "oid"].some((name) => option(options, name));
 
 const TYPE_WORDS: Partial<Record<ObjectType, string>> = {
   OBJECT_ATTRIBUTE: "column",

@@ -1,14 +1,14 @@
 import type { CreateStmt, IntoClause, ObjectType, RangeVar } from "libpg-query";
-import { STANDALONE, type Fact, type ObjectName } from "../syntax/facts.ts";
+import { HOLE, STANDALONE, type Fact, type ObjectName, type SchemaChange } from "../syntax/facts.ts";
 import { option, unwrap, type Handlers } from "../syntax/tree.ts";
-import { change, memberObject, namedObject, OUTSIDE, relationObject, typeWord } from "./change.ts";
+import { change, memberObject, namedObject, OUTSIDE, pinsDatabase, relationObject, typeWord } from "./change.ts";
 
 const create = (object: ObjectName, ifNotExists?: boolean): Fact[] => [change("create", object, { ifNotExists })];
 
 const createGlobal = (type: string, name = "", ifNotExists?: boolean): Fact[] => create({ type, name }, ifNotExists);
 
-const createOutside = (type: string, name = "", template?: string): Fact[] => [
-  change("create", { type, name }, { risk: OUTSIDE, template }),
+const createOutside = (type: string, name = "", more?: Partial<SchemaChange>): Fact[] => [
+  change("create", { type, name }, { risk: OUTSIDE, ...more }),
   STANDALONE,
 ];
 
@@ -88,8 +88,12 @@ export const CREATES: Handlers<Fact[]> = {
   ImportForeignSchemaStmt: ({ local_schema, remote_schema = "" }) =>
     create({ type: "foreign tables", schema: local_schema, name: `* from ${remote_schema}` }),
 
-  CreatedbStmt: ({ dbname, options }) =>
-    createOutside("database", dbname, unwrap(option(options, "template")?.arg, "String")?.sval),
+  CreatedbStmt: ({ dbname, options }) => {
+    const copied = option(options, "template")?.arg;
+    // Postgres takes a number for a name too.
+    const template = copied && (unwrap(copied, "String")?.sval ?? HOLE);
+    return createOutside("database", dbname, { template, pins: pinsDatabase(options) });
+  },
   CreateTableSpaceStmt: ({ tablespacename }) => createOutside("tablespace", tablespacename),
   CreateSubscriptionStmt: ({ subname }) => createOutside("subscription", subname),
 };

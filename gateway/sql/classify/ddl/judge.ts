@@ -94,12 +94,16 @@ export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): voi
   walk.result.flags.add("invalidates-cache");
   if (walk.scratch.excuses(change)) {
     walk.result.flags.add("writes-scratch");
+    // Its undo drops it, so it is on record, and a rule can object to it.
+    if (walk.scratch.ownChange([change])?.op === "create") walk.result.effect({ op, ...about(object) });
     return walk.result.atLeast("session");
   }
   if (walk.scratch.isRenamedInto(change)) {
     walk.result.hazard("forbidden", `database ${object.name} may not be given the name of a scratch database`);
   }
   walk.result.atLeast("write");
+  const doubt = object.type === "database" && walk.scratch.doubtAbout(object.name);
+  if (doubt) walk.result.hazard("outside", `the run created database ${object.name}, but ${doubt}`);
   if (isOwnObject(object)) walk.result.hazard("forbidden", `${about(object).subject} belongs to Belay`);
   if (change.risk?.kind !== "outside") followEventTriggers(change, scope, walk);
 

@@ -76,7 +76,7 @@ export function followRoutineById(oid: number, scope: Scope, walk: Walk, family?
 }
 
 function endsScratchSessions({ view, database }: NonNullable<Call["sessionsOf"]>, scope: Scope, walk: Walk): boolean {
-  if (!(database === null ? walk.scratch.isHere : walk.scratch.includes(database))) return false;
+  if (!walk.scratch.mayDiscard(database ?? walk.scratch.connectedTo)) return false;
   // A view of the agent's could go by the same name and list any process.
   const family = walk.ask("relation", { ...walk.locate(view, scope), use: "read" });
   return family !== undefined && matchesOf(family).every(({ schema }) => schema === "pg_catalog");

@@ -68,6 +68,8 @@ export interface SchemaChange {
   newName?: string;
   /** The database that a new one copies. */
   template?: string;
+  /** It marks a database as a template, which cannot be dropped, or chooses its OID, which another may have had. */
+  pins?: boolean;
   /** What it risks beyond a change of schema. The reason follows the object's name. */
   risk?: Hazard;
 }

@@ -115,7 +115,7 @@ test("what reaches beyond a scratch database is refused and recorded", async () 
     `drop database ${neighbour.name}`,
     `alter database ${shop.direct.name} set work_mem = '5MB'`,
     `alter database ${name} rename to ${unique("kept")}`,
-    `create database ${unique("kept")}`,
+    `create database ${unique("kept")} template ${neighbour.name}`,
     `create database ${unique("tmp")} template ${neighbour.name}`,
     "alter system reset work_mem",
     "update pg_database set datallowconn = true where datname = 'absent'",
@@ -149,7 +149,7 @@ test("backends may be ended only where they are certainly a scratch database's",
   await client.query(`${end} where datname = current_database() and pid <> pg_backend_pid()`);
   await shop.agent.query(`${end} where datname = 'tmp_absent'`);
   for (const sql of [
-    `${end} where datname = 'absent'`,
+    `${end} where datname = 'template1' and false`,
     `${end} where datname = current_database() and false`,
     `${end} where datname = 'tmp_absent' or false`,
     `${end} where datname <> '${name}' and false`,
@@ -178,12 +178,6 @@ test("even with the gate off, other databases stay shut and cannot be renamed in
   await maintenance.query("select datname from pg_database");
   for (const sql of ["create table notes (id int)", `drop database ${neighbour.name}`, `create role ${unique("r")}`])
     await expect(maintenance.query(sql), sql).rejects.toThrow("open only for creating and dropping scratch databases");
-});
-
-test("without the setting, postgres cannot be reached", async () => {
-  const shop = await startShop({ BELAY_SCRATCH_DATABASES: "" });
-  await expect(shop.open("postgres")).rejects.toThrow(BLOCKED);
-  await expect(shop.agent.query(`create database ${unique("tmp")}`)).rejects.toThrow(BLOCKED);
 });
 
 test.for(["stopRun", "revokeRun"] as const)("%s closes the run's scratch connections", async (interrupt) => {
