@@ -1,4 +1,4 @@
-import { basename, relative } from "node:path";
+import { basename } from "node:path";
 import { stripVTControlCharacters, styleText } from "node:util";
 import { printable, printableJson, shellWord } from "../base/text.ts";
 
@@ -61,12 +61,10 @@ export async function printJsonList(opening: string, items: AsyncIterable<unknow
   process.stdout.write(`]${closing}\n`);
 }
 
-/** How to run another command of this Belay, from where the user stands, or from any folder. */
-export function commandLine(words: string, home?: string, { anywhere = false } = {}): string {
+/** How to run another command of this Belay, from any folder. */
+export function commandLine(words: string, home?: string): string {
   const script = process.argv[1] ?? "belay";
   const installed = basename(script) === "belay" && !script.includes("node_modules");
-  const belay = installed
-    ? "belay"
-    : `node ${shellWord(anywhere ? script : relative(process.env.INIT_CWD ?? ".", script))}`;
+  const belay = installed ? "belay" : `node ${shellWord(script)}`;
   return `${home ? `BELAY_HOME=${shellWord(home)} ` : ""}${belay} ${words}`;
 }

@@ -59,7 +59,7 @@ export async function startStack(cleanup: Cleanup, options: StackOptions) {
     settings: options.settings,
     log,
     samples,
-    http: httpPort(variables, commandLine("", given.path("HOME"), { anywhere: true })),
+    http: httpPort(variables, commandLine("", given.path("HOME"))),
   });
   const { settings, ledger, resources, manifests, database, catalog, http, stopServing } = gateway;
   if (!http) throw new Error("the gateway has no HTTP port");

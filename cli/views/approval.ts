@@ -1,24 +1,27 @@
+import type { ApprovalState } from "../../authority/approval-state.ts";
 import { counted, printable } from "../../base/text.ts";
 import type { Approval, Preview } from "../../ledger/approvals/approvals.ts";
 import { indent, paint } from "../output.ts";
 import { formatTime } from "../time.ts";
-import { decisionLines } from "./action.ts";
+import { decisionLine, decisionLines } from "./action.ts";
 import { changeLine } from "./rows.ts";
 
 export const PREFIX_LENGTH = 12;
 
 export type SignedApproval = Approval & { signedBy: string[] };
+export type ListedApproval = SignedApproval & { decision: ApprovalState };
 
 function heading({ id, run, requestedAt, needed, signedBy }: SignedApproval): string {
   const signatures = needed > 1 || signedBy.length > 0 ? `  signed by ${signedBy.length} of ${needed}` : "";
   return `${paint("bold", id)}  ${formatTime(requestedAt)}  ${run}${signatures}`;
 }
 
-export function approvalSummary(approval: SignedApproval): string[] {
-  const { action, proofDigest } = approval;
+export function approvalSummary(approval: ListedApproval): string[] {
+  const { action, proofDigest, decision } = approval;
   return [
     `${heading(approval)}  digest ${proofDigest.slice(0, PREFIX_LENGTH)}`,
     ...indent([...action.statements.map(printable), ...decisionLines(action, action.effects, action.proof)]),
+    ...indent(decision.by.length > 0 ? [decisionLine(decision)] : []),
     "",
   ];
 }

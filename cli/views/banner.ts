@@ -63,7 +63,10 @@ export function bannerLines(stack: Stack): string[] {
       ]),
     ...(s3Port ? [["S3", `${url(s3Port)} (${storeLine(stack)})`]] : []),
     ["HTTP", `${url(httpPort)} (/healthz, /readyz, /metrics)`],
-    ["Console", `${url(httpPort)}/console/ ("belay console" prints a link that signs you in)`],
+    [
+      "Console",
+      `${settings.consoleUrl ?? `${url(httpPort)}/console/`} ("belay console" prints a link that signs you in)`,
+    ],
     ["Retention", retentionLine(settings.retentionMs)],
     ["Home", settings.home],
   ];

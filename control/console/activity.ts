@@ -8,6 +8,7 @@ import type { Action } from "../../ledger/actions/records.ts";
 import { unknownRun } from "../../ledger/runs/runs.ts";
 import { describeEffect } from "../../oracle/effect.ts";
 import { type Decided, withDecisions, withState } from "../../recovery/action-state.ts";
+import { directFirst } from "../../recovery/direct-first.ts";
 import { factsOf } from "../../recovery/graph.ts";
 
 export const ACTIONS_A_PAGE = 50;
@@ -44,7 +45,7 @@ export async function linesOf(ledger: Ledger, actions: Action[]) {
   const names = new Map<string, string>();
   for (const run of new Set(actions.map((action) => action.run))) names.set(run, await labelOf(ledger, run));
   return (await Promise.all(actions.map((action) => withState(ledger, action)))).map((action) => {
-    const writes = action.effects.filter(({ op }) => op !== "select");
+    const writes = directFirst(action.effects).filter(({ op }) => op !== "select");
     const effects = writes.slice(0, 3).map((effect) => abridged(describeEffect(effect)));
     const text = abridged(action.statements.join("; ")) || effects.join("; ");
     return {
@@ -93,7 +94,12 @@ export async function runTree(ledger: Ledger, id: string) {
   const run = await ledger.consoleQueries.run(id);
   if (!run) throw unknownRun(id);
   const parentName = run.parent && (await labelOf(ledger, run.parent));
-  return { run, parentName, changes: await standingChanges(ledger, id), ...(await treeOf(ledger, [run])) };
+  const [changes, tree] = [await standingChanges(ledger, id), await treeOf(ledger, [run])];
+  const partly = tree.items.reduce((sum, { counts }) => sum + counts["partly-undone"], 0);
+  const whose = tree.items.length > 1 ? ", sub-agents included" : "";
+  const amount = `${partly > 0 ? "up to " : ""}${new Intl.ListFormat("en").format(changes)}`;
+  const standing = changes.length > 0 ? `Changes in effect${whose}: ${amount}.` : undefined;
+  return { run, parentName, standing, partly, ...tree };
 }
 
 /** What an operator has to know on any page. */

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { approvalClaims, denyApproval, pendingApproval } from "../../authority/approvals.ts";
 import { enrolledKeys, enrolment, removal, saveKeyChange } from "../../authority/approvers.ts";
 import { demandsCommandLine } from "../../authority/command-line-only.ts";
-import { openRequests } from "../../authority/grant-requests.ts";
+import { grantWords, openRequests } from "../../authority/grant-requests.ts";
 import { isPasskey } from "../../authority/passkey.ts";
 import type { Signature } from "../../authority/token.ts";
 import { Refused } from "../../base/errors.ts";
@@ -75,12 +75,14 @@ export const ACTS = {
   }),
 
   grant: act({
-    request: z.object({ run: id, name: filled, at: z.string(), minutes: z.int().positive() }),
+    // `words` are the terms as the page showed them.
+    request: z.object({ run: id, name: filled, words: z.string(), minutes: z.int().positive() }),
     minutes: ({ minutes }) => minutes,
-    async claims({ ledger }, { run, name, at, minutes }, askedAt) {
+    async claims({ ledger }, { run, name, words, minutes }, askedAt) {
       await refuseIfFenced(ledger, "Nothing was granted");
       const asked = (await openRequests(ledger)).find((open) => open.run === run && open.name === name);
-      if (asked?.at !== at || asked.minutes !== minutes) throw new Refused("The agent no longer asks for that.");
+      if (asked?.minutes !== minutes || grantWords(asked) !== words)
+        throw new Refused("The agent no longer asks for that.");
       const grant = `grant_${digestOf(JSON.stringify([run, name, askedAt])).slice(0, 16)}`;
       const scope = asked.scope.length > 0 ? asked.scope : null;
       return { version: 1 as const, id: grant, name, run, role: null, scope, uses: asked.uses };

@@ -28,7 +28,7 @@ export interface ManifestView extends Rating {
   run: string;
   createdAt: string;
   status: ManifestStatus | "undone" | "partly-undone";
-  /** The same, but for one that is prepared: where its approval stands. */
+  /** The same, but for one that is prepared or was denied: where its approval stands. */
   state: ManifestView["status"] | ApprovalState["state"];
   reason: string | null;
   proofDigest: string;
@@ -75,7 +75,8 @@ export async function viewOf(ledger: Ledger, manifest: Manifest<Detail>): Promis
     run,
     createdAt,
     status,
-    state: status === "prepared" && decision.state !== "held" ? decision.state : status,
+    state:
+      (status === "prepared" && decision.state !== "held") || decision.state === "denied" ? decision.state : status,
     reason: detail?.reason ?? null,
     band: lowest.band,
     score: lowest.score,

@@ -1,7 +1,8 @@
 import { UsageError } from "../../../base/errors.ts";
-import { counted, printable, printableJson } from "../../../base/text.ts";
+import { counted, printable, printableJson, someOf } from "../../../base/text.ts";
 import type { Resources } from "../../../capture/registry.ts";
 import type { RowChange } from "../../../capture/undo-plan.ts";
+import { runTree } from "../../../control/console/activity.ts";
 import type { Action } from "../../../ledger/actions/records.ts";
 import type { RunSummary } from "../../../ledger/runs/summaries.ts";
 import { type ActionState, withDecisions, withState } from "../../../recovery/action-state.ts";
@@ -31,7 +32,7 @@ function shownLines(action: Shown): string[] {
   return [...actionLines(action), ...indent([...(action.rows ?? []).flatMap(changeLines), ...more])];
 }
 
-function runLines(run: RunSummary & { expiresAt: string | null }): string[] {
+function runLines(run: RunSummary & { expiresAt: string | null }, subAgents: string[], standing?: string): string[] {
   const { id, name, parent, createdAt, revokedAt, ceiling, state, counts, expiresAt } = run;
   const facts = [
     name && printable(name),
@@ -45,6 +46,8 @@ function runLines(run: RunSummary & { expiresAt: string | null }): string[] {
   return [
     `${paint("bold", id)}  ${facts.filter(Boolean).join(", ")}`,
     `Ceiling ${rating(ceiling)}, ${graded(state)}. Actions: ${tally.join(", ")}.`,
+    ...(subAgents.length > 0 ? [`Its sub-agents' actions are listed under their own runs: ${someOf(subAgents)}.`] : []),
+    ...(standing ? [standing] : []),
     ...(expiresAt ? [`Its first images expire at ${formatTime(expiresAt)}.`] : []),
   ];
 }
@@ -68,13 +71,15 @@ async function show(options: GlobalOptions & { rows?: boolean }, id: string): Pr
   }
 
   const [decided = summary] = await withDecisions(ledger, [summary]);
-  const run = { ...decided, expiresAt: (await ledger.keptImages(await ledger.family(id))).first };
+  const family = await ledger.family(id);
+  const run = { ...decided, expiresAt: (await ledger.keptImages(family)).first };
   async function* actions() {
     for await (const action of eachAction((paging) => ledger.actions(id, paging))) yield await detailed(action);
   }
   if (options.json)
     return await printJsonList(printableJson(run).replace(/\n\}$/, ',\n  "actions": '), actions(), "\n}");
-  print(runLines(run));
+  const subAgents = family.filter((member) => member !== id);
+  print(runLines(run, subAgents, (await runTree(ledger, id)).standing));
   for await (const action of actions()) print(["", ...shownLines(action)]);
 }
 

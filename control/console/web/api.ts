@@ -33,7 +33,7 @@ export async function post(path: string, body: unknown, signal?: AbortSignal): P
   if (response.status === 401) setPass("");
   if (response.ok) return response;
   const isOurs = response.headers.get("content-type")?.includes("json");
-  throw new Error(isOurs ? parse(await response.text()).error : `The answer had status ${response.status}.`);
+  throw new Error(isOurs ? parse(await response.text()).error : `${SILENT} A proxy gave status ${response.status}.`);
 }
 
 export const ask = async <Name extends keyof Answers>(name: Name, question: Questions[Name]): Promise<Answers[Name]> =>

@@ -191,8 +191,10 @@ test("a passkey grants what was asked for, and the grant says when it is used up
   const [{ run }, other] = [await scene.newAgent("release"), await scene.newAgent("release")];
   for (const id of [run, other.run]) {
     await scene.ledger.requestGrant({ run: id, name: "npm.publish", scope: [], uses: 1, minutes: 5, reason: "" });
-    const { name, at, minutes } = (await post("api/capabilities", {})).requests[0];
-    await perform("grant", { run: id, name, at, minutes });
+    const { name, words, minutes } = (await post("api/capabilities", {})).requests[0];
+    const stale = { run: id, name, words: words.replace("--uses 1", "--uses 2"), minutes };
+    expect((await post("acts/grant/challenge", stale)).error).toContain("no longer asks");
+    await perform("grant", { run: id, name, words, minutes });
   }
   const { grants, requests } = await post("api/capabilities", {});
   expect([requests, grants.map(({ state }) => state)]).toEqual([[], ["in force", "in force"]]);

@@ -21,12 +21,12 @@ test("a run's changes are counted by kind, with its sub-agents', and an overwrit
   const changes = ["a", "b"].map((target) => ({ target, before: {}, after: {} }));
   const objects = action(child, { entry: "s3", resource: "s3", rows: 2, status: "committed" });
   await ledger.journal.begin(objects, { kind: "s3", intent: {}, changes });
-  expect((await runTree(ledger, run)).changes).toEqual(["4 rows", "2 objects", "3 files"]);
+  expect((await runTree(ledger, run)).standing).toMatch(/sub-agents included: 4 rows, 2 objects, and 3 files\.$/);
 
   const patches = (await project.journal.rowsOf(id!, 10)).flatMap(({ patch }) => patch ?? []);
   expect(patches).toEqual(["@@ line 497", " 497", " 498", "-499", "+changed", " 500"]);
   await project.undo({ id });
-  expect((await runTree(ledger, run)).changes).toEqual(["4 rows", "2 objects"]);
+  expect((await runTree(ledger, run)).standing).toMatch(/: 4 rows and 2 objects\.$/);
 });
 
 test("a list keeps the name at the end of a long path, and says how an unknown outcome was settled", async () => {

@@ -120,6 +120,7 @@ test("rules, denials, a freeze and revocation apply", async () => {
   await denyApproval(scene.ledger, denied.approval.id);
   await scene.manifests.reconcile();
   await expect(scene.manifests.commit(denied.id)).rejects.toThrow("a person denied it");
+  expect(await scene.manifests.status(denied.id)).toMatchObject({ status: "void", state: "denied" });
   await expect(scene.prepare(RAISE)).rejects.toThrow("a person denied approval");
 
   await scene.ledger.freeze("audit");

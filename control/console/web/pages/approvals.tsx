@@ -1,3 +1,4 @@
+import { directRowsFirst } from "../../../../recovery/direct-first.ts";
 import { type Answers, useAnswer } from "../api.ts";
 import { ApproveOrDeny, Decision } from "../parts/decision.tsx";
 import { RowDiff } from "../parts/diff.tsx";
@@ -11,7 +12,12 @@ type Approval = Answers["approval"];
 
 const Sent = ({ statements, rows, database }: NonNullable<Approval["preview"]>) => (
   <>
-    <Section title={`The agent sent${database ? `, to database ${database}` : ""}`}>
+    <Section title="The agent sent">
+      {database && (
+        <p class="muted">
+          To <code>{database}</code>
+        </p>
+      )}
       {statements.map(({ text, parameters, runs = [], rolledBack }, at) => (
         <div key={at}>
           <pre>{text}</pre>
@@ -49,7 +55,7 @@ function Held(approval: Approval) {
       }
     >
       <div class="body halves">
-        <div>{preview && <Sent {...preview} />}</div>
+        <div>{preview && <Sent {...preview} rows={directRowsFirst(preview.rows, action.effects)} />}</div>
         <div>
           {preview?.resumes && (
             <p class="notice warn">It was sent, and its answer was lost. Signing executes nothing.</p>

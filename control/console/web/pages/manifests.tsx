@@ -40,7 +40,7 @@ function Prepared(manifest: Manifest) {
     >
       <div class="body halves">
         <div>
-          {reason && <p class="notice warn">{reason}</p>}
+          {reason && standing !== "denied" && <p class="notice warn">{reason}</p>}
           {steps.map(({ action, kind, text, state, effects, outstanding, obstacles }, at) => (
             <Section key={action} title={`${at + 1}. ${kind}`}>
               {text && <pre>{text}</pre>}

@@ -49,11 +49,9 @@ const TABS = [
 ] as const;
 
 function Tree({ tree, place }: { tree: Answers["run"]; place: Place }) {
-  const { run, parentName, changes, items } = tree;
+  const { run, parentName, standing, partly } = tree;
   const { id, parent, createdAt, state, revokedAt } = run;
   const [current, , View] = TABS.find(([tab]) => tab === place.tab) ?? TABS[0];
-  const partly = items.reduce((sum, { counts }) => sum + counts["partly-undone"], 0);
-  const standing = `${partly > 0 ? "up to " : ""}${new Intl.ListFormat("en").format(changes)}`;
   return (
     <>
       <header class="heading">
@@ -73,10 +71,12 @@ function Tree({ tree, place }: { tree: Answers["run"]; place: Place }) {
               , and revoked at <Time at={revokedAt} />
             </>
           )}
-          . {changes.length > 0 && `Changes in effect${items.length > 1 ? ", sub-agents included" : ""}: ${standing}.`}
+          . {standing}
         </p>
       </header>
-      {state !== "stable" && <p class={`notice ${state === "lost" ? "bad" : "warn"}`}>{STATES[state]}</p>}
+      {state !== "stable" && current !== "undo" && (
+        <p class={`notice ${state === "lost" ? "bad" : "warn"}`}>{STATES[state]}</p>
+      )}
       {!revokedAt && <StopRun run={id} />}
       <nav class="tabs" aria-label="Views of this run">
         {TABS.map(([tab, title]) => (

@@ -3,6 +3,7 @@ import { useAnswer } from "../api.ts";
 import { Field, Form, TimeField, timeOf } from "../parts/fields.tsx";
 import { Heading, Loaded } from "../parts/frame.tsx";
 import { Timeline } from "../parts/lists.tsx";
+import { timeText } from "../parts/words.tsx";
 import { edgeOf, FILTERS, hrefOf, type Place } from "../place.ts";
 
 function search(values: Record<string, string[] | undefined>): void {
@@ -14,6 +15,10 @@ export function Search({ place }: { place: Place }) {
   const { text, table, key, path, of: run, since, until } = place;
   const verdict = VERDICTS.find((one) => one === place.verdict);
   const filter = { text, table, key, path, run, verdict, since, until };
+  const times = { from: since && timeText(since), until: until && timeText(until) };
+  const more = Object.entries({ key, path, run, verdict, ...times }).flatMap(([name, value]) =>
+    value ? `${name} ${value}` : [],
+  );
   // The keys of rows are read from the database's images, which is too much for every second.
   const found = useAnswer("actions", { ...filter, before: edgeOf(place.before) }, table && key && "once");
   return (
@@ -23,8 +28,9 @@ export function Search({ place }: { place: Place }) {
         <Form onValues={search}>
           <Field label="Text" name="text" key={`text ${text}`} value={text} placeholder="delete payments" />
           <Field label="Table or bucket" name="table" key={`table ${table}`} value={table} placeholder="orders" />
-          <details open={!!(key ?? path ?? run ?? verdict ?? since ?? until)} key={JSON.stringify(filter)}>
-            <summary>More filters</summary>
+          {/* It closes after a search, or a phone would have no room for what was found. */}
+          <details key={JSON.stringify(filter)}>
+            <summary>More filters{more.length > 0 && `: ${more.join(", ")}`}</summary>
             <div class="fields">
               <Field label="Key" name="key" value={key} placeholder="an object's, or a row's in that table" />
               <Field label="Path" name="path" value={path} placeholder="src/prices.csv" />

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { stillStands, wasApplied } from "../../../../ledger/actions/records.ts";
+import { directRowsFirst } from "../../../../recovery/direct-first.ts";
 import { type Answers, useAnswer } from "../api.ts";
 import { hrefOf, type Place } from "../place.ts";
 import { Decision } from "./decision.tsx";
@@ -12,7 +13,7 @@ import { Badge, RunLink, Score, Time } from "./words.tsx";
 
 const IMAGES_GONE = { expired: "Its images have expired", forgotten: "Its images were erased on request" };
 
-const Changes = ({ action: { id, status } }: { action: Answers["action"] }) => (
+const Changes = ({ action: { id, status, effects } }: { action: Answers["action"] }) => (
   <Loaded reading={useAnswer("changes", { id }, status)}>
     {({ rows, moreRows, schema }) => (
       <>
@@ -25,7 +26,7 @@ const Changes = ({ action: { id, status } }: { action: Answers["action"] }) => (
         )}
         {rows.length > 0 && (
           <Section title="Changes">
-            <RowDiff rows={rows} />
+            <RowDiff rows={directRowsFirst(rows, effects)} />
             {moreRows && <p class="muted">Only the first {rows.length} are shown.</p>}
           </Section>
         )}

@@ -10,10 +10,10 @@ import { type Tone, toneOf } from "./words.tsx";
 const ROW = 50;
 /** Each column's title, and its left and right edge in per cent. */
 const COLUMNS = [
-  ["Runs", 2, 17],
-  ["Actions", 23, 49],
-  ["Effects, proof and authority", 55, 74],
-  ["Resources", 81, 99],
+  ["Runs", 2, 19],
+  ["Actions", 23, 51],
+  ["Effects, proof, authority", 55, 73],
+  ["Resources", 78, 99],
 ] as const;
 
 function labelOf(node: GraphNode): [title: string, note: string, tone: Tone] {
@@ -103,7 +103,9 @@ export function Graph({ graph, place }: { graph: ConsequenceGraph; place: Place 
     };
     const label = (
       <>
-        <b>{title}</b>
+        <b>
+          <bdi>{title}</bdi>
+        </b>
         <small>{note}</small>
       </>
     );

@@ -68,14 +68,14 @@ export const Left = ({ plan: { conflicts, conflictCount } }: { plan: UndoPlan })
   </>
 );
 
-/** For a run of which an undo took back only part. */
+/** For a run of which an undo took back only part. Only a plan that skips lists the rows that stay with a conflict. */
 export const WhatIsLeft = ({ run, partly }: { run: string; partly: number }) => (
   <Card
     title={`${counted(partly, "action")} ${partly === 1 ? "is" : "are"} only partly undone`}
     aside={<a href={hrefOf({ run, tab: "undo" })}>Undo the rest</a>}
   >
     <div class="body">
-      <Loaded reading={useAnswer("plan", { id: run }, partly)}>
+      <Loaded reading={useAnswer("plan", { id: run, onConflict: "skip" }, partly)}>
         {(plan) =>
           plan.conflictCount > 0 ? (
             <Section title="What was left, and why">

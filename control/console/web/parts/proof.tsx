@@ -1,6 +1,7 @@
 import type { Action } from "../../../../ledger/actions/records.ts";
 import { describeEffect } from "../../../../oracle/effect.ts";
 import { OBLIGATIONS, outcomeOf, type Proof } from "../../../../oracle/proof.ts";
+import { directFirst } from "../../../../recovery/direct-first.ts";
 import { Lines, Section } from "./frame.tsx";
 import { Badge, Mark, toneOf } from "./words.tsx";
 
@@ -30,7 +31,11 @@ export function Findings({ action: { verdict, grounds, reasons, rules, effects, 
       </Section>
       {effects.length > 0 && (
         <Section title="Effects">
-          <Lines lines={effects.map((effect) => describeEffect(effect) + (effect.indirect ? " (indirect)" : ""))} />
+          <Lines
+            lines={directFirst(effects).map(
+              (effect) => describeEffect(effect) + (effect.indirect ? " (indirect)" : ""),
+            )}
+          />
         </Section>
       )}
       <Section title="Proof">{proof ? <Obligations proof={proof} /> : <p class="muted">No proof was made.</p>}</Section>

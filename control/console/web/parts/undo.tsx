@@ -19,8 +19,12 @@ function optionsOf({ id, tables, columns, where, since, until, exact, onConflict
   return { id, direction: "undo" as const, onConflict, exact, since: from, until: to, selection };
 }
 
+function reveal(element: HTMLElement | null): void {
+  element?.scrollIntoView({ block: "nearest" });
+}
+
 const Progress = ({ news }: { news: News }) => (
-  <div class="progress" role="status">
+  <div class="progress" role="status" ref={reveal}>
     {"progress" in news ? (
       <>
         <progress value={news.progress.done} max={news.progress.total || 1} /> {news.progress.phase}
