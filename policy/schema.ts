@@ -114,6 +114,5 @@ export const policyFileSchema = closedObject({ rules: rules.optional(), tables: 
   .transform((file) => ({ rules: file.rules ?? [], tables: file.tables ?? {} }));
 
 export type Matchers = z.output<typeof matchers>;
-export type RuleDefinition = z.output<typeof rule>;
 export type TableDefinitions = z.output<typeof tables>;
 export type PolicyFile = z.output<typeof policyFileSchema>;
