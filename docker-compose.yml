@@ -1,4 +1,15 @@
-# docs/guide/deploying.md says how to start this. The agent shares a network with Belay and with nothing else.
+# The agent shares a network with Belay and with nothing else. To start:
+#
+#   for name in APP_PASSWORD POSTGRES_PASSWORD MINIO_PASSWORD BELAY_OPERATOR_TOKEN; do
+#     echo "$name=$(openssl rand -hex 24)"
+#   done > .env
+#   docker compose up --detach --wait
+#   docker compose exec -T belay belay run start | sed -n 's/127\.0\.0\.1/172.30.74.74/; s/^export //p' > agent.env
+#   docker compose run --rm agent
+#   docker compose exec belay belay undo RUN
+#
+# The `agent` service is psql: give it your own image and command. An agent that calls a hosted model also needs a proxy on
+# the `agents` network that allows only that host. MINIO_IMAGE replaces the MinIO image, which gets no further releases.
 name: belay
 
 services:

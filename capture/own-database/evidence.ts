@@ -1,4 +1,6 @@
 // What the server shows of a database, and whether that agrees with what the ledger says the run did there.
+// Any session that Belay did not open counts as use, and so does doubt: statistics that were reset, a pooled backend older
+// than the agent's login, a CREATE whose answer was lost. A background worker's session is seen only while it is open.
 import { setTimeout as sleep } from "node:timers/promises";
 import type pg from "pg";
 import { sqlFiles } from "../../base/sql-file.ts";

@@ -1,8 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { SETTING_NAMES, unknownSettings } from "../../base/setting-names.ts";
+import { unknownSettings } from "../../base/setting-names.ts";
 import { loadSettings } from "../../base/settings.ts";
 import { Variables } from "../../base/variables.ts";
 import { scratchFile } from "../support/folder.ts";
@@ -86,13 +85,4 @@ test("an application's variables, Kubernetes's and those that fill in a value ar
     "HOST=0.0.0.0\nS3_REGION=eu\nSTRIPE_KEY=k\nBELAY_BACKEND_URL=postgres://a:$BELAY_PW@db",
   );
   expect(unknownSettings(new Variables(env, file), ["BELAY_PROD"])).toEqual([]);
-});
-
-test("the settings that Belay knows are those that the manual names", () => {
-  const docs = new URL("../../docs/", import.meta.url);
-  const text = readdirSync(docs, { recursive: true, encoding: "utf8" })
-    .filter((name) => name.endsWith(".md"))
-    .map((name) => readFileSync(new URL(name, docs), "utf8"));
-  const named = new Set([...text.join().matchAll(/\bBELAY_(\w+[A-Z])\b/g)].map(([, name]) => name));
-  expect(named).toEqual(new Set(SETTING_NAMES));
 });

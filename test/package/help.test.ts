@@ -8,7 +8,8 @@ const visible = (command: Command) =>
 const withDescendants = (command: Command): Command[] => [command, ...visible(command).flatMap(withDescendants)];
 
 test("every command's help ends with examples that its parser takes, and --version is the package's", async () => {
-  await loadCommands(["--help"]);
+  // Another test file in this worker may have loaded them.
+  if (program.commands.length === 0) await loadCommands(["--help"]);
   let [output, ran] = ["", 0];
   const commands = withDescendants(program);
   for (const command of commands) {

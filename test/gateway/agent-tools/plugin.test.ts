@@ -30,7 +30,7 @@ test.each(PLUGIN_HOSTS)("the shipped plugin for %s has today's hook events, serv
 });
 
 test("the skill and the manual name every tool", () => {
-  for (const text of [shipped("skills/belay/SKILL.md"), readFileSync(inPackage("docs/guide/agent-tools.md"), "utf8")])
+  for (const text of [shipped("skills/belay/SKILL.md"), readFileSync(inPackage("docs/reference/mcp.md"), "utf8")])
     expect(Object.keys(TOOLS).filter((name) => !text.includes(`\`${name}\``))).toEqual([]);
 });
 

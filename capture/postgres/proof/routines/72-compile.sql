@@ -1,5 +1,6 @@
 -- Writes a routine for a combination of writes that often makes up a transaction, so that its proof plans nothing and
 -- reads next to nothing of the catalog. The gateway calls it, once a general proof has offered it.
+-- It asks for no key, since it changes nothing, sees only its caller's own writes, and records nothing.
 
 -- All that a compiled routine takes for granted. Volatile, so that it reads the catalog as it is now.
 create or replace function belay.traits(relations regclass[])

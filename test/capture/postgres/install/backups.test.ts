@@ -11,7 +11,7 @@ import { wholeDatabase } from "../../../support/dump.ts";
 import { scratchFolder } from "../../../support/folder.ts";
 import { startGateway } from "../../../support/gateway.ts";
 
-const GUIDE = readFileSync(new URL("../../../../docs/guide/backups.md", import.meta.url), "utf8");
+const GUIDE = readFileSync(new URL("../../../../docs/guide/production.md", import.meta.url), "utf8");
 const ITEMS = "create table item (id serial primary key, n int); insert into item (n) values (10), (20)";
 
 /** Runs the commands under a heading of the guide as the tables' plain owner, and opens the copy. */
