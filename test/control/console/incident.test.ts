@@ -97,41 +97,36 @@ describe.each([
     await sees("h2 .badge", "used");
   });
 
-  // These two do not depend on the width, so each runs at one.
-  if (width < 760)
-    test("a request that the agent widens while it is being read is not granted unseen", async () => {
-      const { run } = await scene.newAgent("release");
-      const ask = (...scope: string[]) =>
-        scene.ledger.requestGrant({ run, name: "git.push.force", scope, uses: 1, minutes: 5, reason: "" });
-      await ask("origin:draft");
-      await go({ page: "capabilities" });
-      await sees(".card .body", "on origin:draft");
-      await ask("origin:*");
-      await sees(".notice", "changed its request");
-      await sees(".card .body", "on origin:draft");
-      expect(await page.getByRole("button", { name: "Grant" }).count()).toBe(0);
-      await press("Show the new terms");
-      await sees(".card .body", "on origin:*");
-      await press(/^\s*Grant$/);
-      await sees(".items li", `release #${run.slice(-4)}`);
-    });
+  test("a request that the agent widens while it is being read is not granted unseen", async () => {
+    const { run } = await scene.newAgent("release");
+    const ask = (...scope: string[]) =>
+      scene.ledger.requestGrant({ run, name: "git.push.force", scope, uses: 1, minutes: 5, reason: "" });
+    await ask("origin:draft");
+    await go({ page: "capabilities" });
+    await sees(".card .body", "on origin:draft");
+    await ask("origin:*");
+    await sees(".notice", "changed its request");
+    await sees(".card .body", "on origin:draft");
+    expect(await page.getByRole("button", { name: "Grant" }).count()).toBe(0);
+    await press("Show the new terms");
+    await sees(".card .body", "on origin:*");
+    await press(/^\s*Grant$/);
+    await sees(".items li", `release #${run.slice(-4)}`);
+  });
 
-  if (width > 760)
-    test("a run's page lists the rows that stayed because of another's conflict", async () => {
-      await scene.direct.query("insert into products values (4, 'Sling', 20), (5, 'Quickdraw', 30)");
-      const agent = await scene.newAgent("discount");
-      await agent.sql(
-        "update products set price = price - 1 where id > 3; update customers set fax = '1' where id = 2",
-      );
-      await scene.direct.query("delete from products where id = 4");
-      await go({ run: agent.run, tab: "undo" });
-      await press("Leave the rest for later");
-      await press("Undo 1 action");
-      await sees(":focus", "skipped 2 conflicts");
-      await press("Timeline");
-      await sees(".card:has(h2:text('only partly undone')) figcaption", "products (id=5)");
-      await scene.direct.query("delete from products where id = 5");
-    });
+  test("a run's page lists the rows that stayed because of another's conflict", async () => {
+    await scene.direct.query("insert into products values (4, 'Sling', 20), (5, 'Quickdraw', 30)");
+    const agent = await scene.newAgent("discount");
+    await agent.sql("update products set price = price - 1 where id > 3; update customers set fax = '1' where id = 2");
+    await scene.direct.query("delete from products where id = 4");
+    await go({ run: agent.run, tab: "undo" });
+    await press("Leave the rest for later");
+    await press("Undo 1 action");
+    await sees(":focus", "skipped 2 conflicts");
+    await press("Timeline");
+    await sees(".card:has(h2:text('only partly undone')) figcaption", "products (id=5)");
+    await scene.direct.query("delete from products where id = 5");
+  });
 
   test("an incident: freeze, see the impact, decide the conflicts, undo, and thaw", async () => {
     await scene.direct.query("update products set price = id * 100");
