@@ -45,6 +45,10 @@ export async function lookFor(client: pg.Client, own: OwnDatabase): Promise<Seen
   return undefined;
 }
 
+/** A DROP goes by name, and would wait for the rename and then take whichever database has the name. */
+const isRenaming = async (client: pg.Client, oid: string): Promise<boolean> =>
+  (await client.query(queryText("is-renaming"), [oid])).rows.length > 0;
+
 /** Why it no longer is the database that the run made, if that is so. */
 export function takenOver(own: OwnDatabase, seen: Seen): string | undefined {
   if (seen.server !== own.server || seen.oid !== own.oid) return "it is on another server than the one it was made on";
@@ -69,10 +73,11 @@ export async function doubtAbout(client: pg.Client, ledger: Ledger, own: OwnData
   for (let looks = 1; ; looks++) {
     // In this order, so that a login in between cannot make up for someone else's.
     const ownBackends = await ledger.ownDatabases.sessionsIn(own.action);
+    const renaming = (await isRenaming(client, own.oid)) ? "it is being renamed or dropped" : undefined;
     const seen = await lookFor(client, own);
     const lost = seen && takenOver(own, seen);
     if (!seen || lost) return lost;
-    const doubt = othersUse(own, seen, ownBackends);
+    const doubt = renaming ?? othersUse(own, seen, ownBackends);
     if (!doubt || looks === LOOKS) return doubt;
     await sleep(LOOK_PAUSE_MS);
   }

@@ -42,7 +42,9 @@ export class RunDatabases implements Ownership {
         const seen = await lookByName(client, name);
         const own = await this.#own(seen);
         if (!own) return { is: seen ? "other" : "absent" };
-        return { is: "own", doubt: await doubtAbout(client, this.recorder.parts.ledger, own) };
+        const doubt = await doubtAbout(client, this.recorder.parts.ledger, own);
+        // A rename may have committed while that waited.
+        return (await lookByName(client, name))?.oid === own.oid ? { is: "own", doubt } : { is: "other" };
       })
       .catch((error: unknown) => {
         this.recorder.warn("tell whose a database is", error);

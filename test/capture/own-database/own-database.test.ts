@@ -129,6 +129,19 @@ test("a database that someone has renamed is theirs, and a skip leaves it", asyn
   expect(await exists(kept)).toBe(true);
 });
 
+test("a DROP is not sent while a rename may give its name to another database", async () => {
+  const [{ name, ...run }, older, aside] = [await afterCreate(), newName(), newName()];
+  await shop.direct.query(`create database ${older} owner ${shop.owner.name}`);
+  const person = await open(shop.owner, shop.direct.name);
+  await person.query(`begin; alter database ${name} rename to ${aside}; alter database ${older} rename to ${name}`);
+  const dropping = run.agent.query(`drop database ${name}`).catch(({ message }) => message);
+  const waiting = "select from pg_stat_activity where datname = current_database() and wait_event = 'object'";
+  await expect.poll(() => shop.direct.query(waiting), { timeout: 10_000 }).toHaveLength(1);
+  await person.query("commit");
+  expect(await dropping).toMatch(/^belay: blocked/);
+  expect(await exists(name)).toBe(true);
+});
+
 test("the default run owns nothing", async () => {
   const url = new URL(shop.backend.url);
   url.host = new URL(shop.url).host;
