@@ -28,6 +28,17 @@ async function tieHalves({ client, targets }: Undo): Promise<void> {
   await client.query("analyze belay_tie");
 }
 
+function columnsLeftOut(undo: Undo, target: Target) {
+  const selected = selectedColumns(undo, target);
+  if (!selected) return [];
+  const places = target.columns.flatMap(({ name }, index) => (selected.includes(name) ? [] : index));
+  return [...target.layouts].map(([layout, translation]) => ({
+    relation: target.oid,
+    layout,
+    left_out: places.flatMap((index) => translation.formerName(index) ?? []),
+  }));
+}
+
 export async function selectRows({ client, request, targets }: Undo, condition: string): Promise<void> {
   const [table = ""] = request.selection?.tables ?? [];
   const name = table.split(".").at(-1) ?? "";
@@ -136,7 +147,7 @@ export async function planRows(undo: Undo, choices: RowChoices, options: PlanOpt
   if (isChosen && (await run(client, "undo/fall-back-on-images")) > 0) marked = await check();
   if (request.onConflict === "skip" && (await rowsOf(client, "undo/conflicts", 1)).length > 0) {
     await tie();
-    await run(client, "undo/tie-amounts");
+    await run(client, "undo/tie-amounts", JSON.stringify(targets.flatMap((target) => columnsLeftOut(undo, target))));
     await client.query("analyze belay_tie");
     // A row that stays as it is can in turn be the missing parent, or hold the unique value, of another.
     while (marked + (await run(client, "undo/hold-back-tied")) > 0) marked = await check();

@@ -40,6 +40,16 @@ test.each([
   expect(await shop.state()).toEqual(before);
 });
 
+test("amounts in a column that is not selected tie no rows together", async () => {
+  const shop = await openShop(`create table item (id int primary key, price int, stock int);
+    insert into item select n, 100, 100 from generate_series(1, 3) n`);
+  await shop.agent.query("update item set price = 1");
+  await shop.agent.query("update item set stock = stock - 50");
+  await shop.asOwner("update item set price = 2 where id = 2");
+  await shop.undo({ selection: { tables: ["item"], columns: ["price"] }, onConflict: "skip" });
+  expect(await shop.rows("select price, stock from item order by id")).toEqual(["100,50", "2,50", "100,50"]);
+});
+
 test("a window takes only the actions within it", async () => {
   const shop = await openShop();
   for (const id of [1, 2, 3])
