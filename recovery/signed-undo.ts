@@ -1,4 +1,5 @@
 // An undo that goes ahead only as it was shown to the person who signed for it.
+import { isDeepStrictEqual } from "node:util";
 import { Refused } from "../base/errors.ts";
 import { choicesFor } from "../capture/resolutions.ts";
 import { digestOf } from "../ledger/chain/chain.ts";
@@ -21,13 +22,22 @@ export async function planToSign(ledger: Ledger, resources: Undoable, options: U
   return { ...plan, conflicts: offered, digest: digestOf(JSON.stringify([asked, done, left])) };
 }
 
+const changedPlan = () =>
+  new Refused("Nothing was changed, because the plan is no longer the one that was signed. Plan it again.");
+
 export async function applySignedUndo(ledger: Ledger, resources: Undoable, options: UndoOptions, digest: string) {
   await resources.sync(ledger);
-  const { since, until } = options;
+  const { since } = options;
+  const runs = await ledger.family(options.id);
   // The agent may commit again between the plan and the undo, and no one has signed for that.
-  const last = await ledger.lastActionAt({ runs: await ledger.family(options.id), since, until });
-  const plan = await planToSign(ledger, resources, options);
-  if (plan.digest !== digest)
-    throw new Refused("Nothing was changed, because the plan is no longer the one that was signed. Plan it again.");
-  return applyUndo(ledger, resources, { ...options, until: last ?? until });
+  const until = (await ledger.lastActionAt({ runs, since, until: options.until })) ?? options.until;
+  const counted = await ledger.countCaptured({ runs, since, until });
+  if ((await planToSign(ledger, resources, options)).digest !== digest) throw changedPlan();
+  if (runs.length > 0) {
+    // So may a transaction that was recorded before the last action, and was slow to commit.
+    await resources.disconnect(runs);
+    await resources.sync(ledger);
+    if (!isDeepStrictEqual(await ledger.countCaptured({ runs, since, until }), counted)) throw changedPlan();
+  }
+  return applyUndo(ledger, resources, { ...options, until });
 }
