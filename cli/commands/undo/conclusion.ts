@@ -27,8 +27,8 @@ function afterRefusal(
   if (actions === 0) return [];
   // A statement that Postgres refuses, and that the reason quotes, would be refused again.
   const canOverwrite = conflicts.every(
-    ({ kind, choices, reason }) =>
-      choices?.includes("restore") || (OVERWRITABLE.has(kind) && !reason.includes(", in: ")),
+    ({ kind, key, choices, reason }) =>
+      choices?.includes("restore") || (OVERWRITABLE.has(kind) && key === null && !reason.includes(", in: ")),
   );
   return [
     conflicts.some(({ reason }) => reason.includes("--exact")) && {
