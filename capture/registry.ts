@@ -1,4 +1,5 @@
-import { messageOf } from "../base/errors.ts";
+import { resourceOfDatabase } from "../base/database-settings.ts";
+import { Failure, messageOf } from "../base/errors.ts";
 import type { ActionScope } from "../ledger/actions/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry } from "../oracle/effect.ts";
@@ -64,13 +65,14 @@ export class Resources {
   }
 
   /** All but the databases in which these actions are known to have done nothing, so that those may be down. */
-  async concernedBy(scope: ActionScope): Promise<Resource[]> {
+  async concernedBy(scope: ActionScope & Pick<UndoRequest, "selection">): Promise<Resource[]> {
     if (this.databases.length < 2) return [...this.all];
     const visited = await this.ledger.visitedBy(scope.runs);
     const recorded = Object.keys(await this.ledger.countCaptured(scope));
     // Visits are noted only while there are several databases. Before that, there was only the main one.
     const ids = new Set([...recorded, ...(scope.action ? [] : visited.length > 0 ? visited : [postgres.id])]);
-    return this.all.filter((resource) => ids.has(resource.id) || !this.databases.includes(resource));
+    const isConcerned = ({ id }: Resource) => ids.has(id) && !this.#leavesOut(scope.selection?.tables, id);
+    return this.all.filter((resource) => isConcerned(resource) || !this.databases.includes(resource));
   }
 
   async planUndo(request: UndoRequest): Promise<UndoPlan> {
@@ -94,7 +96,8 @@ export class Resources {
   }
 
   async disconnect(runs: string[]): Promise<number> {
-    return sum(await this.#each((resource) => resource.disconnect(runs), await this.concernedBy({ runs })));
+    const disconnect = (resource: Resource) => this.#unlessDown(resource, resource.disconnect(runs), 0);
+    return sum(await this.#each(disconnect, await this.concernedBy({ runs })));
   }
 
   async rowsOf(action: string, limit: number): Promise<RowChange[]> {
@@ -108,7 +111,7 @@ export class Resources {
         if (!scope) return this.#unlessDown(resource, resource.findActions(filter), []);
         return (await resource.mayHaveChanged(scope)) ? resource.findActions(filter) : [];
       },
-      scope && (await this.concernedBy(scope)),
+      scope && (await this.concernedBy({ ...scope, selection: filter.table ? { tables: [filter.table] } : undefined })),
     );
     return found.flat();
   }
@@ -118,7 +121,14 @@ export class Resources {
   }
 
   async forget(runs: string[]): Promise<number> {
-    return sum(await this.#each((resource) => resource.forget(runs), await this.concernedBy({ runs })));
+    const forget = (resource: Resource) =>
+      resource.forget(runs).catch((error: unknown) => {
+        if (this.databases.length < 2 || !this.databases.includes(resource)) throw error;
+        throw new Failure(
+          `Images elsewhere may be erased already, but not those in the ${resource.type.store?.name}: ${messageOf(error)}. Forget the run again.`,
+        );
+      });
+    return sum(await this.#each(forget, await this.concernedBy({ runs })));
   }
 
   async close(): Promise<void> {
@@ -127,6 +137,13 @@ export class Resources {
 
   #each<T>(work: (resource: Resource) => Promise<T>, among = this.all): Promise<T[]> {
     return Promise.all(among.map(work));
+  }
+
+  /** Whether a selection of tables leaves this database out, as "main:orders" does all but one. */
+  #leavesOut(tables: string[] = [], id: string): boolean {
+    if (typeOf(id)?.entry !== postgres.entry || tables.length === 0) return false;
+    const named = tables.map((table) => /^(\w+):/.exec(table)?.[1]?.toLowerCase());
+    return named.every((name) => name && resourceOfDatabase(name) !== id && this.get(resourceOfDatabase(name)));
   }
 
   /** Work that needs this very database goes on to ask it, and fails then. */
@@ -142,8 +159,24 @@ export class Resources {
   async #planUnreached(request: UndoRequest): Promise<UndoPlan> {
     const named = await this.ledger.resourcesToReverse(request, request.direction);
     const resolver = new Resolver(request);
-    const conflicts = resolver.unkept(named.filter((id) => !this.get(id)).map(outOfReach));
+    const isUnreached = (id: string) => !this.get(id) && !this.#leavesOut(request.selection?.tables, id);
+    const conflicts = resolver.unkept(named.filter(isUnreached).map(outOfReach));
+    // A database's last records may never have been copied to the ledger. More likely, the run only read there.
+    const visited = request.action ? [] : await this.ledger.visitedBy(request.runs);
+    const notes = [...new Set(visited)]
+      .filter((id) => isUnreached(id) && !named.includes(id))
+      .map(
+        (id) =>
+          `the run also connected to ${id}, which is not looked at, since ${typeOf(id)?.store?.setting} is not set`,
+      );
     const blocked = conflicts.length > 0 && request.onConflict !== "skip";
-    return { ...joinPlans([]), conflicts, conflictCount: conflicts.length, blocked, resolved: resolver.resolved };
+    return {
+      ...joinPlans([]),
+      conflicts,
+      conflictCount: conflicts.length,
+      notes,
+      blocked,
+      resolved: resolver.resolved,
+    };
   }
 }

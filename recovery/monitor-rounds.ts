@@ -1,5 +1,6 @@
 // A gateway's monitor. Unlike `monitor --once`, it remembers its plans, and makes a large idle run's less often.
 import { joinPlans, sum } from "../capture/join-plans.ts";
+import type { Resources } from "../capture/registry.ts";
 import type { BackgroundWork } from "../capture/resource.ts";
 import type { UndoPlan, UndoRequest } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -64,22 +65,25 @@ class PacedPlans {
   }
 }
 
-/** Gives the way to make one round. */
+/** Gives the way to make one round. `resources` is the work of `registry.all`, in its order. */
 export function monitorRounds(
   ledger: Ledger,
   resources: BackgroundWork[],
-  databases?: readonly { id: string }[],
+  registry?: Pick<Resources, "all" | "databases" | "concernedBy">,
 ): () => Promise<RunHealth[]> {
   const paced = resources.map((resource) => new PacedPlans(resource));
   return async () => {
     const rounds = paced.map((plans) => plans.startRound());
     const results = await checkRuns(ledger, {
-      databases,
+      databases: registry?.databases,
       async sync() {
         await Promise.all(resources.map((resource) => resource.sync(ledger)));
       },
-      planUndo: async (request, run) =>
-        joinPlans(await Promise.all(rounds.map((round) => round.planUndo(request, run)))),
+      async planUndo(request, run) {
+        const places = (await registry?.concernedBy(request))?.map((resource) => registry?.all.indexOf(resource));
+        const concerned = rounds.filter((_, at) => places?.includes(at) ?? true);
+        return joinPlans(await Promise.all(concerned.map((round) => round.planUndo(request, run))));
+      },
     });
     for (const round of rounds) await round.end();
     return results;

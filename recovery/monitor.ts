@@ -1,3 +1,4 @@
+import { messageOf } from "../base/errors.ts";
 import { counted } from "../base/text.ts";
 import { typeOf } from "../capture/registry.ts";
 import type { Resource } from "../capture/resource.ts";
@@ -28,6 +29,10 @@ interface Monitored extends Pick<Resource, "sync"> {
 
 const UNSEEN = "not checked this time, since another transaction has or wants a lock on one of its tables";
 const LOSSES: ConflictKind[] = ["table-lost", "record-lost", "images-gone"];
+
+/** One of several databases that is down leaves its runs as they were last seen, and the others are still checked. */
+export const asUnseen = (error: unknown): Promise<never> =>
+  Promise.reject(error instanceof Locked ? error : new Locked(messageOf(error)));
 
 /** An erasure takes whole actions. An image that has gone from one file or object was lost by accident. */
 const wasMeant = ({ kind, table }: Conflict): boolean => kind === "images-gone" && table === null;

@@ -51,7 +51,7 @@ export async function forgetRun(
   await ledger.eraseStatements({ runs });
   const kept = (await ledger.journal.actionsElsewhere({ runs })).find(({ images }) => images === "kept");
   if (kept) throw new Failure(`The home ${kept.place} still has images of run ${id}. Forget it there too.`);
-  for (const database of await ledger.resourcesToReverse({ runs }, "undo")) {
+  for (const database of [...(await ledger.resourcesToReverse({ runs }, "undo")), ...(await ledger.visitedBy(runs))]) {
     const setting = database.includes(":") && !resource.get?.(database) && typeOf(database)?.store?.setting;
     if (setting)
       throw new Failure(`A database may still have images of run ${id}. Set ${setting}, and forget it again.`);

@@ -5,11 +5,11 @@ import type { Settings } from "../base/settings.ts";
 import { sum } from "../capture/join-plans.ts";
 import type { Resources } from "../capture/registry.ts";
 import type { BackgroundWork, Resource } from "../capture/resource.ts";
-import { Locked } from "../capture/undo-plan.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { MonitorState } from "../ledger/actions/records.ts";
 import { type AlertChannels, alertOnWorsening } from "./alerts.ts";
 import { eraseSetAside } from "./backup/set-aside.ts";
+import { asUnseen } from "./monitor.ts";
 import { monitorRounds } from "./monitor-rounds.ts";
 import { retryNotifications } from "./notifications.ts";
 import { pruneExpired } from "./retention.ts";
@@ -47,14 +47,13 @@ export const inBackground = (resource: Resource, ledger: Ledger): BackgroundWork
 
 /** For one of several databases. Its own loop reports that it is down, and the work on the others goes on. */
 function unlessDown(work: BackgroundWork): BackgroundWork {
-  const unseen = (error: unknown) => Promise.reject(error instanceof Locked ? error : new Locked(messageOf(error)));
   return {
     sync: (ledger) => work.sync(ledger).catch(() => {}),
     expire: (now, straysBefore) => work.expire(now, straysBefore).catch(() => 0),
     startRound() {
       const round = work.startRound();
       return {
-        planUndo: (request) => round.planUndo(request).catch(unseen),
+        planUndo: (request) => round.planUndo(request).catch(asUnseen),
         end: async () => round.end?.().catch(() => {}),
       };
     },
@@ -74,7 +73,7 @@ export function startUpkeep({ ledger, resources, settings, log, onAlert, onState
   const expire = async (now: Date, straysBefore?: Date) =>
     sum(await Promise.all(tended.map((resource) => resource.expire(now, straysBefore))));
   const prune = () => pruneExpired(ledger, { sync, expire }, retentionMs);
-  const check = monitorRounds(ledger, tended, databases);
+  const check = monitorRounds(ledger, tended, resources);
 
   /** The gateways that do not monitor report what the one that does has found. */
   async function states(): Promise<{ state: MonitorState }[]> {

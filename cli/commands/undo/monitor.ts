@@ -1,7 +1,7 @@
 import { createLogger } from "../../../base/log.ts";
 import { printable } from "../../../base/text.ts";
 import { alertOnWorsening } from "../../../recovery/alerts.ts";
-import { checkRuns } from "../../../recovery/monitor.ts";
+import { asUnseen, checkRuns } from "../../../recovery/monitor.ts";
 import { BelayCommand } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { graded, report, table } from "../../output.ts";
@@ -10,7 +10,11 @@ import { Workspace } from "../../workspace.ts";
 async function monitor(options: GlobalOptions): Promise<void> {
   await using workspace = new Workspace(options);
   const [resources, ledger] = [await workspace.resources(), await workspace.ledger()];
-  const checks = await checkRuns(ledger, resources);
+  const checks = await checkRuns(ledger, {
+    databases: resources.databases,
+    sync: () => resources.sync(ledger),
+    planUndo: (request) => resources.planUndo(request).catch(resources.databases.length > 1 ? asUnseen : undefined),
+  });
   await alertOnWorsening(checks, { ledger, log: createLogger(), settings: workspace.settings });
   report(options, checks, () => {
     if (checks.length === 0) return ["There are no runs yet."];

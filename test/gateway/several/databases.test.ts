@@ -121,6 +121,7 @@ test("a database that is down, or out of the settings, stops only the work that 
     BELAY_BACKEND_URL: shop.owner.url,
     BELAY_DATABASE_BILLING_URL: line.url,
     BELAY_SCRATCH_DATABASES: "test_*",
+    BELAY_MONITOR_INTERVAL: "1s",
   });
   line.set(false);
   const gateway = await belay.protect();
@@ -133,8 +134,22 @@ test("a database that is down, or out of the settings, stops only the work that 
   line.set(true);
   for (const url of [both.env.DATABASE_URL, both.env.DATABASE_URL_BILLING])
     await query(url, "update item set name = 'both' where id = 2");
+  const reader = await belay.json("run", "start");
+  await query(reader.env.DATABASE_URL_BILLING, "select 1");
   await belay.json("runs");
   line.set(false);
+  await query(shop.url, "update item set name = 'person' where id = 1");
+  const stateOf = async ({ id }) => (await belay.json("runs")).find((run) => run.id === id).state;
+  await expect.poll(() => stateOf(local), { timeout: 20_000 }).toBe("degraded");
+  await query(shop.url, "update item set name = 'local' where id = 1");
+  expect(await belay.json("monitor", "--once")).toMatchObject([
+    { run: local.id, state: "stable" },
+    { run: both.id, reason: expect.stringContaining("not checked") },
+    {},
+  ]);
+  await belay.json("undo", both.id, "--yes", "--table", "main:item");
+  expect(await namesIn(shop.url)).toBe("local,old,old");
+  await query(both.env.DATABASE_URL, "update item set name = 'both' where id = 2");
   await belay.json("undo", local.id, "--yes");
   expect((await belay.run("undo", both.id, "--yes")).status).toBe(1);
   expect(await namesIn(shop.url)).toBe("old,both,old");
@@ -147,6 +162,9 @@ test("a database that is down, or out of the settings, stops only the work that 
 
   delete belay.env.BELAY_DATABASE_BILLING_URL;
   await (await belay.protect()).stop();
+  const { notes } = await belay.json("undo", reader.id, "--yes");
+  expect(notes).toEqual([expect.stringContaining("also connected to postgres:billing")]);
+  expect((await belay.run("forget", reader.id, "--yes")).stderr).toContain("Set BELAY_DATABASE_BILLING_URL");
   const refused = await belay.run("undo", both.id, "--yes");
   expect([refused.status, refused.stdout]).toEqual([
     3,
