@@ -14,6 +14,8 @@ const REFERENCE = /\\\$|\$\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?::-([^{}$]*))?
 
 type Lookup = (name: string) => string | undefined;
 
+class UnsetVariable extends UsageError {}
+
 /** No message quotes the value, which may be a password. */
 function expand(text: string, lookup: Lookup): string {
   return text.replace(REFERENCE, (found, bare?: string, braced?: string, otherwise?: string) => {
@@ -25,7 +27,9 @@ function expand(text: string, lookup: Lookup): string {
     const what = name
       ? `${braced ? `the variable ${braced}` : "a $VARIABLE"}, which is not set`
       : "a form of $ that only a shell can run";
-    throw new UsageError(`it holds ${what}. For a literal "$", put the value in single quotes`);
+    throw new (name ? UnsetVariable : UsageError)(
+      `it holds ${what}. For a literal "$", put the value in single quotes`,
+    );
   });
 }
 
@@ -47,10 +51,12 @@ function valueOf(quoted: string | undefined, rest: string, expanded: (text: stri
 /**
  * A dotenv file, with variables expanded as a shell would. It also gives the names that were expanded.
  * A line that cannot be read is an error, since passing over it could leave the gate weaker than was meant.
+ * Only a setting that `optional` matches is left out when its variable is not set.
  */
 export function readSettingsFile(
   file: string,
   env: NodeJS.Dict<string>,
+  optional?: RegExp,
 ): { values: Record<string, string>; expanded: Set<string> } {
   const text = readTextFile("the settings file", file).replaceAll(/\r\n?/g, "\n");
   const [values, expanded] = [new Map<string, string>(), new Set<string>()];
@@ -70,6 +76,10 @@ export function readSettingsFile(
       else if (!/^(#|\s*$)/.test(rest)) throw new UsageError(`write it as ${spelling(rest)}=value`);
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
+      if (name && error instanceof UnsetVariable && optional?.test(name)) {
+        values.set(name, "");
+        continue;
+      }
       const line = text.slice(0, index).split("\n").length;
       throw new UsageError(`Settings file ${file}, line ${line}${name ? `, ${name}` : ""}: ${error.message}.`);
     }

@@ -18,6 +18,10 @@ export interface Variable {
 
 const PREFIXES = ["BELAY_", "GMONK_"];
 
+/** The settings that an agent must not learn. */
+export const SECRET_SETTING =
+  /^(BELAY|GMONK)_(\w+_URL|\w+_PASSWORD_COMMAND|TLS_KEY|AUTHORITY_KEY|OPERATOR_TOKEN|NOTIFY_SECRET|S3_(ENDPOINT|ACCESS_KEY_ID|SECRET_ACCESS_KEY))$/;
+
 const SYNONYMS = new Map([
   ...["true", "yes", "1", "enabled"].map((word) => [word, "on"] as const),
   ...["false", "no", "0", "disabled"].map((word) => [word, "off"] as const),
@@ -38,13 +42,18 @@ export class Variables {
   readonly #layers: { values: Environment; where: string; folder: string }[];
   readonly #expanded: ReadonlySet<string> = new Set();
 
-  constructor(env: Environment, configFile?: string) {
+  constructor(env: Environment, configFile?: string, optional?: RegExp) {
     this.#layers = [{ values: env, where: "", folder: process.cwd() }];
     if (configFile === undefined) return;
     const file = shippedIfMissing(configFile);
-    const { values, expanded } = readSettingsFile(file, env);
+    const { values, expanded } = readSettingsFile(file, env, optional);
     this.#layers.unshift({ values, where: ` in ${configFile}`, folder: dirname(file) });
     this.#expanded = expanded;
+  }
+
+  /** For what an agent's host starts. It lacks the variables that the file's secrets refer to, and that is as meant. */
+  static besideAgent(configFile?: string): Variables {
+    return new Variables(process.env, configFile, SECRET_SETTING);
   }
 
   /** Every variable that is set, but for those that only fill in another's value. */

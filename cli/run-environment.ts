@@ -4,7 +4,7 @@ import { configuredDatabases, type DatabaseSettings } from "../base/database-set
 import { fetchedPasswords } from "../base/password-command.ts";
 import { splitPasswordCommand } from "../base/postgres-url.ts";
 import { DEFAULT_REGION, type S3Settings } from "../base/s3-settings.ts";
-import type { Environment } from "../base/variables.ts";
+import { type Environment, SECRET_SETTING } from "../base/variables.ts";
 import { type Keys, keysOfRun } from "../gateway/object/run-keys.ts";
 import type { Run } from "../ledger/actions/records.ts";
 
@@ -106,9 +106,8 @@ export function storeSecrets(env: Environment, s3: S3Settings) {
   return { names, values: values.filter((value) => value !== undefined) };
 }
 
-/** Belay's own secrets, and libpq's ways to reach or log in to another server. */
-const PRIVATE_NAMES =
-  /^((BELAY|GMONK)_(\w+_URL|\w+_PASSWORD_COMMAND|TLS_KEY|AUTHORITY_KEY|OPERATOR_TOKEN|NOTIFY_SECRET|S3_(ENDPOINT|ACCESS_KEY_ID|SECRET_ACCESS_KEY))|PG(HOSTADDR|PASSFILE|SERVICE\w*|SSL\w+|REQUIRE\w+|CHANNELBINDING))$/;
+/** libpq's ways to reach or log in to another server. */
+const LIBPQ_NAMES = /^PG(HOSTADDR|PASSFILE|SERVICE\w*|SSL\w+|REQUIRE\w+|CHANNELBINDING)$/;
 const PASSWORD_NAMES = /PASS|PWD|SECRET/i;
 
 /** An environment without the real credentials, under whatever names they were kept. */
@@ -121,7 +120,8 @@ export function withoutCredentials(env: Environment, urls: string[]): Environmen
     .flatMap((password) => [password, encodeURIComponent(password)])
     .flatMap((password) => [`:${password}@`, `assword=${password}`]);
   const leaks = (name: string, value: string) =>
-    PRIVATE_NAMES.test(name) ||
+    SECRET_SETTING.test(name) ||
+    LIBPQ_NAMES.test(name) ||
     (PASSWORD_NAMES.test(name) && passwords.includes(value)) ||
     [...bareUrls, ...embedded].some((secret) => value.includes(secret));
   const rest = Object.fromEntries(Object.entries(env).filter(([name, value = ""]) => !leaks(name, value)));

@@ -18,7 +18,7 @@ const notesIn = (home: string) => Notes.ofRun(home, "\0agent tools");
  */
 export async function introduce({ config }: GlobalOptions, host: HostName): Promise<void> {
   try {
-    const { home, sandbox } = hookSettings(new Variables(process.env, config), config);
+    const { home, sandbox } = hookSettings(Variables.besideAgent(config), config);
     const event = HOSTS[host].read(JSON.parse(await text(process.stdin)), process.env);
     if (sandbox || !event?.callId) return;
     const { conversation, agent, cwd, callId } = event;

@@ -14,7 +14,7 @@ import { Cleanup } from "../cleanup.ts";
 import type { LocalJob } from "./consult.ts";
 
 async function answer({ request, run, config }: LocalJob): Promise<Answer> {
-  const variables = new Variables(process.env, config);
+  const variables = Variables.besideAgent(config);
   const settings = settingsFrom(variables, readGatewayRecord(homeOf(variables))?.settings);
   // What has already run must be recorded, even if the policy file has been broken since.
   const policy = { current: loadPolicy(request.event === "before" ? settings : { guardDefaults: false }) };

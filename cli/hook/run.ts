@@ -74,7 +74,7 @@ async function decide(name: HostName, config: string | undefined, progress: Prog
   const event = (progress.event = progress.host.read(payload, process.env));
   if (!event || (event.event === "before" && !event.tool)) return PASS;
 
-  progress.variables = new Variables(process.env, config);
+  progress.variables = Variables.besideAgent(config);
   const settings = hookSettings(progress.variables, config);
   const host = inCursor ? "cursor" : name;
   // A sandboxed run is saved as a whole, and cannot see the home.

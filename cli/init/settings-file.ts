@@ -1,4 +1,5 @@
 import { writeFileSync } from "node:fs";
+import { DATABASE_SETTING } from "../../base/database-settings.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import type { Variables } from "../../base/variables.ts";
 
@@ -17,11 +18,18 @@ interface Choices {
   /** A URL, or the variable that holds one. */
   backend: { url: string } | { variable: string };
   mode: string;
+  /** Unset for the default one. */
+  home?: string;
 }
 
 /** Only its owner can read it, and an existing file is never replaced. */
-export function writeSettingsFile(file: string, { backend, mode }: Choices, variables: Variables): void {
-  const carried = [...CARRIED.map((name) => [name, variables.setting(name)?.value]), ["HOME", variables.path("HOME")]];
+export function writeSettingsFile(file: string, { backend, mode, home }: Choices, variables: Variables): void {
+  const further = variables
+    .given()
+    .flatMap(({ name }) => /^(?:BELAY|GMONK)_(.+)/.exec(name)?.[1] ?? [])
+    .filter((name) => DATABASE_SETTING.test(name));
+  const names = [...new Set([...CARRIED, ...further])];
+  const carried = [...names.map((name) => [name, variables.setting(name)?.value]), ["HOME", home]];
   const lines = [
     "# Belay's settings. They lead to the real database: keep this file from agents, and out of version control.",
     `BELAY_BACKEND_URL=${"url" in backend ? quoted(backend.url) : `"\${${backend.variable}}"`}`,

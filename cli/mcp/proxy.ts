@@ -36,7 +36,7 @@ export async function proxy(options: GlobalOptions & { url?: string; header?: st
   if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url)))
     throw new UsageError("--url must start with http:// or https://.");
   if (!url && header.length > 0) throw new UsageError("--header needs --url.");
-  const variables = new Variables(process.env, options.config);
+  const variables = Variables.besideAgent(options.config);
   const inHeaders = header.flatMap((given) => given.match(/\w+/g) ?? []);
   refuseUnknownSettings(variables, inHeaders);
   const headers = Object.fromEntries(header.map((given) => headerOf(given, variables.all())));

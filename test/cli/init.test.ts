@@ -45,6 +45,31 @@ test("init leads from an owner's URL to a working file, and its SQL to a lesser 
   expect(readFileSync(file, "utf8")).not.toContain("CHOOSE");
 });
 
+test("a second database gets a home of its own, and the hook of a wrapped agent needs no URL", async () => {
+  await using first = await createHostedDatabase(SHOP);
+  await using second = await createHostedDatabase(SHOP);
+  const folder = scratchFolder();
+  const belay = commandLine({ SECOND_URL: second.owner.url }, folder);
+  const one = await belay.json("init", first.owner.url, "--file", "first.env");
+  const two = await belay.json("init", "--backend-ref", "SECOND_URL", "--hook", "claude");
+  expect(await belay.json("runs")).toMatchObject([{ id: one.trial.run }]);
+  expect(await belay.json("runs", "--config", "belay.env")).toMatchObject([{ id: two.trial.run }]);
+
+  const { hooks } = JSON.parse(readFileSync(join(folder, ".claude/settings.json"), "utf8"));
+  const call = { tool_name: "Bash", tool_use_id: "1", tool_input: { command: "ls" } };
+  const event = JSON.stringify({ hook_event_name: "PreToolUse", session_id: "s", cwd: folder, ...call });
+  const agent = `echo '${event}' | ${hooks.PreToolUse[0].hooks[0].command} 2>&1; echo "answered$SECOND_URL"`;
+  const { stdout } = await belay.run("protect", "--config", "belay.env", "--", "sh", "-c", agent);
+  expect(stdout).toBe("answered\n");
+});
+
+test("the file has the further databases too", () => {
+  const file = join(scratchFolder(), "belay.env");
+  const variables = new Variables({ BELAY_DATABASE_BILLING_URL: "postgresql://b/billing" });
+  writeSettingsFile(file, { backend: { url: "postgresql://a/shop" }, mode: "advise" }, variables);
+  expect(new Variables({}, file).setting("DATABASE_BILLING_URL")?.value).toBe("postgresql://b/billing");
+});
+
 test("init leaves nothing behind where the preflight stops it", async () => {
   await using database = await createHostedDatabase(SHOP);
   await database.query("create publication everything for all tables");

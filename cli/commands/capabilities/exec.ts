@@ -16,7 +16,7 @@ type Message =
  * Gives the exit status of what it ran, whose output goes to standard error under --json, so that ours stays parseable.
  */
 async function exec(options: GlobalOptions, name: string, command: string[]): Promise<number> {
-  const variables = new Variables(process.env, options.config);
+  const variables = Variables.besideAgent(options.config);
   const request = { name, command, cwd: process.cwd(), token: variables.setting("CAPABILITY_TOKEN")?.value };
   for await (const message of converse<Message>("exec", request, variables.setting("GATEWAY_URL")?.value)) {
     if ("exitStatus" in message) {

@@ -6,7 +6,7 @@ import { report } from "../../output.ts";
 
 /** The agent's command. It opens no ledger, so it works where the home is out of reach. */
 async function token(options: GlobalOptions, name: string, context: string[]): Promise<void> {
-  const gateway = new Variables(process.env, options.config).setting("GATEWAY_URL")?.value;
+  const gateway = Variables.besideAgent(options.config).setting("GATEWAY_URL")?.value;
   const issued = await ask<{ token: string }>("token", { name, context }, gateway);
   report(options, issued, () => [issued.token]);
 }

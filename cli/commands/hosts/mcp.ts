@@ -14,7 +14,7 @@ async function serve({ config }: GlobalOptions): Promise<void> {
     import("../../agent-tools/server.ts"),
     import("../../hook/settings.ts"),
   ]);
-  const settings = hookSettings(new Variables(process.env, config), config);
+  const settings = hookSettings(Variables.besideAgent(config), config);
   serveStdio(() => toolServer(settings));
 }
 

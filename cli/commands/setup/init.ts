@@ -9,6 +9,7 @@ import { BelayCommand, yesOption } from "../../command.ts";
 import type { GlobalOptions } from "../../global-options.ts";
 import { HOST_NAMES, type HostName } from "../../hook/hosts/index.ts";
 import { addHook } from "../../hook/install.ts";
+import { homeFor } from "../../init/home.ts";
 import { lesserRoleSql } from "../../init/lesser-role.ts";
 import { writeSettingsFile } from "../../init/settings-file.ts";
 import { runTrial } from "../../init/trial.ts";
@@ -31,14 +32,13 @@ async function backendFrom(options: InitOptions, variables: Variables, given: st
   const { backendRef } = options;
   if (backendRef !== undefined) {
     if (given !== undefined) throw new UsageError("Give the URL or --backend-ref, not both.");
-    referencedUrl(variables, backendRef);
-    return { variable: backendRef };
+    return { url: referencedUrl(variables, backendRef), backend: { variable: backendRef } };
   }
   const known = given ?? variables.setting("BACKEND_URL")?.value;
   const url = (known ?? (mayAsk(options) ? await ask("The database's URL, as its owner: ") : "")).trim();
   if (!url) throw new UsageError("Give the database's URL, or name the variable that holds it with --backend-ref.");
   parseBackendUrl(url, "The URL");
-  return { url };
+  return { url, backend: { url } };
 }
 
 /** From here on it goes by the file, which shows that the file works. */
@@ -58,11 +58,12 @@ const roleLines = (roleSql: string[], file: string) => [
   `Then, in ${file}, rename BELAY_BACKEND_URL to BELAY_ADMIN_URL, and give BELAY_BACKEND_URL the new login.`,
 ];
 
-async function init(options: InitOptions, url: string | undefined): Promise<void> {
+async function init(options: InitOptions, given: string | undefined): Promise<void> {
   const { file, mode } = options;
   const variables = new Variables(process.env, options.config);
-  const backend = await backendFrom(options, variables, url);
-  writeSettingsFile(file, { backend, mode }, variables);
+  const { url, backend } = await backendFrom(options, variables, given);
+  const { home, takenBy } = homeFor(url, variables);
+  writeSettingsFile(file, { backend, mode, home }, variables);
   const outcome = await setUp(file).catch((error: unknown) => {
     rmSync(file);
     throw error;
@@ -74,10 +75,17 @@ async function init(options: InitOptions, url: string | undefined): Promise<void
   const { database, trial, roleSql } = outcome;
   const name = printable(file);
   const belay = (words: string, rest = "") => printable(commandLine(`${words} --config ${shellWord(file)}${rest}`));
-  report(options, { file, mode, ...outcome, hook: hook?.result ?? null }, () => [
+  report(options, { file, mode, home: home ?? null, ...outcome, hook: hook?.result ?? null }, () => [
     `Capture is installed in ${printable(database)}.`,
     `Wrote ${name}, in ${mode} mode. Keep it from agents, and out of version control.`,
-    ...(hook?.lines ?? [`To guard a coding agent's shell too: ${belay(`hook install ${HOST_NAMES.join("|")}`)}`]),
+    ...(takenBy
+      ? [
+          printable(
+            `Belay's home serves ${takenBy}, so this database has its own: ${home}. Give every command the file.`,
+          ),
+        ]
+      : []),
+    ...(hook?.lines ?? [`To guard the shell of ${HOST_NAMES.join(", ")} too: ${belay("hook install HOST")}`]),
     ...(roleSql.length > 0 ? roleLines(roleSql, name) : []),
     "",
     `Run ${trial.run} tried it on ${trial.table}, a table of its own that is gone again:`,
