@@ -85,6 +85,8 @@ type Logins = Pick<Settings, "backendUrl" | "adminUrl" | "ledgerUrl" | "database
 
 const bareOf = (url: string | undefined): string | undefined => url && splitPasswordCommand(url).bare;
 
+const RUN_LOGIN = /^\w+:\/\/run_[\da-f]{16}:/;
+
 /** The URLs, each with its password command. A command that was remembered holds for its own URL alone. */
 export function loginsFrom(variables: Variables, defaults: Logins, givenBackendUrl?: string): Logins {
   function login(name: string, url: string | undefined, ...known: (string | undefined)[]): string | undefined {
@@ -94,15 +96,23 @@ export function loginsFrom(variables: Variables, defaults: Logins, givenBackendU
     if (command !== undefined) return withPasswordCommand(bare, command);
     return known.find((other) => bareOf(other) === bare && other !== bare) ?? bare;
   }
-  const given = (name: string) => postgresUrl(variables.setting(`${name}_URL`));
-  function pair(backend: string, admin: string, usual: DatabaseSettings = {}, url = given(backend)) {
+  function given(name: string, usual?: string): string | undefined {
+    const variable = variables.setting(`${name}_URL`);
+    // A settings file may refer to DATABASE_URL, which "run start" points at the gateway.
+    if (!variable || !RUN_LOGIN.test(variable.value)) return postgresUrl(variable);
+    if (usual !== undefined) return undefined;
+    throw new UsageError(
+      `${variable.label} holds a run's URL, not the database's. Use a terminal without the run's variables.`,
+    );
+  }
+  function pair(backend: string, admin: string, usual: DatabaseSettings = {}, url = given(backend, usual.backendUrl)) {
     const backendUrl = login(backend, url ?? usual.backendUrl, usual.backendUrl);
     // An admin URL that was remembered for one backend must not be used for another.
     const isUsual = bareOf(backendUrl) === bareOf(usual.backendUrl) && usual.adminUrl !== usual.backendUrl;
     const usualAdminUrl = isUsual ? usual.adminUrl : undefined;
     return {
       backendUrl,
-      adminUrl: login(admin, given(admin) ?? usualAdminUrl ?? backendUrl, usualAdminUrl, backendUrl),
+      adminUrl: login(admin, given(admin, usual.adminUrl) ?? usualAdminUrl ?? backendUrl, usualAdminUrl, backendUrl),
     };
   }
   const named = variables

@@ -81,3 +81,9 @@ test("a remembered admin URL is not used for another backend", () => {
   expect(settingsFrom(new Variables({}), remembered).adminUrl).toBe(remembered.adminUrl);
   expect(settingsFrom(new Variables({ BELAY_BACKEND_URL: other }), remembered).adminUrl).toBe(other);
 });
+
+test("a run's URL is never taken for the database's", () => {
+  const variables = new Variables({ BELAY_BACKEND_URL: "postgresql://run_0123456789abcdef:pw@127.0.0.1:7432/shop" });
+  expect(settingsFrom(variables, { ...DEFAULTS, backendUrl: BACKEND }).backendUrl).toBe(BACKEND);
+  expect(() => settingsFrom(variables)).toThrow("holds a run's URL");
+});
