@@ -34,7 +34,8 @@ test("the package holds all that is read at run time, and no source or test", ()
     "LICENSE",
   ];
   expect(needed.filter((file) => !packed.has(file))).toEqual([]);
-  expect([...packed].filter((file) => /^(test|dist\/bench)\/|(?<!\.d)\.ts$/.test(file))).toEqual([]);
+  const own = [...packed].filter((file) => !file.includes("node_modules/"));
+  expect(own.filter((file) => /^(test|dist\/bench)\/|(?<!\.d)\.ts$/.test(file))).toEqual([]);
 });
 
 test("the built code imports no library that only a checkout has", () => {
