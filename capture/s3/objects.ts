@@ -109,14 +109,16 @@ export class Objects {
     client.middlewareStack.add(
       (next) => async (args) => {
         const result = await next(args);
-        this.#isMinio = (result.response as WithHeaders).headers.server === "MinIO";
+        // MinIO leaves its name off some answers, such as an ACL.
+        const { server } = (result.response as WithHeaders).headers;
+        if (server) this.#isMinio = server === "MinIO";
         return result;
       },
       { step: "build" },
     );
   }
 
-  /** By the store's last answer. */
+  /** By the last answer that named the server. */
   get isMinio(): boolean {
     return this.#isMinio;
   }

@@ -90,11 +90,11 @@ export class Survey {
     const roll = await access.describe(operation.bucket, this.#descriptions.keys());
     const changed = await pLimit(SIDE_BY_SIDE).map(this.changes, async ({ target, before }) => {
       const place = placeOf(target);
-      const description = roll.get(place.key ?? "")?.description?.text;
+      const listed = roll.get(place.key ?? "");
+      const description = listed?.description?.text;
       if (description && description === this.#descriptions.get(place.key ?? "")) return undefined;
-      return identityOf(await access.observe(target, { like: objectOf(before) })) === identityOf(before)
-        ? undefined
-        : place;
+      const now = await access.observe(target, listed ? { listed } : { like: objectOf(before) });
+      return identityOf(now) === identityOf(before) ? undefined : place;
     });
     return changed.find(Boolean);
   }

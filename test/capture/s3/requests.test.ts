@@ -1,3 +1,4 @@
+import { GetObjectAclCommand } from "@aws-sdk/client-s3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { loadSettings } from "../../../base/settings.ts";
 import { entryOf, rollCall } from "../../../capture/s3/roll-call.ts";
@@ -143,6 +144,13 @@ test("an image is known by the ETag that the store shows, however it answered th
   await s.put("k", "new");
   expect(await s.undo()).toMatchObject({ applied: true });
   expect(await s.bodies()).toEqual({ k: "old" });
+});
+
+test("MinIO is still known after an answer that does not name it", async () => {
+  const { Bucket, seed, store } = await startCounting();
+  await seed("k", "old");
+  await store.access.client.send(new GetObjectAclCommand({ Bucket, Key: "k" }));
+  expect(await store.access.describes()).toBe(true);
 });
 
 test("a listing gives the state that a HEAD does, or gives way to one", async () => {
