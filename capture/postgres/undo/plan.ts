@@ -42,6 +42,8 @@ export interface Planned {
   plan: UndoPlan;
   /** The tables that have rows to change. */
   moving: Target[];
+  /** The tables with a check that only the writes themselves can judge. */
+  unjudged: number[];
 }
 
 /** A log's row stays, and so keeps the row that it refers to. */
@@ -130,10 +132,20 @@ async function planWithResolutions(undo: Undo, options: PlanOptions): Promise<st
   return [...used];
 }
 
+/**
+ * A check that reads rows which the undo puts back may fail now and hold by then, so it is left to Postgres. Whoever
+ * skips or decides conflicts needs each row's verdict, and can undo the rest afterwards.
+ */
+async function unjudgedChecks({ client, request, targets }: Undo): Promise<NonNullable<PlanOptions["lifted"]>> {
+  if (request.onConflict === "skip" || request.resolutions?.size) return [];
+  return rowsOf(client, "undo/unjudged-checks", oidsOf(targets));
+}
+
 /** The second half of planning: the images against the live rows. */
 export async function planUndo(undo: Undo, options: PlanOptions = {}): Promise<Planned> {
   const { client, request } = undo;
-  const resolved = await planWithResolutions(undo, options);
+  const unjudged = options.constraints === false ? [] : await unjudgedChecks(undo);
+  const resolved = await planWithResolutions(undo, { ...options, lifted: [...(options.lifted ?? []), ...unjudged] });
 
   const { tables, sample, moving } = await describeMoves(undo, "undo/count-moves", "undo/sample-moves");
   // Here, so that a dry run and the monitor learn of it too.
@@ -150,7 +162,7 @@ export async function planUndo(undo: Undo, options: PlanOptions = {}): Promise<P
     conflictCount,
     blocked: conflictCount > 0 && request.onConflict !== "skip",
   });
-  return { plan, moving };
+  return { plan, moving, unjudged: unjudged.map(({ relation }) => relation) };
 }
 
 /** A plan that changes no rows. An obstacle that a person keeps leaves its part to a later undo. */

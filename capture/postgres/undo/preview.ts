@@ -75,10 +75,11 @@ async function previewRows(choice: Choice, stretch: Stretch, lifted?: Lifted[]):
 
   let preview: Preview = { plan: planOf(undo), undo, moving: [] };
   const failure = await attempt(client, async () => {
-    const { plan, moving } = await planUndo(undo, { constraints, hidden, lifted });
+    const { plan, moving, unjudged } = await planUndo(undo, { constraints, hidden, lifted });
     preview = { undo, moving, plan: copied ? await withRevertPlan(undo, plan) : plan };
     if (!copied || plan.blocked) return;
     await settleRows(undo);
+    for (const oid of unjudged) copied.delete(oid);
     // A copy has its table's present constraints.
     const alike = moving.filter(({ oid }) => !lifted?.some(({ relation }) => relation === oid));
     preview.plan.notes.push(...(await rehearse(undo, alike, copied)));

@@ -13,8 +13,7 @@ begin
         where tgrelid = relation and tgname not in ('belay_capture', 'belay_truncate')
           and (not tgisinternal or tgdeferrable or tgenabled <> 'O'))
       and not exists (select from pg_rewrite where ev_class = relation)
-      and not exists (
-        select from pg_constraint where conrelid = relation and (not convalidated or conbin::text ~ ':funcid \d{5}'))
+      and not belay.has_lax_checks(array[relation])
       and belay.lossy_column(relation) is null);
 end
 $$;

@@ -108,6 +108,8 @@ declare
     -- Without the CASE, the planner reads all the images first.
     where case when name is not null then exists (select from belay.open_images() where table_oid = r and strpos(old_row, '<') > 0) end limit 1);
   pause float8;
+  outcome jsonb;
+  doubt text;
 begin
   if lossy is not null then
     return jsonb_build_object('failure', format('column %s holds xml inside another type, where an image loses its declaration', lossy));
@@ -121,20 +123,21 @@ begin
   foreach pause in array '{0, 0.005, 0.02, 0.05, 0.1}'::float8[] loop
     perform pg_sleep(pause);
     begin
-      return case when belay.passes_direct_drill(changes) then '{}' else belay.drill(relations, policy, false) end;
+      outcome := case when belay.passes_direct_drill(changes) then '{}' else belay.drill(relations, policy, false) end;
+      exit;
     exception when lock_not_available then
       null;
     end;
   end loop;
-  perform belay.give_way();
-end
-$$;
-
-create or replace function belay.has_unchecked_domains()
-returns boolean
-language plpgsql stable as $$
-begin
-  return exists (select from pg_constraint where conrelid = 0 and not convalidated);
+  if outcome is null then
+    perform belay.give_way();
+  elsif not outcome ? 'failure' then
+    select belay.doubt_about_drill(relations, jsonb_object_agg("table", moves), outcome ->> 'way' = 'copy') into doubt
+    from (
+      select "table", sum(updated + deleted + coalesce(truncated, 0)) as moves
+      from jsonb_to_recordset(changes) c ("table" oid, updated bigint, deleted bigint, truncated bigint) group by 1) counted;
+  end if;
+  return case when doubt is null then outcome else jsonb_build_object('failure', doubt) end;
 end
 $$;
 
@@ -156,11 +159,7 @@ begin
         -- Only a drill shows which columns the user's triggers stamp, and which tables they log to.
         and (tgenabled <> 'O' or not tgisinternal or not belay.can_silence_triggers()))
     or exists (select from pg_rewrite where ev_class = any (relations))
-    -- A row from before a NOT VALID constraint may not be allowed back, and a function may have changed its mind.
-    or exists (
-      select from pg_constraint
-      where conrelid = any (relations) and (not convalidated or conbin::text ~ ':funcid \d{5}'))
-    or belay.has_unchecked_domains()
+    or belay.has_lax_checks(relations)
     or exists (select from unnest(relations) r where belay.lossy_column(r) is not null)
     or belay.runs_agents_code(relations)
     or exists (select from belay.casts_from_text(array(select reltype from pg_class where oid = any (relations))));

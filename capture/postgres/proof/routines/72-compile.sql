@@ -79,7 +79,7 @@ end$sql$,
     relations,
     (select string_agg(format('%L::regclass', relation), ', ') from unnest(belay.with_cascades(relations)) relation),
     -- Altering a type does not make Postgres plan anything again.
-    (select concat('or belay.has_unchecked_domains()',
+    (select concat(format('or belay.lax_domain_checks() <> %L', belay.lax_domain_checks()),
        string_agg(format(' or belay.enum_labels(%s) is distinct from %L', type, labels), '') filter (where labels is not null),
        string_agg(format(' or belay.attributes_within(%s) is distinct from %L', type, attributes), '') filter (where attributes is not null))
      from (select distinct atttypid from unnest(relations) r, belay.columns(r) where atttypid >= 10000) used (type),

@@ -126,6 +126,7 @@ declare
   first_oid constant oid := belay.next_oid();
   first_xid constant xid := belay.xid_floor();
   counters constant jsonb := belay.catalog_counters();
+  rows_written constant jsonb := belay.rows_written();
   moved text[];
   reach text[];
   stamps jsonb;
@@ -155,7 +156,8 @@ begin
       left_out := array(select unnest(left_out) intersect select unnest(belay.column_stamps(scope)));
     end if;
     result := jsonb_build_object(
-      'failure', (waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
+      'failure', coalesce((waiting -> 0 ->> 'error') || ', in: ' || left(waiting -> 0 ->> 'sql', 200),
+        belay.doubt_about_schema_drill(first_oid, rows_written)),
       'fingerprints', belay.fingerprints(array(select unnest(touched) union select unnest(scope)), left_out),
       'wrongValues', array(
         select wanted ->> 'name' from jsonb_array_elements(request -> 'checks') wanted

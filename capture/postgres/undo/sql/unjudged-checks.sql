@@ -1,0 +1,1 @@
+select * from belay.checks_on_moving_rows($1)
