@@ -82,3 +82,6 @@ export async function doubtAbout(client: pg.Client, ledger: Ledger, own: OwnData
     await sleep(LOOK_PAUSE_MS);
   }
 }
+
+export const useCounter = async (client: pg.Client, { oid }: OwnDatabase): Promise<string> =>
+  (await client.query<{ counter: string }>(queryText("use-counter"), [oid])).rows[0]!.counter;

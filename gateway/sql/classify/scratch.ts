@@ -139,9 +139,8 @@ export class Scratch {
   /** Whether a change touches nothing but scratch databases. */
   excuses({ op, object: { type, name }, risk, newName, template, pins }: SchemaChange): boolean {
     if (type !== "database") return this.isHere && !SHARED_TYPES.has(type) && risk?.kind !== "outside";
-    // A copy of any other database would let the agent read it.
-    const mayCopy = !template || TEMPLATES.includes(template) || this.lists(template) || this.#isOwn(template);
-    if (this.lists(name)) return (mayCopy || template === this.protectedName) && this.lists(newName ?? name);
+    const mayCopy = this.#mayCopy(template);
+    if (this.lists(name)) return mayCopy && this.lists(newName ?? name);
     if (op === "create") return this.mayOwn(name) && mayCopy && !pins;
     if (op === "drop") return this.mayDiscard(name);
     return this.#isOwn(name) && this.mayDiscard(name) && this.mayOwn(newName ?? name) && !pins;
@@ -151,6 +150,11 @@ export class Scratch {
   isRenamedInto({ object, newName }: SchemaChange): boolean {
     if (object.type !== "database" || newName === undefined || this.globs.length === 0) return false;
     return this.lists(newName) || hasHole({ name: newName });
+  }
+
+  /** Any run could connect to the copy, and read it past every rule. */
+  isCopiedInto({ object, template }: SchemaChange): boolean {
+    return object.type === "database" && this.lists(object.name) && !this.#mayCopy(template);
   }
 
   ownChange(facts: readonly Fact[]): OwnChange | undefined {
@@ -169,6 +173,12 @@ export class Scratch {
     const dropsOwn = facts.some((fact) => isOnDatabase(fact) && fact.op === "drop" && this.#isOwn(fact.object.name));
     const narrowed = this.isHere ? beyondScratch(found) : ownChange || dropsOwn ? found : maintenanceOnly(found);
     return { ...narrowed, schemaHazards: [], needsArming: false };
+  }
+
+  /** A copy of any other database would let the agent read it. */
+  #mayCopy(template: string | undefined): boolean {
+    if (!template || TEMPLATES.includes(template) || this.lists(template)) return true;
+    return this.#isOwn(template) && this.mayDiscard(template);
   }
 
   #isOwn(name: string): boolean {

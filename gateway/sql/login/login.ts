@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { LRUCache } from "lru-cache";
 import type { Backend } from "../../../base/backend.ts";
 import { refuseTransactionPooler } from "../../../base/connect.ts";
 import { configuredDatabases, reservedDatabases } from "../../../base/database-settings.ts";
@@ -14,6 +15,7 @@ import { ClientSession } from "../session/client-session.ts";
 import { connectBackend } from "./connect-backend.ts";
 import { LoginFailure } from "./login-failure.ts";
 import { RunDatabases } from "./run-databases.ts";
+import type { UseWatch } from "./use-watch.ts";
 import { InternalQueries } from "../session/internal-queries.ts";
 import { BackendConnection } from "../session/backend-connection.ts";
 import { noBeliefs } from "../commit/refused-emptying.ts";
@@ -52,7 +54,10 @@ interface Target extends Pick<AgentConnection, "since"> {
   runDatabases?: RunDatabases;
   /** Set if the run created that database. */
   own?: OwnDatabase;
+  watch?: UseWatch;
 }
+
+const MOST_WATCHED = 1000;
 
 export const databaseAskedBy = ({ parameters, user }: Login): string => parameters.get("database")?.toString() || user;
 
@@ -62,6 +67,8 @@ export class Logins {
   readonly #provedPrepared = new Set<string>();
   readonly #beliefs = noBeliefs();
   readonly #preparedInScratch = new Set<string>();
+  /** By the action that created the database. */
+  readonly #watches = new LRUCache<string, UseWatch>({ max: MOST_WATCHED });
 
   constructor(private readonly parts: LoginParts) {
     const { password } = parts.database.backend;
@@ -85,7 +92,8 @@ export class Logins {
     }
     try {
       const target = await this.#targetOf(login);
-      if (target.scratch.isReachable) return await this.#connect(login, target);
+      const connect = () => this.#connect(login, target);
+      if (target.scratch.isReachable) return await (target.watch?.duringLogin(connect) ?? connect());
       return turnAway({ code: "3D000", message: this.#notServed(target) });
     } catch (error) {
       this.parts.log.warn(`Could not connect an agent to Postgres: ${messageOf(error)}`);
@@ -116,7 +124,10 @@ export class Logins {
       ownership: runDatabases,
     };
     const own = new Scratch(place).mayOwn(place.connectedTo) ? await runDatabases?.find(place.connectedTo) : undefined;
-    return { since, gatekeeper, runDatabases, own, scratch: new Scratch({ ...place, isInOwn: own !== undefined }) };
+    const watch = own && (this.#watches.get(own.action) ?? runDatabases?.watch(own, database.admin));
+    if (own) this.#watches.set(own.action, watch);
+    const scratch = new Scratch({ ...place, isInOwn: own !== undefined });
+    return { since, gatekeeper, runDatabases, own, watch, scratch };
   }
 
   #notServed({ scratch: { globs, connectedTo }, runDatabases }: Target): string {
@@ -129,7 +140,7 @@ export class Logins {
 
   async #connect({ socket: client, parameters }: Login, target: Target): Promise<AgentConnection | undefined> {
     const { database, ledger, log, settings } = this.parts;
-    const { since, gatekeeper, scratch, runDatabases, own } = target;
+    const { since, gatekeeper, scratch, runDatabases, own, watch } = target;
     const { run } = gatekeeper;
     const passedOn = new Map([...parameters].filter(([name]) => !/^belay\./i.test(name)));
     const backend = { ...database.backend, database: scratch.connectedTo };
@@ -156,7 +167,7 @@ export class Logins {
       const parts = { connection, internal, gatekeeper, database, scratch, runDatabases, ...attached };
       const gate = scratch.isInProtected
         ? new TransactionGate({ ...parts, provedPrepared: this.#provedPrepared, beliefs: this.#beliefs })
-        : new ScratchGate({ ...parts, provedPrepared: this.#preparedInScratch, beliefs: noBeliefs() });
+        : new ScratchGate({ ...parts, provedPrepared: this.#preparedInScratch, beliefs: noBeliefs() }, watch);
       if (client.destroyed) {
         connection.close();
         return undefined;

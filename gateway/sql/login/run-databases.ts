@@ -1,7 +1,8 @@
 import { Server } from "../../../capture/dump/server.ts";
 import { ABSENT, type Intent, PRESENT, targetOf } from "../../../capture/own-database/driver.ts";
-import { doubtAbout, lookByName, type Seen, takenOver } from "../../../capture/own-database/evidence.ts";
+import { doubtAbout, lookByName, type Seen, takenOver, useCounter } from "../../../capture/own-database/evidence.ts";
 import { ownDatabase } from "../../../capture/own-database/resource.ts";
+import type { Connections } from "../../../capture/postgres/connections.ts";
 import { newId } from "../../../base/ids.ts";
 import type { ActionRecord } from "../../../ledger/actions/records.ts";
 import type { OwnDatabase } from "../../../ledger/runs/own-databases.ts";
@@ -9,12 +10,13 @@ import type { Recorder } from "../../path/recorder.ts";
 import type { Ownership, Standing } from "../classify/scratch.ts";
 import type { OwnChange } from "../classify/types.ts";
 import type { Outcome } from "../wire/replies.ts";
+import { UseWatch } from "./use-watch.ts";
 
-/** What a backend says of itself. A role that is set at login may hide its start. */
+/** What a backend says of itself. */
 export interface Session {
   oid: string;
   backend: string;
-  ageMs: number | null;
+  ageMs: number;
 }
 
 /** The databases that one run, or a run above it, has created. */
@@ -52,10 +54,23 @@ export class RunDatabases implements Ownership {
       });
   }
 
+  /** `admin` stays connected, which a question before each statement needs. */
+  watch(own: OwnDatabase, admin: Connections): UseWatch {
+    const { ledger } = this.recorder.parts;
+    return new UseWatch({
+      counter: () => admin.use((client) => useCounter(client, own)),
+      // With any name that the run has given it since.
+      doubt: async () => {
+        const now = (await this.#records.madeBy(own.action)) ?? own;
+        return this.#server.outside((client) => doubtAbout(client, ledger, now));
+      },
+    });
+  }
+
   /** Counts a session as the run's, unless a pooler has handed out a backend that someone may have had before. */
   async enter(own: OwnDatabase, { oid, backend, ageMs }: Session, connectingMs: number): Promise<void> {
     if (oid !== own.oid) throw new Error("another database has taken the name of the run's own");
-    if (ageMs !== null && ageMs <= connectingMs) await this.#records.addSession(own.action, backend);
+    if (ageMs <= connectingMs) await this.#records.addSession(own.action, backend);
   }
 
   /** Sends a statement that creates, renames or drops one of them, and keeps the ledger in step. */

@@ -121,6 +121,32 @@ test.for<[string, (name: string) => Promise<unknown>]>([
   await visit(shop.direct, name);
 });
 
+test("under default settings, a run's open connection changes nothing once someone else has used the database", async () => {
+  await using plain = await startShop({});
+  const { name, ...run } = await afterCreate(plain);
+  const runner = await open(run, name);
+  const wipe = { name: "wipe", text: "delete from pet where id > $1", values: [0] };
+  await runner.query("create table pet (id int)");
+  await runner.query(wipe);
+  await visit(plain.owner, name, "insert into pet values (1)");
+  const refusal = /^belay: blocked.*someone else.*BELAY_SCRATCH_DATABASES/;
+  await expect(runner.query(wipe)).rejects.toThrow(refusal);
+  await expect(visit(run, name, "drop table pet")).rejects.toThrow(refusal);
+  expect((await visit(plain.owner, name, "table pet")).rows).toEqual([{ id: 1 }]);
+});
+
+test("a runner whose workers keep connecting, under a role that is set at login, is not taken for someone else", async () => {
+  const [{ name, ...run }, role] = [await afterCreate(), newName()];
+  await shop.direct.query(`create role ${role} role ${shop.owner.name}`);
+  await shop.direct.query(`alter role ${shop.owner.name} in database ${name} set role ${role}`);
+  const worker = async () => {
+    for (let turns = 0; turns < 4; turns++) await visit(run, name, "create temp table pet (); drop table pet");
+  };
+  await Promise.all([1, 2, 3, 4].map(worker));
+  await run.agent.query(`drop database ${name} with (force)`);
+  expect(await exists(name)).toBe(false);
+});
+
 test("a database that someone has renamed is theirs, and a skip leaves it", async () => {
   const [{ name, ...run }, kept] = [await afterCreate(), newName()];
   await shop.direct.query(`alter database ${name} rename to ${kept}`);
@@ -177,7 +203,8 @@ test("behind a session pool and as a lesser role, a backend that someone else ha
   await using pooled = await startShop({}, { roles: "separate", pool: { mode: "session" } });
   const [clean, used] = [await afterCreate(pooled), await afterCreate(pooled)];
   await visit(pooled.backend, used.name, "create table kept ()");
-  for (const run of [clean, clean, used]) await visit(run, run.name);
+  for (const run of [clean, clean]) await visit(run, run.name);
+  await expect(visit(used, used.name)).rejects.toThrow(SETTING);
   expect(await undo(clean.run, {}, pooled)).toMatchObject({ applied: true, conflicts: [] });
   expect(await undo(used.run, {}, pooled)).toMatchObject({ blocked: true });
   expect([await exists(clean.name), await exists(used.name)]).toEqual([false, true]);

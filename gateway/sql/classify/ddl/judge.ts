@@ -101,6 +101,8 @@ export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): voi
   if (walk.scratch.isRenamedInto(change)) {
     walk.result.hazard("forbidden", `database ${object.name} may not be given the name of a scratch database`);
   }
+  if (walk.scratch.isCopiedInto(change))
+    walk.result.hazard("forbidden", `scratch database ${object.name} may be a copy only of another scratch database`);
   walk.result.atLeast("write");
   const doubt = object.type === "database" && walk.scratch.doubtAbout(object.name);
   if (doubt) walk.result.hazard("outside", `the run created database ${object.name}, but ${doubt}`);

@@ -169,11 +169,15 @@ test("the protected database is never scratch, even when it matches", async () =
   await expect(shop.open("x".repeat(64))).rejects.toThrow(BLOCKED);
 });
 
-test("even with the gate off, other databases stay shut and cannot be renamed into scratch", async () => {
+test("even with the gate off, other databases stay shut and cannot be renamed or copied into scratch", async () => {
   const shop = await startShop({ BELAY_GATE: "off" });
   await using neighbour = await createDatabase();
   await expect(shop.open(neighbour.name)).rejects.toThrow(BLOCKED);
   await expect(shop.agent.query(`alter database ${neighbour.name} rename to tmp_mine`)).rejects.toThrow(BLOCKED);
+  await using owned = await createDatabase();
+  await owned.query(`alter database ${owned.name} owner to ${shop.owner.name}`);
+  for (const source of [owned.name, shop.direct.name])
+    await expect(shop.agent.query(`create database tmp_copy template ${source}`)).rejects.toThrow("may be a copy only");
   const maintenance = await shop.open("postgres");
   await maintenance.query("select datname from pg_database");
   for (const sql of ["create table notes (id int)", `drop database ${neighbour.name}`, `create role ${unique("r")}`])
