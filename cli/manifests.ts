@@ -30,7 +30,7 @@ export async function manifestsIn(workspace: Workspace, judges = true): Promise<
     resources: () => (resources ??= workspace.resources()),
     async reachable(what) {
       if (what === "store") return workspace.settingsWithStore();
-      await (await workspace.database()).isInstalled();
+      await workspace.database();
       return workspace.settings;
     },
   });

@@ -39,7 +39,8 @@ const undoChoices = {
     ),
 };
 const EFFECTS = `Each is one of: {kind:"postgres",sql} (one statement), {kind:"drop-database",database}, \
-{kind:"object",bucket,key} (deletes it), {kind:"delete-file",path}, {kind:"sqlite",path,sql}, {kind:"git-reset",path,to}.`;
+{kind:"object",bucket,key} (deletes it), {kind:"delete-file",path}, {kind:"sqlite",path,sql}, {kind:"git-reset",path,to}. \
+With several databases, "postgres" needs database, and "drop-database" server:"main".`;
 
 /** None takes a run as an argument, and none can sign. An answer that has a `failure` is shown as an error. */
 export const TOOLS: Record<string, Tool> = {

@@ -8,7 +8,7 @@ import { Gatekeeper, type GateParts } from "../path/gatekeeper.ts";
 import { writeBlocker } from "../path/write-blockers.ts";
 import type { Executor, Outcome, PendingEffect, Prepared, Spec } from "./kind.ts";
 import { type Plan, recordOf } from "./plan.ts";
-import { definitionOf } from "./specs.ts";
+import { definitionOf, resourceIdOf } from "./specs.ts";
 
 export interface CommitParts extends GateParts {
   executorOf: (spec: Spec) => Promise<Executor>;
@@ -157,7 +157,7 @@ export class Commit {
 }
 
 function resourceOf(resources: Resources, spec: Spec): Resource {
-  const { resource: id } = definitionOf(spec);
+  const id = resourceIdOf(spec);
   const resource = resources.get(id);
   if (resource) return resource;
   throw new Failure(`The resource ${id} cannot be reached from here. Use the home and the settings of its gateway.`);

@@ -103,17 +103,19 @@ export interface KindDefinition<S extends Spec = Spec> {
   name: S["kind"];
   entry: Entry;
   /** The id of the resource that it changes. */
-  resource: string;
+  resource(spec: S): string;
   /** Strict, and with `kind` as a literal. */
   spec: z.ZodType<S>;
   /** The exact effect, for the approver: a statement, or a command line. */
   describe(spec: S): string;
+  /** Throws if the spec may mean another database than the one that it would reach. */
+  checkPlace?(spec: S, settings: Settings): void;
   /** For a spec with paths in it. `place` makes one absolute, and refuses one that the caller may not reach. */
   locate?(spec: S, place: (path: string, last: "follow" | "keep") => string): S;
   /** What is known before the rehearsal, so that one which a rule blocks is never begun. */
   foresee?(spec: S): Effect[];
   /** Why the rehearsal needs the role that undoes. An agent may not ask for it unless that role is its own. */
   adminWork?: string;
-  /** Called once, when the kind is first used, so a slow library is best imported here. */
-  open(parts: KindParts): Promise<Executor<S>>;
+  /** Called once for each resource, with the first spec for it, so a slow library is best imported here. */
+  open(parts: KindParts, spec: S): Promise<Executor<S>>;
 }

@@ -1,7 +1,7 @@
 import { signersOf } from "../../authority/approvals.ts";
 import { Failure, messageOf, Refused, UsageError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import { SHARED_RESOURCES } from "../../capture/registry.ts";
+import { typeOf } from "../../capture/registry.ts";
 import type { Manifest } from "../../ledger/actions/manifests.ts";
 import { unknownRun } from "../../ledger/runs/runs.ts";
 import type { Admission } from "../path/admission.ts";
@@ -12,7 +12,7 @@ import { Commit, type CommitParts, discard } from "./commit.ts";
 import type { Executor, KindParts, Prepared, Spec, PendingEffect } from "./kind.ts";
 import { assertSeparate, type Detail, bindingOf, foreseenAction, type Plan, rehearsedAction } from "./plan.ts";
 import { refused } from "./refused.ts";
-import { assertOwnReach, assertOwnRole, definitionOf, locate, type Origin, readSpecs } from "./specs.ts";
+import { assertOwnReach, assertOwnRole, definitionOf, locate, type Origin, readSpecs, resourceIdOf } from "./specs.ts";
 import { type ManifestView, viewOf } from "./view.ts";
 
 export type ManifestParts = KindParts & Omit<CommitParts, "executorOf">;
@@ -109,7 +109,10 @@ export class Manifests {
     const [{ ledger, settings }, { run }] = [this.#parts, origin];
     const specs = readSpecs(manifest).map((spec) => locate(spec, settings, origin));
     await this.#assertLive(run);
-    for (const spec of specs) assertOwnRole(spec, settings, origin);
+    for (const spec of specs) {
+      definitionOf(spec).checkPlace?.(spec, settings);
+      assertOwnRole(spec, settings, origin);
+    }
     const foreseen = await this.#gatekeeper(run, specs[0]).admit(foreseenAction(specs, NOT_PREPARED));
     if (foreseen.is === "blocked") throw refused(await foreseen.record(), foreseen.action);
     const begun: PendingEffect[] = [];
@@ -125,7 +128,7 @@ export class Manifests {
         });
         assertOwnReach(rehearsal, settings, run);
         assertSeparate(steps, { ...step, ...rehearsal });
-        const { resource } = definitionOf(spec);
+        const resource = resourceIdOf(spec);
         steps.push({ ...step, ...rehearsal, effects: rehearsal.effects.map((effect) => ({ ...effect, resource })) });
       }
       return await viewOf(ledger, await this.#ask(run, steps));
@@ -153,13 +156,14 @@ export class Manifests {
       status: "prepared",
       parts: steps.map(({ spec, action }) => ({
         kind: spec.kind,
-        resource: definitionOf(spec).resource,
+        resource: resourceIdOf(spec),
         action,
         state: "waiting",
       })),
       detail: { steps },
     };
-    await ledger.manifests.save(plan, SHARED_RESOURCES);
+    const shared = steps.map(({ spec }) => resourceIdOf(spec)).filter((id) => typeOf(id)?.isShared);
+    await ledger.manifests.save(plan, shared);
     if (twin)
       await this.#locked(twin.id, async (earlier) => {
         if (earlier.status === "prepared") await this.#void(earlier, `it was prepared again, as ${plan.id}`, false);
@@ -272,10 +276,11 @@ export class Manifests {
   }
 
   #executorOf(spec: Spec): Promise<Executor> {
-    const opened = this.#kinds.get(spec.kind) ?? definitionOf(spec).open(this.#parts);
-    this.#kinds.set(spec.kind, opened);
+    const key = `${spec.kind} ${resourceIdOf(spec)}`;
+    const opened = this.#kinds.get(key) ?? definitionOf(spec).open(this.#parts, spec);
+    this.#kinds.set(key, opened);
     // A resource that was down is tried again next time.
-    opened.catch(() => this.#kinds.delete(spec.kind));
+    opened.catch(() => this.#kinds.delete(key));
     return opened;
   }
 }

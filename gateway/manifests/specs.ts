@@ -49,6 +49,8 @@ export function definitionOf({ kind }: Spec): KindDefinition {
   throw new UsageError(`No effect is of the kind ${kind}. The kinds are: ${KINDS.map(({ name }) => name).join(", ")}.`);
 }
 
+export const resourceIdOf = (spec: Spec): string => definitionOf(spec).resource(spec);
+
 export const readSpecs = (manifest: unknown): Spec[] =>
   parsed(manifestSchema, manifest, "The manifest").effects.map((effect, at) =>
     parsed(definitionOf(effect).spec, effect, `Effect ${at + 1}`),

@@ -1,7 +1,7 @@
-import { configuredDatabases, MAIN_DATABASE } from "../../base/database-settings.ts";
+import { configuredDatabases } from "../../base/database-settings.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Effect } from "../../oracle/effect.ts";
+import { databaseOf, type Effect } from "../../oracle/effect.ts";
 import { decide } from "../../policy/gate.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { Decision } from "../../policy/verdict.ts";
@@ -28,15 +28,15 @@ function rowsSoFar({ id, ledger, sync }: NonNullable<PreviewContext["run"]>): Pr
   });
 }
 
-function withDatabase(
-  { settings, furtherDatabase: name = MAIN_DATABASE }: PreviewContext,
-  effects: Effect[],
-): Effect[] {
-  const databases = [
-    name,
-    ...configuredDatabases(settings).flatMap((one) => (one.name === name ? one.databaseName : [])),
-  ];
-  return effects.map((effect) => (effect.tool === "sql" ? { ...effect, databases } : effect));
+/** A manifest's effects name their own resource, and may be in several databases. */
+function withDatabase({ settings, furtherDatabase }: PreviewContext, effects: Effect[]): Effect[] {
+  const configured = configuredDatabases(settings);
+  return effects.map((effect) => {
+    if (effect.tool !== "sql") return effect;
+    const name = furtherDatabase ?? databaseOf(effect);
+    const databases = [name, ...configured.flatMap((one) => (one.name === name ? one.databaseName : []))];
+    return { ...effect, databases };
+  });
 }
 
 /** The verdict that an action would get now. It spends nothing and records nothing. */

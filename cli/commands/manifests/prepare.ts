@@ -11,6 +11,7 @@ import { manifestLines } from "../../views/manifest.ts";
 interface Options extends GlobalOptions {
   delete?: string[];
   sql?: string;
+  database?: string;
   sqlite?: string;
   gitReset?: string;
   deleteObject?: string[];
@@ -24,15 +25,19 @@ function objectAt(url: string) {
   return { kind: "object", bucket, key };
 }
 
-function flaggedEffects({ sql, sqlite, gitReset, dropDatabase, ...options }: Options): object[] {
+function flaggedEffects({ sql, database, sqlite, gitReset, dropDatabase, ...options }: Options): object[] {
   if (sqlite !== undefined && sql === undefined) throw new UsageError("--sqlite needs the statements, as --sql.");
+  if (database !== undefined && dropDatabase === undefined && (sql === undefined || sqlite !== undefined))
+    throw new UsageError("--database goes with Postgres's --sql, or with --drop-database.");
   const top = () => enclosingRepository(process.cwd())?.top ?? ".";
   const groups = [
     (options.delete ?? []).map((path) => ({ kind: "delete-file", path })),
     (options.deleteObject ?? []).map(objectAt),
-    sql === undefined ? [] : [sqlite === undefined ? { kind: "postgres", sql } : { kind: "sqlite", path: sqlite, sql }],
+    sql === undefined
+      ? []
+      : [sqlite === undefined ? { kind: "postgres", database, sql } : { kind: "sqlite", path: sqlite, sql }],
     gitReset === undefined ? [] : [{ kind: "git-reset", path: top(), to: gitReset }],
-    dropDatabase === undefined ? [] : [{ kind: "drop-database", database: dropDatabase }],
+    dropDatabase === undefined ? [] : [{ kind: "drop-database", database: dropDatabase, server: database }],
   ].filter((group) => group.length > 0);
   if (groups.length > 1) throw new UsageError("Effects of several kinds need an order. List them in a manifest file.");
   return groups[0] ?? [];
@@ -60,6 +65,7 @@ export const command = new BelayCommand("prepare")
   .description("prove a destructive effect, or a JSON manifest of several, without executing it")
   .option("--delete <path>", "delete a file or a folder; can be repeated", collect)
   .option("--sql <sql>", "run this in the protected database, or in the one that --sqlite names", once)
+  .option("--database <name>", "with several databases: the one for --sql, or main for --drop-database", once)
   .option("--sqlite <file>", "the SQLite database for --sql", once)
   .option("--git-reset <commit>", "git reset --hard, in the working tree that holds this folder", once)
   .option("--delete-object <url>", "delete s3://BUCKET/KEY; can be repeated", collect)

@@ -69,7 +69,7 @@ class DeleteFile extends OnFiles<Deletion, Saved> {
 export const deleteFile: KindDefinition<Deletion> = {
   name: "delete-file",
   entry: "shell",
-  resource: "project",
+  resource: () => "project",
   spec,
   describe: ({ path }) => `rm -r ${shellWord(shown(path))}`,
   locate: (given, place) => ({ ...given, path: place(given.path, "keep") }),

@@ -113,7 +113,7 @@ class GitReset extends OnFiles<Reset, { commit: string }> {
 export const gitReset: KindDefinition<Reset> = {
   name: "git-reset",
   entry: "shell",
-  resource: "project",
+  resource: () => "project",
   spec,
   describe: ({ path, to }) => `git -C ${shellWord(shown(path))} reset --hard ${shellWord(to)}`,
   locate: (given, place) => ({ ...given, path: place(given.path, "follow") }),

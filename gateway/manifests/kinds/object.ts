@@ -7,7 +7,7 @@ const spec = z.strictObject({ kind: z.literal("object"), bucket: z.string().min(
 export const object: KindDefinition<DeletionSpec> = {
   name: "object",
   entry: "s3",
-  resource: "s3",
+  resource: () => "s3",
   spec,
   describe: ({ bucket, key }) => `DELETE s3://${bucket}/${key}`,
   async open(parts) {

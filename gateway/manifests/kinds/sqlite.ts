@@ -104,7 +104,7 @@ class MutateSqlite extends OnFiles<Mutation, Saved> {
 export const sqlite: KindDefinition<Mutation> = {
   name: "sqlite",
   entry: "shell",
-  resource: "project",
+  resource: () => "project",
   spec,
   describe: ({ path, sql }) => `in SQLite database ${shellWord(shown(path))}: ${sql}`,
   locate: (given, place) => ({ ...given, path: place(given.path, "follow") }),

@@ -1,4 +1,4 @@
-import { parseBackendUrl } from "../../../../base/backend.ts";
+import { reservedDatabases } from "../../../../base/database-settings.ts";
 import { messageOf, Refused, UsageError } from "../../../../base/errors.ts";
 import { noteCaptured } from "../../../../base/measurements.ts";
 import type { Settings } from "../../../../base/settings.ts";
@@ -86,9 +86,8 @@ export class Drops implements Executor<DropSpec, State> {
         "it is the protected database, which holds the images of earlier actions and which undo connects to. " +
           "Drop it from a home that protects another database on its server",
       );
-    const { ledgerUrl } = this.settings;
-    if (ledgerUrl && name === parseBackendUrl(ledgerUrl, "BELAY_LEDGER_URL").database)
-      throw refuse("the ledger's database has that name");
+    if (reservedDatabases(this.settings).includes(name))
+      throw refuse("Belay's settings name it, as a protected database or as the ledger's");
     const listed = await server.outside((client) => lookUp(client, name));
     if (!listed) throw new UsageError(`There is no database ${name} on the protected database's server.`);
     const [objection] = listed.objections;

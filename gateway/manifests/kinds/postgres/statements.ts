@@ -1,3 +1,4 @@
+import { furtherName, MAIN_DATABASE, urlSettingOf } from "../../../../base/database-settings.ts";
 import { Failure, Refused } from "../../../../base/errors.ts";
 import { ProtectedDatabase } from "../../../../capture/postgres/database.ts";
 import { digestOf } from "../../../../ledger/chain/chain.ts";
@@ -10,6 +11,8 @@ import { type Measured, Trial, type TrialParts } from "./trial.ts";
 
 export interface StatementSpec {
   kind: "postgres";
+  /** As the settings name it. */
+  database?: string;
   sql: string;
 }
 
@@ -20,11 +23,11 @@ const countsOf = ({ effects }: Measured): string[] =>
 const stateDigestOf = (measured: Measured): string =>
   digestOf(JSON.stringify([measured.request, measured.state, countsOf(measured)]));
 
-function scopesOf(database: string, effects: Effect[]): Scope[] {
+function scopesOf({ id, databaseName }: ProtectedDatabase, effects: Effect[]): Scope[] {
   const scopes = effects.flatMap(({ table, parents = [] }) =>
     table?.schema
-      ? [table, ...parents].map(({ schema, name }) => ["postgres", database, schema ?? "", name])
-      : [["postgres", database]],
+      ? [table, ...parents].map(({ schema, name }) => [id, databaseName, schema ?? "", name])
+      : [[id, databaseName]],
   );
   return [...new Map(scopes.map((scope) => [JSON.stringify(scope), scope])).values()];
 }
@@ -36,10 +39,11 @@ export class Statements implements Executor<StatementSpec, null> {
     private readonly database: ProtectedDatabase,
   ) {}
 
-  static async open(parts: KindParts): Promise<Statements> {
-    const { backendUrl = "", adminUrl } = await parts.reachable("database");
+  static async open(parts: KindParts, name = MAIN_DATABASE): Promise<Statements> {
+    const { backendUrl, adminUrl, databases } = await parts.reachable("database");
     // With a key of its own, which it can withdraw while a gateway in this process goes on.
-    const database = await ProtectedDatabase.open({ backendUrl, adminUrl });
+    const database = ProtectedDatabase.all({ backendUrl, adminUrl, databases }).find((one) => one.name === name);
+    if (!database) throw new Failure(`The statement is for database ${name}, and ${urlSettingOf(name)} is not set.`);
     try {
       if (!(await database.isInstalled()))
         throw new Failure(`Belay is not installed in database ${database.databaseName}. "belay protect" installs it.`);
@@ -58,12 +62,12 @@ export class Statements implements Executor<StatementSpec, null> {
     const { hazards, proof, preview } = measured;
     const effects = [...measured.effects, ...measured.foreseen];
     return {
-      scopes: scopesOf(this.database.databaseName, effects),
+      scopes: scopesOf(this.database, effects),
       before: stateDigestOf(measured),
       after: digestOf(JSON.stringify(countsOf(measured))),
       effects,
       evidence: { changesData: true, hazards, proof },
-      rows: preview.rows,
+      rows: preview.rows.map((row) => this.database.names.withOuterTable(row)),
       saved: null,
     };
   }
@@ -79,6 +83,7 @@ export class Statements implements Executor<StatementSpec, null> {
   }
 
   async execute({ spec, run, before }: Prepared<StatementSpec, null>, { record, recordAs }: Execution): Promise<void> {
+    if (this.parts.settings.databases) await this.parts.ledger.noteVisit(run, this.database.id);
     await Trial.during(this.#trialParts(), run, async (trial) => {
       const measured = await trial.run(spec.sql, "commit");
       const { effects, hazards, proof } = measured;
@@ -88,7 +93,9 @@ export class Statements implements Executor<StatementSpec, null> {
         ...failedObligations(proof).map((name) => proof.evidence[name]),
       ];
       if (objection) throw new Refused(`The statement was rolled back: ${objection}.`);
-      await trial.commit(measured, { ...record, effects, hazards, proof }, recordAs);
+      await trial.commit(measured, { ...record, effects, hazards, proof }, (action) =>
+        recordAs(this.database.names.outerId(action)),
+      );
     });
   }
 
@@ -102,6 +109,7 @@ export class Statements implements Executor<StatementSpec, null> {
 
   #trialParts(): TrialParts {
     const { settings, ledger, log } = this.parts;
-    return { settings, ledger, log, database: this.database, policy: { current: loadPolicy(settings) }, onAction() {} };
+    const [{ database }, policy] = [this, { current: loadPolicy(settings) }];
+    return { settings, ledger, log, database, furtherDatabase: furtherName(database.name), policy, onAction() {} };
   }
 }

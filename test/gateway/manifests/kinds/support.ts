@@ -17,12 +17,16 @@ export async function openKind<S extends Spec>(
   const { ledger, database, run } = shop;
   const cleanup = new Cleanup();
   const parts = { settings, ledger, log: createLogger("silent") };
-  const kind = await definition.open({ ...parts, database: async () => database, reachable: async () => settings });
+  const plain = { kind: definition.name } as S;
+  const kind = await definition.open(
+    { ...parts, database: async () => database, reachable: async () => settings },
+    plain,
+  );
   cleanup.defer(async () => kind.close?.());
   const policy = { current: loadPolicy(settings) };
   const gatekeeper = new Gatekeeper({ ...parts, policy, onAction() {} }, definition.entry, run);
   const resources = cleanup.closing(openResources({ ledger, settings, databases: database && [database] }));
-  const resource = resources.get(definition.resource)!;
+  const resource = resources.get(definition.resource(plain))!;
 
   async function recordOf({ spec, effects, evidence }: Prepared<S>) {
     const { hazards, proof = null } = evidence;
