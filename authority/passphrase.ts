@@ -1,17 +1,10 @@
-import { createInterface } from "node:readline/promises";
-import { Writable } from "node:stream";
+import { askUnseen } from "../base/ask-unseen.ts";
 import { Refused, UsageError } from "../base/errors.ts";
 
 /** Read from the terminal alone: a variable, an argument or a file would be within an agent's reach. */
 export async function askPassphrase(question: string): Promise<string> {
   if (!process.stdin.isTTY) throw new UsageError("A passphrase is needed, and there is no terminal to ask for it on.");
-  const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
-  const terminal = createInterface({ input: process.stdin, output: unseen, terminal: true, historySize: 0 });
-  process.stderr.write(question);
-  const closed = new Promise<undefined>((resolve) => terminal.once("close", () => resolve(undefined)));
-  const answer = await Promise.race([terminal.question("").catch(() => undefined), closed]);
-  terminal.close();
-  process.stderr.write("\n");
+  const answer = await askUnseen(question);
   if (answer === undefined) throw new Refused("Nothing was signed.");
   return answer;
 }

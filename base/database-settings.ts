@@ -1,5 +1,5 @@
 // The protected databases: the main one of BELAY_BACKEND_URL, and one for each BELAY_DATABASE_<NAME>_URL.
-import { parseBackendUrl } from "./backend.ts";
+import { type Backend, parseBackendUrl } from "./backend.ts";
 import { UsageError } from "./errors.ts";
 
 export const MAIN_DATABASE = "main";
@@ -31,6 +31,15 @@ export const urlSettingOf = (name: string, role: "backend" | "admin" = "backend"
     ? `BELAY_${role.toUpperCase()}_URL`
     : `BELAY_DATABASE_${name.toUpperCase()}${role === "admin" ? "_ADMIN" : ""}_URL`;
 
+/** The further databases' settings among these variables, each without its prefix. */
+export const databaseSettingsIn = (given: { name: string }[]): { setting: string; database: string }[] =>
+  given.flatMap(({ name }) => {
+    const [setting, database] = DATABASE_SETTING.exec(/^(?:BELAY|GMONK)_(.+)/.exec(name)?.[1] ?? "") ?? [];
+    return setting && database ? { setting, database: database.toLowerCase() } : [];
+  });
+
+export const placeOf = ({ host, port, database }: Backend): string => `${host}:${port}/${database}`;
+
 /** The main one comes first. */
 export function configuredDatabases({ backendUrl, adminUrl, databases }: DatabaseSettings): ConfiguredDatabase[] {
   const given = {
@@ -38,8 +47,8 @@ export function configuredDatabases({ backendUrl, adminUrl, databases }: Databas
     ...databases,
   };
   const all = Object.entries(given).map(([name, logins]) => {
-    const { host, port, database: databaseName } = parseBackendUrl(logins.backendUrl, urlSettingOf(name));
-    return { name, ...logins, databaseName, place: JSON.stringify([host, port, databaseName]) };
+    const backend = parseBackendUrl(logins.backendUrl, urlSettingOf(name));
+    return { name, ...logins, databaseName: backend.database, place: placeOf(backend) };
   });
   return all.map(({ place, ...one }) => {
     const { name, databaseName } = one;

@@ -4,7 +4,7 @@ import { parseBackendUrl } from "./backend.ts";
 import { consoleUrlFrom } from "./console-link.ts";
 import {
   configuredDatabases,
-  DATABASE_SETTING,
+  databaseSettingsIn,
   type DatabaseSettings,
   MAIN_DATABASE,
   urlSettingOf,
@@ -115,10 +115,8 @@ export function loginsFrom(variables: Variables, defaults: Logins, givenBackendU
       adminUrl: login(admin, given(admin, usual.adminUrl) ?? usualAdminUrl ?? backendUrl, usualAdminUrl, backendUrl),
     };
   }
-  const named = variables
-    .given()
-    .flatMap(({ name }) => DATABASE_SETTING.exec(name.replace(/^(BELAY|GMONK)_|^.*/, ""))?.[1] ?? []);
-  const names = new Set([...Object.keys(defaults.databases ?? {}), ...named.map((name) => name.toLowerCase())]);
+  const named = databaseSettingsIn(variables.given()).map(({ database }) => database);
+  const names = new Set([...Object.keys(defaults.databases ?? {}), ...named]);
   const further = [...names].toSorted().map((name) => {
     const setting = `DATABASE_${name.toUpperCase()}`;
     if (name === MAIN_DATABASE)

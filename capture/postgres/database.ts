@@ -6,6 +6,7 @@ import {
   type DatabaseSettings,
   type Logins,
   loginUrls,
+  placeOf,
   urlSettingOf,
 } from "../../base/database-settings.ts";
 import { Failure, UsageError } from "../../base/errors.ts";
@@ -96,10 +97,7 @@ export class ProtectedDatabase implements Resource {
     this.#triggerPolicy = triggerPolicy;
     this.#arming = new Arming(log);
     this.admin = new Connections(admin);
-    this.marks = marksIn(
-      this.admin,
-      isSample ? null : `postgres://${backend.host}:${backend.port}/${backend.database}`,
-    );
+    this.marks = marksIn(this.admin, isSample ? null : `postgres://${placeOf(backend)}`);
     this.#undoers = new Connections(admin, async (client) => {
       if (!(await upgradeSchema(client, roleOf(backend))))
         throw new Failure("Belay is not installed in this database, so it has no images");

@@ -3,10 +3,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import pg from "pg";
 import { createLogger } from "../../base/log.ts";
 import { loadSettings } from "../../base/settings.ts";
 import type { Cleanup } from "../cleanup.ts";
+import { connectLocally } from "../local-client.ts";
 import { startStack } from "../protect/stack.ts";
 import { runEnvironment } from "../run-environment.ts";
 
@@ -24,19 +24,11 @@ export async function startDemoSample(cleanup: Cleanup) {
   const stack = await startStack(cleanup, { settings, sample: true, variables, log, guest: false });
   const { run, password } = await stack.ledger.startRun({ name: "careless-agent" });
 
-  async function connect(url: string | undefined): Promise<pg.Client> {
-    // Left unset, `ssl` and `options` would come from the user's PG* variables. The undo ends the agent's connection.
-    const client = new pg.Client({ connectionString: url, ssl: false, options: " " }).on("error", () => {});
-    await client.connect();
-    cleanup.defer(() => client.end());
-    return client;
-  }
-
   return {
     run: run.id,
-    agent: await connect(runEnvironment(run, password, stack.endpoints).DATABASE_URL),
+    agent: await connectLocally(cleanup, runEnvironment(run, password, stack.endpoints).DATABASE_URL),
     /** The shop's own application, which does not pass through the gateway. */
-    application: await connect(stack.settings.backendUrl),
+    application: await connectLocally(cleanup, stack.settings.backendUrl),
 
     actions: async () => {
       await stack.resources.sync(stack.ledger);

@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { DATABASE_SETTING } from "../../base/database-settings.ts";
+import { databaseSettingsIn } from "../../base/database-settings.ts";
 import { messageOf, UsageError } from "../../base/errors.ts";
 import type { Variables } from "../../base/variables.ts";
 
@@ -24,10 +24,7 @@ interface Choices {
 
 /** Only its owner can read it, and an existing file is never replaced. */
 export function writeSettingsFile(file: string, { backend, mode, home }: Choices, variables: Variables): void {
-  const further = variables
-    .given()
-    .flatMap(({ name }) => /^(?:BELAY|GMONK)_(.+)/.exec(name)?.[1] ?? [])
-    .filter((name) => DATABASE_SETTING.test(name));
+  const further = databaseSettingsIn(variables.given()).map(({ setting }) => setting);
   const names = [...new Set([...CARRIED, ...further])];
   const carried = [...names.map((name) => [name, variables.setting(name)?.value]), ["HOME", home]];
   const lines = [

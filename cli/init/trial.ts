@@ -7,6 +7,7 @@ import { sqlFiles } from "../../base/sql-file.ts";
 import type { ProtectedDatabase } from "../../capture/postgres/database.ts";
 import { applyUndo } from "../../recovery/undo.ts";
 import { Cleanup } from "../cleanup.ts";
+import { connectLocally } from "../local-client.ts";
 import { protectSettings } from "../protect/settings.ts";
 import { startStack } from "../protect/stack.ts";
 import { runEnvironment } from "../run-environment.ts";
@@ -37,11 +38,8 @@ export async function runTrial(file: string, database: ProtectedDatabase) {
   const stack = await startStack(cleanup, { settings: own, sample: false, variables, log, guest: true });
   const { run, password } = await stack.ledger.startRun({ name: "init" });
   cleanup.defer(() => stack.ledger.revokeRun(run.id));
-  const connectionString = runEnvironment(run, password, stack.endpoints).DATABASE_URL;
-  // Left unset, `ssl` and `options` would come from the user's PG* variables.
-  const agent = new pg.Client({ connectionString, ssl: false, options: " " });
-  await agent.connect();
-  await agent.query(statement("trial-write")).finally(() => agent.end());
+  const agent = await connectLocally(cleanup, runEnvironment(run, password, stack.endpoints).DATABASE_URL);
+  await agent.query(statement("trial-write"));
   const written = await body();
 
   await applyUndo(stack.ledger, stack.resources, { id: run.id, direction: "undo", onConflict: "abort" });

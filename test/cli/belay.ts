@@ -2,8 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { stripVTControlCharacters } from "node:util";
 import pg from "pg";
 import { expect, onTestFinished } from "vitest";
+import { shellWord } from "../../base/text.ts";
 import { scratchFolder } from "../support/folder.ts";
 
 const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -56,6 +58,21 @@ export function commandLine(settings = {}, cwd?: string) {
     },
   };
   return belay;
+}
+
+/** Runs it on a real terminal, and types each answer once its question shows. */
+export async function onTerminal(env: NodeJS.ProcessEnv, words: string[], question: RegExp, answers: string[]) {
+  const command = [process.execPath, MAIN, ...words].map(shellWord).join(" ");
+  const terminal = spawn("script", ["-qec", command, "/dev/null"], { env });
+  onTestFinished(() => void terminal.kill());
+  let [screen, answered] = ["", 0];
+  terminal.stdout.setEncoding("utf8").on("data", (text) => {
+    screen += text;
+    const questions = stripVTControlCharacters(screen).match(question) ?? [];
+    if (questions.length > answered) terminal.stdin.write(`${answers[answered++] ?? ""}\n`);
+  });
+  const [status] = await once(terminal, "close");
+  return { status, answered, screen: stripVTControlCharacters(screen) };
 }
 
 export async function query(url, sql) {

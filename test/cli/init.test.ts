@@ -6,7 +6,7 @@ import { Variables } from "../../base/variables.ts";
 import { writeSettingsFile } from "../../cli/init/settings-file.ts";
 import { createHostedDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/folder.ts";
-import { commandLine, query } from "./belay.ts";
+import { commandLine, onTerminal, query } from "./belay.ts";
 
 const SHOP = `create schema "Sales"; create table "Sales".orders (id serial primary key); create table product (id int)`;
 
@@ -61,6 +61,14 @@ test("a second database gets a home of its own, and the hook of a wrapped agent 
   const agent = `echo '${event}' | ${hooks.PreToolUse[0].hooks[0].command} 2>&1; echo "answered$SECOND_URL"`;
   const { stdout } = await belay.run("protect", "--config", "belay.env", "--", "sh", "-c", agent);
   expect(stdout).toBe("answered\n");
+});
+
+test("the URL that is typed at the prompt is not shown", async () => {
+  const words = ["init", "--file", join(scratchFolder(), "no-such-folder/belay.env")];
+  const env = { PATH: process.env.PATH, ...commandLine().env };
+  const { screen } = await onTerminal(env, words, /password\): /g, ["postgresql://app:hunter2@127.0.0.1/shop"]);
+  expect(screen).toContain("Cannot write");
+  expect(screen).not.toContain("hunter2");
 });
 
 test("the file has the further databases too", () => {

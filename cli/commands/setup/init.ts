@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { Option } from "commander";
+import { askUnseen } from "../../../base/ask-unseen.ts";
 import { describeBackend, parseBackendUrl } from "../../../base/backend.ts";
 import { UsageError } from "../../../base/errors.ts";
 import { printable, shellWord } from "../../../base/text.ts";
@@ -14,7 +15,7 @@ import { lesserRoleSql } from "../../init/lesser-role.ts";
 import { writeSettingsFile } from "../../init/settings-file.ts";
 import { runTrial } from "../../init/trial.ts";
 import { commandLine, indent, report, warn } from "../../output.ts";
-import { ask, canAsk, choose } from "../../prompt.ts";
+import { canAsk, choose } from "../../prompt.ts";
 import { referencedUrl } from "../../protect/settings.ts";
 import { Workspace } from "../../workspace.ts";
 
@@ -35,7 +36,8 @@ async function backendFrom(options: InitOptions, variables: Variables, given: st
     return { url: referencedUrl(variables, backendRef), backend: { variable: backendRef } };
   }
   const known = given ?? variables.setting("BACKEND_URL")?.value;
-  const url = (known ?? (mayAsk(options) ? await ask("The database's URL, as its owner: ") : "")).trim();
+  const question = "The database's URL, as its owner (not shown, since it has the password): ";
+  const url = (known ?? (mayAsk(options) ? await askUnseen(question) : ""))?.trim();
   if (!url) throw new UsageError("Give the database's URL, or name the variable that holds it with --backend-ref.");
   parseBackendUrl(url, "The URL");
   return { url, backend: { url } };
