@@ -13,6 +13,14 @@ export interface NotifyParts {
   log: Logger;
 }
 
+interface NotifiedEvent {
+  event: string;
+  text: string;
+  run?: string;
+  [field: string]: unknown;
+}
+
+const LONGEST_NAME = 60;
 const TIME_LIMIT_MS = 10_000;
 const LONGEST_PAUSE_MS = 10 * 60_000;
 const GIVE_UP_MS = 86_400e3;
@@ -23,6 +31,18 @@ const inMs = (milliseconds: number): string => new Date(Date.now() + millisecond
 /** Slack reads these three as markup, so a table's name could otherwise mention a channel or pose as a link. */
 const asSlackText = (text: string): string =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+/** An agent can name its sub-agents, so `text` gets only the words of a name, of which no chat makes a link. */
+async function withRunName(ledger: Ledger, event: NotifiedEvent): Promise<NotifiedEvent> {
+  const { run, text } = event;
+  const name = run && (await ledger.run(run).catch(() => undefined))?.name;
+  if (!run || !name) return event;
+  const words = name
+    .replaceAll(/[^\p{L}\p{N}-]+/gu, " ")
+    .trim()
+    .slice(0, LONGEST_NAME);
+  return { ...event, runName: name, text: words ? text.replace(run, `"${words}" (${run})`) : text };
+}
 
 /** As Standard Webhooks has it, so that its libraries can check it. */
 function signatureHeaders({ id, body }: Notification, secret: string | undefined): Record<string, string> {
@@ -61,11 +81,12 @@ async function attempt({ settings, ledger, log }: NotifyParts, url: string, noti
 /** `text` is the field that chats show, and `place` the console's page. Says whether the first attempt succeeded. */
 export async function notify(
   parts: NotifyParts,
-  event: { event: string; text: string; [field: string]: unknown },
+  given: NotifiedEvent,
   place: Record<string, string>,
 ): Promise<boolean> {
   const { settings, ledger, log } = parts;
   if (!settings.notifyUrl) return false;
+  const event = await withRunName(ledger, given);
   const link = consoleLink(settings.consoleUrl ?? localConsoleUrl(!!settings.tls, settings.httpPort), place);
   const body = JSON.stringify({ ...event, text: `${asSlackText(event.text)}\n${link}`, link });
   const notification = { id: randomUUID(), at: inMs(0), body, attempts: 1, dueAt: inMs(2 * TIME_LIMIT_MS) };

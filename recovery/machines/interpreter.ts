@@ -10,6 +10,8 @@ import { objectionToState, settlement } from "./safety.ts";
 /** A machine that goes round in circles is left to a person. */
 const MOST_TRANSITIONS = 100;
 const APPROVAL_POLL_MS = 1000;
+/** A person can settle an outcome whatever the machine has words for. */
+const PERSONS_EVENTS = new Set([RESOLVED, APPROVED, REJECTED]);
 
 /** One operation's way through its machine. Each step is stored before the next begins. */
 export class Interpreter {
@@ -46,7 +48,8 @@ export class Interpreter {
     const { operation, machine } = this;
     const { memory, state: from } = operation;
     const choices = this.#choicesFor(event.name);
-    const notes = choices.length === 0 ? ["the state has no transition for it"] : [];
+    const unheard = PERSONS_EVENTS.has(event.name) ? "it counts in any state" : "the state has no transition for it";
+    const notes = choices.length === 0 ? [unheard] : [];
     const taken = choices.find((choice) => {
       const objection = this.#objectionTo(choice, event);
       if (objection) notes.push(`not to ${choice.target}: ${objection}`);
@@ -94,7 +97,8 @@ export class Interpreter {
     const isLeftToAgent = operation.retry === "free" && !memory.failed && classification !== "resume-pending";
     const isOver = !operation.contained && (isLeftToAgent || (type === "final" && settlement(operation)));
     if (isOver || memory.approvedBy) return this.#close();
-    const isLost = memory.failed || operation.contained || operation.retry === "held";
+    // A person who cuts a verification short needs no call, and the held retry keeps the run safe until they sign.
+    const isLost = memory.failed || operation.contained || (operation.retry === "held" && !memory.resolution);
     if (isLost && !memory.rescued) {
       memory.rescued = true;
       if (!operation.contained) memory.todo.push({ kind: "contain", capability: "run.stop" });

@@ -1,17 +1,13 @@
-import { execFile, spawn } from "node:child_process";
-import { once } from "node:events";
-import { join } from "node:path";
-import { promisify, stripVTControlCharacters } from "node:util";
-import { afterAll, describe, expect, onTestFinished, test } from "vitest";
-import { shellWord } from "../../base/text.ts";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { afterAll, describe, expect, test } from "vitest";
+import { nextSteps, type Outcome } from "../../cli/commands/undo/conclusion.ts";
 import { readResolutions } from "../../cli/commands/undo/resolve-file.ts";
 import { scopeFrom } from "../../cli/commands/undo/scope-options.ts";
 import { checkRuns } from "../../recovery/monitor.ts";
 import { scratchFile } from "../support/folder.ts";
 import { startGateway } from "../support/gateway.ts";
-import { commandLine } from "./belay.ts";
-
-const MAIN = join(import.meta.dirname, "../../dist/cli/main.js");
+import { commandLine, onTerminal } from "./belay.ts";
 
 const shop = await startGateway(
   `create table product (id int primary key, name text, price int, updated_at timestamptz default '2020-01-01');
@@ -36,20 +32,18 @@ async function follow(output: string, heading: string) {
   return (await promisify(execFile)("sh", ["-c", command], { env })).stdout;
 }
 
-/** On a real terminal. It types each answer once its question shows. */
-async function converse(words: string[], answers: string[]) {
-  const command = [process.execPath, MAIN, ...words].map(shellWord).join(" ");
-  const terminal = spawn("script", ["-qec", command, "/dev/null"], { env });
-  onTestFinished(() => void terminal.kill());
-  let [screen, answered] = ["", 0];
-  terminal.stdout.setEncoding("utf8").on("data", (text) => {
-    screen += text;
-    const questions = stripVTControlCharacters(screen).match(/\? \[[a-zN/]+\] /g) ?? [];
-    if (questions.length > answered) terminal.stdin.write(`${answers[answered++] ?? ""}\n`);
-  });
-  const [status] = await once(terminal, "close");
-  return { status, answered, screen: stripVTControlCharacters(screen) };
-}
+const converse = (words: string[], answers: string[]) => onTerminal(env, words, /\? \[[a-zN/]+\] /g, answers);
+
+test("once images that are lost have been skipped, no further undo is offered", () => {
+  const request = { id: "run_1", direction: "undo", onConflict: "skip" } as const;
+  const after = (...kinds) => {
+    const conflicts = kinds.map((kind) => ({ kind }));
+    const outcome = { applied: true, actionsLeft: 1, conflicts, conflictCount: kinds.length } as Outcome;
+    return nextSteps(outcome, request, () => "").map(({ purpose }) => purpose);
+  };
+  expect(after("images-gone", "record-lost")).toEqual([]);
+  expect(after("images-gone", "row-edited")).toContain("To undo that too");
+});
 
 test("a refused undo gives the command that goes on, and what a skip and a selection leave is finished later", async () => {
   const [belay, { run, agent }] = [commandLine(env), await shop.newRun()];

@@ -18,7 +18,8 @@ describe.each(bothStores())("in $store", ({ place }) => {
       httpPort: 0,
     };
     const first = await open();
-    const event = { event: "hold", text: "table <!channel> & <https://evil.example|this>" };
+    const { id: run } = (await first.startRun({ name: "shipper @here evil.example" })).run;
+    const event = { event: "hold", run, text: `Run ${run}: table <!channel> & <https://evil.example|this>` };
     expect(await notify({ settings, ledger: first, log }, event, { approval: "apr_1" })).toBe(false);
     await first.close();
 
@@ -31,7 +32,9 @@ describe.each(bothStores())("in $store", ({ place }) => {
     expect(JSON.parse(body.toString())).toEqual({
       event: "hold",
       link,
-      text: `table &lt;!channel&gt; &amp; &lt;https://evil.example|this&gt;\n${link}`,
+      run,
+      runName: "shipper @here evil.example",
+      text: `Run "shipper here evil example" (${run}): table &lt;!channel&gt; &amp; &lt;https://evil.example|this&gt;\n${link}`,
     });
     expect(headers["webhook-id"]).toBe(received[0]!.headers["webhook-id"]);
     const signed = [headers["webhook-id"], headers["webhook-timestamp"], body].join(".");

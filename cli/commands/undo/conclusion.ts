@@ -17,6 +17,9 @@ export interface NextStep {
 /** Conflicts of a definition offer no choice of their own, and can be overwritten all the same. */
 const OVERWRITABLE = new Set<ConflictKind>(["object-changed", "in-use"]);
 
+/** No later undo can take these back. */
+const FINAL = new Set<ConflictKind>(["images-gone", "record-lost"]);
+
 function afterRefusal(
   { conflicts, actions }: Outcome,
   { direction, onConflict }: UndoOptions,
@@ -55,7 +58,10 @@ function afterRefusal(
 
 export function nextSteps(outcome: Outcome, request: UndoOptions, rerun: Rerun): NextStep[] {
   if (outcome.blocked) return afterRefusal(outcome, request, rerun);
-  if (!outcome.applied || !(outcome.actionsLeft || request.selection || outcome.conflictCount)) return [];
+  const { applied, actionsLeft, conflicts, conflictCount } = outcome;
+  const isLeft =
+    conflictCount > 0 ? conflictCount > conflicts.filter(({ kind }) => FINAL.has(kind)).length : actionsLeft;
+  if (!applied || !(isLeft || request.selection)) return [];
   const rest = { selection: undefined, onConflict: "abort", resolve: null } as const;
   return [
     { purpose: "To list what is left, with its conflicts", command: rerun({ ...rest, dryRun: true }) },

@@ -92,6 +92,7 @@ describe.each([
     await fits("approval");
     await press(/^\s*Approve$/);
     await sees("footer .notice", `Approved by phone ${width} at`);
+    await sees("footer:focus", "Approved by");
     await fits("approved");
     await agent.sql(refund);
     await sees("h2 .badge", "used");

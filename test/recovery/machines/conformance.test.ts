@@ -157,6 +157,21 @@ test("a duplicate event does nothing, even when both arrive at once", async () =
   expect([await story(id), (await operation(id)).memory.resolution]).toEqual([before, "applied"]);
 });
 
+test("a person's word cuts a verification short, and does not stop the run", async () => {
+  const patient = (machine) => {
+    keepCredentials(machine);
+    machine.states[machine.initial].on.START_VERIFICATION.actions[0].with = { patience: "1h" };
+  };
+  const { id, controller, hook, agent } = await lostDeployment({ verify: [503] }, { edit: patient });
+  await controller.send(id, RESOLVED, { outcome: "applied" });
+  expect(await operation(id)).toMatchObject({ state: "checking", contained: false, retry: "held" });
+  expect([await agent.write(), await messageOf(agent.pay())]).toEqual(["it went through", says("repeats action")]);
+  await bank.sign((await operation(id)).memory.approval);
+  await controller.advance(id);
+  expect([await messageOf(agent.pay()), hook.calls("notify")]).toEqual([says("was applied"), []]);
+  expect((await ledger.machines.history(id)).flatMap(({ notes }) => notes)).not.toContainEqual(says("no transition"));
+});
+
 test("a duplicate business operation goes to a person, although the machine has no word for it", async () => {
   const { id, controller, hook, agent } = await lostDeployment({ verify: ["duplicate"] });
   await controller.advance(id);

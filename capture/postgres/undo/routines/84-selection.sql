@@ -39,7 +39,7 @@ language plpgsql as $$
 declare
   -- A key's id here carries its step, whether that is partly done, and whether it was selected.
   sought text := format(case when keyed then $sql$
-    select (s.ord * 2 + (p.kind is null and u.partly)::integer) * 2 + coalesce(p.kind <> 'unselected', u.partly)::integer as id, image
+    select (s.ord * 2 + (p.kind is null and u.partly)::integer) * 2 + coalesce(u.partly, p.kind <> 'unselected')::integer as id, image
     from pg_temp.belay_step s
     join pg_temp.belay_plan p using (relation, id)
     left join pg_temp.belay_unfinished u using (id, ord), lateral (values (before), (after)) side (image)

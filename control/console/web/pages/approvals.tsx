@@ -64,7 +64,7 @@ function Held(approval: Approval) {
           <Findings action={action} />
         </div>
       </div>
-      <footer>
+      <footer tabIndex={-1}>
         <Decision decision={approval} />
         {next.by === "person" && next.step !== "approve" && (
           <>

@@ -1,6 +1,6 @@
 // Buttons that take a passkey's signature, and the command that does the same.
 import type { ComponentChildren } from "preact";
-import { useContext, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { hrefOf } from "../place.ts";
 import { type News, type Outcomes, type Requests, signFor } from "../sign.ts";
 import { Icon } from "./icon.tsx";
@@ -41,6 +41,15 @@ interface Signing<Name extends keyof Requests> {
 
 export function Sign<Name extends keyof Requests>({ act, request, look, onNews, onDone, children }: Signing<Name>) {
   const { attempt, isBusy, failure } = useAttempt();
+  const button = useRef<HTMLButtonElement>(null);
+  // What it signs often removes it, and the keyboard would then start again from the top.
+  useLayoutEffect(() => {
+    const element = button.current;
+    return () => {
+      if (document.activeElement === element)
+        element?.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
+    };
+  }, []);
   const sign = () =>
     signFor(act, request, onNews)
       .then(onDone)
@@ -48,7 +57,7 @@ export function Sign<Name extends keyof Requests>({ act, request, look, onNews, 
   return (
     <>
       {/* A disabled button would drop the keyboard's focus. */}
-      <button type="button" class={look} aria-disabled={isBusy} onClick={() => attempt(sign)}>
+      <button ref={button} type="button" class={look} aria-disabled={isBusy} onClick={() => attempt(sign)}>
         <Icon name="keys" /> {children}
       </button>
       {failure}

@@ -48,6 +48,7 @@ test("amounts in a column that is not selected tie no rows together", async () =
   await shop.asOwner("update item set price = 2 where id = 2");
   await shop.undo({ selection: { tables: ["item"], columns: ["price"] }, onConflict: "skip" });
   expect(await shop.rows("select price, stock from item order by id")).toEqual(["100,50", "2,50", "100,50"]);
+  expect(await shop.statuses()).toEqual(["partly-undone", "committed"]);
 });
 
 test("a window takes only the actions within it", async () => {
