@@ -2,7 +2,7 @@ import { resourceOfDatabase } from "../base/database-settings.ts";
 import { Failure, messageOf } from "../base/errors.ts";
 import type { ActionScope } from "../ledger/actions/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Entry } from "../oracle/effect.ts";
+import { databaseOf, type Entry } from "../oracle/effect.ts";
 import { dump } from "./dump/resource.ts";
 import { files } from "./files/resource.ts";
 import { applyInTurn, joinPlans, sum } from "./join-plans.ts";
@@ -64,6 +64,19 @@ export class Resources {
     await this.#each((resource) => this.#unlessDown(resource, resource.sync(ledger), undefined));
   }
 
+  /** Syncs, and gives these resources without those of several databases that are down, and why each is, by id. */
+  async answering(): Promise<{ resources: Resources; down: Map<string, string> }> {
+    const down = new Map<string, string>();
+    await this.#each((resource) =>
+      resource.sync(this.ledger).catch((error: unknown) => {
+        if (!this.#isOneOfSeveral(resource)) throw error;
+        down.set(resource.id, `database ${databaseOf({ resource: resource.id })} is down: ${messageOf(error)}`);
+      }),
+    );
+    const isUp = ({ id }: Resource) => !down.has(id);
+    return { resources: new Resources(this.ledger, this.all.filter(isUp), this.databases, this.warn), down };
+  }
+
   /** All but the databases in which these actions are known to have done nothing, so that those may be down. */
   async concernedBy(scope: ActionScope & Pick<UndoRequest, "selection">): Promise<Resource[]> {
     if (this.databases.length < 2) return [...this.all];
@@ -123,7 +136,7 @@ export class Resources {
   async forget(runs: string[]): Promise<number> {
     const forget = (resource: Resource) =>
       resource.forget(runs).catch((error: unknown) => {
-        if (this.databases.length < 2 || !this.databases.includes(resource)) throw error;
+        if (!this.#isOneOfSeveral(resource)) throw error;
         throw new Failure(
           `Images elsewhere may be erased already, but not those in the ${resource.type.store?.name}: ${messageOf(error)}. Forget the run again.`,
         );
@@ -139,16 +152,21 @@ export class Resources {
     return Promise.all(among.map(work));
   }
 
+  #isOneOfSeveral(resource: Resource): boolean {
+    return this.databases.length > 1 && this.databases.includes(resource);
+  }
+
   /** Whether a selection of tables leaves this database out, as "main:orders" does all but one. */
   #leavesOut(tables: string[] = [], id: string): boolean {
     if (typeOf(id)?.entry !== postgres.entry || tables.length === 0) return false;
+    const isConfigured = (name: string) => this.databases.some((one) => one.id === resourceOfDatabase(name));
     const named = tables.map((table) => /^(\w+):/.exec(table)?.[1]?.toLowerCase());
-    return named.every((name) => name && resourceOfDatabase(name) !== id && this.get(resourceOfDatabase(name)));
+    return named.every((name) => name && resourceOfDatabase(name) !== id && isConfigured(name));
   }
 
   /** Work that needs this very database goes on to ask it, and fails then. */
   #unlessDown<T>(resource: Resource, work: Promise<T>, otherwise: T): Promise<T> {
-    if (this.databases.length < 2 || !this.databases.includes(resource)) return work;
+    if (!this.#isOneOfSeveral(resource)) return work;
     return work.catch((error: unknown) => {
       this.warn(`Going on without the ${resource.type.store?.name}: ${messageOf(error)}`);
       return otherwise;

@@ -10,6 +10,7 @@ import { ProtectedDatabase } from "../capture/postgres/database.ts";
 import { openResources, type Resources } from "../capture/registry.ts";
 import { ledgerFile, openLedger, type Ledger } from "../ledger/ledger.ts";
 import { compareWithStores } from "../recovery/fence/watch.ts";
+import { assertSameDatabase } from "../recovery/same-database.ts";
 import { Cleanup } from "./cleanup.ts";
 import { openSampleStore } from "./local/sample-store.ts";
 import { openSample } from "./local/sample.ts";
@@ -107,11 +108,15 @@ export class Workspace extends Cleanup {
     const [databases, ledger] = [await this.databases(), await this.ledger()];
     if (databases.length === 1) await this.installedDatabase();
     await compareWithStores(ledger, [], "leave");
-    for (const database of databases)
-      await compareWithStores(ledger, [database], "leave").catch((error: unknown) => {
+    for (const database of databases) {
+      try {
+        await assertSameDatabase(ledger, database);
+        await compareWithStores(ledger, [database], "leave");
+      } catch (error) {
         // Work that needs one of several, which is down, fails when it comes to that.
         if (databases.length === 1 || error instanceof UsageError) throw error;
-      });
+      }
+    }
     return this.#resources();
   }
 

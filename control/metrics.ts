@@ -65,6 +65,12 @@ export function createMetrics(openConnections: () => Record<string, number>) {
     labelNames: ["state"],
     registers,
   });
+  const databaseUp = new Gauge({
+    name: "belay_database_up",
+    help: "1 if the protected database answered when the gateway last asked it.",
+    labelNames: ["database"],
+    registers,
+  });
   const connections = new Gauge({
     name: "belay_connections",
     help: "Agents' open connections.",
@@ -102,6 +108,7 @@ export function createMetrics(openConnections: () => Record<string, number>) {
     registry,
     ...transactionMetrics(registry),
     onAction,
+    onAnswer: (database: string, isUp: boolean) => databaseUp.set({ database }, Number(isUp)),
     onAlert: ({ state }: { state: string }) => alerts.inc({ state }),
     onStates: (counts: Record<string, number>) => {
       for (const [state, count] of Object.entries(counts)) runs.set({ state }, count);

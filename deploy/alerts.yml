@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: The ledger does not answer, so writes are refused.
           description: Check the database in BELAY_LEDGER_URL, or the disk of the home.
+      - alert: BelayDatabaseDown
+        expr: belay_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A protected database does not answer, so agents cannot use it and its runs cannot be undone.
+          description: Run "belay doctor".
       - alert: BelayFenced
         expr: belay_fenced == 1
         labels: { severity: critical }

@@ -8,6 +8,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { assertApart } from "../ledger/storage/postgres/open.ts";
 import { compareWithStores } from "../recovery/fence/watch.ts";
 import { scheduleExpiry } from "../recovery/retention.ts";
+import { assertSameDatabase } from "../recovery/same-database.ts";
 import type { Shutdown } from "./shutdown.ts";
 
 interface Parts {
@@ -37,6 +38,7 @@ export async function prepareDatabases(parts: Parts, databases: ProtectedDatabas
   const tries = new Map<ProtectedDatabase, Promise<void>>();
   async function attempt(database: ProtectedDatabase): Promise<void> {
     await shareLedger(parts, database);
+    await assertSameDatabase(ledger, database);
     await database.install();
     await database.registerGateway();
     if (!background) return;

@@ -30,7 +30,7 @@ import type { SqlGatewayOptions } from "./sql/server.ts";
 const RECONCILE_MS = 5000;
 
 /** What a gateway reports as it works. */
-export type Observers = Pick<SqlGatewayOptions, "onAction" | "onIdle" | "onPrepared"> &
+export type Observers = Pick<SqlGatewayOptions, "onAction" | "onAnswer" | "onIdle" | "onPrepared"> &
   Pick<UpkeepOptions, "onAlert" | "onStates">;
 
 /** The parts that need the resources, and so exist only once the gateway has reached those. */
@@ -81,7 +81,7 @@ const UNOBSERVED: Observers = { onAction() {}, onAlert() {}, onStates() {} };
 /** Assembles a gateway. What can be refused cheaply comes before anything touches the database. */
 export async function startGateway(shutdown: Shutdown, options: GatewayOptions) {
   const { settings: given, log, samples = {}, http, background = true } = options;
-  const { onAction, onIdle, onPrepared, onAlert, onStates } = http?.observers ?? UNOBSERVED;
+  const { onAction, onAnswer, onIdle, onPrepared, onAlert, onStates } = http?.observers ?? UNOBSERVED;
   const policy = shutdown.closing(new PolicySource(given, log));
   const catalog = loadCatalog(given.capabilitiesFile);
   const machines = new Registry(given.machinesFile);
@@ -160,6 +160,7 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
     databases,
     prepare,
     resource,
+    onAnswer,
     onIdle,
     onPrepared,
   });

@@ -69,8 +69,8 @@ function joinScopes(scopes: ImpactScope[]): ImpactScope {
 }
 
 /** What happened because of a run, a manifest or an action. It changes no resource. */
-export async function findImpact(ledger: Ledger, resources: Resources, options: ImpactOptions): Promise<Impact> {
-  await resources.sync(ledger);
+export async function findImpact(ledger: Ledger, all: Resources, options: ImpactOptions): Promise<Impact> {
+  const { resources, down } = await all.answering();
   const scopes = await scopesOf(ledger, options);
   // Whatever the window, so that an empty one is not taken for a misspelt name.
   await requireTables(ledger, resources, await scopesOf(ledger, { id: options.id }), options);
@@ -88,8 +88,17 @@ export async function findImpact(ledger: Ledger, resources: Resources, options: 
 
   const { captured, ...recorded } = await impactOnRecord(ledger, resources, scopes, request);
   const covered: ImpactScope[] = [recorded];
-  const concerned = await Promise.all(scopes.map((scope) => resources.concernedBy(scope)));
-  for (const resource of resources.all.filter((one) => concerned.flat().includes(one))) {
+  const { selection } = options;
+  const concerned = await Promise.all(scopes.map((scope) => all.concernedBy({ ...scope, selection })));
+  for (const resource of all.all.filter((one) => concerned.flat().includes(one))) {
+    if (down.has(resource.id)) {
+      covered.push({
+        since: null,
+        until: null,
+        unseen: [`rows that could not be read, since ${down.get(resource.id)}`],
+      });
+      continue;
+    }
     const traced = await resource.impact?.(request);
     if (!traced) continue;
     const lost = (captured.get(resource.id) ?? 0) - traced.captured;

@@ -6,7 +6,8 @@ import { keepHouse } from "./housekeeping.ts";
 import { type AgentConnection, type Login, type LoginParts, Logins } from "./login/login.ts";
 import { type Idleness, IdleTransactions } from "./session/idle-transactions.ts";
 
-export interface OpenTransactionObservers {
+export interface DatabaseObservers {
+  onAnswer?: (database: string, isUp: boolean) => void;
   onIdle?: (database: string, transactions: Idleness[]) => void;
   onPrepared?: (database: string, transactions: PreparedTransaction[]) => void;
 }
@@ -20,7 +21,7 @@ export class ServedDatabase {
   readonly #housekeeping;
   #loops: Loop[] = [];
 
-  constructor(readonly parts: LoginParts & OpenTransactionObservers) {
+  constructor(readonly parts: LoginParts & DatabaseObservers) {
     const { database, ledger, prepare } = parts;
     this.logins = new Logins(parts);
     this.#housekeeping = ledger.activity.chore(async () => {
@@ -30,12 +31,14 @@ export class ServedDatabase {
   }
 
   start(): void {
-    const { database, ledger, settings, log, prepare, onIdle, onPrepared } = this.parts;
+    const { database, ledger, settings, log, prepare, onAnswer, onIdle, onPrepared } = this.parts;
     const { activity } = ledger;
     const idleTransactions = new IdleTransactions(database.admin, settings.limits, log);
     const preparedWatch = activity.chore(async () => {
-      await prepare();
-      const prepared = await preparedByAgents(database.admin);
+      const asking = prepare().then(() => preparedByAgents(database.admin));
+      const [{ status }] = await Promise.allSettled([asking]);
+      onAnswer?.(database.name, status === "fulfilled");
+      const prepared = await asking;
       onPrepared?.(database.name, prepared);
       // Anyone may commit it, and its record then has to reach the ledger.
       if (prepared.length > 0) await activity.wake();

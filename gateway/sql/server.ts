@@ -11,7 +11,7 @@ import { watchInterruptions } from "../path/interruptions.ts";
 import { type AgentConnection, databaseAskedBy, type Login } from "./login/login.ts";
 import { cancelRequests } from "./login/cancels.ts";
 import { loadParser } from "./classify/parse.ts";
-import { type OpenTransactionObservers, ServedDatabase } from "./served-database.ts";
+import { type DatabaseObservers, ServedDatabase } from "./served-database.ts";
 import { SHUTTING_DOWN } from "./session/client-session.ts";
 import { acceptClient } from "./login/accept-client.ts";
 import { cancelOnBackend } from "./login/cancel-on-backend.ts";
@@ -27,7 +27,7 @@ export interface SqlGateway {
   close(): Promise<void>;
 }
 
-export interface SqlGatewayOptions extends GateParts, OpenTransactionObservers {
+export interface SqlGatewayOptions extends GateParts, DatabaseObservers {
   /** The main one first. */
   databases: ProtectedDatabase[];
   prepare: (database: ProtectedDatabase) => Promise<void>;

@@ -20,16 +20,20 @@ import { manifests } from "../manifests/manifests.ts";
 const MOST_ROWS = 1000;
 const USUAL_STATUSES = new Set(["committed", "undone", "held", "blocked"]);
 
-type Shown = Action & ActionState & { rows?: RowChange[]; moreRows?: boolean };
+type Answering = Awaited<ReturnType<Resources["answering"]>>;
+type Shown = Action & ActionState & { rows?: RowChange[]; moreRows?: boolean; rowsUnread?: string };
 
-async function withRows(resources: Resources, action: Shown): Promise<Shown> {
+async function withRows({ resources, down }: Answering, action: Shown): Promise<Shown> {
+  const rowsUnread = action.images === "kept" && down.get(action.resource ?? "");
+  if (rowsUnread) return { ...action, rowsUnread };
   const rows = action.images === "kept" ? await resources.rowsOf(action.id, MOST_ROWS + 1) : [];
   return { ...action, rows: rows.slice(0, MOST_ROWS), moreRows: rows.length > MOST_ROWS };
 }
 
 function shownLines(action: Shown): string[] {
   const more = action.moreRows ? [`… only the first ${counted(MOST_ROWS, "row")} are shown`] : [];
-  return [...actionLines(action), ...indent([...(action.rows ?? []).flatMap(changeLines), ...more])];
+  const unread = action.rowsUnread ? [`Its rows are not shown, since ${printable(action.rowsUnread)}`] : [];
+  return [...actionLines(action), ...indent([...(action.rows ?? []).flatMap(changeLines), ...more, ...unread])];
 }
 
 function runLines(run: RunSummary & { expiresAt: string | null }, subAgents: string[], standing?: string): string[] {
@@ -56,10 +60,10 @@ async function show(options: GlobalOptions & { rows?: boolean }, id: string): Pr
   if (isManifestId(id)) return manifests(options, id);
   await using workspace = new Workspace(options);
   const ledger = await workspace.freshLedger();
-  const resources = options.rows && (await workspace.resources());
+  const answering = options.rows && (await (await workspace.resources()).answering());
   const detailed = async (recorded: Action): Promise<Shown> => {
     const action = await withState(ledger, recorded);
-    return resources ? withRows(resources, action) : action;
+    return answering ? withRows(answering, action) : action;
   };
 
   const summary = await ledger.runSummary(id);

@@ -7,6 +7,7 @@ tests:
     input_series:
       - { series: 'up{job="belay"}', values: 1x90 0x90 }
       - { series: "belay_ledger_up", values: 1x90 0x90 }
+      - { series: 'belay_database_up{database="billing"}', values: 1x90 0x90 }
       - { series: "belay_fenced", values: 0x90 1x90 }
       - { series: 'belay_monitor_alerts_total{state="lost"}', values: 0x170 1x10 }
       - { series: 'belay_runs{state="degraded"}', values: 0x90 1x90 }
@@ -31,6 +32,7 @@ tests:
         exp_samples:
           - { labels: '{alertname="BelayDown"}', value: 1 }
           - { labels: '{alertname="BelayLedgerUnreachable"}', value: 1 }
+          - { labels: '{alertname="BelayDatabaseDown"}', value: 1 }
           - { labels: '{alertname="BelayFenced"}', value: 1 }
           - { labels: '{alertname="BelayRunLost"}', value: 1 }
           - { labels: '{alertname="BelayRunDegraded"}', value: 1 }

@@ -3,12 +3,17 @@ import { writeFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { pendingApproval, signApproval } from "../../../authority/approvals.ts";
+import { enrol } from "../../../authority/approvers.ts";
 import { configuredDatabases } from "../../../base/database-settings.ts";
 import { loadSettings } from "../../../base/settings.ts";
 import { Cluster } from "../../../cli/local/cluster.ts";
+import { applyUndo } from "../../../recovery/undo.ts";
 import { commandLine, query } from "../../cli/belay.ts";
 import { createHostedDatabase } from "../../support/database.ts";
-import { scratchFolder } from "../../support/folder.ts";
+import { scratchFile, scratchFolder } from "../../support/folder.ts";
+import { startGateway } from "../../support/gateway.ts";
+import { newKey } from "../path/held.ts";
 
 const SETUP = `
   create table item (id int primary key, name text, updated_at timestamptz default now());
@@ -124,12 +129,15 @@ test("a database that is down, or out of the settings, stops only the work that 
     BELAY_MONITOR_INTERVAL: "1s",
   });
   line.set(false);
-  const gateway = await belay.protect();
+  const gateway = await belay.protect("--json");
+  const scrape = async () => (await fetch(`http://127.0.0.1:${JSON.parse(gateway.banner).httpPort}/metrics`)).text();
   const [local, both] = [await belay.json("run", "start"), await belay.json("run", "start")];
   await expect(query(both.env.DATABASE_URL_BILLING, "select 1")).rejects.toThrow("belay");
   await query(local.env.DATABASE_URL, "update item set name = 'local' where id = 1");
   await expect(query(local.env.DATABASE_URL, `drop database ${billing.name}`)).rejects.toThrow("blocked");
   await expect(query(local.env.DATABASE_URL, `alter role ${billing.owner.name} nologin`)).rejects.toThrow("blocked");
+
+  await expect.poll(scrape).toContain('belay_database_up{database="billing"} 0');
 
   line.set(true);
   for (const url of [both.env.DATABASE_URL, both.env.DATABASE_URL_BILLING])
@@ -137,8 +145,16 @@ test("a database that is down, or out of the settings, stops only the work that 
   const reader = await belay.json("run", "start");
   await query(reader.env.DATABASE_URL_BILLING, "select 1");
   await belay.json("runs");
+  await expect.poll(scrape).toContain('belay_database_up{database="billing"} 1');
   line.set(false);
   await query(shop.url, "update item set name = 'person' where id = 1");
+  const isDown = expect.stringContaining("database billing is down");
+  expect((await belay.json("show", both.id, "--rows")).actions).toMatchObject([
+    { rows: [{ table: "public.item" }] },
+    { rowsUnread: isDown },
+  ]);
+  expect((await belay.json("impact", both.id)).unseen).toContainEqual(isDown);
+  expect(await belay.json("impact", local.id, "--table", "item")).toMatchObject({ edited: [{ rows: 1 }] });
   const stateOf = async ({ id }) => (await belay.json("runs")).find((run) => run.id === id).state;
   await expect.poll(() => stateOf(local), { timeout: 20_000 }).toBe("degraded");
   await query(shop.url, "update item set name = 'local' where id = 1");
@@ -182,6 +198,55 @@ test("a database that is down, or out of the settings, stops only the work that 
   belay.env.BELAY_DATABASE_BILLING_URL = line.url;
   await belay.json("undo", both.id, "--yes");
   expect(await namesIn(billing.url)).toBe("old,old,old");
+});
+
+test("a home takes no other database in the place of one whose runs can be undone, but follows one that moves", async () => {
+  const [first, second] = [await hosted(), await hosted()];
+  const belay = commandLine({ BELAY_BACKEND_URL: first.owner.url });
+  await belay.run("protect", "--", "psql", "-c", "update item set name = 'agent' where id = 1");
+  belay.env.BELAY_BACKEND_URL = second.owner.url;
+  expect(await belay.run("protect")).toMatchObject({
+    status: 2,
+    stderr: expect.stringMatching(`only in postgres://.*/${first.name}.*another BELAY_HOME`),
+  });
+  expect(await second.query("select from pg_namespace where nspname = 'belay'")).toEqual([]);
+  belay.env.BELAY_BACKEND_URL = (await cable(first.owner.url)).url;
+  expect(await belay.json("monitor", "--once")).toMatchObject([{ state: "stable" }]);
+});
+
+test("a manifest names its database, and is judged, committed and undone there", async () => {
+  const [shop, billing] = [await hosted(), await hosted()];
+  const rules = [
+    { id: "no-new-bills", match: { database: "billing", op: "insert" }, verdict: "block" },
+    { id: "builtin-drop", verdict: "require_approval" },
+  ];
+  await using gateway = await startGateway(SETUP, {
+    BELAY_DATABASE_BILLING_URL: billing.owner.url,
+    BELAY_POLICY_FILE: scratchFile("policy.json", JSON.stringify({ rules })),
+  });
+  const { ledger, manifests, resources, run } = gateway;
+  const prepare = (...effects) => manifests.prepare({ effects }, { run });
+  const sql = (database, text = "delete from item where id = 1") => ({ kind: "postgres", database, sql: text });
+  const drop = (server, database) => ({ kind: "drop-database", server, database });
+  for (const [effect, refusal] of [
+    [sql(undefined), "main, billing"],
+    [sql("crm"), "main, billing"],
+    [sql("billing", "insert into item values (4)"), "no-new-bills"],
+    [drop(undefined, shop.name), '"server": "main"'],
+    [drop("billing", shop.name), "main database's server alone"],
+    [drop("main", billing.name), "Belay's settings name it"],
+  ] as const)
+    await expect(prepare(effect)).rejects.toThrow(refusal);
+
+  const { id, approval } = await prepare(sql("main", "insert into item values (4, 'new')"), sql("billing"));
+  const key = newKey();
+  await enrol(ledger, key, key.publicKey, "ana");
+  await signApproval(ledger, key, await pendingApproval(ledger, approval.id));
+  expect(await manifests.commit(id)).toMatchObject({ status: "committed" });
+  const names = async () => [await namesIn(gateway.direct.url), await namesIn(billing.url)];
+  expect(await names()).toEqual(["old,old,old,new", "old,old"]);
+  await applyUndo(ledger, resources, { id, direction: "undo", onConflict: "abort" });
+  expect(await names()).toEqual(["old,old,old", "old,old,old"]);
 });
 
 describe("the settings", () => {
