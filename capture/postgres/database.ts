@@ -181,8 +181,9 @@ export class ProtectedDatabase implements Resource {
   }
 
   /** What the seal does with one backend's commits that no proof covered. */
-  async setSeal(pid: number, does: "refuses" | "records"): Promise<void> {
-    await this.admin.use((client) => run(client, "sessions/set-seal", pid, does === "refuses"));
+  async setSeal(pid: number, does: "refuses" | "records" | { proves: object }): Promise<void> {
+    const request = typeof does === "object" ? JSON.stringify(does.proves) : null;
+    await this.admin.use((client) => run(client, "sessions/set-seal", pid, does !== "records", request));
   }
 
   /** As everyone but an open transaction sees them. */

@@ -4,7 +4,7 @@ import { assess } from "../../../oracle/assess.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
 import type { Names } from "../names.ts";
 import { actionId, type Change, measuredEffects } from "./changes.ts";
-import { unsavedRows } from "../proof/proof.ts";
+import { buildProof, type ProofReport, type Retention, unsavedRows } from "../proof/proof.ts";
 import { rowOf, rowsOf } from "../query.ts";
 
 /** What the database has committed since a cursor. */
@@ -16,12 +16,15 @@ export interface Drained {
   more: boolean;
 }
 
+/** From `belay.prove_at_seal`, which records only a proof that found nothing wrong. */
+type SealProof = Retention & Pick<ProofReport, "onCopy">;
+
 interface StoredAction {
   tx: string;
   xid: string;
   run: string;
   at: Date;
-  record: ActionRecord | null;
+  record: (ActionRecord & { sealProof?: SealProof }) | null;
   /** Only where no proof covered all of them. */
   changes: Change[] | null;
   images: Action["images"];
@@ -41,14 +44,15 @@ interface Cursor {
 
 const PAGE = 1000;
 
-/** `earlier` is from a proof that ran before the last rows were written. It can only lower the rating. */
-function sealedRecord(changes: Change[], earlier: ActionRecord | null): ActionRecord {
-  const hazards: Hazard[] = [
-    { kind: "unproven", reason: "it committed at a point where no proof could run first" },
-    ...(earlier?.hazards ?? []),
-    ...unsavedRows(changes),
-  ];
-  const assessment = assess({ changesData: true, hazards, proof: earlier?.proof ?? undefined });
+const UNPROVEN: Hazard = { kind: "unproven", reason: "it committed at a point where no proof could run first" };
+
+/** `earlier` is the statement's verdict, or that of a proof that ran before the last rows were written. */
+function sealedRecord(changes: Change[], earlier: StoredAction["record"]): ActionRecord {
+  const { sealProof } = earlier ?? {};
+  const hazards = [...(sealProof ? [] : [UNPROVEN]), ...(earlier?.hazards ?? []), ...unsavedRows(changes)];
+  const drill = { changes, drilled: true, drillFailure: null, missingPrivileges: [], onCopy: sealProof?.onCopy };
+  const proof = sealProof ? buildProof(drill, hazards, sealProof) : null;
+  const assessment = assess({ changesData: true, hazards, proof: proof ?? earlier?.proof ?? undefined });
   const effects = measuredEffects(changes);
   return {
     ...assessment,
@@ -58,7 +62,7 @@ function sealedRecord(changes: Change[], earlier: ActionRecord | null): ActionRe
     statements: earlier?.statements ?? [],
     effects,
     hazards,
-    proof: null,
+    proof,
     approval: null,
   };
 }

@@ -65,6 +65,11 @@ export interface ProofReport {
   schemaChanges?: (SchemaSummary & { step: number })[];
 }
 
+type DrillReport = Pick<
+  ProofReport,
+  "changes" | "schemaChanges" | "drilled" | "drillFailure" | "onCopy" | "missingPrivileges"
+>;
+
 export interface Retention {
   maxImageBytes: number;
 }
@@ -99,7 +104,7 @@ export function witnessedHazards(report: ProofReport, changedCatalogs: readonly 
   return hazards;
 }
 
-function invertibility(report: ProofReport, objection: string | undefined): ObligationCheck {
+function invertibility(report: DrillReport, objection: string | undefined): ObligationCheck {
   if (objection ?? report.drillFailure) return unless(objection ?? report.drillFailure, "");
   if (report.onCopy) return [true, "the undo was run on a temporary copy of the rows, and their constraints were read"];
   if (report.drilled) return [true, "the undo was run, gave back the before-state, and was rolled back"];
@@ -120,10 +125,10 @@ export function withEarlierDrills(report: ProofReport): ProofReport {
   };
 }
 
-export const imageBytes = ({ changes, schemaChanges = [] }: ProofReport): number =>
+export const imageBytes = ({ changes, schemaChanges = [] }: DrillReport): number =>
   [...changes, ...schemaChanges].reduce((sum, part) => sum + part.bytes, 0);
 
-export function buildProof(report: ProofReport, hazards: readonly Hazard[], { maxImageBytes }: Retention): Proof {
+export function buildProof(report: DrillReport, hazards: readonly Hazard[], { maxImageBytes }: Retention): Proof {
   const reasonFor = (...kinds: Hazard["kind"][]): string | undefined =>
     hazards.find(({ kind }) => kinds.includes(kind))?.reason;
   const bytes = imageBytes(report);

@@ -43,9 +43,11 @@ interface Begun extends Snapshot {
   /** The server's own notes, which it needs again at the end. */
   watch: object | null;
   seesAllRows: boolean;
+  /** From `belay.index_objections`. */
+  objections: string[];
 }
 
-interface Ended extends Snapshot {
+interface Ended extends Snapshot, Pick<Begun, "objections"> {
   ids: string[];
   unfollowed: string[];
   tampers: boolean;
@@ -177,6 +179,8 @@ export class SchemaCapture {
     });
 
     if (after.tampers || forecast.watch?.tampers) return failed("forbidden", TAMPERED);
+    const [objection] = [...before.objections, ...after.objections];
+    if (objection) return failed("uncaptured", objection);
     if (values.unsaved.length > 0) {
       const cause = before.seesAllRows ? "could not be saved" : "can be saved only under READ COMMITTED";
       return failed("uncaptured", `the values that it destroyed in ${values.unsaved.join(", ")} ${cause}`);

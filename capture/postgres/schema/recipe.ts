@@ -111,6 +111,8 @@ export interface Recipe {
   isDebris?: boolean;
   /** The indexes whose expressions call a routine. */
   indexes?: string[];
+  /** A stored generated column calls this routine. */
+  generates?: boolean;
   /** A routine's name with its types, and its parameters with their names and defaults. */
   signature?: string;
   parameters?: string;

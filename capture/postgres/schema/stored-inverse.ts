@@ -32,6 +32,8 @@ export interface Inverse extends Stages {
   /** The materialized views that it refreshed or dropped. An undo refreshes them once all rows are back. */
   refreshes?: ViewReference[];
   openKeys?: Snapshot;
+  /** It only replaced routines, and a generated column calls one. Later rows get their old values back only from the old routine. */
+  precedesLaterRows?: true;
 }
 
 /** Whether earlier images can be read against the table as the statement left it: it only gained empty columns. */
@@ -74,6 +76,11 @@ function guardOpenKeys(script: Script, before: Snapshot, after: Snapshot): void 
   }
 }
 
+const replacesGenerator = (before: Snapshot, after: Snapshot): boolean =>
+  before.recipes.some(({ generates }) => generates) &&
+  after.recipes.every(({ signature }) => signature) &&
+  before.recipes.every(({ id }) => after.recipes.some((is) => is.id === id));
+
 export function inverseOf(script: Script, before: Snapshot, found: Snapshot, values?: ValueRestoration): Inverse {
   const after = asIfKept(before, found);
   const refreshes = refreshesOf(before, found);
@@ -91,6 +98,7 @@ export function inverseOf(script: Script, before: Snapshot, found: Snapshot, val
     ...script.stages(),
     ...(refreshes.length > 0 && { refreshes }),
     ...(found.openKeys && { openKeys: found.openKeys }),
+    ...(replacesGenerator(before, after) && { precedesLaterRows: true }),
     guards: values?.guards ?? [],
     before: differing(before.fingerprints, after.fingerprints),
     after: differing(after.fingerprints, before.fingerprints),

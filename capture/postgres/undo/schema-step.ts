@@ -69,7 +69,7 @@ export function definitionConflicts({ before, after, scope, created }: Inverse, 
   const added = Object.entries(now.fingerprints).filter(
     ([address, { id, member }]) => member !== 0 && doomed.has(id) && !known.has(address),
   );
-  // CLUSTER is housekeeping, and is not captured.
+  // Someone's CLUSTER is housekeeping, and no reason to keep an index.
   const changed = Object.entries(differing(after, now.fingerprints)).filter(
     ([address, { digest }]) => digest !== now.fingerprints[address]?.unclustered,
   );

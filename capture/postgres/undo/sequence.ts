@@ -154,10 +154,12 @@ export async function undoInSequence(choice: Choice, given: (SchemaStep | Place)
   const [start, end] = [after, before].map((step) => (step === undefined ? undefined : { tx, step }));
   const within = given.filter(({ step }) => step > (after ?? -Infinity) && step < (before ?? Infinity));
   const cuts = withOpenKeys(await stale.takeFrom(within));
-  const parts = cuts.flatMap((cut, index) => [
-    () => sequence.rows({ after: cut, before: cuts[index - 1] ?? end }),
-    ...("inverse" in cut ? [() => sequence.schema(cut)] : []),
-  ]);
+  const parts = cuts.flatMap((cut, index) => {
+    const rows = () => sequence.rows({ after: cut, before: cuts[index - 1] ?? end });
+    if (!("inverse" in cut)) return [rows];
+    const schema = () => sequence.schema(cut);
+    return cut.inverse.precedesLaterRows ? [schema, rows] : [rows, schema];
+  });
   let plan = planOf(choice);
   for (const part of [
     ...parts,

@@ -14,6 +14,13 @@ const MOST_ROUND_TRIPS = 100;
 const canRollBack = ({ standalone, hazards }: Classification): boolean =>
   !standalone && !hazards.some(({ kind }) => kind === "outside" || kind === "unknown" || kind === "unproven");
 
+/** The walk that gave up on a probe knows why, and the one without a probe does not. */
+function withCauses(unprobed: Classification, { hazards: told }: Classification): Classification {
+  const fuller = (hazard: Hazard): Hazard =>
+    (hazard.kind === "unknown" && told.find(({ reason }) => reason.startsWith(`${hazard.reason}, `))) || hazard;
+  return { ...unprobed, hazards: unprobed.hazards.map(fuller) };
+}
+
 /** Works out what the statements of one connection will do. */
 export class Classifier {
   /** Of the latest classification. */
@@ -43,7 +50,8 @@ export class Classifier {
     };
     const mayProbe = statement.nests === true && this.scratch.isInProtected;
     let explored = await this.#explore(start, mayProbe ? probing : "never", scratch);
-    if (explored.probe && !canRollBack(explored)) explored = await this.#explore(start, "never", scratch);
+    if (explored.probe && !canRollBack(explored))
+      explored = withCauses(await this.#explore(start, "never", scratch), explored);
     const classification = scratch.narrow(explored, statement.facts);
     if (takesAdditions) classification.takesAdditions = true;
     // Anything but a read may close a cursor, or give its name to another.

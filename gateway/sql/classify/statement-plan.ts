@@ -11,6 +11,8 @@ export interface StatementPlan extends Classification {
   opensSubtransactions: boolean;
   /** Its change of schema is to be captured and drilled. */
   capturesSchema: boolean;
+  /** It commits from inside its own code, and the seal is to prove each of those commits. */
+  provedBySeal?: boolean;
   /** Once it has been probed: what its rehearsal and its real run need. */
   probed?: Probed;
   /** For CREATE and DROP INDEX CONCURRENTLY, which commit by themselves: the table, or the index. */

@@ -60,6 +60,10 @@ export class Stage {
     throw this.#retryLater("the statement did not run", obstacle);
   }
 
+  isArmedFor(plan: StatementPlan): boolean {
+    return !plan.needsArming || (this.#armedFor.has(plan) && this.#unarmable.size === 0);
+  }
+
   /** The plan of a statement whose text does not show all that it does, once it has been run and rolled back. */
   async probe(transaction: Transaction, statement: Statement, plan: StatementPlan, sent: Sent): Promise<StatementPlan> {
     const { classifications, gatekeeper, prover } = this.parts;

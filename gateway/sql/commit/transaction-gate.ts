@@ -22,6 +22,7 @@ import { CommitGate } from "./commit-gate.ts";
 import { Exemptions } from "./exemptions.ts";
 import { Holds } from "./holds.ts";
 import { LostCommits } from "./lost-commits.ts";
+import { leaveCommitsToSeal } from "./own-commits.ts";
 import { PreparedTransactions } from "./prepared-transactions.ts";
 import { type Proven, Prover } from "./prover.ts";
 import { type Beliefs, RefusedEmptying } from "./refused-emptying.ts";
@@ -129,7 +130,10 @@ export class TransactionGate {
 
   /** What `run` takes: the classification, completed by a probe where the text does not show all. */
   async plan(statement: Statement, sent: Sent): Promise<StatementPlan> {
-    return this.#stage.probe(this.transaction, statement, await this.classify(statement), sent);
+    const plan = await this.#stage.probe(this.transaction, statement, await this.classify(statement), sent);
+    return this.parts.scratch.isInProtected
+      ? leaveCommitsToSeal(plan, this.parts.gatekeeper, this.#stage.isArmedFor(plan))
+      : plan;
   }
 
   /** What to wait for before `passCached`, if the key is a write's. */

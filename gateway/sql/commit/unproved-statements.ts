@@ -1,5 +1,6 @@
 import type { ProtectedDatabase } from "../../../capture/postgres/database.ts";
 import type { ActionRecord } from "../../../ledger/actions/records.ts";
+import { redactRecord } from "../../../ledger/actions/redact.ts";
 import type { Gatekeeper } from "../../path/gatekeeper.ts";
 import { settleOrHalt } from "../session/halt.ts";
 import type { BackendConnection } from "../session/backend-connection.ts";
@@ -13,11 +14,11 @@ interface Parts {
   backendPid: number;
 }
 
-/** Prepares for statements that no proof will cover. */
+/** Prepares for statements that the gateway's proof will not cover. */
 export class UnprovedStatements {
   /**
    * In guarantee mode the seal refuses what commits without a proof, which is just what an approved procedure has to
-   * do. The waiver comes from another connection, since a call on the agent's would put the procedure in a pipeline.
+   * do. Another may have the seal prove its commits. Either change comes from another connection, since a call on the agent's would put the procedure in a pipeline.
    */
   sealWaived = false;
 
@@ -25,7 +26,7 @@ export class UnprovedStatements {
 
   async declare(
     record: ActionRecord,
-    { kind, hazards, concurrentIndex }: StatementPlan,
+    { kind, hazards, concurrentIndex, provedBySeal, routines }: StatementPlan,
     alone: boolean,
   ): Promise<void> {
     const { gatekeeper, connection, database, backendPid } = this.parts;
@@ -34,6 +35,18 @@ export class UnprovedStatements {
     if (approved && unproved && gatekeeper.settings.gate.mode === "guarantee") {
       this.sealWaived = true;
       await database.setSeal(backendPid, "records");
+    } else if (provedBySeal && alone) {
+      this.sealWaived = true;
+      const proves = {
+        record: redactRecord("sql", record),
+        drill: "always",
+        maxBytes: gatekeeper.settings.maxImageBytes,
+        vetted: routines,
+        tables: gatekeeper.policy.tables,
+        // Postgres keeps counting from one of the statement's transactions to the next.
+        staleCounters: true,
+      };
+      await database.setSeal(backendPid, { proves });
     }
     // A rollback would leave no record of these, and what runs alone has none but the seal's.
     const lasting = hazards.some((hazard) => (alone ? hazard.kind !== "unproven" : leavesTransaction(hazard)));

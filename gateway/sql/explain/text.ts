@@ -2,6 +2,7 @@ import { UsageError } from "../../../base/errors.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
 import { parseQuery, type Statement } from "../classify/parse.ts";
 import type { Fact } from "../classify/syntax/facts.ts";
+import { leaveCommitsToSeal } from "../commit/own-commits.ts";
 import { reportField } from "../wire/report.ts";
 import { type Explanation, explanationOf } from "./explanation.ts";
 import { type ExplainParts, ExplainSession } from "./session.ts";
@@ -26,7 +27,7 @@ export async function judgeText(
   tables: "free" | "locked" = "free",
 ) {
   const { classifications, exemptions } = gate;
-  const classified = await classifications.classify(statement);
+  const classified = leaveCommitsToSeal(await classifications.classify(statement), gatekeeper, true);
   const mayBeSpared = tables === "free" && exemptions.concerns(statement, classified);
   const {
     kind,

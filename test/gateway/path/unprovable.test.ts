@@ -56,7 +56,8 @@ test("an approval given before a statement runs covers the writes before it, and
 test("an approved procedure may commit by itself, and the next one may not", async () => {
   const setup = `create procedure tidy() language plpgsql as $$
     begin insert into note default values; commit; insert into note default values; end $$;`;
-  await using shop = await startShop({ setup });
+  // With such a rule the seal cannot prove it.
+  await using shop = await startShop({ setup, rules: [{ ...ASK, match: { op: "insert", minRows: 100 } }] });
   await shop.approved("call tidy()");
   await shop.agent.query("call tidy()");
   await shop.held("call tidy()");

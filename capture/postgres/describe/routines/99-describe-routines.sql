@@ -246,6 +246,10 @@ begin
   if rights <> '{}' and not quoted then
     return jsonb_build_object('rights', rights, 'routines', '[]'::jsonb);
   end if;
+  if question ->> 'unknown' = 'catalog-names' and belay.misleading_name() is not null then
+    return jsonb_build_object('routines', '[]'::jsonb, 'rights',
+      array[format('could put the name %I in its text, where it would be read as SQL', belay.misleading_name())]);
+  end if;
   if quoted then
     attached := attached || belay.describe_called(concat(
       (select string_agg(ev_action::text, ' ') from pg_rewrite where ev_class >= 16384),
@@ -267,4 +271,18 @@ begin
         else p.oid = any(attached) or exists (select from unnest(roles) role where has_function_privilege(role, p.oid, 'execute'))
       end)));
 end
+$$;
+
+-- A name that could end a statement or a quoted text, or call a function, if it were put into SQL without quotes.
+create or replace function belay.misleading_name()
+returns name
+language sql stable
+set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
+  select name
+  from (
+    select relname from pg_class union all select conname from pg_constraint union all select attname from pg_attribute
+    union all select tgname from pg_trigger union all select polname from pg_policy union all select nspname from pg_namespace
+    union all select proname from pg_proc union all select typname from pg_type union all select rolname from pg_roles) names (name)
+  where name ~ E'[;\'"()$\\\\]|--|/\\*|\\*/'
+  limit 1
 $$;

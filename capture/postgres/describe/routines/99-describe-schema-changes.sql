@@ -100,6 +100,9 @@ begin
       union all
       select 'contents', 'pg_class', oid, 0 from pg_class where oid = owner and relispopulated
       union all
+      select 'clustered index', 'pg_class', indexrelid, 0
+      from pg_index where indrelid = owner and indisclustered and (select relname = wanted from pg_class where oid = indexrelid)
+      union all
       select 'index', 'pg_class', oid, 0
       from pg_class
       where relname = wanted and relnamespace = (select relnamespace from pg_class where oid = owner)

@@ -100,6 +100,13 @@ begin
   then
     return null;
   end if;
+  -- What the gateway has judged keeps that verdict.
+  if session.seal_request is not null and belay.note('held') is null
+    and not exists (select from belay.action where tx = belay.this_transaction() and not record ? 'sealProof')
+  then
+    perform belay.prove_at_seal(session.run, session.seal_request);
+    return null;
+  end if;
   if session.guarantee is not false or belay.note('held') is not null then
     perform belay.refuse(
       'the transaction did not commit, because it wrote rows at a point where no proof could run first',

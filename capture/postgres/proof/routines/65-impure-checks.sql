@@ -53,7 +53,7 @@ begin
     select tgrelid, oid, 'trigger', tgname, concat(':funcid ', tgfoid, ' ', tgqual), pg_get_triggerdef(oid)
     from pg_trigger
     where tgrelid = any (relations) and case when tgenabled in ('A', 'R') and not tgisinternal
-      and tgname not in ('belay_capture', 'belay_truncate') then belay.can_silence_triggers() end;
+      and tgname not in ('belay_capture', 'belay_truncate', 'belay_seal', 'belay_guard') then belay.can_silence_triggers() end;
 end
 $$;
 

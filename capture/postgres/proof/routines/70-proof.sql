@@ -160,6 +160,8 @@ begin
         and (tgenabled <> 'O' or not tgisinternal or not belay.can_silence_triggers()))
     or exists (select from pg_rewrite where ev_class = any (relations))
     or belay.has_lax_checks(relations)
+    -- Its function may have been replaced since the value was stored.
+    or exists (select from belay.impure_parts(relations) where kind = 'generated column')
     or exists (select from unnest(relations) r where belay.lossy_column(r) is not null)
     or belay.runs_agents_code(relations)
     or exists (select from belay.casts_from_text(array(select reltype from pg_class where oid = any (relations))));
@@ -205,12 +207,12 @@ begin
 end
 $$;
 
--- request: key; drill (always, if-doubted or never); maxBytes; vetted, the trigger functions known to stay inside
+-- request: drill (always, if-doubted or never); maxBytes; vetted, the trigger functions known to stay inside
 -- the transaction. Others stop the drill until the gateway has looked at them. tables, for
 -- belay.table_policy. The rest is for belay.shows_rollback.
-create or replace function belay.prove(request jsonb)
+create or replace function belay.prove_transaction(request jsonb)
 returns jsonb
-language plpgsql security definer set jit = off set plan_cache_mode = force_generic_plan as $$
+language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   session belay.session;
   changes jsonb := '[]';
@@ -220,7 +222,6 @@ declare
   unvetted bigint[];
   drill jsonb;
 begin
-  perform belay.require_gateway(request ->> 'key');
   session := belay.require_session();
   -- So that the next transaction's counters start from zero.
   perform pg_stat_force_next_flush();
@@ -231,6 +232,9 @@ begin
   report := belay.witness(changes, request) || jsonb_build_object('catalogs', belay.catalog_counters());
   if report -> 'catalogs' ?| '{pg_proc,pg_trigger}' and not belay.is_intact() then
     report := report || '{"tampered": true}';
+  end if;
+  if report -> 'catalogs' ? 'pg_index' and request -> 'soFar' is distinct from 'true' then
+    report := jsonb_set(report, '{missed}', (report -> 'missed') || to_jsonb(belay.index_objections(at_commit => true)));
   end if;
 
   select
@@ -273,6 +277,15 @@ begin
     'changes', belay.with_rules(changes, drill -> 'rules'), 'unvetted', unvetted,
     'drilled', drill is not null, 'drillFailure', drill -> 'failure', 'onCopy', drill ->> 'way' = 'copy',
     'missingPrivileges', belay.missing_privileges(relations), 'compiled', belay.offer_for(changes));
+end
+$$;
+
+create or replace function belay.prove(request jsonb)
+returns jsonb
+language plpgsql security definer as $$
+begin
+  perform belay.require_gateway(request ->> 'key');
+  return belay.prove_transaction(request);
 end
 $$;
 

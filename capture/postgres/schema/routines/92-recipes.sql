@@ -246,6 +246,11 @@ begin
       'stage', 'objects', 'create', definition, 'replace', definition, 'definition', definition,
       'signature', object::regprocedure::text, 'parameters', pg_get_function_arguments(object),
       'indexes', array(select index::text from belay.indexes_calling(object) index order by 1),
+      'generates', exists (
+        select from pg_depend
+        where refclassid = p.tableoid and refobjid = object and exists (
+          select from pg_attrdef d, pg_attribute
+          where classid = d.tableoid and d.oid = objid and attrelid = adrelid and attnum = adnum and attgenerated = 's')),
       'properties', belay.owner_property(keyword || target, proowner)
         || belay.comment_property(keyword || target, belay.comment_on('pg_proc', object))
         || belay.grants_property('routine ' || object::regprocedure, proacl, acldefault('f', proowner)))

@@ -118,12 +118,15 @@ begin
   loop
     perform belay.run_own_ddl(statement);
   end loop;
+  if request ? 'watch' and coalesce(request #> '{watch,catalogs}' = '["pg_index"]', true) then
+    perform belay.note_unready_indexes();
+  end if;
   perform belay.set_note('step', request ->> 'step');
   first_oid := belay.next_oid();
   perform belay.set_note('open_change', jsonb_build_object(
     'firstOid', first_oid, 'counters', belay.catalog_counters(), 'scope', request -> 'scope', 'leftAlone', request -> 'leftAlone')::text);
   return belay.snapshot(belay.texts(request -> 'scope'), belay.texts(request -> 'leftAlone')) || jsonb_build_object(
-    'tx', belay.this_transaction()::text, 'lineage', belay.lineage(),
+    'tx', belay.this_transaction()::text, 'lineage', belay.lineage(), 'objections', belay.index_objections(),
     'seesAllRows', current_setting('transaction_isolation') in ('read committed', 'read uncommitted'),
     'watch', belay.begin_watch(request -> 'watch'));
 end
@@ -201,7 +204,7 @@ begin
   ids := array(select unnest(belay.texts(change -> 'scope') || belay.lasting(made)) except select unnest(namesakes));
   state := belay.snapshot(ids, belay.texts(change -> 'leftAlone'), made) || jsonb_build_object(
     'namesakes', namesakes, 'unfollowed', belay.unfollowed_among(moved), 'tampers', belay.lasting(made, 'belay') <> '{}',
-    'openKeys', belay.open_keys(),
+    'openKeys', belay.open_keys(), 'objections', belay.index_objections(),
     'unexpected', belay.end_watch(nullif(request -> 'watch', 'null'), moved, made, first_oid, last_oid) || array(
       select pg_describe_object(class, object, 0) from belay.addresses(replaced) where belay.object_id(class, object) <> all (ids || made)));
 

@@ -3,7 +3,16 @@ import { type FoundObject, type ObjectReport, type Question, matchesOf } from ".
 import { onName, onTable, subjectOf } from "../reach/result.ts";
 import { followRoutineById } from "../reach/routines.ts";
 import type { Scope, Walk } from "../reach/walk.ts";
-import { display, hasHole, HOLE, OWN_SCHEMA, type Name, type ObjectName, type SchemaChange } from "../syntax/facts.ts";
+import {
+  type Clustering,
+  display,
+  hasHole,
+  HOLE,
+  OWN_SCHEMA,
+  type Name,
+  type ObjectName,
+  type SchemaChange,
+} from "../syntax/facts.ts";
 import { judgeLosses, mayHoldData, meetsRenamed, noteRenamedColumn } from "./losses.ts";
 import { isOwnObject } from "./own.ts";
 import { judgeOpening } from "./rights.ts";
@@ -124,6 +133,18 @@ export function judgeChange(change: SchemaChange, scope: Scope, walk: Walk): voi
   } of object.member?.type === "policy" ? [] : (answer?.policies ?? []))
     judgeOpening({ is: "opens", by: "dropped-policy", table: { schema, name }, policy }, scope, walk);
   if (answer && change.replaces) judgeReplacement(change, answer, walk);
+}
+
+/** It is only maintenance if the index is marked already. A partitioned table's has to run outside a transaction. */
+export function judgeClustering({ table, index }: Clustering, scope: Scope, walk: Walk): void {
+  if (walk.scratch.isHere) return;
+  const object = { type: "table", ...table };
+  const member = { type: "clustered index", name: index };
+  const found = hasHole(table)
+    ? undefined
+    : walk.ask("object", { ...object, ...walk.locate(table, scope), member })?.found;
+  if (hasHole(table) || found?.some((one) => !one.hasMember && one.table?.kind !== "p"))
+    judgeChange({ is: "change", op: "alter", object }, scope, walk);
 }
 
 /** A foreign key to one of Belay's tables, or a child of one, would interfere with it. */

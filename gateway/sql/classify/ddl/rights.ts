@@ -29,10 +29,12 @@ const LOCKS_OUT = hazard("schema", "it could keep a login from connecting or fro
 
 const changesAccess = (database = ""): Fact[] => [{ is: "changes-access", database }, LOCKS_OUT];
 
-const changesRole = (role: string | undefined): Fact => ({ is: "changes-role", role: role ?? null });
+const changesRole = (role: string | undefined): RoleChange => ({ is: "changes-role", role: role ?? null });
 
-const changesRoles = (roles: (RoleSpec | undefined)[]): Fact[] =>
+const changesRoles = (roles: (RoleSpec | undefined)[]): RoleChange[] =>
   roles.flatMap((role) => (role && role.roletype !== "ROLESPEC_PUBLIC" ? changesRole(role.rolename) : []));
+
+const traced = (changes: RoleChange[]): Fact[] => changes.map((change) => ({ ...change, leavesTrace: true }));
 
 /** Those that ALTER GROUP or CREATE ROLE adds to a role, and those whose member the new role becomes. */
 const memberships = (options: Node[] | undefined): RoleSpec[] =>
@@ -82,15 +84,16 @@ const termsIn = (sql: string): string | undefined =>
   ).map(termsOf)[0];
 
 const READERS: Handlers<Fact[]> = {
-  AlterRoleStmt: ({ role, options }) => changesRoles([role, ...memberships(options)]),
-  CreateRoleStmt: ({ options }) => changesRoles(memberships(options)),
+  AlterRoleStmt: ({ role, options }) => traced(changesRoles([role, ...memberships(options)])),
+  CreateRoleStmt: ({ options }) => traced(changesRoles(memberships(options))),
   DropRoleStmt: ({ roles }) => changesRoles(unwrapAll(roles, "RoleSpec")),
   RenameStmt: ({ renameType, subname }) => (renameType === "OBJECT_ROLE" ? [changesRole(subname)] : []),
   // A member of Belay's role could log in past the gateway with all of its rights.
-  GrantRoleStmt: ({ granted_roles, grantee_roles }) => [
-    ...changesRoles(unwrapAll(grantee_roles, "RoleSpec")),
-    ...unwrapAll(granted_roles, "AccessPriv").map(({ priv_name }) => changesRole(priv_name)),
-  ],
+  GrantRoleStmt: ({ granted_roles, grantee_roles }) =>
+    traced([
+      ...changesRoles(unwrapAll(grantee_roles, "RoleSpec")),
+      ...unwrapAll(granted_roles, "AccessPriv").map(({ priv_name }) => changesRole(priv_name)),
+    ]),
   AlterRoleSetStmt: ({ role, database, setstmt }) => [
     ...(bars(setstmt) ? [changesRole(role?.rolename), LOCKS_OUT] : []),
     ...(role || database ? [] : [hazard("schema", "there is no inverse for a setting of all roles")]),

@@ -15,7 +15,8 @@ const BRANCHES = /^PLpgSQL_stmt_(if|case)$/;
 const ENDS_TRANSACTION = /^PLpgSQL_stmt_(commit|rollback)$/;
 const DYNAMIC = /^PLpgSQL_stmt_dyn(execute|fors) query$| dynquery$/;
 
-const COMMITS = [hazard("unproven", "it commits from inside its own code, where no proof can run first"), STANDALONE];
+export const COMMITS_ITSELF = "it commits from inside its own code";
+const COMMITS = [hazard("unproven", COMMITS_ITSELF), STANDALONE];
 
 /** Postgres's RawParseMode: 0 is a statement, 2 an expression, and those above are assignments. */
 function asStatement({ PLpgSQL_expr: { query, parseMode = 0 } }: Expression): string {

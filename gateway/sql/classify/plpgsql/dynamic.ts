@@ -3,7 +3,7 @@ import { type BuiltFromSettings, type Context, type Fact, HOLE, type Variable } 
 import { guessFacts } from "../syntax/fallback.ts";
 import { quotedParts } from "../../../../base/sql-lexer.ts";
 import { descendants, findAll, parseStatements, unwrapAll } from "../syntax/tree.ts";
-import { fold, type Known, QUOTED_NAME, QUOTED_TEXT, RAW } from "./fold.ts";
+import { CATALOG_NAME, fold, type Known, QUOTED_NAME, QUOTED_TEXT, RAW } from "./fold.ts";
 import { parseExpression } from "./variables.ts";
 
 /** Handed in, because a statement can hold a block of code, which holds statements. */
@@ -55,11 +55,17 @@ function readTemplate(sql: string, reason: string, context: Context, readStateme
     return [[{ is: "run-time-sql", reason, guesses: guessed.filter(({ is }) => is === "effect") }, ...forbidden]];
   }
   const facts = statements.map((statement) => readStatement(statement, context));
-  if (count(sql, RAW) === count(relationNames(statements), RAW) && !isQuotingUndone(sql, context))
+  const namesOnlyRelations = (marker: string) => count(sql, marker) === count(relationNames(statements), marker);
+  const isKindKnown = namesOnlyRelations(RAW) && !isQuotingUndone(sql, context);
+  if (isKindKnown && namesOnlyRelations(CATALOG_NAME))
     return grantsToAnyone(statements) ? [[{ is: "names-grantee" }], ...facts] : facts;
   // What is missing from the text may be its WHERE.
   const guesses = facts.flat().filter(({ is }) => is === "write");
-  return [[{ is: "run-time-sql", reason, guesses }], ...facts.map((list) => list.filter(({ is }) => is !== "write"))];
+  const unknown = isKindKnown ? "catalog-names" : undefined;
+  return [
+    [{ is: "run-time-sql", reason, guesses, unknown }],
+    ...facts.map((list) => list.filter(({ is }) => is !== "write")),
+  ];
 }
 
 /** Of several texts, only a probe shows which one runs. */
@@ -76,7 +82,12 @@ export function readDynamic(
   readStatement: StatementReader,
 ): Fact[][] {
   const read = (setting: Known["setting"]): Fact[][] =>
-    readTemplates(fold(parseExpression(expression), { variables, setting }), UNFOLLOWED, context, readStatement);
+    readTemplates(
+      fold(parseExpression(expression), { variables, declared: variables, setting }),
+      UNFOLLOWED,
+      context,
+      readStatement,
+    );
   const settings = new Set<string>();
   const facts = read((name) => void settings.add(name));
   if (settings.size === 0 || !facts.flat().some(({ is }) => is === "run-time-sql" || is === "one-of")) return facts;
@@ -100,6 +111,7 @@ export function readWithSettings(
   context: Context,
   readStatement: StatementReader,
 ): Fact[] {
-  const texts = fold(parseExpression(expression), { variables: new Map(variables), setting: (name) => values[name] });
+  const declared = new Map(variables);
+  const texts = fold(parseExpression(expression), { variables: declared, declared, setting: (name) => values[name] });
   return readTemplates(texts, UNFOLLOWED, context, readStatement).flat();
 }

@@ -3,18 +3,24 @@ import { HOLE, type Value, type Variable } from "../syntax/facts.ts";
 import { constantText, dispatch, literal, quoteName, quoteText, unwrap, unwrapAll, words } from "../syntax/tree.ts";
 import type { Handlers } from "../syntax/tree.ts";
 import { INERT_TYPE, NAME_TYPE, TEXT_TYPE } from "./compile.ts";
-import { parseExpression, selectedColumn } from "./variables.ts";
+import { parseExpression, catalogsRead, selectedColumn } from "./variables.ts";
 
 /** Text that could be anything. */
 export const RAW = `r${HOLE}`;
 /** One identifier, quoted if it needs to be. */
 export const QUOTED_NAME = `n${HOLE}`;
+/** The name of an object in the catalog, without quotes. */
+export const CATALOG_NAME = `c${HOLE}`;
 /** The inside of a quoted literal. */
 export const QUOTED_TEXT = `t${HOLE}`;
 
 /** What the names in an expression stand for. */
 export interface Known {
   variables: ReadonlyMap<string, Variable>;
+  /** All of the block's variables. Those above leave out any that is being worked out. */
+  declared?: ReadonlyMap<string, Variable>;
+  /** Where the expression is a column of a query that reads only catalogs: the names that it gives them. */
+  catalogs?: string[];
   /** A custom setting's value: null if it is not set, undefined if that is not known. */
   setting?(name: string): string | null | undefined;
 }
@@ -25,6 +31,9 @@ type Texts = string[];
 const ANYTHING: Texts = [RAW];
 const MOST_TEXTS = 32;
 const PLAIN_NAME = /^[a-z_][a-z\d_]*$/;
+/** Columns of the catalogs and their views. `belay.misleading_name` looks at all that these can hold. */
+const NAME_COLUMN =
+  /^((rel|con|att|tg|pol|nsp|pro|typ|rol|schema|table|index|view|matview|policy|sequence)name|(constraint|table|column|trigger|sequence|routine)_(name|schema)|schema_name|event_object_(table|schema))$/;
 
 function either(choices: Texts[]): Texts {
   const texts = [...new Set(choices.flat())];
@@ -55,7 +64,7 @@ function byType(type: string): Texts | undefined {
 }
 
 function format([template = RAW, ...values]: string[]): string {
-  if (template.includes(RAW)) return RAW;
+  if (template.includes(RAW) || template.includes(CATALOG_NAME)) return RAW;
   let next = 0;
   return template.replaceAll(/%(?:(\d+)\$)?([^]?)/g, (_, position: string | undefined, kind: string) => {
     if (kind === "%") return "%";
@@ -117,7 +126,8 @@ function valueOf(value: Value, known: Known): Texts {
   if (value === null) return ANYTHING;
   if (typeof value === "string") return fold(parseExpression(value), known);
   // Postgres rejects a name that is both a variable and a column, unless told which to prefer.
-  return fold(selectedColumn(value.query, value.column), { ...known, variables: new Map() });
+  const catalogs = catalogsRead(value.query);
+  return fold(selectedColumn(value.query, value.column), { ...known, variables: new Map(), catalogs });
 }
 
 function variableValue(name: string, known: Known): Texts | undefined {
@@ -135,6 +145,12 @@ function variableValue(name: string, known: Known): Texts | undefined {
   return either(values.map((value) => valueOf(value, { ...known, variables: others })));
 }
 
+/** A name that is, or is qualified by, a variable's may not be the catalog's column. */
+function isCatalogName([first = "", second, third]: string[], { catalogs, declared }: Known): boolean {
+  if (!catalogs || third !== undefined || declared?.has(first) !== false) return false;
+  return second === undefined ? NAME_COLUMN.test(first) : catalogs.includes(first) && NAME_COLUMN.test(second);
+}
+
 const FOLDERS: Handlers<Texts | undefined, Known> = {
   A_Const: (constant) => {
     const value = literal({ A_Const: constant });
@@ -149,7 +165,8 @@ const FOLDERS: Handlers<Texts | undefined, Known> = {
   CaseExpr: ({ args, defresult }, known) =>
     either([...unwrapAll(args, "CaseWhen").map(({ result }) => result), defresult].map((each) => fold(each, known))),
   CoalesceExpr: ({ args = [] }, known) => either([coalesce(args, known)]),
-  ColumnRef: ({ fields }, known) => variableValue(words(fields).join("."), known),
+  ColumnRef: ({ fields }, known) =>
+    isCatalogName(words(fields), known) ? [CATALOG_NAME] : variableValue(words(fields).join("."), known),
   FuncCall: call,
   TypeCast: cast,
 };

@@ -1,9 +1,11 @@
-import { scanSync, type Node } from "libpg-query";
+import { scanSync, type Node, type ResTarget } from "libpg-query";
 import type { Value, Variable } from "../syntax/facts.ts";
 import { descendants, findAll, isObject, parseStatements, unwrap, unwrapAll, words } from "../syntax/tree.ts";
 import type { Compiled, Datum, Expression } from "./compile.ts";
 
 const STANDARD = { standardStrings: true };
+const CATALOGS =
+  /^pg_(class|constraint|attribute|index|trigger|policy|namespace|proc|type|roles|tables|indexes|views|matviews|policies|sequences)$/;
 
 export const isExpression = (value: unknown): value is Expression => isObject(value) && "PLpgSQL_expr" in value;
 
@@ -33,11 +35,28 @@ export function selectedColumn(query: string, column: number | string): Node | u
   // A star stands for any number of columns.
   if (targets.some(({ val }) => !unwrap(val, "FuncCall") && findAll(val, "A_Star").length > 0)) return undefined;
   if (typeof column === "number") return targets[column]?.val;
-  const [named, another] = targets.filter(({ name }) => name === column);
+  const nameOf = ({ name, val }: ResTarget) => name ?? words(unwrap(val, "ColumnRef")?.fields).at(-1);
+  const [named, another] = targets.filter((target) => nameOf(target) === column);
   const isHidden = targets.some(
-    ({ name, val }) => name === undefined && JSON.stringify(val).includes(JSON.stringify(column)),
+    (target) => nameOf(target) === undefined && JSON.stringify(target.val).includes(JSON.stringify(column)),
   );
   return another || isHidden ? undefined : named?.val;
+}
+
+function catalogsIn(source: Node | undefined): (string | undefined)[] {
+  const join = unwrap(source, "JoinExpr");
+  if (join && !join.alias) return [join.larg, join.rarg].flatMap(catalogsIn);
+  const { schemaname, relname = "", alias } = unwrap(source, "RangeVar") ?? {};
+  const isCatalog =
+    schemaname === "information_schema" || ((schemaname ?? "pg_catalog") === "pg_catalog" && CATALOGS.test(relname));
+  return [isCatalog && !alias?.colnames ? (alias?.aliasname ?? relname) : undefined];
+}
+
+/** The names in a query's FROM, if its columns can come only from the catalogs, and under their own names. */
+export function catalogsRead(query: string): string[] | undefined {
+  const { fromClause, withClause } = unwrap(parseStatements(query, STANDARD)[0], "SelectStmt") ?? {};
+  const names = withClause ? undefined : fromClause?.flatMap(catalogsIn);
+  return names?.every((name) => name !== undefined) ? names : undefined;
 }
 
 /** The target of a SELECT INTO or a FOR, with the query that fills it. */

@@ -1,4 +1,4 @@
-import { judgeChange, judgeMention } from "../ddl/judge.ts";
+import { judgeChange, judgeClustering, judgeMention } from "../ddl/judge.ts";
 import { judgeAccessChange, judgeOpening, judgeRoleChange } from "../ddl/rights.ts";
 import type { Fact, NestedStatement } from "../syntax/facts.ts";
 import { followRead } from "./reads.ts";
@@ -57,6 +57,8 @@ export function followFact(fact: Fact, scope: Scope, walk: Walk): unknown {
       return judgeRunTimeSql(fact, scope, walk);
     case "mention":
       return judgeMention(fact.table, scope, walk);
+    case "clusters":
+      return judgeClustering(fact, scope, walk);
     case "run":
       return followStored(fact.source, fact.name, scope, walk);
     case "block":

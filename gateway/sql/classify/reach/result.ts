@@ -4,7 +4,8 @@ import { display, hasHole, type Fact, type Name } from "../syntax/facts.ts";
 import type { Classification, ProbeRequest } from "../types.ts";
 import { Assignments } from "./assignments.ts";
 
-type Flag = Extract<Fact, { is: "flag" }>["flag"] | "needs-arming" | "names-nothing" | "writes-scratch";
+type Flag =
+  Extract<Fact, { is: "flag" }>["flag"] | "needs-arming" | "names-nothing" | "writes-scratch" | "switches-indexes";
 
 const KINDS = ["read", "session", "write"] as const;
 
@@ -113,6 +114,11 @@ export class WalkResult {
       this.hazard("unknown", "it builds SQL from a setting that it may also change");
     if (this.#kind === "write" && this.flags.has("declares-held-cursor")) {
       this.hazard("unproven", "a cursor WITH HOLD runs its query during the commit, after the proof");
+    }
+    if (this.flags.has("switches-indexes")) {
+      const writes = [...this.#effects.values()].filter(({ op }) => op !== "select");
+      if (writes.length > 1 || this.routines.size > 0)
+        this.hazard("uncaptured", "it may write rows in the same statement that switches indexes off or on");
     }
     // The server will most likely reject it. Should the name exist by then, it must not have passed as a read.
     if (this.flags.has("names-nothing")) this.atLeast("write");

@@ -1,7 +1,7 @@
 /** What only running a statement can show: SQL that is built at run time, and the values that `setval` is given. */
 import { mayHoldData, meetsRenamed } from "../ddl/losses.ts";
 import { readWithSettings } from "../plpgsql/dynamic.ts";
-import { type BuiltFromSettings, type Fact, hasHole, HOLE, type RunTimeSql } from "../syntax/facts.ts";
+import { type BuiltFromSettings, type Fact, hasHole, HOLE, type RoleChange, type RunTimeSql } from "../syntax/facts.ts";
 import { readStatement } from "../syntax/statement.ts";
 import { isHarmlessExtension, MOVES_SEQUENCE, OPEN_TO_ALL } from "./builtins.ts";
 import { followRoutine } from "./routines.ts";
@@ -60,9 +60,9 @@ export function judgeRunTimeSql({ reason, unknown, guesses = [] }: RunTimeSql, s
   const routine = typeof scope.source === "object" ? scope.source : undefined;
   const [named] = OPEN_TO_ALL.exec(routine?.source ?? "") ?? [];
   // PostGIS builds its DDL from names that it has checked, and quotes or looks up each.
-  const means = named
-    ? `its code names ${named}`
-    : meansOf(routine && isHarmlessExtension(routine) ? "names" : unknown, scope, walk);
+  const known = routine && isHarmlessExtension(routine) ? "names" : unknown;
+  const mayRunAnyText = known === "catalog-names" && !meansOf(undefined, scope, walk);
+  const means = named ? `its code names ${named}` : !mayRunAnyText && meansOf(known, scope, walk);
   if (means) walk.result.hazard("unknown", `${reason}, and could act outside the transaction, since ${means}`);
   else leaveToProbe(scope, walk);
 }
@@ -84,12 +84,16 @@ const mayBeRefused = (fact: Fact): boolean =>
     ? fact.op === "truncate" || fact.noWhere === true
     : fact.is === "opens" || (fact.is === "change" && mayHoldData(fact));
 
+/** An installer often changes Belay's login only in a branch that a setting switches off. */
+const mayBePassedOver = ({ role, leavesTrace }: RoleChange, { nested }: Scope, { ownRoles }: Walk): boolean =>
+  nested && leavesTrace === true && (role === null || ownRoles.includes(role));
+
 /** Whether a rule could judge the fact otherwise if it knew the name or the text that is given at run time. */
 function isUncertain(fact: Fact, scope: Scope, walk: Walk): boolean {
   if (fact.is === "one-of") return fact.facts.some(mayBeRefused);
   if (fact.is === "read" || fact.is === "opens") return hasHole(fact.table);
   if (fact.is === "write") return hasHole(fact.table) && mayBeRefused(fact);
-  if (fact.is === "changes-role") return fact.role?.includes(HOLE) === true;
+  if (fact.is === "changes-role") return fact.role?.includes(HOLE) === true || mayBePassedOver(fact, scope, walk);
   if (fact.is !== "change") return fact.is === "names-grantee";
   return JSON.stringify(fact.object).includes(HOLE) || (mayHoldData(fact) && meetsRenamed(fact, scope, walk));
 }

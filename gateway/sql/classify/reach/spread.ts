@@ -1,5 +1,5 @@
 import type { Family, Relation, Trigger } from "../catalog.ts";
-import { OWN_SCHEMA, type Write } from "../syntax/facts.ts";
+import { display, OWN_SCHEMA, type Write } from "../syntax/facts.ts";
 import { columnsSetByCompiled } from "./builtins.ts";
 import { readRoutine, readRule } from "./code.ts";
 import { onTable, subjectOf } from "./result.ts";
@@ -18,8 +18,21 @@ const SYSTEM_SCHEMAS = new Set(["pg_catalog", "information_schema"]);
 const POLICY_COMMANDS = { insert: "ra", update: "rw", delete: "rd", truncate: "" };
 const NO_ACTION = new Set(["a", "r"]);
 
-function judgeTable({ relation, walk: { result } }: Place, { restartsSequences }: Write): void {
+/** Some migrations do this around a backfill. `belay.index_objections` says when it loses nothing. */
+const switchesIndexes = ({ relation, scope }: Place, { op, sets }: Write): boolean =>
+  display(relation) === "pg_catalog.pg_index" &&
+  !scope.nested &&
+  op === "update" &&
+  sets?.length === 1 &&
+  sets[0]?.column === "indisready";
+
+function judgeTable(place: Place, write: Write): void {
+  const [{ relation }, { result }, { restartsSequences }] = [place, place.walk, write];
   const subject = subjectOf(relation);
+  if (switchesIndexes(place, write)) {
+    result.flags.add("switches-indexes").add("invalidates-cache");
+    return result.schemaHazard("uncaptured", `no image is kept of the system ${subject}`);
+  }
   if (relation.schema === OWN_SCHEMA) return result.hazard("forbidden", `${subject} belongs to Belay`);
   if (relation.schema === "pg_catalog" && relation.name.startsWith("pg_auth"))
     return result.hazard("forbidden", `${subject} holds the password and rights of Belay's own login`);

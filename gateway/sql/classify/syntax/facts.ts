@@ -90,6 +90,15 @@ export interface Opening {
 export interface RoleChange {
   is: "changes-role";
   role: string | null;
+  /** It writes the catalogs of roles, so their counters show whether it ran. */
+  leavesTrace?: boolean;
+}
+
+/** CLUSTER … USING, which also marks the index as the one to use from then on. */
+export interface Clustering {
+  is: "clusters";
+  table: Name;
+  index: string;
 }
 
 /** Whether anyone can log in to this database and work there. */
@@ -103,8 +112,11 @@ export interface RunTimeSql {
   is: "run-time-sql";
   /** Why it cannot be read. */
   reason: string;
-  /** Given if the kind of statement is known: only names are not, or only the tables that a query reads. */
-  unknown?: "names" | "reads";
+  /**
+   * Given if the kind of statement is known: only names are not, or only the tables that a query reads. Names from the
+   * catalog are put in without quotes, so for them it holds only while none could be read as more than words.
+   */
+  unknown?: "names" | "catalog-names" | "reads";
   /** What it may do, going by its text. A probe's findings take their place. */
   guesses?: Fact[];
 }
@@ -157,6 +169,7 @@ export type Fact =
   | { is: "read"; table: Name; refreshes?: boolean }
   /** A table that a schema change involves besides its subject: a parent, a partition, a foreign key's target. */
   | { is: "mention"; table: Name }
+  | Clustering
   | { is: "run"; source: "prepared" | "cursor"; name: string }
   | { is: "block"; statements: NestedStatement[] }
   | Redefinition

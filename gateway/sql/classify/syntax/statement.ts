@@ -96,7 +96,8 @@ const READERS: Handlers<Fact[], Context> = {
     target === "DISCARD_ALL" ? [SESSION, STANDALONE, ...RELEASES_ADVISORY_LOCKS] : [SESSION, INVALIDATES_CACHE],
   TransactionStmt: ({ kind }) => housekeeping(kind?.endsWith("_PREPARED")),
   VacuumStmt: ({ is_vacuumcmd }) => housekeeping(is_vacuumcmd),
-  ClusterStmt: ({ relation }) => housekeeping(!relation),
+  ClusterStmt: ({ relation, indexname }) =>
+    indexname ? [SESSION, { is: "clusters", table: tableName(relation), index: indexname }] : housekeeping(!relation),
   ReindexStmt: ({ relation, params }) => housekeeping(!relation || isOn(params, "concurrently")),
   CheckPointStmt: session,
   ClosePortalStmt: session,

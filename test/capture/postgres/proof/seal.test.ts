@@ -1,16 +1,16 @@
 import { expect, test } from "vitest";
 import { close, extended, functionCall, query, SYNC, WireClient } from "../../../gateway/sql/session/wire-client.ts";
 import { startGateway } from "../../../support/gateway.ts";
-import { GUARANTEE } from "./round-trip.ts";
+import { expectProvedAndUndone, GUARANTEE } from "./round-trip.ts";
 
 const SETUP = `
   create table item (id int primary key);
   create function add_item(id int) returns int language sql as $$ insert into item values (id) returning id $$;
   create procedure in_batches() language plpgsql as $$ begin perform add_item(1); commit; perform add_item(2); end $$;`;
 
+const COMMITTING = ["call in_batches()", "do $$ begin insert into item values (1); commit; end $$"];
+
 const UNPROVABLE = [
-  "call in_batches()",
-  "do $$ begin insert into item values (1); commit; end $$",
   "begin; declare c cursor with hold for select add_item(1); commit",
   "begin; insert into item values (9); set constraints all immediate; declare c cursor with hold for select add_item(1); commit",
   "declare c cursor with hold for select add_item(1)",
@@ -25,9 +25,43 @@ test("in guarantee mode, nothing commits where no proof can run first", async ()
   }
 });
 
+test("each commit of a procedure or a block is proved by the seal", async () => {
+  await using shop = await startGateway(
+    `${SETUP}
+    create table job (id int primary key, n int, updated_at timestamptz, up int references job deferrable initially deferred);
+    insert into job select generate_series(1, 6);
+    create table job_audit (id int);
+    create function touch() returns trigger language plpgsql as $$
+      begin new.updated_at := now(); insert into job_audit values (new.id); return new; end $$;
+    create trigger touch before update on job for each row execute function touch();
+    create table old (n int); insert into old values (1), (-1); alter table old add check (n > 0) not valid`,
+    GUARANTEE,
+  );
+  const backfill = `do $$ begin loop
+    update job set n = id, up = 1 where id in (select id from job where n is null limit 2);
+    exit when not found; commit; perform pg_sleep(0); end loop; end $$`;
+  for (const sql of [...COMMITTING, backfill]) await expectProvedAndUndone(shop, sql);
+
+  // No undo could put the second row back.
+  const run = await shop.newRun();
+  const block = "do $$ begin delete from old where n = 1; commit; delete from old where n = -1; commit; end $$";
+  await expect(run.agent.query(block)).rejects.toThrow(/blocked.*undo cannot be proved.*check/);
+  expect(await run.actions()).toMatchObject([
+    { score: 100, statements: [block], effects: [{ op: "delete", rows: 1 }] },
+  ]);
+  expect((await shop.state()).old).toEqual(["(-1)"]);
+
+  await expect(run.agent.query("do $$ begin truncate job; commit; end $$")).rejects.toThrow("emptied or dropped");
+  await expect(run.agent.query("do $$ begin drop table job; commit; end $$")).rejects.toThrow(
+    /held.*only plain writes/,
+  );
+  const late = "begin; declare c cursor with hold for select add_item(1); commit";
+  await expect(run.agent.query(late)).rejects.toMatchObject({ code: "42501" });
+});
+
 test("in advise mode it commits as unproven, and can be undone", async () => {
   await using shop = await startGateway(SETUP);
-  for (const sql of UNPROVABLE) {
+  for (const sql of [...COMMITTING, ...UNPROVABLE]) {
     const run = await shop.newRun();
     await run.agent.query(sql);
     expect((await shop.state()).item, sql).toContain("(1)");

@@ -189,6 +189,64 @@ describe("a superuser", () => {
     await expect(grant(changes)).rejects.toThrow(/held.*may also change/);
   });
 
+  test("passes with names from the catalog, unless one of them could be read as SQL", async () => {
+    const dropKey = `do $$ declare sql text; r record; begin
+      select concat('alter table job drop constraint ', constraint_name) into sql
+      from information_schema.table_constraints where table_name = 'job' and constraint_type = 'PRIMARY KEY';
+      execute sql;
+      for r in select a.attname from pg_attribute a where attrelid = 'job'::regclass and attnum = 1 loop
+        execute 'alter table job alter "' || r.attname || '" drop not null';
+      end loop;
+    end $$`;
+    await passesAndIsUndone(shop, dropKey);
+    await shop.direct.query(`alter table job rename constraint job_pkey to "if exists x; select pg_reload_conf()"`);
+    await expect(shop.agent.query(dropKey)).rejects.toThrow(/held.*pg_reload_conf.*read as SQL/);
+    await shop.direct.query(`alter table job rename constraint "if exists x; select pg_reload_conf()" to job_pkey`);
+
+    for (const query of [
+      "select owner as conname from job",
+      "select conname from job j (id, conname)",
+      "select conname from pg_class, (select 'x') s (conname)",
+      "select b.polname from pg_class",
+    ]) {
+      const block = `do $$ <<b>> declare polname text; x text; begin
+        ${query} into x; execute 'alter table job drop constraint ' || x; end $$`;
+      await expect(shop.agent.query(block), query).rejects.toThrow(/held.*superuser/);
+    }
+  });
+
+  test("a grant of Belay's own login is refused only if its branch runs", async () => {
+    const [{ login }] = (await shop.agent.query("select quote_ident(session_user) as login")).rows;
+    const install = (isWanted: boolean) =>
+      shop.agent.query(`do $$ begin if not ${isWanted} then return; end if; grant ${login} to pg_checkpoint; end $$`);
+    await install(false);
+    await expect(install(true)).rejects.toThrow(/blocked.*changes a role/);
+  });
+
+  describe("who switches a table's indexes off in pg_index", () => {
+    const ready = (is: boolean, table = "job") =>
+      `update pg_index set indisready = ${is} where indrelid = '${table}'::regclass`;
+    const write = "update job set owner = 'x' where id = 1";
+
+    test.each([
+      `${ready(false)}; update job set owner = 'x' where id = 0; alter table job add n int; ${ready(true)}`,
+      `${ready(false)}; ${write}; reindex table job`,
+    ])("passes if no index misses a row: %s", (sql) => passesAndIsUndone(shop, sql));
+
+    test.each([
+      [ready(false), "at the commit"],
+      [`${ready(false)}; ${write}; ${ready(true)}`, "while rows are written"],
+      [`${ready(false)}; do $$ begin alter table job add n int; ${write}; end $$; reindex table job`, "while rows"],
+      [`with w as (${write}) ${ready(true)}`, "in the same statement"],
+      [`do $$ begin ${ready(false)}; ${write}; ${ready(true)}; end $$`, "system table"],
+      [`${ready(false, "pg_am")}; ${ready(true, "pg_am")}`, "by hand"],
+      ["update pg_index set indisvalid = false where indrelid = 'job'::regclass", "system table"],
+    ])("is held otherwise: %s", async (sql, cause) => {
+      await expect(shop.agent.query(sql)).rejects.toThrow(new RegExp(`held.*${cause}`));
+      expect(await shop.direct.query("select from pg_index where not (indisready and indisvalid)")).toEqual([]);
+    });
+  });
+
   test("is held where it does not, and nothing has run", async () => {
     await expect(shop.agent.query("select run('select 1')")).rejects.toThrow(/held.*superuser/);
     const hidden = "do $$ begin create function f() returns boolean return pg_reload_conf(); perform f(); end $$";
