@@ -33,23 +33,23 @@ function timeOf(timestamp: string): number {
   throw denied("the request needs a date such as 20240131T235959Z in x-amz-date");
 }
 
-export function claimFrom(
-  field: (name: string) => string | undefined,
-  code: string,
-  timestamp: string,
-  payloadHash: string,
-) {
+/** `code` is S3's name for a malformed one, which depends on where it was sent. */
+export function parseCredential(credential: string, timestamp: string, code: string) {
   const malformed = (message: string) => new S3Error(400, code, `belay: ${message}`);
-  const [credential, signedHeaders, signature] = ["Credential", "SignedHeaders", "Signature"].map(field);
-  if (!credential || !signedHeaders || !signature)
-    throw malformed("a signature needs its Credential, SignedHeaders and Signature");
   const parts = credential.split("/");
   const [day, region = "", service, terminator] = parts.splice(-4);
   if (parts.length === 0 || terminator !== "aws4_request" || (region && !isRegion(region)))
     throw malformed("the credential must be KEY/DATE/REGION/s3/aws4_request");
   if (service !== "s3") throw malformed(`this endpoint serves S3 alone, and the request is for "${service}"`);
   if (day !== timestamp.slice(0, 8)) throw malformed("the credential's date is not the request's");
-  const accessKeyId = parts.join("/");
+  return { accessKeyId: parts.join("/"), region };
+}
+
+function claimFrom(field: (name: string) => string | undefined, code: string, timestamp: string, payloadHash: string) {
+  const [credential, signedHeaders, signature] = ["Credential", "SignedHeaders", "Signature"].map(field);
+  if (!credential || !signedHeaders || !signature)
+    throw new S3Error(400, code, "belay: a signature needs its Credential, SignedHeaders and Signature");
+  const { accessKeyId, region } = parseCredential(credential, timestamp, code);
   return { accessKeyId, region, timestamp, signedHeaders: signedHeaders.split(";"), signature, payloadHash };
 }
 

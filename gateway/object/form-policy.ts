@@ -3,10 +3,11 @@
 import { createHmac } from "node:crypto";
 import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
-import { checkAlgorithm, claimFrom, denied } from "./claim.ts";
+import { checkAlgorithm, denied, parseCredential } from "./claim.ts";
 import { S3Error } from "./exchange.ts";
 import type { SizeRange } from "./form.ts";
-import { sameSignature, Signer, UNSIGNED, wrongSignature } from "./sigv4.ts";
+import { invalid } from "./head.ts";
+import { sameSignature, Signer, wrongSignature } from "./sigv4.ts";
 
 type Fields = ReadonlyMap<string, string>;
 
@@ -43,14 +44,11 @@ export function formClaimOf(fields: Fields): { accessKeyId: string; verify(secre
     const sign = (secret: string) => createHmac("sha1", secret).update(policy).digest("base64");
     return { accessKeyId: legacyKey, verify: (secret) => check(sign(secret), fields.get("signature")) };
   }
-  const field = (name: string) => (name === "SignedHeaders" ? "host" : fields.get(`x-amz-${name.toLowerCase()}`));
-  checkAlgorithm(field("Algorithm") ?? "");
-  const { accessKeyId, timestamp, region, signature } = claimFrom(
-    field,
-    "InvalidArgument",
-    field("Date") ?? "",
-    UNSIGNED,
-  );
+  const field = (name: string) => fields.get(`x-amz-${name}`) ?? "";
+  const [credential, timestamp, signature] = [field("credential"), field("date"), field("signature")];
+  checkAlgorithm(field("algorithm"));
+  if (!credential || !signature) throw invalid("a form needs its x-amz-credential and x-amz-signature");
+  const { accessKeyId, region } = parseCredential(credential, timestamp, "InvalidArgument");
   return { accessKeyId, verify: (secret) => check(new Signer(secret, timestamp, region).policy(policy), signature) };
 }
 

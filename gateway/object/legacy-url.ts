@@ -3,7 +3,7 @@
 import { createHmac } from "node:crypto";
 import { addressOf, type Naming } from "./address.ts";
 import { denied, MAX_EXPIRES_SECONDS, MAX_SKEW_MS } from "./claim.ts";
-import { type Head, invalid } from "./head.ts";
+import { asHeaderValue, type Head, invalid } from "./head.ts";
 import { ALGORITHM, sameSignature, wrongSignature } from "./sigv4.ts";
 
 const OF_SIGNATURE = ["AWSAccessKeyId", "Signature", "Expires"];
@@ -35,10 +35,10 @@ export function verifyLegacyUrl(head: Head, secret: string, naming: Naming): Hea
   for (const [name, text] of head.query) {
     if (SIGNED_PARAMETER.test(name)) query.set(name, text);
     else if (isAmz(name) || CONTENT_HEADERS.includes(name)) {
-      const value = asBytes(text);
-      if (!/^[a-z0-9_.-]+$/.test(name) || /[^\t -~\x80-\xff]/.test(value) || (headers.get(name) ?? value) !== value)
-        throw invalid(`the query parameter "${name}" cannot be a header, or differs from the header that was sent`);
-      headers.set(name, value);
+      const [header, value] = [name.toLowerCase(), asHeaderValue(name, text)];
+      if ((headers.get(header) ?? value) !== value)
+        throw invalid(`${name} has one value in the URL, and another in a header`);
+      headers.set(header, value);
     } else if (!OF_SIGNATURE.includes(name))
       throw denied(`Signature Version 2 does not cover the parameter "${name}". Please use ${ALGORITHM}.`);
   }

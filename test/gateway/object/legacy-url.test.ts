@@ -39,6 +39,8 @@ test("it does nothing but what was signed, and only until it expires", async () 
   expect(await refusal("PUT", `${put()}&tagging`)).toContain("SignatureDoesNotMatch");
   expect(await refusal("PUT", `${put()}&x-amz-acl=public-read`)).toContain("SignatureDoesNotMatch");
   expect(await refusal("PUT", put(), { "x-amz-copy-source": "other/k" })).toContain("SignatureDoesNotMatch");
+  expect(await refusal("PUT", `${put()}&x-amz-Acl=a`, { "x-amz-acl": "b" })).toContain("another in a header");
+  expect(await refusal("PUT", `${put()}&x-amz-meta-a=%0A`)).toContain("no header can");
   expect(await refusal("PUT", `${put()}&legal-hold`)).toContain("does not cover the parameter");
   expect(await refusal("PUT", put(-2))).toContain("has expired");
   expect(await refusal("PUT", put(8 * 86_400))).toContain("at most 7 days");
