@@ -1,5 +1,6 @@
 import { hostAndPort } from "../base/address.ts";
 import { Failure, messageOf } from "../base/errors.ts";
+import type { Watch } from "../recovery/fence/watch.ts";
 import { type SqlGatewayOptions, startSqlGateway } from "./sql/server.ts";
 import type { Shutdown } from "./shutdown.ts";
 
@@ -15,7 +16,7 @@ export function explainListenError(host: string, port: number, variable: string)
 }
 
 /** Opens the SQL port if there is a database, and the S3 port if there is a store. */
-export async function startEntries(shutdown: Shutdown, parts: SqlGatewayOptions) {
+export async function startEntries(shutdown: Shutdown, parts: SqlGatewayOptions & { watch?: Watch }) {
   const { host, sqlPort, s3Port, s3 } = parts.settings;
   const open: { drain(): Promise<void>; close(): Promise<void> }[] = [];
   const sql =

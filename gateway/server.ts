@@ -11,7 +11,7 @@ import { openResources, Resources } from "../capture/registry.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { missingTables } from "../policy/missing-tables.ts";
 import { PolicySource } from "../policy/source.ts";
-import { startWatch } from "../recovery/fence/watch.ts";
+import { startWatch, type Watch } from "../recovery/fence/watch.ts";
 import { Controller } from "../recovery/machines/controller.ts";
 import { Registry } from "../recovery/machines/registry.ts";
 import { scheduleExpiry } from "../recovery/retention.ts";
@@ -135,10 +135,11 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
     openResources({ ledger, settings, databases, samples: running, warn: (text) => log.debug(text) }),
   );
   for (const resource of resources.all) await resource.prepare?.();
+  let watch: Watch | undefined;
   if (background) {
     await scheduleExpiry([...resources.all.slice(databases.length), ledger], settings.retentionMs, lastRetentionMs);
     // Before all that writes, so that it is the last to stop, and its last marks cover everything.
-    shutdown.closing(await startWatch({ ledger, log, settings }, resources.stores, down));
+    watch = shutdown.closing(await startWatch({ ledger, log, settings }, resources.stores, down));
   }
   const reach = { resources: async () => resources, reachable: async () => settings, database: protectedDatabase };
   const manifests = shutdown.closing(new Manifests({ ...common, settings, resource: database, ...reach }));
@@ -163,6 +164,7 @@ export async function startGateway(shutdown: Shutdown, options: GatewayOptions) 
     onAnswer,
     onIdle,
     onPrepared,
+    watch,
   });
   function stopServing(): Promise<void> {
     [ready, phase] = [undefined, "stopping"];

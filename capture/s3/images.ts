@@ -67,7 +67,7 @@ export class VersionKeeping {
 /** A copy in the vault is private, and in the usual storage class. */
 export const inVault = (object: StoredObject): StoredObject => ({ ...object, grants: {}, storageClass: undefined });
 
-/** The tags stay in its state alone, where no lifecycle rule can match them. */
+/** Undo takes the tags from its state, so a copy goes without them. */
 const asImage = (object: StoredObject): StoredObject => ({ ...inVault(object), tags: [], encryption: {} });
 
 /** The copy is no image until it has been restored or checked. */

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import type { Readable } from "node:stream";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import {
   DeleteObjectTaggingCommand,
   GetObjectAclCommand,
@@ -21,7 +22,11 @@ import { CONTENT_HEADERS, type Grants, type ObjectRef, type Pairs, sorted, type 
 /** Bytes that are known by their ETag too, so that a read cannot slip to a later upload. */
 export interface Source extends ObjectRef {
   etag: string;
+  /** Where they have just been read. */
+  bytes?: Buffer;
 }
+
+export const LARGEST_IN_MEMORY = 8 * 2 ** 20;
 
 const GRANTS = {
   FULL_CONTROL: "GrantFullControl",
@@ -77,8 +82,8 @@ export function grantsOf({ Owner, Grants: all = [] }: GetObjectAclOutput): Grant
 
 /** What need not be asked of the store again. */
 export interface Known {
-  /** Lends its instant, where only the content matters. */
-  like?: StoredObject | null;
+  /** Lends its instant, or its lack of one, where only the content matters. */
+  like?: Pick<StoredObject, "instant"> | null;
   /** The key's entry in a listing of a moment ago. */
   listed?: Entry | null;
   /** The ETag of an upload with no Expires and no version's id. If `listed` describes that one, no HEAD is needed. */
@@ -92,8 +97,13 @@ const instantOf = (listed: Listed | undefined): string | undefined =>
 
 type WithHeaders = { headers: Record<string, string> };
 
-interface Head {
+export interface Fetched {
   object: StoredObject | null;
+  /** Absent for an object that may be too large to hold. */
+  bytes?: Buffer;
+}
+
+interface Head extends Fetched {
   tagCount?: number;
   tags?: Pairs;
 }
@@ -104,6 +114,8 @@ export class Objects {
   #isMinio = false;
   /** The buckets in which Belay's keys have been let read tags. */
   readonly #tagsReadIn = new Set<string>();
+  /** The buckets in which an object has had a version's id. */
+  readonly versioned = new Set<string>();
 
   constructor(private readonly client: S3Client) {
     client.middlewareStack.add(
@@ -136,10 +148,18 @@ export class Objects {
   }
 
   async observe(ref: ObjectRef, known: Known = {}): Promise<StoredObject | null> {
+    return this.described(ref.bucket, known) ?? this.#complete(ref, await this.#head(ref), known);
+  }
+
+  /** Observes it with a GET in place of the HEAD, which gives its bytes too. */
+  async fetch(ref: ObjectRef & { etag?: string }, known: Known = {}): Promise<Fetched> {
+    const head = await this.#head(ref, { IfMatch: ref.etag });
+    return { object: await this.#complete(ref, head, known), bytes: head.bytes };
+  }
+
+  async #complete(ref: ObjectRef, head: Head, known: Known): Promise<StoredObject | null> {
     const { like, listed, hasNoTags, hasNoGrants } = known;
-    const described = this.described(ref.bucket, known);
-    if (described) return described;
-    const { object, tagCount = hasNoTags ? 0 : undefined, tags: givenTags } = await this.#head(ref);
+    const { object, tagCount = hasNoTags ? 0 : undefined, tags: givenTags } = head;
     if (!object || object.sealed === "under a customer's own key") return object;
     const exact = sourceOf(ref, object);
     const entry = isListedAs(listed, object) ? listed : undefined;
@@ -157,6 +177,7 @@ export class Objects {
   }
 
   async read(source: Source): Promise<Readable> {
+    if (source.bytes) return Readable.from([source.bytes]);
     const { Body } = await this.client.send(new GetObjectCommand({ ...addressOf(source), IfMatch: source.etag }));
     return Body as Readable;
   }
@@ -183,8 +204,10 @@ export class Objects {
   }
 
   /** Amazon counts tags only for keys that may read them, so its silence proves nothing. MinIO always counts them. */
-  async #head(ref: ObjectRef): Promise<Head> {
-    const command = new HeadObjectCommand(addressOf(ref));
+  async #head(ref: ObjectRef, asGet?: { IfMatch?: string }): Promise<Head> {
+    const input = { ...addressOf(ref), ...asGet };
+    // A GET takes all that a HEAD does, and gives all that it gives.
+    const command = asGet ? new GetObjectCommand(input) : (new HeadObjectCommand(input) as GetObjectCommand);
     let tags: Pairs | undefined;
     // With this header, MinIO gives the tags themselves too.
     if (this.#isMinio)
@@ -201,7 +224,15 @@ export class Objects {
     try {
       const head = await this.client.send(command);
       const alwaysCounts = this.#isMinio && this.#tagsReadIn.has(ref.bucket);
-      return { object: fromHead(head), tagCount: head.TagCount ?? (alwaysCounts ? 0 : undefined), tags };
+      const [object, body] = [fromHead(head), head.Body as Readable | undefined];
+      if (object.versionId) this.versioned.add(ref.bucket);
+      // A proxy may send the body in chunks, and so hide its length.
+      if (body && head.ContentLength === undefined) {
+        body.destroy();
+        return await this.#head(ref);
+      }
+      const bytes = body && object.size <= LARGEST_IN_MEMORY ? await buffer(body) : void body?.destroy();
+      return { object, bytes, tagCount: head.TagCount ?? (alwaysCounts ? 0 : undefined), tags };
     } catch (error) {
       return { object: statusOf(error) === 400 ? await this.#sealed(ref) : onStatus([404, 405], null)(error) };
     }

@@ -39,6 +39,12 @@ const HASHES = {
   crc32: () => new Crc32(),
 };
 
+/** An upload's survey leaves the instant out where no earlier change needs it. */
+function onlyGainedInstant({ before, after }: Settled): boolean {
+  const object = objectOf(after);
+  return !!object?.instant && identityOf({ object: { ...object, instant: undefined } }) === identityOf(before);
+}
+
 /** Learns what became of a write by looking at the store. */
 export class Inquiry {
   /** An action in doubt is looked at again and again, and a stranger's upload need be read only once. */
@@ -53,11 +59,12 @@ export class Inquiry {
     if (!intent.released) return { outcome: "not-applied" };
     const { access } = this;
     // A later action has saved the state that it found, and what came after that is its own work.
-    const seen = await pLimit(SIDE_BY_SIDE).map(changes, async (change) => {
+    const observed = await pLimit(SIDE_BY_SIDE).map(changes, async (change) => {
       const after = following?.get(change.target)?.before ?? (await access.observe(change.target));
       return { ...change, after };
     });
-    if (intent.answer) return { outcome: "applied", changes: await aftermath(access, intent, intent.answer, seen) };
+    if (intent.answer) return { outcome: "applied", changes: await aftermath(access, intent, intent.answer, observed) };
+    const seen = observed.map((change) => (onlyGainedInstant(change) ? { ...change, after: change.before } : change));
     if (changes.length === 0) return { outcome: "unknown", reason: "Belay cannot see what it acts on" };
 
     for (const change of seen.filter((one) => !isUnchanged(one))) {

@@ -11,7 +11,7 @@ import { newId } from "../../base/ids.ts";
 import type { Access } from "./access.ts";
 import { FAILING_STATUSES, type FailingDelete, probeFailingDelete } from "./conditions.ts";
 import { isLasting, Mismatch, onStatus } from "./faults.ts";
-import { inVault, placesOf } from "./images.ts";
+import { type FoundImage, inVault, placesOf } from "./images.ts";
 import { addressOf, sourceOf } from "./objects.ts";
 import { restoreBucket } from "./restore-bucket.ts";
 import { putBack } from "./restore-object.ts";
@@ -27,6 +27,13 @@ import {
   targetOf,
 } from "./state.ts";
 import { TRUSTED_MS } from "./vault.ts";
+
+export interface Original {
+  ref: ObjectRef;
+  object: StoredObject;
+  /** Where they came with its state. */
+  bytes?: Buffer;
+}
 
 export type OnRestored = (scratch: ObjectRef, sha256: string) => Promise<void>;
 
@@ -51,7 +58,10 @@ export class Rehearsals {
       ({ bucket, key }) =>
         work(async (ref, object, onRestored) => {
           const scratch = { bucket, key: `${key}-${count++}` };
-          const { versionId, image } = await this.#restore(ref, object, scratch);
+          const [source] = placesOf(this.access, ref, object, []);
+          if (!source) throw new Mismatch("its image cannot be read");
+          const { versionId, digest } = await this.#putBack(source, scratch, { ref, object });
+          const image = object.image && { ...object.image, ...digest };
           written.push({ ...scratch, versionId });
           await onRestored?.(scratch, image?.sha256 ?? (await this.access.objects.sha256(sourceOf(ref, object))));
           return image;
@@ -60,10 +70,31 @@ export class Rehearsals {
     );
   }
 
-  async #restore(ref: ObjectRef, object: StoredObject, scratch: ObjectRef) {
+  /** Whether `save` can drill the undo of this object. */
+  async canSave(object: StoredObject): Promise<boolean> {
+    const { objects, copier, honoured } = this.access;
+    return objects.isMinio && copier.uploads(object, await honoured());
+  }
+
+  /** Whether a drill in this bucket is likely to want the bytes of the current object. A version is read by its id. */
+  readsFrom(bucket: string): boolean {
+    return this.access.objects.isMinio && !this.access.objects.versioned.has(bucket);
+  }
+
+  /**
+   * Where an undo reads the image and uploads those bytes, the drill needs no second copy. Undo's upload makes the
+   * image, and undo's read of the image has to give the same bytes and labels again.
+   */
+  async save(original: Original, action: string): Promise<Image> {
+    const { vault, retentionMs } = this.access;
+    const source = { ...sourceOf(original.ref, original.object), bytes: original.bytes };
+    const to = vault.newImage(action, retentionMs);
+    const { etag, digest } = await this.#putBack(source, to, original, true);
+    return { key: to.key, etag, ...digest };
+  }
+
+  async #putBack(source: FoundImage, to: ObjectRef, { ref, object }: Original, isKept = false) {
     const { access } = this;
-    const [source] = placesOf(access, ref, object, []);
-    if (!source) throw new Mismatch("its image cannot be read");
     let digest: Pick<Image, "sha256" | "md5"> = { md5: md5Of(object) };
     async function sha256(): Promise<string> {
       const found = await access.objects.sha256(sourceOf(ref, object));
@@ -72,10 +103,10 @@ export class Rehearsals {
     }
     // Tags and grants that neither the source nor the request has need not be read back.
     const known = { like: object, hasNoTags: object.tags.length === 0, hasNoGrants: true };
-    const { versionId } = await access.vault.encrypted(object.encryption, (encryption) =>
-      putBack(access, source, scratch, { current: null, wanted: { ...inVault(object), encryption }, sha256, known }),
+    const { versionId, etag } = await access.vault.encrypted(object.encryption, (encryption) =>
+      putBack(access, source, to, { current: null, wanted: { ...inVault(object), encryption }, sha256, known, isKept }),
     );
-    return { versionId, image: object.image && { ...object.image, ...digest } };
+    return { versionId, etag, digest };
   }
 
   retag({ tags }: StoredObject): Promise<void> {

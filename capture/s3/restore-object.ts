@@ -1,9 +1,10 @@
+import { hash } from "node:crypto";
 import { DeleteObjectCommand } from "@aws-sdk/client-s3";
 import { type Move, Overtaken } from "../journal/driver.ts";
 import type { Access } from "./access.ts";
 import { Mismatch, statusOf } from "./faults.ts";
 import { digestOfImage, findImage, type FoundImage, saveImage, VersionKeeping } from "./images.ts";
-import { addressOf, type Known, sourceOf } from "./objects.ts";
+import { addressOf, type Fetched, type Known, sourceOf } from "./objects.ts";
 import {
   differences,
   identityOf,
@@ -61,6 +62,8 @@ interface PutBack {
   /** Of the original's bytes. It is asked for only where the store does not vouch for them. */
   sha256: () => Promise<string>;
   known?: Known;
+  /** What it writes is to be an image. So that is read back as an undo would read it, whatever the store attests. */
+  isKept?: boolean;
 }
 
 /** Writes an image to a key that holds `current`, and checks what arrived. Undo and its rehearsal both run this. */
@@ -68,7 +71,7 @@ export async function putBack(
   access: Access,
   image: FoundImage,
   to: ObjectRef,
-  { current, wanted, sha256, known }: PutBack,
+  { current, wanted, sha256, known, isKept }: PutBack,
 ): Promise<StoredObject> {
   const { objects, copier } = access;
   const condition = current ? { IfMatch: current.etag } : ({ IfNoneMatch: "*" } as const);
@@ -78,11 +81,15 @@ export async function putBack(
     as: wanted,
     only: { condition, honoured: await access.honoured() },
   });
-  const found = await objects.observe(to, known);
+  const { object: found, bytes }: Fetched = isKept
+    ? await objects.fetch({ ...to, etag: written.etag }, known)
+    : { object: await objects.observe(to, known) };
   if (found?.etag !== written.etag) throw new Overtaken();
-  const [got, expected] = (await isAttested(access, found, wanted))
-    ? []
-    : await Promise.all([objects.sha256(written), sha256()]);
+  const isUnread = isKept && !bytes;
+  const [got, expected] =
+    !isUnread && (await isAttested(access, found, wanted))
+      ? [bytes && hash("md5", bytes), bytes && md5Of(wanted)]
+      : await Promise.all([objects.sha256({ ...written, bytes }), sha256()]);
   const wrong = [...(got === expected ? [] : ["bytes"]), ...differences(found, wanted)];
   if (wrong.length > 0) throw new Mismatch(`the restored object differs in its ${wrong.join(" and ")}`);
   return found;

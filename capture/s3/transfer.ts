@@ -11,7 +11,7 @@ import {
 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import { statusOf } from "./faults.ts";
-import { addressOf, type Objects, realVersion, type Source } from "./objects.ts";
+import { addressOf, LARGEST_IN_MEMORY, type Objects, realVersion, type Source } from "./objects.ts";
 import type { ObjectRef, StoredObject } from "./state.ts";
 
 export type Condition = { IfMatch: string } | { IfNoneMatch: "*" };
@@ -28,7 +28,6 @@ export interface Transfer {
 }
 
 export const LARGEST_COPY = 5 * 2 ** 30;
-const LARGEST_IN_MEMORY = 8 * 2 ** 20;
 const [SMALLEST_PART, USUAL_PART, MOST_PARTS] = [5 * 2 ** 20, 512 * 2 ** 20, 10_000];
 
 /** MinIO would take a bare `+` or `#` for something else, and Amazon a bare `+`. */
@@ -77,13 +76,17 @@ export class Copier {
     return { ...transfer.to, etag: ETag, versionId: realVersion(VersionId) };
   }
 
+  /** Whether a conditional copy of this is a read and an upload, since the store would ignore a copy's condition. */
+  uploads(as: StoredObject, honoured: Honoured): boolean {
+    return honoured.put && !honoured.copy && isPlain(as) && as.size <= Math.min(LARGEST_IN_MEMORY, this.largestCopy);
+  }
+
   #route(transfer: Transfer): Promise<Written> {
     const { as, only } = transfer;
     const where = (write: keyof Honoured) => (only?.honoured[write] ? only.condition : undefined);
     if (as.size > this.largestCopy) return this.#inParts(transfer, where("complete"));
-    if (where("copy") || !isPlain(as)) return this.#whole(transfer, where("copy"));
-    if (as.size <= LARGEST_IN_MEMORY)
-      return where("put") ? this.#upload(transfer, where("put")) : this.#whole(transfer);
+    if (only && this.uploads(as, only.honoured)) return this.#upload(transfer, only.condition);
+    if (where("copy") || !isPlain(as) || as.size <= LARGEST_IN_MEMORY) return this.#whole(transfer, where("copy"));
     return where("complete") ? this.#inParts(transfer, where("complete")) : this.#whole(transfer);
   }
 

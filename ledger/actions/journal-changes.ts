@@ -82,6 +82,11 @@ export function journalChanges(store: Store, home?: Home) {
       return (await everyones.where("journalChange.action", "=", action).limit(limit).execute()).map(decode);
     },
 
+    async hasChangesTo(kind: string, target: string): Promise<boolean> {
+      const own = store.selectFrom("journalChange").select("id").where("kind", "=", kind).where("target", "=", target);
+      return (await own.limit(1).executeTakeFirst()) !== undefined;
+    },
+
     /** All that any run did to these targets. */
     async historyOf(kind: string, targets: string[]): Promise<{ changes: StoredChange[]; aliases: Alias[] }> {
       const found = { changes: [] as StoredChange[], aliases: [] as Alias[] };

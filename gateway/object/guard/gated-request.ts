@@ -3,6 +3,7 @@ import type { ObjectStore } from "../../../capture/s3/store.ts";
 import { rootOf, textOf } from "../../../capture/s3/xml.ts";
 import type { Evidence } from "../../../oracle/assess.ts";
 import type { Hazard } from "../../../oracle/effect.ts";
+import type { Watch } from "../../../recovery/fence/watch.ts";
 import type { Allowed, Held } from "../../path/admission.ts";
 import type { Gatekeeper, GateParts } from "../../path/gatekeeper.ts";
 import type { Submission } from "../../path/proposal.ts";
@@ -20,7 +21,7 @@ import { Staging } from "./staging.ts";
 import { locksOf, Survey } from "./survey.ts";
 import type { Upload, Uploads } from "./uploads.ts";
 
-export type GuardParts = GateParts & { store: ObjectStore };
+export type GuardParts = GateParts & { store: ObjectStore; watch?: Pick<Watch, "beforeWrite"> };
 type Shared = GuardParts & { locks: Locks; uploads: Uploads };
 
 /** A thousand keys of the greatest length, each character written as an entity. */
@@ -119,16 +120,21 @@ export class GatedRequest {
 
   async #write(stated: Hazard[], upload?: Upload): Promise<StoreReply> {
     const { parts, gatekeeper, exchange, operation } = this;
-    const { store, settings, locks, log } = parts;
+    const { store, settings, ledger, locks, log } = parts;
     const { signal, request } = exchange;
+    await parts.watch?.beforeWrite("s3");
     const foreseen = await this.#unlessBlocked({ changesData: true, hazards: stated });
     const streams = isUpload(request) && (request.size ?? 0) > SHORT_UPLOAD;
     const digest = streams ? undefined : await unlessRetry(foreseen, exchange, await exchange.body(LONGEST_BODY));
 
     return locks.with(locksOf(operation), signal, async () => {
       const action = newId("act");
-      const survey = await gatekeeper.stopwatch.time("classify", () => Survey.of(store.access, operation));
-      const staging = new Staging({ store, settings, action, operation, survey, signal });
+      const hints = {
+        needsBytes: settings.gate.mode === "guarantee" && store.rehearsals.readsFrom(operation.bucket),
+        isOnRecord: (target: string) => ledger.journal.hasChangesTo("s3", target),
+      };
+      const survey = await gatekeeper.stopwatch.time("classify", () => Survey.of(store.access, operation, hints));
+      const staging = new Staging({ store, settings, action, operation, survey, signal, headers: request.headers });
       const intent = { ...outcomeKeysOf(exchange, operation, survey), digest, released: !streams };
       const begin = async (evidence: Evidence) => {
         const allowed = await this.#admit(evidence, survey, upload);

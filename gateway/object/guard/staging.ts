@@ -28,11 +28,15 @@ interface Parts {
   operation: Operation;
   survey: Survey;
   signal: AbortSignal;
+  /** The request's. */
+  headers?: Readonly<Record<string, string>>;
   /** Gets each scratch key that the drill has restored and checked. */
   onRestored?: OnRestored;
 }
 
 const SAVING = "be saved to the vault";
+/** The headers of an upload that a bucket's policy could demand. */
+const DEMANDABLE = /^(if-|x-amz-(?!meta-|checksum-|sdk-checksum-))/;
 
 /** Undefined if it passed. */
 const objectionTo = (work: Promise<unknown>, what: string): Promise<string | undefined> =>
@@ -53,11 +57,13 @@ export class Staging {
   readonly #bytes: number;
   /** Why the drill was left out, where the undo only writes back what is on record. */
   #onlyRecorded: string | undefined;
-  #copied: Promise<unknown> | undefined;
+  /** Those that have yet to be saved. */
+  readonly #unsaved: Set<Casualty>;
   readonly #unchecked = new Map<Casualty, Image>();
 
   constructor(private readonly parts: Parts) {
     this.#drills = parts.settings.gate.mode === "guarantee";
+    this.#unsaved = new Set(parts.survey.casualties.filter(({ needsCopy }) => needsCopy));
     // A rehearsal copies a version too.
     const copied = parts.survey.casualties.filter(({ needsCopy }) => needsCopy || this.#drills);
     this.#bytes = copied.reduce((sum, { object }) => sum + object.size, 0);
@@ -65,7 +71,7 @@ export class Staging {
 
   /** A copy that the drill has restored needs no other check. */
   async save(): Promise<void> {
-    await this.#copy();
+    await this.#copy([...this.#unsaved]);
     const { store, survey } = this.parts;
     await this.#each([...this.#unchecked], ([lost, copy]) =>
       survey.attempt(lost.ref, SAVING, async () => {
@@ -76,17 +82,26 @@ export class Staging {
     );
   }
 
-  #copy(): Promise<unknown> {
+  #copy(due: Casualty[]): Promise<unknown> {
     const { store, survey, action } = this.parts;
-    const due = survey.casualties.filter(({ needsCopy }) => needsCopy);
-    this.hasImages ||= due.length > 0;
-    return (this.#copied ??= this.#each(due, (lost) =>
+    this.hasImages ||= this.#unsaved.size > 0;
+    return this.#each(due, (lost) =>
       survey.attempt(lost.ref, SAVING, async () => {
+        this.#unsaved.delete(lost);
         const { ref, object } = lost;
         this.#unchecked.set(lost, (object.image = await copyToVault(store.access, ref, object, action)));
         noteCaptured("s3", object.size);
       }),
-    ));
+    );
+  }
+
+  /** Those that the drill will not save itself. */
+  async #dueForCopy(): Promise<Casualty[]> {
+    const { store, onRestored } = this.parts;
+    const due: Casualty[] = [];
+    for (const lost of this.#unsaved)
+      if (!this.#drills || onRestored || !(await store.rehearsals.canSave(lost.object))) due.push(lost);
+    return due;
   }
 
   /** Images over the limit are not saved here, but only once the write is known to go ahead. */
@@ -96,10 +111,12 @@ export class Staging {
     const [executor, retention] = await Promise.all([this.#executor(), this.#retention(fits)]);
     const reasonFor = (...kinds: HazardKind[]) =>
       [...stated, ...survey.hazards].find(({ kind }) => kinds.includes(kind))?.reason;
-    if (fits) await this.#copy();
+    if (fits) await this.#copy(await this.#dueForCopy());
     const isDue = this.#drills && fits && !reasonFor("uncaptured", "unknown", "schema");
     const drill = isDue ? await this.#drill() : undefined;
     if (fits) await this.save();
+    // An upload may take long.
+    for (const lost of survey.casualties) lost.bytes = undefined;
     const hazards = [...stated, ...survey.hazards];
     const gap = reasonFor("uncaptured", "unknown");
     const noInverse = gap ?? reasonFor("schema");
@@ -147,21 +164,29 @@ export class Staging {
     const { store, settings, survey } = this.parts;
     const taken = `its images take ${counted(this.#bytes, "byte")}`;
     if (!fits) return [false, `${taken}, over BELAY_MAX_IMAGE_BYTES (${settings.maxImageBytes})`];
-    if (!survey.casualties.some(({ needsCopy }) => needsCopy)) return [true, taken];
-    const keeps = await store.access.vault.keepsImagesFor(settings.retentionMs).catch(onStatus([403], undefined));
+    const ask = () => store.access.vault.keepsImagesFor(settings.retentionMs);
+    if (this.#unsaved.size === 0) {
+      // For the writes that follow, which share the answer.
+      if (this.#drills && survey.casualties.length === 0) await ask().catch(() => {});
+      return [true, taken];
+    }
+    const keeps = await ask().catch(onStatus([403], undefined));
     if (keeps === undefined) return [false, "Belay's keys may not read the vault's lifecycle rules"];
     const objection = "a lifecycle rule of the vault would remove its images before BELAY_RETENTION is over";
     return unless(keeps ? undefined : objection, `${taken}, and no rule of the vault removes them early`);
   }
 
   async #executor(): Promise<ObligationCheck> {
-    const { store, operation, survey } = this.parts;
+    const { store, operation, survey, headers = {} } = this.parts;
     const deletes = operation.kind.startsWith("delete");
+    // Such an upload is its own trial: if the store refuses it, nothing is lost.
+    const isBarePut = operation.kind === "put" && !Object.keys(headers).some((name) => DEMANDABLE.test(name));
     const needs = survey.changes.flatMap(({ target, before }): ["put" | "delete", ObjectRef, Encryption?][] => {
       const place = placeOf(target);
       if (place.key === undefined || operation.kind === "tags" || operation.kind === "acl") return [];
       const object = objectOf(before);
-      if (object) return [["put", place, object.encryption]];
+      if (object)
+        return isBarePut && !object.encryption.ServerSideEncryption ? [] : [["put", place, object.encryption]];
       return deletes && !survey.removals[target] ? [] : [["delete", place]];
     });
     const tried = new Set<string>();
@@ -209,13 +234,26 @@ export class Staging {
         "a scratch bucket was given its settings, bar policy, replication, logging and events",
       );
     if (survey.casualties.length === 0) return undefined;
-    const restoring = rehearsals.restoring(this.parts.action, (restore) =>
+    const { action, onRestored } = this.parts;
+    const inPlace = this.#unsaved.size;
+    const restoring = rehearsals.restoring(action, (restore) =>
       this.#each(survey.casualties, async (lost) => {
-        lost.object.image = await restore(lost.ref, lost.object, this.parts.onRestored);
+        if (this.#unsaved.has(lost)) {
+          lost.object.image = await rehearsals.save(lost, action);
+          this.#unsaved.delete(lost);
+          noteCaptured("s3", lost.object.size);
+        } else lost.object.image = await restore(lost.ref, lost.object, onRestored);
         this.#unchecked.delete(lost);
       }),
     );
-    const count = counted(survey.casualties.length, "image");
-    return run(restoring, `${count} came back in a scratch key with the original's bytes, headers, metadata and tags`);
+    const clauses = [
+      inPlace > 0 && `${counted(inPlace, "image")}, written and read as an undo does, came back`,
+      survey.casualties.length > inPlace &&
+        `${counted(survey.casualties.length - inPlace, "image")} came back in a scratch key`,
+    ];
+    return run(
+      restoring,
+      `${clauses.filter(Boolean).join(" and ")} with the original's bytes, headers, metadata and tags`,
+    );
   }
 }

@@ -8,7 +8,8 @@ import { VersionKeeping } from "../../../capture/s3/images.ts";
 import type { Removal } from "../../../capture/s3/intent.ts";
 import { covers, tagsIn } from "../../../capture/s3/lifecycle.ts";
 import { uploadsIn, versionsOf } from "../../../capture/s3/listing.ts";
-import type { Known } from "../../../capture/s3/objects.ts";
+import type { Fetched, Known } from "../../../capture/s3/objects.ts";
+import type { Original } from "../../../capture/s3/rehearse.ts";
 import {
   identityOf,
   objectOf,
@@ -27,13 +28,20 @@ import type { Operation } from "./classify.ts";
 import { configHazards, retaggingHazards } from "./hazards.ts";
 
 /** An object whose bytes the write takes away. Staging adds its image to `object`. */
-export interface Casualty {
-  ref: ObjectRef;
-  object: StoredObject;
+export interface Casualty extends Original {
   /** False where the bucket keeps it as a version. */
   needsCopy: boolean;
 }
 
+/** What the caller knows that can save a request. */
+interface Hints {
+  /** A drill will read the object. */
+  needsBytes?: boolean;
+  /** Whether the journal has an earlier change to this target. */
+  isOnRecord?: (target: string) => Promise<boolean>;
+}
+
+const UPLOADS = new Set(["put", "copy", "complete"]);
 const CAPTURED = new Set(["put", "copy", "complete", "delete", "delete-many", "tags", "acl", "other"]);
 const OF_BUCKET = new Set(["create-bucket", "delete-bucket", "configure"]);
 
@@ -60,12 +68,13 @@ export class Survey {
   private constructor(
     private readonly access: Access,
     private readonly operation: Operation,
+    private readonly hints: Hints,
   ) {
     this.#keeping = new VersionKeeping(access, operation.bucket);
   }
 
-  static async of(access: Access, operation: Operation): Promise<Survey> {
-    const survey = new Survey(access, operation);
+  static async of(access: Access, operation: Operation, hints: Hints = {}): Promise<Survey> {
+    const survey = new Survey(access, operation, hints);
     const { kind, bucket, source } = operation;
     if (OF_BUCKET.has(kind)) await survey.attempt({ bucket }, "be read", () => survey.#bucket());
     const keys = keysOf(operation);
@@ -139,9 +148,20 @@ export class Survey {
     if (lost.length > 0) this.#note("uncaptured", `Belay has no image of the ${lost.join(", ")} of ${subject}`);
   }
 
+  async #current(ref: ObjectRef, given: Known): Promise<Fetched> {
+    const [{ objects }, { kind }, { needsBytes, isOnRecord }] = [this.access, this.operation, this.hints];
+    // The instant of what an upload replaces serves only to tell whether an earlier change left it.
+    const needsInstant = !UPLOADS.has(kind) || !isOnRecord || (await isOnRecord(targetOf(ref)));
+    const known = needsInstant ? given : { ...given, like: {} };
+    const losesBytes = UPLOADS.has(kind) || kind === "delete";
+    // An object that cannot be read may still be observed.
+    const fetched = needsBytes && losesBytes && (await objects.fetch(ref, known).catch(onStatus([403], undefined)));
+    return fetched || { object: await objects.observe(ref, known) };
+  }
+
   async #key(ref: ObjectRef, named: ObjectRef[], known: Known): Promise<void> {
     const { kind } = this.operation;
-    const current = await this.access.objects.observe(ref, known);
+    const { object: current, bytes } = await this.#current(ref, known);
     const description = known.listed?.description;
     // Tags can change and change back, and leave the object's time as it was.
     if (description && same(description.tags, current?.tags)) this.#descriptions.set(ref.key, description.text);
@@ -165,7 +185,7 @@ export class Survey {
       overwrites && !versions.includes("null") && (await this.#keeping.hiddenNullVersion(ref.key, current));
     if (hidden) displaced.push(this.#displace({ ...ref, versionId: "null" }, hidden));
     if (current && (overwrites || destroysCurrent))
-      this.#lose(ref, current, destroysCurrent || !(await this.#keeping.outlasts(ref.key, current)));
+      this.#lose(ref, current, destroysCurrent || !(await this.#keeping.outlasts(ref.key, current)), bytes);
     this.#change(ref, { object: current, ...(displaced.length > 0 && { displaced }) });
   }
 
@@ -207,10 +227,10 @@ export class Survey {
     return object;
   }
 
-  #lose(ref: ObjectRef, object: StoredObject, needsCopy: boolean): void {
+  #lose(ref: ObjectRef, object: StoredObject, needsCopy: boolean, bytes?: Buffer): void {
     const { sealed, withheld } = object;
     if (withheld) this.#note("uncaptured", `Belay's keys may not read the ${withheld.join(" and ")} of ${urlOf(ref)}`);
-    if (!sealed) this.casualties.push({ ref, object, needsCopy });
+    if (!sealed) this.casualties.push({ ref, object, needsCopy, bytes });
     else if (needsCopy) this.#note("uncaptured", `${urlOf(ref)} is ${sealed}, so Belay cannot save it`);
     else this.#note("schema", `${urlOf(ref)} is ${sealed}: its version stays, but only a person can restore it`);
   }

@@ -6,6 +6,9 @@ import { identityOf, targetOf } from "../../../capture/s3/state.ts";
 import { openObjectStore } from "../../../capture/s3/store.ts";
 import { GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
 
+/** The upload of a drill: to a scratch key, or of the image itself. */
+const DRILL = /^PUT .*(\/scratch\/act_|\.until-).*PutObject$/;
+
 const named = (count: number, prefix = "k") => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
 
 async function startCounting(more = {}) {
@@ -25,50 +28,129 @@ async function startCounting(more = {}) {
 }
 
 test.each([
-  [false, 10, 5],
-  [true, 10, 4],
-])("with versioning %s, an overwrite takes %i requests, and a deleted key %i", async (versioned, overwrite, perKey) => {
-  const s = await startCounting({ versioned });
-  const keys = named(20);
-  await s.stock(keys);
-  await s.seed("k7", "tagged", { Tagging: "keep=a%20b%2Bc%3D&also=x+y&bare=" });
-  const before = await s.state();
-  // The first write also probes the store.
-  await s.put("k0", "first");
-  for (const key of ["k0", "k7"]) {
-    await s.store.access.vault.tidy();
-    const lines = await s.requestsOf(() => s.put(key, "second", { Tagging: "keep=yes" }));
-    expect(lines, lines.join("\n")).toHaveLength(overwrite);
-  }
+  [false, 7, 8, 4],
+  [true, 10, 10, 4],
+])(
+  "versioning %s: an overwrite takes %i requests, another %i, a deleted key %i",
+  async (versioned, one, again, perKey) => {
+    const s = await startCounting({ versioned });
+    const keys = named(20);
+    await s.stock(keys);
+    await s.seed("k7", "tagged", { Tagging: "keep=a%20b%2Bc%3D&also=x+y&bare=" });
+    const before = await s.state();
+    // The first write also probes the store.
+    await s.put("k0", "first");
+    for (const [key, count] of Object.entries({ k7: one, k0: again })) {
+      await s.store.access.vault.tidy();
+      const lines = await s.requestsOf(() => s.put(key, "second"));
+      expect(lines, lines.join("\n")).toHaveLength(count);
+    }
+    await s.put("k7", "third", { Tagging: "keep=yes" });
 
-  await s.store.access.describes();
-  const requests = await s.requestsOf(() => s.remove(keys));
-  expect(requests.filter((line) => line.includes("k7?tagging"))).toEqual([]);
-  expect(requests.length).toBeLessThanOrEqual(keys.length * perKey + 12);
-  expect(requests.filter((line) => /^PUT .*\/scratch\//.test(line))).toHaveLength(keys.length);
-  expect(await s.requestsOf(() => s.store.access.vault.tidy())).toEqual([expect.stringMatching(/^POST .*delete/)]);
-  expect(await s.scratch()).toEqual([]);
-  await s.undo();
-  expect(await s.state()).toEqual(before);
-});
+    await s.store.access.describes();
+    const requests = await s.requestsOf(() => s.remove(keys));
+    expect(requests.filter((line) => line.includes("k7?tagging"))).toEqual([]);
+    expect(requests.length).toBeLessThanOrEqual(keys.length * perKey + 12);
+    expect(requests.filter((line) => DRILL.test(line))).toHaveLength(keys.length);
+    const tidying = await s.requestsOf(() => s.store.access.vault.tidy());
+    expect(tidying.map((line) => /^POST .*delete/.test(line))).toEqual(versioned ? [true] : []);
+    expect(await s.scratch()).toEqual([]);
+    await s.undo();
+    expect(await s.state()).toEqual(before);
+  },
+);
 
 test("bytes are read where no ETag vouches for them, and tags where silence proves nothing", async () => {
   const s = await startCounting();
-  const readsBack = async (key) =>
-    (await s.requestsOf(() => s.put(key, "new"))).some((line) => /^GET .*\/scratch\/.*GetObject$/.test(line));
+  const readsAgain = async (key) =>
+    (await s.requestsOf(() => s.put(key, "new"))).filter((line) => line.includes(`/${key}?x-id=GetObject`)).length > 1;
   await (await uploadInParts(s.direct, { Bucket: s.Bucket, Key: "parts" }, ["part"])).complete();
   await s.stock(["plain", "kms", "hidden"]);
   const added = { "x-amz-server-side-encryption": "aws:kms" };
-  s.relay.on(/^HEAD .*\/scratch\//, ({ pass }) => pass({ added }));
-  expect([await readsBack("kms"), await readsBack("parts"), await readsBack("plain")]).toEqual([true, true, false]);
+  s.relay.on(/^GET .*\.until-/, ({ pass }) => pass({ added }));
+  expect([await readsAgain("kms"), await readsAgain("parts"), await readsAgain("plain")]).toEqual([true, true, false]);
 
-  s.relay.on(/^HEAD .*\/hidden/, ({ pass }) => pass({ added: { server: "AmazonS3" } }));
+  s.relay.on(/^GET .*\/hidden\?x-id=GetObject$/, ({ pass }) => pass({ added: { server: "AmazonS3" } }));
   s.relay.on(/^GET .*\/hidden\?tagging/, ({ answer }) => answer(403, "AccessDenied"));
   expect(await refusalOf(s.put("hidden", "new"))).toContain("may not read the tags");
 });
 
-test("a store that hands a copy the ETag of its source is not taken at its word", async () => {
+test("an image that the drill makes has to come back whole, and so does the original", async () => {
   const s = await startCounting();
+  await s.seed("k", "old", { Tagging: "keep=yes", CacheControl: "no-store" });
+  const [readBack, firstLook] = [/^GET .*\.until-/, new RegExp(`^GET /${s.Bucket}/k\\?x-id=GetObject$`)];
+  const faults = [
+    [DRILL, ({ pass }) => pass({ left: /^x-amz-tagging/ }), "differs in its tags"],
+    [DRILL, ({ pass }) => pass({ left: /^cache-control/ }), "differs in its headers"],
+    [DRILL, ({ answer }) => answer(403, "AccessDenied"), "rehearsal of its undo failed"],
+    [readBack, ({ answer }) => answer(403, "AccessDenied"), "rehearsal of its undo failed"],
+    [readBack, ({ pass }) => pass({ text: "odd" }), "differs in its bytes"],
+    [firstLook, ({ pass }) => pass({ text: "odd" }), "differs in its bytes"],
+  ] as const;
+  let refusal = "";
+  for (const [request, fault, reason] of faults) {
+    s.relay.on(request, fault);
+    expect((refusal = await refusalOf(s.put("k", "new")))).toContain(reason);
+  }
+  expect(await s.inVault()).toEqual([]);
+
+  // A write that is signed for gets a copy in place of the image that failed.
+  const before = await s.state();
+  await s.approve(refusal);
+  s.relay.on(firstLook, ({ pass }) => pass({ text: "odd" }));
+  await s.put("k", "new");
+  await s.undo();
+  expect(await s.state()).toEqual(before);
+});
+
+test("an object that is too large to hold, or of unknown length, is drilled all the same", async () => {
+  const s = await startCounting();
+  await s.seed("large", Buffer.alloc(2 ** 23 + 1));
+  const lines = await s.requestsOf(() => s.put("large", "new"));
+  expect(lines).toContainEqual(expect.stringMatching(/^POST .*\/scratch\/act_.*uploadId/));
+
+  await s.seed("chunked", "old");
+  const inChunks = ({ say }) => say("old");
+  s.relay.on(new RegExp(`^GET /${s.Bucket}/chunked\\?x-id=GetObject$`), inChunks);
+  s.relay.on(/^GET .*\.until-/, ({ say }) => say("odd"), 2);
+  expect(await refusalOf(s.put("chunked", "new"))).toContain("differs in its bytes");
+  expect(await s.actions()).toMatchObject([{ proof: { drilled: true }, status: "committed" }, { status: "held" }]);
+});
+
+test("an upload is its own trial of undo's rights, unless a policy could tell the two apart", async () => {
+  const s = await startCounting();
+  await s.stock(["a/k", "b/k"]);
+  s.relay.on(/^POST .*belay-probe/, ({ answer }) => answer(403, "AccessDenied"), Infinity);
+  await s.put("a/k", "new", { Metadata: { by: "agent" } });
+  for (const more of [{ ACL: "bucket-owner-full-control" }, { Tagging: "a=b" }, { IfNoneMatch: "*" }])
+    expect(await refusalOf(s.put("b/k", "new", more))).toContain("undo could not put");
+});
+
+test("an instant is read where an earlier change needs it, and a lost write is settled without one", async () => {
+  const s = await startCounting({ limits: { landingMs: 0 } });
+  await s.stock(["k", "lost"]);
+  const dated = { "last-modified": "Thu, 01 Jan 2026 00:00:00 GMT" };
+  // All uploads fall in one second, and only the listings tell them apart.
+  let instant = 100;
+  const text = (xml) => xml.replace(/<LastModified>[^<]*/, `<LastModified>2026-01-01T00:00:00.${instant}Z`);
+  s.relay.on(new RegExp(`^GET /${s.Bucket}/?\\?.*list-type`), ({ pass }) => pass({ text }), Infinity);
+  s.relay.on(new RegExp(`^(GET|HEAD) /${s.Bucket}/\\w`), ({ pass }) => pass({ added: dated }), Infinity);
+
+  s.relay.on(new RegExp(`^PUT /${s.Bucket}/lost`), ({ drop }) => drop());
+  await expect(s.put("lost", "new")).rejects.toMatchObject({ $fault: "server" });
+  expect(await s.actions()).toMatchObject([{ status: "failed" }]);
+
+  await s.put("k", "first");
+  await s.put("k", "second");
+  expect(await s.health()).toMatchObject({ state: "stable" });
+  await s.seed("k", "second");
+  instant++;
+  await s.put("k", "third");
+  expect((await s.undo()).conflicts).toMatchObject([{ reason: expect.stringContaining("between two of the run's") }]);
+});
+
+test("a store that hands a copy the ETag of its source is not taken at its word", async () => {
+  const s = await startCounting({ versioned: true });
   const inherited = `<CopyObjectResult><ETag>"${"0".repeat(32)}-1"</ETag></CopyObjectResult>`;
   s.relay.on(/^PUT .*object-copy/, ({ say }) => say(inherited));
   s.relay.on(/^GET .*\/scratch\/.*GetObject$/, ({ say }) => say("odd"));
@@ -88,8 +170,12 @@ test.each(["MinIO", "AmazonS3"])("a batch on %s sees any write that overtakes it
   ].slice(server === "MinIO" ? 0 : 1);
   await s.store.access.honoured();
   await s.store.access.digestsCopies();
-  for (const _ of writes)
-    s.relay.on(/^PUT .*\/scratch\/.*-7\?/, ({ pass }) => writes.shift()!().then(() => pass({ added: { server } })));
+  let drills = 0;
+  async function overtakeTheLast({ pass }) {
+    if (++drills % keys.length === 0) await writes.shift()!();
+    await pass({ added: { server } });
+  }
+  s.relay.on(DRILL, overtakeTheLast, Infinity);
   s.relay.on(/./, ({ pass }) => pass({ added: { server } }), Infinity);
   await s.store.access.vault.checkFormat();
   while (writes.length > 0) await expect(s.remove(keys)).rejects.toThrow("k3 changed while it was on its way");
@@ -109,7 +195,7 @@ test("a store that lists metadata but no tags is asked for each key before a bat
 });
 
 test("a batch notices a key that the store only says it deleted, and needs no batch delete in the vault", async () => {
-  const s = await startCounting();
+  const s = await startCounting({ versioned: true });
   const keys = named(10);
   await s.stock(keys);
   s.relay.on(new RegExp(`^POST /${s.vault}/?\\?delete`), ({ answer }) => answer(501, "NotImplemented"), Infinity);
@@ -137,7 +223,7 @@ test("a roll call follows the order of UTF-8, and gives up on keys that lie far 
 });
 
 test("an image is known by the ETag that the store shows, however it answered the copy", async () => {
-  const s = await startCounting();
+  const s = await startCounting({ env: {} });
   const { ETag } = await s.seed("k", "old");
   const bare = `<CopyObjectResult><ETag>${ETag!.replaceAll('"', "")}</ETag></CopyObjectResult>`;
   s.relay.on(/^PUT .*\.until-/, ({ land, say }) => land().then(() => say(bare)));
@@ -216,13 +302,13 @@ test("Expires, which no listing shows, is saved, restored and watched", async ()
       () => s.put("k3", "new"),
     ]),
   ]) {
-    s.relay.on(/^PUT .*\/scratch\/act_/, ({ pass }) => overtake!().then(() => pass()));
+    s.relay.on(DRILL, ({ pass }) => overtake!().then(() => pass()));
     await expect(write!()).rejects.toThrow("k3 changed while it was on its way");
   }
 });
 
 test("scratch keys go after a while, with their action's images from any process, and at close", async () => {
-  const s = await startCounting();
+  const s = await startCounting({ versioned: true });
   await s.seed("k", "old");
   const timers = vi.spyOn(globalThis, "setTimeout");
   onTestFinished(() => timers.mockRestore());

@@ -34,7 +34,7 @@ test("of Belay's own trials, none succeeds in the application's bucket, so none 
   const { agent, Bucket, relay } = s;
   await s.seed("old", "x");
   await s.put("new", "x");
-  await s.put("old", "y");
+  await s.put("old", "y", { Tagging: "t=1" });
   await agent.putObjectAcl({ Bucket, Key: "old", ACL: "private" });
   await agent.putBucketTagging({ Bucket, Tagging: { TagSet: [{ Key: "t", Value: "1" }] } });
   const QueueConfigurations = [{ QueueArn: "arn:minio:sqs::app:webhook", Events: ["s3:ObjectCreated:*" as const] }];

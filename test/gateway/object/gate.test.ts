@@ -156,12 +156,12 @@ test("each obligation fails for what the store really does", async () => {
   await s.seed("k", "old");
   relay.on(/^DELETE .*belay-probe-[\w-]+\?versionId/, forbid);
   expect(await failures("fresh")).toEqual({ executor: expect.stringMatching(/could not delete .*403/) });
-  relay.on(/^PUT .*\/actions\//, forbid);
+  relay.on(/^PUT .*\/actions\//, forbid, 4);
   expect(await failures("k")).toMatchObject({ capture: expect.stringMatching(/could not be saved/) });
-  relay.on(/^GET .*\/actions\/.*GetObject$/, ({ say }) => say("odd"));
+  relay.on(/^GET .*\/actions\/.*GetObject$/, ({ pass }) => pass({ text: "odd" }));
   expect(await failures("k")).toEqual({ invertible: expect.stringMatching(/differs in its bytes/) });
   // This is how a store answers for an object under a customer's key. MinIO takes such a key only over TLS.
-  relay.on(new RegExp(`^HEAD /${Bucket}/k`), ({ answer }) => answer(400, ""));
+  relay.on(new RegExp(`^GET /${Bucket}/k`), ({ answer }) => answer(400, ""));
   expect(await failures("k")).toMatchObject({ capture: expect.stringMatching(/customer's own key/) });
 
   const Rules = [{ ID: "r", Status: "Enabled", Filter: { Prefix: "" }, Expiration: { Days: 1 } }];

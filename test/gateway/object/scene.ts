@@ -56,12 +56,13 @@ async function startRelay() {
     const body = await buffer(incoming).catch(() => undefined);
     if (!body) return;
     seen.push(line);
-    /** `left` names the headers that MinIO is not to see, and `added` gives the reply more. */
-    async function land({ left = undefined as RegExp | undefined, added = {} } = {}) {
+    /** `left` names the headers that MinIO is not to see, `added` gives the reply more, and `text` another body of the same length. */
+    async function land({ left = undefined as RegExp | undefined, added = {}, text = undefined as unknown } = {}) {
       const signed = left ? await withoutHeaders(left, method, path, headers) : headers;
       const sent = request({ host: "127.0.0.1", port, method, path, headers: signed, agent: false });
       const [reply] = await once(sent.on("error", () => {}).end(body), "response");
-      const answer = await buffer(reply);
+      const given = await buffer(reply);
+      const answer = typeof text === "function" ? text(String(given)) : (text ?? given);
       return () => void outgoing.writeHead(reply.statusCode, { ...reply.headers, ...added }).end(answer);
     }
     const pass = async (changes?) => (await land(changes))();

@@ -1,13 +1,14 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DeleteObjectCommand } from "@aws-sdk/client-s3";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { enrol, enrolledKeys, removeKey } from "../../../authority/approvers.ts";
 import { createKey } from "../../../authority/signer.ts";
 import { createLogger } from "../../../base/log.ts";
 import { Objects } from "../../../capture/s3/resource.ts";
 import { openObjectStore } from "../../../capture/s3/store.ts";
 import { fenceStatus, requestReconcile } from "../../../gateway/agent-tools/fence.ts";
+import { startWatch } from "../../../recovery/fence/watch.ts";
 import { pruneExpired } from "../../../recovery/retention.ts";
 import { applyUndo } from "../../../recovery/undo.ts";
 import { startUpkeep } from "../../../recovery/upkeep.ts";
@@ -106,6 +107,29 @@ test("the vault finds a restored ledger, gives its records back, and is missed w
   const Key = store.access.vault.markKey((await s.status()).installation!);
   await direct.send(new DeleteObjectCommand({ Bucket: vault, Key }));
   expect(await s.status()).toMatchObject({ fenced: true, causes: ["the vault has lost its mark"] });
+});
+
+test("the first write after a pause waits for a look at the vault, which the next ones share", async () => {
+  const { settings, direct, vault } = await createStore();
+  const store = openObjectStore({ s3: settings, retentionMs: 3600e3 });
+  onTestFinished(() => store.close());
+  const objects = new Objects({ settings: { s3: settings } } as never, store);
+  const s = await startHome([objects]);
+  let now = performance.now();
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now);
+  onTestFinished(() => clock.mockRestore());
+  const watch = await startWatch({ ...s, log: createLogger("silent") }, [objects]);
+  onTestFinished(() => watch.close());
+  await watch.beforeWrite("s3");
+
+  const Key = store.access.vault.markKey((await s.ledger.marks.identity())!.id);
+  await direct.send(new DeleteObjectCommand({ Bucket: vault, Key }));
+  now += 1000;
+  await watch.beforeWrite("s3");
+  expect(await s.ledger.fence.current()).toBeUndefined();
+  now += 5000;
+  await watch.beforeWrite("s3");
+  expect(await s.ledger.fence.current()).toMatchObject({ causes: ["the vault has lost its mark"] });
 });
 
 test("a home without the database's settings cannot clear the fence unawares, and its return is noticed", async () => {
