@@ -22,6 +22,7 @@ import { schema } from "./parts/schema.ts";
 import { snapshot } from "./parts/snapshot.ts";
 import { streams } from "./parts/streams.ts";
 import { tables } from "./parts/tables.ts";
+import { triggers } from "./parts/triggers.ts";
 import { undoRows } from "./parts/undo-rows.ts";
 import { undoTransactions } from "./parts/undo-transactions.ts";
 import { wal } from "./parts/wal.ts";
@@ -32,6 +33,7 @@ import type { Options, Part } from "./rounds.ts";
 const PARTS: Record<string, Part> = {
   reads,
   writes,
+  triggers,
   latency,
   wal,
   installed,
@@ -70,7 +72,11 @@ const command = new Command("npm run bench --")
   .option("--undo-rounds <n>", "how often each undo is measured", wholeNumber, 1)
   .option("--seconds <n>", "the length of one timed measurement", wholeNumber, 5)
   .option("--shrink <n>", "divide the sizes of the data by this", wholeNumber, 1)
-  .option("--against <folder>", "another built checkout, whose TPC-B rate `writes` compares with", builtCheckout)
+  .option(
+    "--against <folder>",
+    "another built checkout, whose rates `writes` and `triggers` compare with",
+    builtCheckout,
+  )
   .parse();
 
 async function runParts(names: string[], options: Options): Promise<void> {

@@ -172,13 +172,15 @@ $$;
 
 create or replace function belay.ancestors(relation oid)
 returns setof oid
-language sql stable as $$
-  with recursive parent (oid) as (
-    select inhparent from pg_inherits where inhrelid = relation
-    union
-    select inhparent from pg_inherits join parent on inhrelid = parent.oid
-  )
-  select oid from parent
+language plpgsql stable rows 1 as $$
+begin
+  return query
+    with recursive parent (oid) as (
+      select inhparent from pg_inherits where inhrelid = relation
+      union
+      select inhparent from pg_inherits join parent on inhrelid = parent.oid)
+    select oid from parent;
+end
 $$;
 
 -- All that a query of the table without ONLY reads.

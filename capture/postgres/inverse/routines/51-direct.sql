@@ -23,6 +23,9 @@ create or replace function belay.direct_inverse_sql(kinds bigint[], source text,
 returns text
 language plpgsql stable as $$
 begin
+  if exists (select from unnest(belay.tables_of(kinds)) relation where not belay.is_plain(relation)) then
+    return null;
+  end if;
   return (
     select format('with %s, written as (%s)', string_agg(ctes, ','), belay.written_sql(kinds))
     from unnest(kinds) kind, belay.table_of_kind(kind) relation,
@@ -31,7 +34,7 @@ begin
           relation::regclass, format(source, relation), belay.kind_condition_sql(kind)),
         null, false, null, gives) ctes
     -- A row that was deleted and inserted again has to be updated in place, or its delete would cascade.
-    having bool_and(ctes is not null and belay.is_plain(relation) and not (kind % 4 = 1 and kind + 1 = any (kinds)))
+    having bool_and(ctes is not null and not (kind % 4 = 1 and kind + 1 = any (kinds)))
       and not belay.runs_agents_code(array_agg(relation))
   );
 end

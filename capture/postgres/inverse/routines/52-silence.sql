@@ -59,8 +59,10 @@ $$;
 
 create or replace function belay.owns(relation oid)
 returns boolean
-language sql stable as $$
-  select pg_has_role(relowner, 'usage') from pg_class where oid = relation
+language plpgsql stable as $$
+begin
+  return (select pg_has_role(relowner, 'usage') from pg_class where oid = relation);
+end
 $$;
 
 -- Runs ALTER TABLE statements, which Postgres refuses while a table has deferred triggers pending.

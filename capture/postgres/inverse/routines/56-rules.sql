@@ -147,9 +147,15 @@ begin
 end
 $$;
 
--- For belay.undo_rules: this transaction's images.
+-- For belay.undo_rules: this transaction's images. Inlining belay.streamed_images takes longer than the query, so it is
+-- spelled out where it can be.
 create or replace function belay.own_images_sql()
 returns text
-language sql immutable as $$
-  select $sql$select now() as at, cause = 'n' as nested, old_row, new_row from belay.streamed_images() where table_oid = %s$sql$
+language plpgsql stable as $$
+begin
+  return $sql$select now() as at, cause = 'n' as nested, old_row, new_row from $sql$
+    || case when current_setting('transaction_isolation') = 'serializable' then 'belay.streamed_images() where'
+      else format('belay.image where tx = %s and step >= %s and', belay.this_transaction(), coalesce(belay.note('first_open_step')::integer, 0)) end
+    || ' table_oid = %s';
+end
 $$;
