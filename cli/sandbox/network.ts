@@ -6,10 +6,10 @@ import { UsageError } from "../../base/errors.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Cleanup } from "../cleanup.ts";
 import { type Endpoints, reachableHost } from "../run-environment.ts";
-import { Destinations, type HostRule, isLoopback } from "./destinations.ts";
-import type { Bridge } from "./inside.ts";
-import { dial, startProxy } from "./proxy.ts";
-import { BOTH_WAYS, relay } from "./relay.ts";
+import { Destinations, type HostRule, isLoopback } from "../../sandbox/destinations.ts";
+import type { Bridge } from "../../sandbox/inside.ts";
+import { dial, startProxy } from "../../sandbox/proxy.ts";
+import { BOTH_WAYS, relay } from "../../sandbox/relay.ts";
 
 export const SOCKETS_INSIDE = "/run/belay";
 

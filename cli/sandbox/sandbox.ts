@@ -13,9 +13,9 @@ import { installation } from "../../gateway/shell/installation.ts";
 import { warn } from "../output.ts";
 import type { Stack } from "../protect/stack.ts";
 import type { Endpoints } from "../run-environment.ts";
-import { findBubblewrap, runBubblewrap } from "./bubblewrap.ts";
+import { findBubblewrap, runBubblewrap } from "../../sandbox/bubblewrap.ts";
 import { guardHostSettings } from "./host-settings.ts";
-import { mountArguments } from "./mounts.ts";
+import { mountArguments } from "../../sandbox/mounts.ts";
 import { openNetwork, SOCKETS_INSIDE } from "./network.ts";
 import { hiddenPaths, withoutLogins } from "./secrets.ts";
 import type { SandboxSettings } from "./settings.ts";
@@ -109,7 +109,11 @@ export class Sandbox {
       ...network.env,
       BELAY_SANDBOX_ROOT: root,
     };
-    const inside = [process.execPath, join(import.meta.dirname, "inside.js"), JSON.stringify(network.bridges)];
+    const inside = [
+      process.execPath,
+      join(import.meta.dirname, "../../sandbox/inside.js"),
+      JSON.stringify(network.bridges),
+    ];
     const words = [...mounts, "--ro-bind", network.folder, SOCKETS_INSIDE, "--chdir", root, "--", ...inside];
     cleanup.defer(
       await hooks.saveThroughout(launch.run, launch.command.map(shellWord).join(" "), { root, hasOpenings }),

@@ -5,7 +5,7 @@ import { UsageError } from "../../base/errors.ts";
 import { Variables } from "../../base/variables.ts";
 import { realPath } from "../../gateway/shell/paths.ts";
 import type { ProtectOptions } from "../protect/settings.ts";
-import { type HostRule, parseHostRule } from "./destinations.ts";
+import { type HostRule, parseHostRule } from "../../sandbox/destinations.ts";
 
 export interface SandboxSettings {
   root: string;

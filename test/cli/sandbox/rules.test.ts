@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadSettings } from "../../../base/settings.ts";
 import { Variables } from "../../../base/variables.ts";
-import { Destinations, parseHostRule } from "../../../cli/sandbox/destinations.ts";
-import { mountArguments } from "../../../cli/sandbox/mounts.ts";
+import { Destinations, parseHostRule } from "../../../sandbox/destinations.ts";
+import { mountArguments } from "../../../sandbox/mounts.ts";
 import { hiddenPaths } from "../../../cli/sandbox/secrets.ts";
 import { scratchFolder } from "../../support/folder.ts";
 

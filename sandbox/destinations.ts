@@ -1,10 +1,10 @@
 import { lookup } from "node:dns/promises";
 import { BlockList, isIP, isIPv6 } from "node:net";
 import { networkInterfaces } from "node:os";
-import { isSocketFolder, parseBackendUrl } from "../../base/backend.ts";
-import { loginUrls } from "../../base/database-settings.ts";
-import { Refused, UsageError } from "../../base/errors.ts";
-import type { Settings } from "../../base/settings.ts";
+import { isSocketFolder, parseBackendUrl } from "../base/backend.ts";
+import { loginUrls } from "../base/database-settings.ts";
+import { Refused, UsageError } from "../base/errors.ts";
+import type { Settings } from "../base/settings.ts";
 
 export interface Address {
   host: string;

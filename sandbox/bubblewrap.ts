@@ -2,9 +2,9 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import type { Duplex } from "node:stream";
-import { Failure, messageOf } from "../../base/errors.ts";
-import type { Environment } from "../../base/variables.ts";
-import { cleanEnvironment, findProgram } from "../../gateway/capabilities/surroundings.ts";
+import { Failure, messageOf } from "../base/errors.ts";
+import type { Environment } from "../base/variables.ts";
+import { cleanEnvironment, findProgram } from "../gateway/capabilities/surroundings.ts";
 
 const ISOLATION = [
   ["--unshare-all", "--unshare-user"],

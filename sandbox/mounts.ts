@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname, sep } from "node:path";
-import { UsageError } from "../../base/errors.ts";
-import { isWithin, realPath } from "../../gateway/shell/paths.ts";
+import { UsageError } from "../base/errors.ts";
+import { isWithin, realPath } from "../gateway/shell/paths.ts";
 
 export interface Layout {
   /** The working directory first. */

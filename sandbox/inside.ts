@@ -4,8 +4,8 @@ import { once } from "node:events";
 import { connect, Socket } from "node:net";
 import { constants } from "node:os";
 import { createInterface } from "node:readline";
-import { messageOf } from "../../base/errors.ts";
-import { printable } from "../../base/text.ts";
+import { messageOf } from "../base/errors.ts";
+import { printable } from "../base/text.ts";
 import type { Address } from "./destinations.ts";
 import { BOTH_WAYS, relay } from "./relay.ts";
 

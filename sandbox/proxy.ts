@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request, type ServerResponse, STATUS_CODES } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
-import { messageOf, Refused, UsageError } from "../../base/errors.ts";
+import { messageOf, Refused, UsageError } from "../base/errors.ts";
 import type { Address, Destinations } from "./destinations.ts";
 import { BOTH_WAYS, listening, splice } from "./relay.ts";
 
