@@ -21,6 +21,8 @@ export interface SchemaStep extends Place {
 export interface Survey {
   ids: string[];
   fingerprints: Fingerprints;
+  /** The stamps of the columns that the step has nothing to do with. They have no fingerprints here. */
+  leftOut: string[];
   /** What others have hung on the objects that the undo would drop. */
   attached: string[];
   shapes: TableShape[];
@@ -50,7 +52,12 @@ export const taskOn =
     call(client, "schema_task", { ...request, task });
 
 export function survey(client: pg.Client, { scope, before, created }: Inverse): Promise<Survey> {
-  return taskOn(client)("survey", { addresses: [...scope, ...Object.keys(before)], created });
+  const addresses = [...new Set([...scope, ...Object.keys(before)])];
+  return taskOn(client)("survey", {
+    addresses,
+    created,
+    made: created.filter((address) => address.startsWith('["table",')),
+  });
 }
 
 /** Someone has already put the definitions back, and there are no values to go with them. */
@@ -100,14 +107,16 @@ export async function valueConflicts(client: pg.Client, guards: Inverse["guards"
 }
 
 /** An undo is itself a schema change, and what it destroys is saved for the redo. */
-export function forecastOf({ undoLoses }: Inverse, { ids, shapes }: Survey): Forecast {
+export function forecastOf({ undoLoses, before }: Inverse, { ids, shapes, leftOut }: Survey): Forecast {
   const precautions = shapes.flatMap((table) => {
     const loses = undoLoses[table.name];
     if (loses === undefined) return [];
     return loses === null ? saveWhole(table) : saveColumns(table, loses.columns, loses.whole);
   });
   const altered = Object.fromEntries(ids.map((id) => [id, true]));
-  return { scope: ids, touched: ids, precautions, emptied: [], altered };
+  // An undo that has to bring something back may rewrite other columns on the way.
+  const leftAlone = Object.keys(before).length === 0 ? leftOut : [];
+  return { scope: ids, touched: ids, precautions, emptied: [], altered, leftAlone };
 }
 
 /** What the step's routines had to say of the way that they took. */

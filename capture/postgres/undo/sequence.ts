@@ -130,9 +130,7 @@ class Sequence {
           .map(({ error, shown, sql }) => obstacle("in-use", `${error}, in: ${shown || sql}`)),
       };
 
-    const wrong = overwrites
-      ? []
-      : Object.values(differing(inverse.before, (await survey(client, inverse)).fingerprints));
+    const wrong = overwrites ? [] : Object.values(differing(inverse.before, (await capture.end()).fingerprints));
     if (wrong.length > 0)
       return {
         conflicts: wrong.map(({ label }) => obstacle("object-changed", `${label} would not come back as it was`)),

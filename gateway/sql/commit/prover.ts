@@ -41,7 +41,6 @@ type ProofCall = "prove" | "prove-so-far";
 const fromStep = (report: ProofReport, first: number): ProofReport => ({
   ...report,
   changes: report.changes.filter(({ step }) => step >= first),
-  schemaChanges: report.schemaChanges?.filter(({ step }) => step >= first),
 });
 
 /** Measures and drills a transaction that is about to commit. */
@@ -121,7 +120,7 @@ export class Prover {
   async proveSoFar(transaction: Transaction): Promise<ProvedRows> {
     if (!transaction.unproved) return { hazards: [], drilled: true, drillFailure: null, missingPrivileges: [] };
     const { report, found } = await this.#examine(transaction, "prove-so-far");
-    const lastProved = report.schemaChanges?.at(-1)?.step ?? -1;
+    const lastProved = report.schemaChanges?.at(-1)?.step ?? transaction.firstStep - 1;
     const drilled = report.drilled || report.changes.every(({ step }) => step <= lastProved);
     return { hazards: found, drilled, drillFailure: report.drillFailure, missingPrivileges: report.missingPrivileges };
   }
@@ -162,7 +161,7 @@ export class Prover {
     return report && imageBytes(report) <= this.settings.maxImageBytes ? { report, found: [] } : undefined;
   }
 
-  async #report(transaction: Transaction, call: ProofCall): Promise<ProofReport> {
+  async #report(transaction: Transaction, call: ProofCall, firstStep = transaction.firstStep): Promise<ProofReport> {
     const { barsDrill, vetted, changedSchema, pattern, staleCounters, hasSubtransactions } = transaction;
     const usual = this.settings.gate.mode === "guarantee" ? "always" : "if-doubted";
     // What a rollback cannot take back is never rehearsed.
@@ -174,6 +173,7 @@ export class Prover {
       tables: this.tables(),
       soFar: call === "prove-so-far",
       schemaChanges: changedSchema,
+      firstStep: firstStep || undefined,
       staleCounters,
       subtransactions: hasSubtransactions || vetted.size > 0,
     });
@@ -185,13 +185,12 @@ export class Prover {
   }
 
   /** The objects and catalogs that were changed outside any captured step. */
-  async #changedCatalogs(
-    { catalogs: counters, schemaChanges }: ProofReport,
-    transaction: Transaction,
-  ): Promise<string[]> {
+  async #changedCatalogs(report: ProofReport, transaction: Transaction): Promise<string[]> {
     const baseline = await transaction.baseline;
-    const catalogs = Object.keys(counters).filter((name) => counters[name] !== baseline[name]);
+    const catalogs = Object.keys(report.catalogs).filter((name) => report.catalogs[name] !== baseline[name]);
     if (catalogs.length === 0) return [];
+    // In the rehearsal of a script, no one else sees what its earlier transactions left.
+    const { schemaChanges } = transaction.firstStep > 0 ? await this.#report(transaction, "prove-so-far", 0) : report;
     const { ids, stamps } = await this.internal.call<CatalogStamps>("catalog-stamps", { catalogs });
     const stepped = Object.fromEntries(
       (schemaChanges ?? []).flatMap((summary) => Object.entries(summary.stamps ?? {})),

@@ -50,7 +50,19 @@ export class Rehearsal {
     await this.session.send(`begin isolation level read committed; ${NEVER_WAIT}`);
     // From here on the seal refuses a commit, whoever asks for it.
     await this.session.gate.internal.call("mark-held", {});
+    await this.#pinSequences();
     this.#began = await this.mark("belay_transaction");
+  }
+
+  /** It is stored as a step that is left behind, or the proofs would take it for a change that was not captured. */
+  async #pinSequences(): Promise<void> {
+    const { internal, transaction } = this.session.gate;
+    const ids = await internal.call<string[]>("schema", { task: "pin-sequences" });
+    if (ids.length === 0) return;
+    const step = transaction.steps.isolate();
+    transaction.baseline = await internal.call("schema", { task: "store", step, summary: {}, inverse: null, ids });
+    transaction.changedSchema = true;
+    transaction.leaveBehind();
   }
 
   async mark(name: string): Promise<Mark> {

@@ -191,3 +191,23 @@ test("a file's text cannot steer the terminal", () => {
   const checked = { file: escape, line: 1, statement: escape, effects: [], waysOut: [], error: escape };
   expect(scriptLines([checked], [{ file: escape, why: "it is not SQL" }]).join()).not.toContain("\u001b");
 });
+
+test("a rehearsal gives back the sequence values that it draws, unless that would make an application wait", async () => {
+  const position = async () => (await scene.direct.query("select last_value from job_id_seq"))[0].last_value;
+  const files = {
+    "1.sql": `insert into job (owner) values ('Cy'); -- => allow
+      create temp table seen as select nextval('job_id_seq'); -- => allow
+      alter table job add n int; -- => allow
+      insert into job (n) values (1); -- => allow`,
+  };
+  const start = await position();
+  await check(files);
+  const later = await position();
+  expect(Number(later)).toBeGreaterThan(Number(start));
+
+  // Belay's own sessions do not count.
+  await scene.agent.query("set application_name = belay");
+  await scene.direct.query("set application_name = belay");
+  await check(files);
+  expect(await position()).toBe(later);
+});

@@ -1,10 +1,10 @@
 -- What classification asks of the catalog. These run as the agent's role, inside its transaction, and only read.
--- The questions and answers are typed in gateway/sql/classify/catalog.ts.
+-- The questions and answers are typed in gateway/sql/classify/catalog.ts. belay.describe pins the search path for all
+-- that it calls: setting it again in each routine would have Postgres work it out anew each time.
 
 create or replace function belay.describe_answer(question jsonb, search_path name[])
 returns jsonb
-language plpgsql
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql as $$
 begin
   case question ->> 'topic'
     when 'relation' then return belay.describe_family(question, search_path);
@@ -89,8 +89,7 @@ $$;
 -- The schemas in which a question's name may be found, in the order of the search.
 create or replace function belay.describe_schemas(question jsonb, search_path name[])
 returns oid[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   names   name[] := search_path;
   name    name;
@@ -118,8 +117,7 @@ $$;
 -- The relations that a question's name may mean.
 create or replace function belay.describe_matches(question jsonb, search_path name[])
 returns oid[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   wanted  name := question ->> 'name';
   matches oid[] := '{}';

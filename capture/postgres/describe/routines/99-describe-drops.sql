@@ -3,8 +3,7 @@
 -- Whether DROP OWNED or REASSIGN OWNED for this role would take an object of Belay's, or a privilege on one.
 create or replace function belay.describe_owns_belay(role oid)
 returns boolean
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return exists (select from pg_namespace where nspname = 'belay' and nspowner = role) or exists (
     select
@@ -41,8 +40,7 @@ $$;
 
 create or replace function belay.describe_dropped(roots jsonb, cascades boolean)
 returns table (class oid, id oid, part integer)
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return query
     with recursive dropped(class, id, part, is_root) as (
@@ -74,8 +72,7 @@ $$;
 create or replace function belay.describe_drop(
   roots jsonb, cascades boolean, out losses jsonb, out policies jsonb, out reaches_belay boolean
 )
-language plpgsql
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql as $$
 begin
   with dropped as (
     select *, min(part) over (partition by class, id) = 0 as is_whole from belay.describe_dropped(roots, cascades)

@@ -2,8 +2,7 @@
 
 create or replace function belay.describe_table(relation oid)
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return (
     select jsonb_build_object(
@@ -22,8 +21,7 @@ $$;
 
 create or replace function belay.describe_columns(relation oid, numbers int2[])
 returns name[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return array(select attname from pg_attribute where attrelid = relation and attnum = any(numbers));
 end
@@ -32,8 +30,7 @@ $$;
 -- pg_constraint has no index on the referenced table, but each foreign key has triggers on it.
 create or replace function belay.describe_references(relation oid)
 returns setof pg_constraint
-language plpgsql stable rows 3
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable rows 3 as $$
 begin
   return query
     select *
@@ -45,8 +42,7 @@ $$;
 
 create or replace function belay.describe_triggers(relation oid)
 returns jsonb[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return array(
     select jsonb_build_object(
@@ -72,8 +68,7 @@ $$;
 
 create or replace function belay.describe_writing(relation oid, column_types oid[])
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   defaults text := (select string_agg(adbin::text, ' ') from pg_attrdef where adrelid = relation);
   checks   text := concat_ws(' ',
@@ -116,8 +111,7 @@ $$;
 
 create or replace function belay.describe_policies(relation oid)
 returns jsonb[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return array(
     select jsonb_build_object('command', polcmd, 'expression', pg_get_expr(expression, relation))
@@ -129,8 +123,7 @@ $$;
 
 create or replace function belay.describe_relation(relation oid, use text)
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   class        pg_class;
   column_types oid[];
@@ -157,8 +150,7 @@ $$;
 -- What a name means, and for a write all the tables that it can spread to by inheritance and foreign keys.
 create or replace function belay.describe_family(question jsonb, search_path name[])
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   use       text := question ->> 'use';
   matches   oid[] := belay.describe_matches(question, search_path);

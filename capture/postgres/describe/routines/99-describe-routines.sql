@@ -3,8 +3,7 @@
 
 create or replace function belay.describe_is_own(routine oid)
 returns boolean
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return (select nspname = 'belay' from pg_proc p join pg_namespace n on n.oid = pronamespace where p.oid = routine);
 end
@@ -13,8 +12,7 @@ $$;
 -- Leaves out the built-ins that are not volatile, which are nearly all that a statement calls.
 create or replace function belay.describe_notable(routines oid[])
 returns int8[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   if routines = '{}' then
     return '{}';
@@ -26,8 +24,7 @@ $$;
 -- The functions of users' casts that Postgres may apply to these types unasked.
 create or replace function belay.describe_casts(types oid[])
 returns int8[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   return belay.describe_notable(array(
     select castfunc
@@ -45,8 +42,7 @@ $$;
 -- Reading the trees takes no lock, and gives the very overloads that will run.
 create or replace function belay.describe_called(trees text, types oid[])
 returns int8[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   seen     oid[] := '{}';
   routines oid[] := '{}';
@@ -78,8 +74,7 @@ $$;
 
 create or replace function belay.describe_uses(routine pg_proc)
 returns int8[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   types oid[] := routine.proargtypes::oid[] || routine.prorettype;
 begin
@@ -99,8 +94,7 @@ $$;
 
 create or replace function belay.describe_routines(routines oid[])
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   if routines = '{}' then
     return '[]';
@@ -155,8 +149,7 @@ $$;
 -- Everything that a name may run when it is used as a function, a field, an operator or the type of a cast.
 create or replace function belay.describe_call(question jsonb, search_path name[])
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   wanted   name := question ->> 'name';
   via      text := question ->> 'via';
@@ -217,8 +210,7 @@ $$;
 -- built-ins that everyone may. Where only names are unknown, what counts is the code that some table or view runs.
 create or replace function belay.describe_means(question jsonb)
 returns jsonb
-language plpgsql stable
-set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
+language plpgsql stable set enable_seqscan = on as $$
 declare
   quoted   boolean := question ? 'unknown';
   writes   boolean := question ->> 'unknown' is distinct from 'reads';
@@ -276,8 +268,7 @@ $$;
 -- A name that could end a statement or a quoted text, or call a function, if it were put into SQL without quotes.
 create or replace function belay.misleading_name()
 returns name
-language sql stable
-set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
+language sql stable set enable_seqscan = on as $$
   select name
   from (
     select relname from pg_class union all select conname from pg_constraint union all select attname from pg_attribute

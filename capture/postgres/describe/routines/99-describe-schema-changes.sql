@@ -3,8 +3,7 @@
 -- The addresses, in pg_depend's terms, of the objects that a question may mean.
 create or replace function belay.describe_addresses(question jsonb, search_path name[])
 returns table (class oid, id oid)
-language plpgsql
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql as $$
 declare
   type      text := question ->> 'type';
   wanted    text := question ->> 'name';
@@ -74,47 +73,40 @@ $$;
 -- The address of a column, constraint, trigger, policy, rule, index or label of an object, or of a materialized view that has rows.
 create or replace function belay.describe_member(owner oid, member jsonb)
 returns table (class oid, id oid, part integer)
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 declare
   wanted name := member ->> 'name';
 begin
-  return query
-    select found.class::regclass::oid, found.id, found.part
-    from (
-      select 'column', 'pg_class', attrelid, attnum::integer
-      from pg_attribute
-      where attrelid = coalesce((select typrelid from pg_type where oid = owner), owner) and attname = wanted
-      union all
-      select 'constraint', 'pg_constraint', oid, 0 from pg_constraint where conrelid = owner and conname = wanted
-      union all
-      select 'constraint', 'pg_constraint', oid, 0 from pg_constraint where contypid = owner and conname = wanted
-      union all
-      select 'trigger', 'pg_trigger', oid, 0 from pg_trigger where tgrelid = owner and tgname = wanted
-      union all
-      select 'policy', 'pg_policy', oid, 0 from pg_policy where polrelid = owner and polname = wanted
-      union all
-      select 'rule', 'pg_rewrite', oid, 0 from pg_rewrite where ev_class = owner and rulename = wanted
-      union all
-      select 'label', 'pg_enum', oid, 0 from pg_enum where enumtypid = owner and enumlabel = wanted
-      union all
-      select 'contents', 'pg_class', oid, 0 from pg_class where oid = owner and relispopulated
-      union all
-      select 'clustered index', 'pg_class', indexrelid, 0
-      from pg_index where indrelid = owner and indisclustered and (select relname = wanted from pg_class where oid = indexrelid)
-      union all
-      select 'index', 'pg_class', oid, 0
-      from pg_class
-      where relname = wanted and relnamespace = (select relnamespace from pg_class where oid = owner)
-    ) found(type, class, id, part)
-    where found.type = member ->> 'type';
+  case member ->> 'type'
+  when 'column' then
+    return query
+      select 'pg_class'::regclass::oid, attrelid, attnum::integer from pg_attribute
+      where attrelid = coalesce((select typrelid from pg_type where oid = owner), owner) and attname = wanted;
+  when 'constraint' then
+    return query
+      select tableoid, oid, 0 from pg_constraint where conrelid = owner and conname = wanted
+      union all select tableoid, oid, 0 from pg_constraint where contypid = owner and conname = wanted;
+  when 'trigger' then return query select tableoid, oid, 0 from pg_trigger where tgrelid = owner and tgname = wanted;
+  when 'policy' then return query select tableoid, oid, 0 from pg_policy where polrelid = owner and polname = wanted;
+  when 'rule' then return query select tableoid, oid, 0 from pg_rewrite where ev_class = owner and rulename = wanted;
+  when 'label' then return query select tableoid, oid, 0 from pg_enum where enumtypid = owner and enumlabel = wanted;
+  when 'contents' then return query select tableoid, oid, 0 from pg_class where oid = owner and relispopulated;
+  when 'clustered index' then
+    return query
+      select 'pg_class'::regclass::oid, indexrelid, 0 from pg_index
+      where indrelid = owner and indisclustered and (select relname = wanted from pg_class where oid = indexrelid);
+  when 'index' then
+    return query
+      select tableoid, oid, 0 from pg_class where relname = wanted and relnamespace = (select relnamespace from pg_class where oid = owner);
+  else
+    return;
+  end case;
 end
 $$;
 
 create or replace function belay.describe_object(question jsonb, search_path name[])
 returns jsonb
-language plpgsql
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql as $$
 declare
   object        record;
   member        record;
@@ -168,8 +160,7 @@ $$;
 -- The schemas in which a new object of this name might be created.
 create or replace function belay.describe_homes(question jsonb, search_path name[])
 returns text[]
-language plpgsql stable
-set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable as $$
 begin
   if question ? 'schema' then return array[question ->> 'schema']; end if;
   if question ->> 'type' = any('{schema, extension, role, database, tablespace, subscription, publication, language,

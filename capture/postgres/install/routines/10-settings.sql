@@ -109,11 +109,11 @@ language sql stable as $$
 $$;
 
 -- How many routines there are, and what guards the tables.
-create or replace function belay.outline_digest()
+create or replace function belay.outline_digest(routines bigint)
 returns text
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
-  return (select count(*) from belay.own_routines()) || (
+  return routines || (
     select md5(string_agg(part, ' ' order by part collate "C"))
     from pg_class c
     left join lateral (select * from pg_trigger where tgrelid = c.oid offset 0) t on true,
@@ -126,7 +126,7 @@ $$;
 create or replace function belay.catalog_digest()
 returns text
 language sql stable as $$
-  select belay.outline_digest() || ' ' || md5(string_agg(part, ' ' order by part collate "C"))
+  select belay.outline_digest(count(*)) || ' ' || md5(string_agg(part, ' ' order by part collate "C"))
   from belay.own_routines() join pg_proc using (oid), concat(proname, prosecdef, proconfig, md5(prosrc)) part
 $$;
 
@@ -136,9 +136,9 @@ returns boolean
 language plpgsql stable as $$
 begin
   return coalesce((
-    select case when exists (select from belay.own_routines() where not writer = i.xmin) then catalog_digest = belay.catalog_digest()
-      else split_part(catalog_digest, ' ', 1) = belay.outline_digest() end
-    from belay.installation i), false);
+    select case when is_rewritten then catalog_digest = belay.catalog_digest()
+      else split_part(catalog_digest, ' ', 1) = belay.outline_digest(routines) end
+    from belay.installation i, lateral (select count(*), bool_or(not writer = i.xmin) from belay.own_routines()) r (routines, is_rewritten)), false);
 end
 $$;
 

@@ -209,14 +209,21 @@ $$;
 create or replace function belay.note_others_writes(relation oid)
 returns void
 language plpgsql set jit = off as $$
+declare
+  made smallint[];
 begin
   if pg_relation_size(relation) = 0 or belay.is_default_run() then
     return;
   end if;
+  made := belay.made_in(relation);
+  -- Then no one else has written any of its columns either.
+  if 0 = any (made) and not belay.others_wrote_table(relation, true, false) then
+    return;
+  end if;
   insert into belay.others_write
   select belay.lineage(), relation, number
-  from unnest(belay.made_in(relation)) number
-  where case when number = 0 then belay.others_wrote_table(relation, true, false)
+  from unnest(made) number
+  where case when number = 0 then true
              when exists (select from belay.columns(relation) where attnum = number) then belay.others_wrote_column(relation, number, false) end
   on conflict do nothing;
 exception when insufficient_privilege then

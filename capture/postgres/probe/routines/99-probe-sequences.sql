@@ -173,3 +173,28 @@ begin
   execute belay.with_stand_in(pg_catalog.jsonb_extract_path_text(request, 'sql'));
 end
 $$;
+
+-- For the rehearsal of a script, so that its rollback gives back the values that it draws. Others' nextval has to wait
+-- meanwhile, so this pins nothing in a database that is in use. Returns the ids of those that it pinned.
+create or replace function belay.pin_unused_sequences()
+returns text[]
+language plpgsql as $$
+declare
+  sequences constant oid[] := array(
+    select seqrelid from pg_sequence join pg_class c on c.oid = seqrelid
+    where relpersistence <> 't' and relnamespace <> 'belay'::regnamespace and belay.may_pin(seqrelid) order by 1);
+begin
+  -- Each takes a place in the lock table.
+  if cardinality(sequences) > 1000 or exists (
+    select from pg_stat_activity
+    where datname = current_database() and pid <> pg_backend_pid() and usesysid is not null and application_name !~ '^belay\M'
+      and (state = 'idle' and state_change < clock_timestamp() - interval '10 s') is not true)
+  then
+    return '{}';
+  end if;
+  perform belay.pin(s) from unnest(sequences) s;
+  return array(select belay.relation_id(s) from unnest(sequences) s);
+exception when lock_not_available then
+  return '{}';
+end
+$$;

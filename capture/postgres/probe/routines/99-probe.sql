@@ -4,15 +4,18 @@
 -- How often this transaction has read and written each relation. No rollback takes these counts back.
 create or replace function belay.relation_counters()
 returns jsonb
-language sql as $$
-  select coalesce(jsonb_object_agg(oid, jsonb_build_object('scans', scans, 'writes', writes, 'pages', pages)), '{}')
-  from (
-    select coalesce(indrelid, c.oid) as oid, sum(pg_stat_get_xact_numscans(c.oid)) as scans, sum(belay.rows_counted(c.oid)) as writes,
-      sum(pg_stat_get_xact_blocks_fetched(c.oid)) filter (where indrelid is null) as pages
-    from pg_class c left join pg_index on indexrelid = c.oid
-    where c.oid >= 16384 and relkind in ('r', 'm', 'i') and pg_stat_get_xact_numscans(c.oid) + pg_stat_get_xact_blocks_fetched(c.oid) > 0
-    group by 1
-  ) counted
+language plpgsql as $$
+begin
+  return (
+    select coalesce(jsonb_object_agg(oid, jsonb_build_object('scans', scans, 'writes', writes, 'pages', pages)), '{}')
+    from (
+      select coalesce(indrelid, c.oid) as oid, sum(pg_stat_get_xact_numscans(c.oid)) as scans, sum(belay.rows_counted(c.oid)) as writes,
+        sum(pg_stat_get_xact_blocks_fetched(c.oid)) filter (where indrelid is null) as pages
+      from pg_class c left join pg_index on indexrelid = c.oid
+      where c.oid >= 16384 and relkind in ('r', 'm', 'i') and pg_stat_get_xact_numscans(c.oid) + pg_stat_get_xact_blocks_fetched(c.oid) > 0
+      group by 1
+    ) counted);
+end
 $$;
 
 create or replace function belay.counted_since(earlier jsonb, counter text)
@@ -24,10 +27,13 @@ $$;
 
 create or replace function belay.read_locks()
 returns oid[]
-language sql as $$
-  select array(
-    select relation from pg_lock_status()
-    where pid = pg_backend_pid() and locktype = 'relation' and relation >= 16384 and mode = 'AccessShareLock')
+language plpgsql as $$
+begin
+  return (
+    select array(
+      select relation from pg_lock_status()
+      where pid = pg_backend_pid() and locktype = 'relation' and relation >= 16384 and mode = 'AccessShareLock'));
+end
 $$;
 
 -- A row that is fetched by its address counts as no scan, and a view has no counters. A lock alone shows no read of a

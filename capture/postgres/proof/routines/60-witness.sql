@@ -155,7 +155,7 @@ begin
   end if;
 
   for written in
-    select c.oid, c.relkind, c.relowner, l.altered, c.relnamespace = 'belay'::regnamespace as own,
+    select c.oid, c.relkind, c.relowner, l.altered, c.relnamespace = 'belay'::regnamespace as own, c.relfilenode <> c.oid as may_be_emptied,
            belay.rows_counted(c.oid) as counted, coalesce(inserted + updated + deleted, 0) as imaged, coalesce(emptied, false) as emptied,
            coalesce(inserted, 0) as inserted, coalesce(updated, 0) as updated, coalesce(deleted, 0) as deleted
     from belay.write_locks() l
@@ -185,6 +185,8 @@ begin
 
     -- The counters also hold what was rolled back. That excuses a surplus only where capture cannot have failed.
     intact := coalesce(intact, belay.is_intact());
+    -- A migration locks many tables that it does not write.
+    continue when intact and written.counted = 0 and written.imaged = 0 and not written.may_be_emptied;
     has_schema_steps := coalesce(has_schema_steps, belay.note('first_open_step') is not null);
     if not belay.is_armed(written.oid) then
       continue when written.counted = 0 and not belay.was_emptied(written.oid);
@@ -208,7 +210,7 @@ begin
     end if;
   end loop;
 
-  return jsonb_build_object('missed', missed, 'unarmed', unarmed, 'outside', outside, 'tampered', tampered, 'views', views);
+  return jsonb_build_object('intact', intact, 'missed', missed, 'unarmed', unarmed, 'outside', outside, 'tampered', tampered, 'views', views);
 end
 $$;
 

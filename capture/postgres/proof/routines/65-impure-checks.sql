@@ -53,7 +53,7 @@ begin
     select tgrelid, oid, 'trigger', tgname, concat(':funcid ', tgfoid, ' ', tgqual), pg_get_triggerdef(oid)
     from pg_trigger
     where tgrelid = any (relations) and case when tgenabled in ('A', 'R') and not tgisinternal
-      and tgname not in ('belay_capture', 'belay_truncate', 'belay_seal', 'belay_guard') then belay.can_silence_triggers() end;
+      and tgname not in ('belay_capture', 'belay_truncate') then belay.can_silence_triggers() end;
 end
 $$;
 
@@ -172,8 +172,10 @@ $$;
 -- By table, how many rows this transaction has written so far.
 create or replace function belay.rows_written()
 returns jsonb
-language sql as $$
-  select coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}') from belay.write_locks()
+language plpgsql as $$
+begin
+  return (select coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}') from belay.write_locks());
+end
 $$;
 
 -- The same doubt about the inverse of a schema change, which has just run: it has evaluated what it made from `first_oid`
@@ -181,13 +183,20 @@ $$;
 create or replace function belay.doubt_about_schema_drill(first_oid oid, earlier jsonb)
 returns text
 language plpgsql as $$
+declare
+  filled constant oid[] := array(
+    select relation
+    from (select distinct relation from pg_lock_status() where pid = pg_backend_pid() and relation >= 16384 and mode <> 'AccessShareLock') l
+    where (select case when relkind in ('r', 'm') and relnamespace <> 'belay'::regnamespace then pg_relation_size(oid) > 0 end
+           from pg_class where oid = relation));
 begin
+  if filled = '{}' then
+    return null;
+  end if;
   return (
     select belay.doubt_about_drill(array_agg(relation), jsonb_object_agg(relation, 1), false)
-    from belay.impure_parts(array(
-      select relation from pg_lock_status() where pid = pg_backend_pid() and relation >= 16384 and mode <> 'AccessShareLock'))
-    where pg_relation_size(relation) > 0
-      and (id >= first_oid or belay.rows_counted(relation) > coalesce((earlier -> relation::text)::bigint, 0))
+    from belay.impure_parts(filled)
+    where id >= first_oid or belay.rows_counted(relation) > coalesce((earlier -> relation::text)::bigint, 0)
     having count(*) > 0);
 end
 $$;

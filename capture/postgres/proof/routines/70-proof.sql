@@ -209,7 +209,7 @@ $$;
 
 -- request: drill (always, if-doubted or never); maxBytes; vetted, the trigger functions known to stay inside
 -- the transaction. Others stop the drill until the gateway has looked at them. tables, for
--- belay.table_policy. The rest is for belay.shows_rollback.
+-- belay.table_policy. firstStep, the first whose change of schema is to be reported. The rest is for belay.shows_rollback.
 create or replace function belay.prove_transaction(request jsonb)
 returns jsonb
 language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
@@ -230,7 +230,7 @@ begin
     changes := belay.changes(session.lineage);
   end if;
   report := belay.witness(changes, request) || jsonb_build_object('catalogs', belay.catalog_counters());
-  if report -> 'catalogs' ?| '{pg_proc,pg_trigger}' and not belay.is_intact() then
+  if report -> 'catalogs' ?| '{pg_proc,pg_trigger}' and not coalesce((report ->> 'intact')::boolean, belay.is_intact()) then
     report := report || '{"tampered": true}';
   end if;
   if report -> 'catalogs' ? 'pg_index' and request -> 'soFar' is distinct from 'true' then
@@ -252,7 +252,8 @@ begin
   end if;
   if (request -> 'schemaChanges')::boolean then
     report := report || jsonb_build_object('schemaChanges', array(
-      select summary || jsonb_build_object('step', step) from belay.schema_change where tx = belay.this_transaction() order by step));
+      select summary || jsonb_build_object('step', step) from belay.schema_change
+      where tx = belay.this_transaction() and step >= coalesce((request ->> 'firstStep')::integer, step) order by step));
   end if;
 
   unvetted := array(select f from unnest(belay.trigger_functions(changes)) f where not request -> 'vetted' @> to_jsonb(f));

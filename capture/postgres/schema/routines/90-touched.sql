@@ -109,10 +109,12 @@ begin
     select belay.object_id(tableoid, oid) from pg_class where 'pg_class' = any (catalogs) and oid between first and last
     union all select belay.object_id(tableoid, oid) from pg_type where 'pg_type' = any (catalogs) and oid between first and last
     union all select belay.object_id(tableoid, oid) from pg_constraint where 'pg_constraint' = any (catalogs) and oid between first and last
-    union all select belay.object_id(tableoid, oid) from pg_trigger where 'pg_trigger' = any (catalogs) and oid between first and last);
+    union all select belay.object_id(tableoid, oid) from pg_trigger where 'pg_trigger' = any (catalogs) and oid between first and last
+    union all select belay.object_id(tableoid, oid) from pg_proc where 'pg_proc' = any (catalogs) and oid between first and last
+    union all select belay.object_id(tableoid, oid) from pg_rewrite where 'pg_rewrite' = any (catalogs) and oid between first and last);
   -- The commonest are above, with a plan that is kept.
   foreach catalog in array catalogs loop
-    continue when catalog <> all (belay.object_catalogs()) or catalog in ('pg_class', 'pg_type', 'pg_constraint', 'pg_trigger');
+    continue when catalog <> all (belay.object_catalogs()) or catalog in ('pg_class', 'pg_type', 'pg_constraint', 'pg_trigger', 'pg_proc', 'pg_rewrite');
     execute format('select $3 || array(select belay.object_id(tableoid, oid) from %I where oid between $1 and $2)', catalog)
     into ids using first, last, ids;
   end loop;
@@ -173,6 +175,15 @@ declare
   found text[];
   ids text[] := '{}';
 begin
+  -- No such statement changes a built-in routine, and those are most of the catalog.
+  if locks_all and 'pg_proc' = any (catalogs) then
+    ids := array(select belay.object_id(tableoid, oid) from pg_proc where oid >= 16384 and belay.is_own_row(xmin, top));
+    catalogs := array_remove(catalogs, 'pg_proc');
+  end if;
+  if locks_all and catalogs <@ '{pg_class,pg_type,pg_attribute,pg_attrdef,pg_index,pg_constraint,pg_trigger,pg_rewrite,pg_policy,
+    pg_sequence,pg_depend,pg_description}' then
+    return ids;
+  end if;
   for source in
     select catalog, 'belay.object_id(tableoid, oid)' as id, catalog in ('pg_class', 'pg_constraint') as is_large
     from unnest(catalogs) catalog

@@ -18,6 +18,9 @@ create or replace function belay.relation_parts(relations oid[], left_out text[]
 returns table (id text, member integer, part jsonb)
 language plpgsql stable as $$
 begin
+  if relations <@ '{0}' then
+    return;
+  end if;
   return query
     select belay.id_of(c), 0,
       to_jsonb(c) - '{oid,relnamespace,reltype,reloftype,relowner,relacl,relpartbound,reloptions,relfilenode,relpages,

@@ -188,6 +188,7 @@ declare
   namesakes text[] := '{}';
   replaced text[] := '{}';
   relation oid;
+  suspects oid[];
   state jsonb;
 begin
   -- ALTER DOMAIN can leave cache messages that only a write flushes, and until then no subtransaction can run DDL.
@@ -210,9 +211,15 @@ begin
 
   -- New tables, and those whose triggers the statement switched off, before anything else can write to them. No one else
   -- can arm a table that this transaction has locked. Arming keeps writers out, so it is only for those.
+  -- An undo switches none off, and may hold thousands of locks.
+  if belay.is_undoing() then
+    suspects := array(select object from belay.addresses(made) where class = 'pg_class'::regclass);
+  else
+    suspects := array(select l.relation from belay.write_locks() l where altered);
+  end if;
   for relation in
-    select t.oid from belay.write_locks() l, lateral (select * from belay.user_tables() where oid = l.relation offset 0) t
-    where altered and pg_has_role(relowner, 'usage') and case when belay.object_id('pg_class'::regclass, t.oid) = any (ids)
+    select t.oid from unnest(suspects) suspect, lateral (select * from belay.user_tables() where oid = suspect offset 0) t
+    where pg_has_role(relowner, 'usage') and case when belay.object_id('pg_class'::regclass, t.oid) = any (ids)
       then not belay.is_armed(t.oid)
       else not belay.seems_armed(t.oid) end
   loop
@@ -279,11 +286,11 @@ returns jsonb
 language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   ids text[];
+  left_out text[];
 begin
   case request ->> 'task'
   when 'start' then
-    return jsonb_build_object('counters', belay.catalog_counters(), 'xid', belay.xid_floor(), 'writes', (
-      select coalesce(jsonb_object_agg(relation, belay.rows_counted(relation)), '{}') from belay.write_locks()));
+    return jsonb_build_object('counters', belay.catalog_counters(), 'xid', belay.xid_floor(), 'writes', belay.rows_written());
   when 'observe' then return belay.observe_rehearsal(request);
   when 'compare' then return belay.compare_rehearsal(request);
   when 'begin' then return belay.begin_schema_change(request);
@@ -293,6 +300,7 @@ begin
   when 'save' then return belay.save_table(request);
   when 'weigh', 'drill' then return belay.schema_drill_task(request);
   when 'store' then return belay.store_schema_change(request);
+  when 'pin-sequences' then return to_jsonb(belay.pin_unused_sequences());
   when 'amend' then
     perform set_config('belay.own_write', 'yes', true);
     update belay.schema_change set summary = summary || (request -> 'summary'), inverse = null
@@ -309,9 +317,16 @@ begin
       select belay.object_id('pg_class'::regclass, indexrelid) from pg_index
       where to_regclass(request ->> 'relation') in (indrelid, indexrelid)));
   when 'survey' then
-    ids := belay.find_objects(request -> 'addresses');
+    -- The columns that the step left alone do not matter, unless their table is to be dropped.
+    with found as materialized (select * from belay.objects_at(request -> 'addresses'))
+    select array(select distinct belay.object_id(class, object) from found), array(
+      select concat(a.ctid, a.xmin)
+      from found t, lateral (select ctid, xmin, attnum from pg_attribute where attrelid = t.object and attnum > 0 offset 0) a
+      where t.class = 'pg_class'::regclass and t.member = 0 and (select relkind = 'r' from pg_class where oid = t.object)
+        and t.object not in (select object from belay.objects_at(request -> 'made')) and (t.object, attnum) not in (select object, member from found))
+    into ids, left_out;
     return jsonb_build_object(
-      'ids', ids, 'fingerprints', belay.fingerprints(ids), 'attached', belay.attached_to(request -> 'created', ids),
+      'ids', ids, 'leftOut', left_out, 'fingerprints', belay.fingerprints(ids, left_out), 'attached', belay.attached_to(request -> 'created', ids),
       'shapes', (
         select coalesce(jsonb_agg(belay.table_shape(object)), '[]')
         from belay.addresses(ids) join pg_class c on c.oid = object
