@@ -1,3 +1,4 @@
-import { isIPv6 } from "node:net";
+import { isIP } from "node:net";
 
-export const hostAndPort = (host: string, port: number): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+/** `isIP` tries IPv4 first, and so spares most commands the milliseconds that the pattern for IPv6 takes to compile. */
+export const hostAndPort = (host: string, port: number): string => `${isIP(host) === 6 ? `[${host}]` : host}:${port}`;

@@ -1,4 +1,4 @@
-import { isIPv6 } from "node:net";
+import { hostAndPort } from "./address.ts";
 import { userInfo } from "node:os";
 import type { ConnectionOptions } from "node:tls";
 import { backendTls, SSL_MODES, type SslMode } from "./backend-tls.ts";
@@ -110,5 +110,5 @@ export function parseBackendUrl(url: string, settingName: string): Backend {
 
 /** For messages and logs: `app@db.example.com:5432/shop`. */
 export function describeBackend({ user, host, port, database }: Backend): string {
-  return `${user}@${isIPv6(host) ? `[${host}]` : host}:${port}/${database}`;
+  return `${user}@${hostAndPort(host, port)}/${database}`;
 }

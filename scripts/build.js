@@ -39,21 +39,26 @@ function removeOrphans() {
   }
 }
 
+async function saveBytecode(files) {
+  const { bytecodeOf, compileBundle } = await import("../dist/cli/bundle.js");
+  // Otherwise the bytecode would cover only the top level. The flag has to be as usual again when it is saved.
+  setFlagsFromString("--no-lazy");
+  const scripts = files.map((file) => compileBundle(file));
+  setFlagsFromString("--lazy");
+  for (const [at, script] of scripts.entries()) writeFileSync(bytecodeOf(files[at]), script.createCachedData());
+}
+
 async function bundleHook() {
   const { build } = await import("rolldown");
-  const { BUNDLE, BYTECODE, compileBundle } = await import("../dist/cli/hook/bundle.js");
+  const { HOOK_BUNDLE } = await import("../dist/cli/bundle.js");
   await build({
     input: "dist/cli/hook/run.js",
     platform: "node",
     external: ["jsonc-parser"],
     treeshake: { moduleSideEffects: false },
-    output: { file: BUNDLE, format: "cjs", dynamicImportInCjs: false, minify: true, sourcemap: "hidden" },
+    output: { file: HOOK_BUNDLE, format: "cjs", dynamicImportInCjs: false, minify: true, sourcemap: "hidden" },
   });
-  // Otherwise the bytecode would cover only the top level. The flag has to be as usual again when it is saved.
-  setFlagsFromString("--no-lazy");
-  const script = compileBundle();
-  setFlagsFromString("--lazy");
-  writeFileSync(BYTECODE, script.createCachedData());
+  await saveBytecode([HOOK_BUNDLE]);
 }
 
 /** A bundled module still finds its SQL and its workers beside its own compiled file. */
@@ -70,22 +75,43 @@ const keepPlace = {
   },
 };
 
-/** Loading some 600 small modules takes half of a command's time, so each entry leads to a few large ones instead. */
+/** The notices that the bundled libraries' licences ask for. */
+function licencesOf(chunks) {
+  const modules = chunks.flatMap(({ moduleIds }) => moduleIds);
+  const folders = new Set(modules.flatMap((id) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(id) ?? []));
+  return [...folders].map((folder) => {
+    const { name, version, license } = readJson(join(folder, "package.json"));
+    const files = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+    return [`# ${name} ${version}: ${license}`, ...files.map((file) => readFileSync(join(folder, file)))].join("\n\n");
+  });
+}
+
+/** These have native code, do not survive bundling, or are large and seldom loaded. Each can be loaded with `require`. */
+const UNBUNDLED = /^(better-sqlite3|libpg-query|jsonc-parser|pg-native|@simplewebauthn\/server|@opentelemetry\/.*)$/;
+
 async function bundleCommands() {
   const { build } = await import("rolldown");
-  const entries = { "command-line": "dist/cli/command-line.js", "local-hook": "dist/cli/hook/local.js" };
-  const libraries = ["kysely", "unbash", "yaml", "zod"];
-  await build({
-    input: entries,
+  rmSync(BUNDLES, { recursive: true, force: true });
+  const { output } = await build({
+    input: { "command-line": "dist/cli/command-line.js", "local-hook": "dist/cli/hook/local.js" },
     platform: "node",
-    external: (name) => !/^[./]/.test(name) && !libraries.includes(name.split("/")[0]),
+    external: UNBUNDLED,
     plugins: [keepPlace],
     checks: { ineffectiveDynamicImport: false },
-    output: { dir: BUNDLES },
+    output: {
+      dir: BUNDLES,
+      format: "cjs",
+      exports: "named",
+      dynamicImportInCjs: false,
+      entryFileNames: "[name].cjs",
+      chunkFileNames: "[name]-[hash].cjs",
+      comments: false,
+    },
   });
-  for (const [name, file] of Object.entries(entries))
-    writeFileSync(file, `import "${relative(dirname(file), BUNDLES)}/${name}.js";\n`);
-  for (const name of libraries) cpSync(`node_modules/${name}/LICENSE`, `${BUNDLES}/${name}.LICENSE`);
+  await saveBytecode(output.map(({ fileName }) => join(BUNDLES, fileName)));
+  writeFileSync(`${BUNDLES}/LICENSES.txt`, licencesOf(output).join("\n\n"));
+  const loadsBundle = `import { requireBundle } from "../bundle.js";\nrequireBundle("./local-hook.cjs");\n`;
+  writeFileSync("dist/cli/hook/local.js", loadsBundle);
 }
 
 async function bundleConsole() {

@@ -29,4 +29,6 @@ const faultOf = (error: unknown) => ({
   status: error instanceof Failure ? error.exitStatus : 1,
 });
 
-parentPort?.postMessage(await answer(workerData).catch(faultOf));
+void answer(workerData)
+  .catch(faultOf)
+  .then((result) => parentPort?.postMessage(result));

@@ -69,9 +69,9 @@ test("each action is a span with its stages and verdict, and none of its data; a
 
 test("without an endpoint, OpenTelemetry's SDK is not loaded", async () => {
   await using direct = await createHostedDatabase(SETUP);
-  const belay = commandLine({ BELAY_BACKEND_URL: direct.owner.url, NODE_DEBUG: "esm" });
+  const belay = commandLine({ BELAY_BACKEND_URL: direct.owner.url, NODE_DEBUG: "esm,module" });
   const gateway = await belay.protect();
   const { stderr } = await gateway.stop();
-  expect(stderr).toContain("node_modules/fastify/");
+  expect(stderr).toContain("node_modules/@opentelemetry/api/");
   expect(stderr).not.toContain("@opentelemetry/sdk");
 });

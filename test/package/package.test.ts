@@ -30,6 +30,7 @@ test("the package holds all that is read at run time, and no source or test", ()
     ...[manifest.bin.belay, ...Object.values<string>(manifest.exports["."])].map((path) => join(path)),
     "dist/cli/hook/bundle.cjs",
     "dist/cli/hook/bundle.bytecode",
+    "dist/bundles/LICENSES.txt",
     ...["index.html", "app.js", "app.css"].map((file) => `dist/console/${file}`),
     "LICENSE",
   ];
@@ -45,6 +46,18 @@ test("the built code imports no library that only a checkout has", () => {
     .map(([, name]) => name);
   expect(imported).toContain("commander");
   expect(imported.filter((name) => !isBuiltin(name) && !(name in manifest.dependencies))).toEqual([]);
+});
+
+test("Node takes the bytecode of the commands' bundles", () => {
+  const script = `
+    import { readFileSync } from "node:fs";
+    import { setFlagsFromString } from "node:v8";
+    import { bytecodeOf, COMMAND_BUNDLES, compileBundle, requireBundle } from "./dist/cli/bundle.js";
+    requireBundle("./command-line.cjs");
+    setFlagsFromString("--heap-growing-percent=0");
+    const file = COMMAND_BUNDLES + "/local-hook.cjs";
+    console.log(compileBundle(file, readFileSync(bytecodeOf(file))).cachedDataRejected);`;
+  expect(String(execFileSync(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT }))).toBe("false\n");
 });
 
 test("in the Compose file, the agent's network reaches only Belay", () => {

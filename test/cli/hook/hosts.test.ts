@@ -104,7 +104,7 @@ test("without a gateway, a read loads no heavy library unless a rule may apply t
     .flatMap((file) => JSON.parse(readFileSync(join(coverage, file), "utf8")).result)
     .map(({ url }) => url)
     .join("\n");
-  expect(loaded).toContain("cli/hook/bundle.js");
+  expect(loaded).toContain("cli/bundle.js");
   const bundled = readFileSync(join(MAIN, "../hook/bundle.cjs.map"), "utf8");
   expect([loaded, ...JSON.parse(bundled).sources].join("\n")).not.toMatch(
     /node_modules\/(zod|pino|fastify|better-sqlite3|commander)/,
