@@ -6,13 +6,13 @@ import { stripVTControlCharacters } from "node:util";
 import pg from "pg";
 import { expect, onTestFinished } from "vitest";
 import { shellWord } from "../../base/text.ts";
-import { scratchFolder } from "../support/folder.ts";
+import { serverFolder } from "../support/folder.ts";
 
 const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 /** The built command, with a home of its own. Change `env` to change what later commands see. */
 export function commandLine(settings = {}, cwd?: string) {
-  const home = join(scratchFolder(), "home");
+  const home = join(serverFolder(), "home");
   const inherited = { PATH: process.env.PATH, PG_BIN: process.env.PG_BIN };
 
   function launch(words) {

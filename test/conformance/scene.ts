@@ -33,7 +33,9 @@ export async function startScene() {
   const project = join(folder, "project");
   mkdirSync(project);
 
-  const database = await createHostedDatabase("create table note (name text primary key, body text)");
+  const database = await createHostedDatabase("create table note (name text primary key, body text)", undefined, {
+    isInstalled: true,
+  });
   cleanup.defer(() => database[Symbol.asyncDispose]());
   await database.query(`alter role ${database.owner.name} createdb`);
 

@@ -9,6 +9,7 @@ import {
 } from "../../gateway/sql/login/startup-packet.ts";
 import { HEADER_BYTES } from "../../gateway/sql/wire/encode.ts";
 import { typeOf } from "../../gateway/sql/wire/frames.ts";
+import { adopt, readFrom, withIntake, writerTo } from "../../gateway/sql/wire/sockets.ts";
 
 const FORWARDED = new Set(["user", "database", "options", "application_name", "replication"]);
 
@@ -22,6 +23,18 @@ async function openingPacket(inbox: Inbox) {
   return openingPacket(inbox);
 }
 
+/** As `pipe`, at half the cost. Nearly every query of every test passes here, twice. */
+function pass(from: Socket, to: Socket) {
+  const write = writerTo(to);
+  to.on("drain", () => from.resume());
+  readFrom(from, (bytes) => {
+    write(bytes);
+    if (to.writableNeedDrain) from.pause();
+  });
+  if (from.readableEnded) to.end();
+  else from.on("end", () => to.end());
+}
+
 async function relay(client: Socket, server: Socket) {
   const fromClient = new Inbox(client);
   const packet = await openingPacket(fromClient);
@@ -30,7 +43,7 @@ async function relay(client: Socket, server: Socket) {
       ? cancelRequest(disguised(packet.key))
       : startupMessage(new Map([...packet.parameters].filter(([name]) => FORWARDED.has(name)))),
   );
-  fromClient.release().pipe(server);
+  pass(fromClient.release(), server);
 
   const fromServer = new Inbox(server);
   for (let type = ""; type !== "K";) {
@@ -39,13 +52,14 @@ async function relay(client: Socket, server: Socket) {
     if (type === "K") disguised(frame.subarray(HEADER_BYTES)).copy(frame, HEADER_BYTES);
     client.write(frame);
   }
-  fromServer.release().pipe(client);
+  pass(fromServer.release(), client);
 }
 
 /** Stands where a host's proxy does. Like Neon's, it drops most start-up parameters and hands out its own cancel keys. */
 export async function startProxy(port: number) {
-  const proxy = createServer({ noDelay: true, allowHalfOpen: true }, (client) => {
-    const server = connect({ host: "127.0.0.1", port, noDelay: true });
+  const proxy = createServer({ noDelay: true, pauseOnConnect: true }, (accepted) => {
+    const client = Object.assign(adopt(accepted), { allowHalfOpen: true });
+    const server = withIntake((onread) => connect({ host: "127.0.0.1", port, noDelay: true, onread }));
     client.on("error", () => server.destroy());
     server.on("error", () => client.end());
     relay(client, server).catch(() => [client.end(), server.destroy()]);

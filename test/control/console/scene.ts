@@ -41,7 +41,7 @@ const SHOP = `
 export async function startScene(cleanup: Cleanup, settings: Record<string, string> = {}) {
   const folder = mkdtempSync(join(tmpdir(), "belay-test-"));
   cleanup.defer(() => rmSync(folder, { recursive: true }));
-  const direct = await createHostedDatabase(SHOP);
+  const direct = await createHostedDatabase(SHOP, undefined, { isInstalled: true });
   cleanup.defer(() => direct[Symbol.asyncDispose]());
   writeFileSync(join(folder, "policy.json"), JSON.stringify({ rules: RULES }));
   const own = { BELAY_HOME: join(folder, "home"), BELAY_OPERATOR_TOKEN: TOKEN };

@@ -4,14 +4,14 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { Cluster } from "../../../cli/local/cluster.ts";
 import { query } from "../../cli/belay.ts";
-import { scratchFile, scratchFolder } from "../../support/folder.ts";
+import { scratchFile, serverFolder } from "../../support/folder.ts";
 import { ITEMS, startProcess } from "./scene.ts";
 
 const WORK = `\\set id random(3, 2000000000)
 begin; insert into item values (:id, 0); update item set n = n + 1 where id = 1; commit;`.replaceAll("; ", ";\n");
 
 test("Postgres crashes under load: the gateway serves again, and all that committed is recorded and undone", async () => {
-  const cluster = new Cluster(scratchFolder());
+  const cluster = new Cluster(serverFolder());
   cluster.create("secret");
   onTestFinished(() => cluster.stop("immediate"));
   await cluster.start({ fsync: "off" });

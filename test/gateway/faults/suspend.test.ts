@@ -8,14 +8,14 @@ import { RestingDatabase } from "../../../capture/postgres/idle/resting-database
 import { startUpkeep } from "../../../recovery/upkeep.ts";
 import { query } from "../../cli/belay.ts";
 import { startRelay } from "../../recovery/machines/scene.ts";
-import { scratchFolder } from "../../support/folder.ts";
+import { serverFolder } from "../../support/folder.ts";
 import { startGateway } from "../../support/gateway.ts";
 import { connect, ITEMS, startProcess } from "./scene.ts";
 
 const PATIENT = { timeout: 30_000 };
 
 test("a run is monitored until it is undone, then nothing is sent, and a restore is seen before the next write", async () => {
-  const cluster = new Cluster(scratchFolder());
+  const cluster = new Cluster(serverFolder());
   cluster.create("secret");
   onTestFinished(() => cluster.stop("immediate"));
   await cluster.start({ fsync: "off", autovacuum: "off" });

@@ -6,7 +6,7 @@ import { Variables } from "../../../base/variables.ts";
 import { Cluster } from "../../../cli/local/cluster.ts";
 import { query } from "../../cli/belay.ts";
 import { connect, ITEMS, startProcess } from "../faults/scene.ts";
-import { scratchFolder } from "../../support/folder.ts";
+import { serverFolder } from "../../support/folder.ts";
 import { startGateway } from "../../support/gateway.ts";
 
 /** Sends what `write` does and no more, and gives the error that ends the connection. */
@@ -60,7 +60,7 @@ test("however an agent leaves a transaction open, it is rolled back once the app
 });
 
 test("with the limit off, runs, doctor and the metrics show what is left open, and who waits", async () => {
-  const cluster = new Cluster(scratchFolder());
+  const cluster = new Cluster(serverFolder());
   cluster.create("secret");
   onTestFinished(() => cluster.stop("immediate"));
   await cluster.start({ fsync: "off", max_prepared_transactions: 2 });

@@ -11,7 +11,7 @@ import { Cluster } from "../../../cli/local/cluster.ts";
 import { applyUndo } from "../../../recovery/undo.ts";
 import { commandLine, query } from "../../cli/belay.ts";
 import { createHostedDatabase } from "../../support/database.ts";
-import { scratchFile, scratchFolder } from "../../support/folder.ts";
+import { scratchFile, scratchFolder, serverFolder } from "../../support/folder.ts";
 import { startGateway } from "../../support/gateway.ts";
 import { newKey } from "../path/held.ts";
 
@@ -52,7 +52,7 @@ async function cable(target: string) {
 
 test("two databases of one name on two servers are told apart by rules, approvals, conflicts and undo", async () => {
   const shop = await hosted();
-  const cluster = new Cluster(scratchFolder());
+  const cluster = new Cluster(serverFolder());
   cluster.create("secret");
   onTestFinished(() => cluster.stop("immediate"));
   await cluster.start({ fsync: "off" });
