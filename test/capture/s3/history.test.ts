@@ -1,23 +1,17 @@
 import { expect, test } from "vitest";
 import { bucketName } from "../../support/minio.ts";
-import { GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
+import { dateInOneSecond, GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
 
 const tagged = (Key, Value) => ({ Tagging: { TagSet: [{ Key, Value }] } });
 
 test("a later upload of the same bytes within the same second is a conflict", async () => {
-  const s = await startObjects();
-  const [first, other] = [s, await s.newRun()];
-  const second = async (Key) => (await s.direct.headObject({ Bucket: s.Bucket, Key })).LastModified!.getTime();
-  const writers = { direct: s.seed, run: other.put };
-  for (const [key, write] of Object.entries(writers)) {
-    // Until both land in one second, which is all that a HEAD can tell apart.
-    for (let at = 0; at === 0 || at !== (await second(key));) {
-      await first.put(key, "same");
-      at = await second(key);
-      await write(key, "same");
-    }
+  const s = await startObjects({ faulty: true });
+  dateInOneSecond(s);
+  for (const [key, write] of Object.entries({ direct: s.seed, run: (await s.newRun()).put })) {
+    await s.put(key, "same");
+    await write(key, "same");
   }
-  const { applied, conflicts } = await first.undo();
+  const { applied, conflicts } = await s.undo();
   expect([applied, conflicts.map(({ key }) => key)]).toEqual([false, [{ key: "direct" }, { key: "run" }]]);
   expect(await s.bodies()).toEqual({ direct: "same", run: "same" });
 });

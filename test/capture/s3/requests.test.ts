@@ -4,7 +4,7 @@ import { loadSettings } from "../../../base/settings.ts";
 import { entryOf, rollCall } from "../../../capture/s3/roll-call.ts";
 import { identityOf, targetOf } from "../../../capture/s3/state.ts";
 import { openObjectStore } from "../../../capture/s3/store.ts";
-import { GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
+import { dateInOneSecond, GUARANTEE, refusalOf, startObjects, uploadInParts } from "../../gateway/object/scene.ts";
 
 /** The upload of a drill: to a scratch key, or of the image itself. */
 const DRILL = /^PUT .*(\/scratch\/act_|\.until-).*PutObject$/;
@@ -48,6 +48,7 @@ test.each([
     await s.put("k7", "third", { Tagging: "keep=yes" });
 
     await s.store.access.describes();
+    await s.store.access.vault.tidy();
     const requests = await s.requestsOf(() => s.remove(keys));
     expect(requests.filter((line) => line.includes("k7?tagging"))).toEqual([]);
     expect(requests.length).toBeLessThanOrEqual(keys.length * perKey + 12);
@@ -129,13 +130,7 @@ test("an upload is its own trial of undo's rights, unless a policy could tell th
 test("an instant is read where an earlier change needs it, and a lost write is settled without one", async () => {
   const s = await startCounting({ limits: { landingMs: 0 } });
   await s.stock(["k", "lost"]);
-  const dated = { "last-modified": "Thu, 01 Jan 2026 00:00:00 GMT" };
-  // All uploads fall in one second, and only the listings tell them apart.
-  let instant = 100;
-  const text = (xml) => xml.replace(/<LastModified>[^<]*/, `<LastModified>2026-01-01T00:00:00.${instant}Z`);
-  s.relay.on(new RegExp(`^GET /${s.Bucket}/?\\?.*list-type`), ({ pass }) => pass({ text }), Infinity);
-  s.relay.on(new RegExp(`^(GET|HEAD) /${s.Bucket}/\\w`), ({ pass }) => pass({ added: dated }), Infinity);
-
+  dateInOneSecond(s);
   s.relay.on(new RegExp(`^PUT /${s.Bucket}/lost`), ({ drop }) => drop());
   await expect(s.put("lost", "new")).rejects.toMatchObject({ $fault: "server" });
   expect(await s.actions()).toMatchObject([{ status: "failed" }]);
@@ -144,13 +139,12 @@ test("an instant is read where an earlier change needs it, and a lost write is s
   await s.put("k", "second");
   expect(await s.health()).toMatchObject({ state: "stable" });
   await s.seed("k", "second");
-  instant++;
   await s.put("k", "third");
   expect((await s.undo()).conflicts).toMatchObject([{ reason: expect.stringContaining("between two of the run's") }]);
 });
 
 test("a store that hands a copy the ETag of its source is not taken at its word", async () => {
-  const s = await startCounting({ versioned: true });
+  const s = await startCounting({ versioned: true, probesAnew: true });
   const inherited = `<CopyObjectResult><ETag>"${"0".repeat(32)}-1"</ETag></CopyObjectResult>`;
   s.relay.on(/^PUT .*object-copy/, ({ say }) => say(inherited));
   s.relay.on(/^GET .*\/scratch\/.*GetObject$/, ({ say }) => say("odd"));
@@ -168,8 +162,6 @@ test.each(["MinIO", "AmazonS3"])("a batch on %s sees any write that overtakes it
     () => s.direct.putObjectTagging({ ...at, Tagging: { TagSet: [{ Key: "by", Value: "ann" }] } }),
     () => s.direct.copyObject({ ...at, CopySource: `${s.Bucket}/k3`, MetadataDirective: "REPLACE", CacheControl: "x" }),
   ].slice(server === "MinIO" ? 0 : 1);
-  await s.store.access.honoured();
-  await s.store.access.digestsCopies();
   let drills = 0;
   async function overtakeTheLast({ pass }) {
     if (++drills % keys.length === 0) await writes.shift()!();

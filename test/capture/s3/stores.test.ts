@@ -97,7 +97,7 @@ test("a deleted bucket comes back with its abac and its default storage class, a
 });
 
 test("a store without tags keeps images, and doctor finds one that cannot copy", async () => {
-  const s = await startBehindRelay();
+  const s = await startBehindRelay({ probesAnew: true });
   let copies = true;
   const isRefused = (headers) => "x-amz-tagging-directive" in headers || (!copies && "x-amz-copy-source" in headers);
   s.relay.on(
@@ -127,7 +127,7 @@ test.each([
   ["policies that demand the encryption header", { demands: true }],
   ["all of these", { bucketKeys: true, regional: true, demands: true }],
 ])("an object under KMS is saved and comes back under its key, with %s", async (_, store) => {
-  const s = await startBehindRelay();
+  const s = await startBehindRelay({ probesAnew: true });
   const keyOf = (bucket) => `arn:aws:kms:${bucket === s.vault ? "us-east-1" : "eu-west-1"}:1:key/k`;
   const original = { [SSE]: "aws:kms", [`${SSE}-aws-kms-key-id`]: keyOf(s.Bucket) };
   const encryptions = new Map([[`${s.Bucket}/k`, original]]);

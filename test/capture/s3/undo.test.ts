@@ -22,7 +22,7 @@ const enable = (Bucket, Status = "Enabled") => ({ Bucket, VersioningConfiguratio
 const tagged = (Value) => ({ Tagging: { TagSet: [{ Key: "t", Value }] } });
 
 test.each([false, true])("every kind of write is proved, undone and redone (versioned: %s)", async (versioned) => {
-  const s = await startObjects({ versioned, env: GUARANTEE });
+  const s = await startObjects({ versioned, env: GUARANTEE, probesAnew: true });
   const { agent, Bucket } = s;
   for (const key of KEYS)
     await s.seed(key, key.endsWith("/") ? Buffer.alloc(0) : gzipSync(key), key.endsWith("/") ? {} : DRESSED);

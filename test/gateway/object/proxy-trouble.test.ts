@@ -109,7 +109,7 @@ test("an upload ends unstored when its client leaves, or its run is stopped", as
 
 test("a download goes at its reader's pace, without timing out, until the run is stopped", async () => {
   const wire = await faultyWire();
-  const { agent, direct, ledger, run, Bucket } = await startProxy({ endpoint: wire.endpoint, timeoutMs: 700 });
+  const { agent, direct, ledger, run, Bucket, seen } = await startProxy({ endpoint: wire.endpoint, timeoutMs: 700 });
   await direct.send(new S3.PutObjectCommand({ Bucket, Key: "k", Body: LARGE }));
   const get = async () => (await agent.send(new S3.GetObjectCommand({ Bucket, Key: "k" }))).Body!;
   const slow = await get();
@@ -118,7 +118,7 @@ test("a download goes at its reader's pace, without timing out, until the run is
   expect(LARGE.equals(await slow.transformToByteArray())).toBe(true);
   const cut = await get();
   await ledger.stopRun(run);
-  await sleep(400);
+  await expect.poll(() => seen[1].signal.aborted).toBe(true);
   await expect(cut.transformToByteArray()).rejects.toThrow("aborted");
 });
 

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, request } from "node:http";
+import { Agent, createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { parse } from "node:querystring";
@@ -49,6 +49,7 @@ async function startRelay() {
   const { port } = new URL(inject("minio").endpoint);
   const faults: { test; act; times: number }[] = [];
   const seen: string[] = [];
+  const agent = new Agent({ keepAlive: true });
   async function relay(incoming, outgoing) {
     const { method, url: path } = incoming;
     const { expect: _, ...headers } = incoming.headers;
@@ -59,8 +60,10 @@ async function startRelay() {
     /** `left` names the headers that MinIO is not to see, `added` gives the reply more, and `text` another body of the same length. */
     async function land({ left = undefined as RegExp | undefined, added = {}, text = undefined as unknown } = {}) {
       const signed = left ? await withoutHeaders(left, method, path, headers) : headers;
-      const sent = request({ host: "127.0.0.1", port, method, path, headers: signed, agent: false });
+      const sent = request({ host: "127.0.0.1", port, method, path, headers: signed, agent });
       const [reply] = await once(sent.on("error", () => {}).end(body), "response");
+      // MinIO may close a connection, unannounced, once it has refused a request without reading its body.
+      if (reply.statusCode >= 400 && body.length > 0) sent.shouldKeepAlive = false;
       const given = await buffer(reply);
       const answer = typeof text === "function" ? text(String(given)) : (text ?? given);
       return () => void outgoing.writeHead(reply.statusCode, { ...reply.headers, ...added }).end(answer);
@@ -73,14 +76,39 @@ async function startRelay() {
     const drop = () => void outgoing.destroy();
     await (fault ? fault.act({ land, pass, answer, say, drop, line, headers, body }) : pass().catch(drop));
   }
-  const server = createServer((incoming, outgoing) => void relay(incoming, outgoing));
+  const server = createServer({ keepAliveTimeout: 0 }, (incoming, outgoing) => void relay(incoming, outgoing));
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
+  onTestFinished(() => {
+    server.close().closeAllConnections();
+    agent.destroy();
+  });
   return {
     endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     seen,
     on: (test: RegExp, act, times = 1) => void faults.push({ test, act, times }),
   };
+}
+
+/** Has the store date all of the bucket's objects in one second, so that only its listings tell two uploads apart. */
+export function dateInOneSecond({ relay, Bucket }) {
+  const times: string[] = [];
+  const instantOf = (time) => 100 + (times.includes(time) ? times.indexOf(time) : times.push(time) - 1);
+  const text = (xml) =>
+    xml.replaceAll(/(?<=<LastModified>)[^<]*/g, (time) => `2026-01-01T00:00:00.${instantOf(time)}Z`);
+  const added = { "last-modified": "Thu, 01 Jan 2026 00:00:00 GMT" };
+  relay.on(new RegExp(`^GET /${Bucket}/?\\?.*list-type`), ({ pass }) => pass({ text }), Infinity);
+  relay.on(new RegExp(`^(GET|HEAD) /${Bucket}/\\w`), ({ pass }) => pass({ added }), Infinity);
+}
+
+let probed: Promise<object> | undefined;
+
+/** What Belay's probes find out about the shared MinIO, which takes as many requests as a whole test. */
+async function probeMinio() {
+  const store = openObjectStore({ s3: (await createStore()).settings, retentionMs: 1 });
+  await store.prepare();
+  const { honoured, digestsCopies } = store.access;
+  await Promise.all([honoured(), digestsCopies()]).finally(() => store.close());
+  return { honoured, digestsCopies };
 }
 
 /** What a refusal says. */
@@ -100,6 +128,8 @@ export async function startObjects({
   rules = undefined as ((bucket: string) => object[]) | undefined,
   limits = {},
   faulty = false,
+  /** Where the probes are under test, or the relay stands for another store. */
+  probesAnew = false,
   sql = undefined as string | undefined,
 } = {}) {
   const { bucket: Bucket, vault, settings: upstream, env: storeEnv } = await createStore({ versioned });
@@ -120,6 +150,7 @@ export async function startObjects({
   const ledger = cleanup.closing(await openLedger(settings.home, settings.ledgerUrl));
   const store = cleanup.closing(openObjectStore(settings, limits));
   await store.prepare();
+  if (!probesAnew) Object.assign(store.access, await (probed ??= probeMinio()));
   const guard = createGuard({ settings, ledger, policy, log, store, onAction() {} });
   const gateway = cleanup.closing(await startObjectGateway({ settings, ledger, guard, log }));
   const resources = new Resources(ledger, [...(sql ? [sql.database] : []), new Objects({ ledger, settings }, store)]);
