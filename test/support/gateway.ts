@@ -21,7 +21,7 @@ export async function stateOf(database: TestDatabase) {
     select oid::regclass::text as name from pg_class
     where relkind = 'r' and relpersistence <> 't' and oid >= 16384 and relnamespace::regnamespace::text <> 'belay'`);
   const state: Record<string, string[]> = {};
-  for (const name of tables.map((table) => table.name).toSorted()) {
+  for (const name of tables.map((table) => String(table.name)).toSorted()) {
     const rows = await database.query(`select textin(record_out(whole_row.*)) as text from only ${name} whole_row`);
     state[name] = rows.map(({ text }) => String(text)).toSorted();
   }

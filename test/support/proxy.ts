@@ -23,7 +23,7 @@ async function openingPacket(inbox: Inbox) {
   return openingPacket(inbox);
 }
 
-/** As `pipe`, at half the cost. Nearly every query of every test passes here, twice. */
+/** As `pipe`, without a stream's bookkeeping. Nearly every query of every test passes here, twice. */
 function pass(from: Socket, to: Socket) {
   const write = writerTo(to);
   to.on("drain", () => from.resume());

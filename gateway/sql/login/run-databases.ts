@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { Server } from "../../../capture/dump/server.ts";
 import { ABSENT, type Intent, PRESENT, targetOf } from "../../../capture/own-database/driver.ts";
 import { doubtAbout, lookByName, type Seen, takenOver, useCounter } from "../../../capture/own-database/evidence.ts";
@@ -18,6 +19,9 @@ export interface Session {
   backend: string;
   ageMs: number;
 }
+
+/** As many as stay connected. With more, a parallel test runner would have Belay log in for each statement. */
+const counting = pLimit(2);
 
 /** The databases that one run, or a run above it, has created. */
 export class RunDatabases implements Ownership {
@@ -58,7 +62,7 @@ export class RunDatabases implements Ownership {
   watch(own: OwnDatabase, admin: Connections): UseWatch {
     const { ledger } = this.recorder.parts;
     return new UseWatch({
-      counter: () => admin.use((client) => useCounter(client, own)),
+      counter: () => counting(() => admin.use((client) => useCounter(client, own))),
       // With any name that the run has given it since.
       doubt: async () => {
         const now = (await this.#records.madeBy(own.action)) ?? own;
