@@ -112,9 +112,9 @@ export class SchemaCapture {
     return this.#described;
   }
 
-  /** Before a statement that adds columns, and rewrites no row. */
-  addsColumns(table: { name: string }, columnTypes: string[]): void {
-    const asked = this.task<Snapshot | null>("adds-columns", { table, columnTypes });
+  /** Before a statement that adds columns and rewrites no row, or that would replace a trigger if there were one. */
+  addsTo(table: { name: string }, addition: { columnTypes?: string[]; newTrigger?: string }): void {
+    const asked = this.task<Snapshot | null>("adds", { table, ...addition });
     this.#described = awaitedLater(
       this.#include(asked).then((found) => void (this.#outdated ??= found ? undefined : table.name)),
     );

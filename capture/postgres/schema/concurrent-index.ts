@@ -30,8 +30,8 @@ export async function aroundIndexChange<Result>(
     run,
   } = change;
   const relation = [schema ?? "", name].map(quoted).join(".");
-  const indexes = (): Promise<Snapshot> =>
-    connections.use((client) => call(client, "schema_task", { task: "indexes", relation }));
+  const ask = <Answer>(task: "indexes" | "index-ids", besides: string[] = []): Promise<Answer> =>
+    connections.use((client) => call(client, "schema_task", { task, relation, besides }));
 
   async function record(before: Snapshot, after: Snapshot): Promise<void> {
     forget(before, droppedDebris(before, after));
@@ -45,11 +45,14 @@ export async function aroundIndexChange<Result>(
     );
   }
 
-  const before = await indexes();
-  // Ahead of a drop, so that no crash can lose the definition. Should the drop fail, undo finds nothing to do.
-  if (drops) await record(before, NOTHING);
+  if (drops) {
+    // Ahead of it, so that no crash can lose the definition. Should the drop fail, undo finds nothing to do.
+    await record(await ask("indexes"), NOTHING);
+    return send();
+  }
+  const earlier = await ask<string[]>("index-ids");
   const result = await send();
   // A build that fails leaves an invalid index behind, and that is taken back too.
-  if (!drops) await record(before, await indexes());
+  await record(NOTHING, await ask("indexes", earlier));
   return result;
 }

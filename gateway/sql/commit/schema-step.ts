@@ -23,6 +23,7 @@ interface Parts {
 interface Ddl {
   /** The whole statement, for its rehearsal. */
   sql: string;
+  facts: Fact[];
   plan: StatementPlan;
 }
 
@@ -39,6 +40,13 @@ const NOTHING_TOUCHED: Forecast = { scope: [], touched: [], precautions: [], emp
 /** These lock each relation and type that they alter. A grant does not, nor ALTER TYPE, and CREATE SCHEMA can hold a grant. */
 const LOCKS_ALL =
   /^(create\s+(or\s+replace\s+)?((unique|unlogged|materialized|constraint)\s+)?|alter\s+)(table|index|view|sequence|trigger|policy)\s|^(drop\s(?!\s*owned)|truncate\s|comment\s)/i;
+
+/** As a block does that wraps a DROP to ignore its error. */
+function atMostDrops(fact: Fact): boolean {
+  if (fact.is === "block") return fact.statements.every(({ facts }) => facts.every(atMostDrops));
+  if (fact.is !== "change") return ["kind", "flag", "read", "call"].includes(fact.is);
+  return fact.op === "drop" && !fact.object.member && ["table", "view", "index", "function"].includes(fact.object.type);
+}
 
 function withoutLeadingComments(sql: string): string {
   let first = 0;
@@ -65,9 +73,9 @@ export class SchemaStep implements OpenStep {
   ) {}
 
   /** Rehearses a statement, locks what it will touch, and saves what it will destroy. */
-  static rehearse(parts: Parts, { sql, plan }: Ddl): Promise<SchemaStep> {
+  static rehearse(parts: Parts, { sql, facts, plan }: Ddl): Promise<SchemaStep> {
     const bare = withoutLeadingComments(sql);
-    const locksAll = plan.routines.length === 0 && LOCKS_ALL.test(bare);
+    const locksAll = plan.routines.length === 0 && (LOCKS_ALL.test(bare) || (!plan.probed && facts.every(atMostDrops)));
     const form = { isAlter: /^alter\s/i.test(bare), grantsNothing: locksAll };
     return SchemaStep.#begin(parts, form, async (task, number) => {
       const rehearse = (): Promise<Rehearsal | null> => parts.internal.call("rehearse", { sql, locksAll });
@@ -89,10 +97,13 @@ export class SchemaStep implements OpenStep {
     plan: StatementPlan,
   ): Promise<SchemaStep | undefined> {
     if (!plainDdl || (plainDdl.is === "addition" && plainDdl.to && !plan.takesAdditions)) return undefined;
+    if (plainDdl.is === "addition" && plainDdl.newTrigger && plan.effects.some(({ op }) => op === "alter"))
+      return undefined;
     await parts.internal.readyToSendAhead();
     const step = await SchemaStep.#openFor(parts, plainDdl, facts);
     if (plainDdl.is === "addition") {
-      if (plainDdl.to && plainDdl.columnTypes) step.capture.addsColumns(plainDdl.to, plainDdl.columnTypes);
+      const { to, columnTypes, newTrigger } = plainDdl;
+      if (to && (columnTypes ?? newTrigger)) step.capture.addsTo(to, { columnTypes, newTrigger });
       return step;
     }
     const { columns = [], isComment = false } = plainDdl;

@@ -154,6 +154,7 @@ export class Stage {
         (runsNoCode(plan) && (await SchemaStep.join(parts, statement, plan))) ||
         (await SchemaStep.rehearse(parts, {
           sql: probed ? rehearsalOf(probed) : await withParametersInlined(admitted.sent, this.parts),
+          facts: statement.facts,
           plan,
         }));
       const isAsItIs = !probed && !admitted.provisional?.length;

@@ -49,6 +49,10 @@ export interface TransactionGateParts extends Attached {
 const isMoot = ({ kind, hazards, standalone, writesScratch }: StatementPlan): boolean =>
   kind === "write" && hazards.length === 0 && !standalone && !writesScratch;
 
+/** A dump begins by switching the timeout off and setting the path, and a new function's settings are not the session's. */
+const maySetTimeout = ({ text, plainDdl }: Statement): boolean =>
+  !plainDdl && /statement_timeout(?! = 0$)|set_config(?!\('search_path',)/i.test(text);
+
 /** Follows one connection's open transaction, and runs its statements under capture, whichever protocol they came by. */
 export class TransactionGate {
   transaction = new Transaction();
@@ -192,7 +196,7 @@ export class TransactionGate {
     if (this.changesAlone) this.#prover.distrustCounters();
     transaction.endInvalidatesCache ||= invalidatesCache;
     transaction.hasSubtransactions ||= classification.opensSubtransactions;
-    this.internal.liftsTimeout ||= invalidatesCache && /statement_timeout|set_config/i.test(statement.text);
+    this.internal.liftsTimeout ||= invalidatesCache && maySetTimeout(statement);
     this.#captureCheck?.noteRun(classification);
 
     const followed =

@@ -201,7 +201,7 @@ begin
       ('pg_ts_config_map', $sql$belay.object_id('pg_ts_config'::regclass, mapcfg)$sql$, false)
   loop
     continue when source.catalog <> all (catalogs) or source.is_large and locks_all;
-    execute format('select array(select distinct %s from %I where belay.is_own_row(xmin, $1))', source.id, source.catalog)
+    execute format('select array(select distinct %s from %I where age(xmin) <= $1 and belay.is_own_row(xmin, $1))', source.id, source.catalog)
     into found using top;
     ids := ids || found;
   end loop;

@@ -231,8 +231,10 @@ $$;
 -- Their entries may have been computed by the definition that has just gone.
 create or replace function belay.reindex_callers(routine regprocedure)
 returns void
-language sql set search_path = pg_catalog, pg_temp as $$
-  select belay.run_script_item('reindex index ' || index) from belay.indexes_calling(routine) index where belay.is_undoing()
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  perform belay.run_script_item('reindex index ' || index) from belay.indexes_calling(routine) index where belay.is_undoing();
+end
 $$;
 
 create or replace function belay.remake_view(view regclass, definition text, width integer)

@@ -100,7 +100,7 @@ $$;
 -- The script itself must leave no image: one would mean that it cascaded into a table that it does not restore.
 create or replace function belay.run_script_alone(stages jsonb, waiting jsonb)
 returns jsonb
-language plpgsql as $$
+language plpgsql set plan_cache_mode = force_generic_plan as $$
 declare
   images bigint;
 begin

@@ -25,7 +25,7 @@ end
 $$;
 
 -- The statement is on its way, since the table took additions a moment ago. Null means that it no longer does.
-create or replace function belay.begin_adding_columns(request jsonb)
+create or replace function belay.begin_addition(request jsonb)
 returns jsonb
 language plpgsql as $$
 declare
@@ -35,9 +35,16 @@ begin
   if not belay.takes_additions(relation, '{}') then
     return 'null';
   end if;
-  execute format('lock table only %s in access exclusive mode', relation::regclass);
+  execute format('lock table only %s in %s mode', relation::regclass,
+    case when request ? 'newTrigger' then 'share row exclusive' else 'access exclusive' end);
   if belay.describe_matches(request -> 'table', path) <> array[relation] or not belay.takes_additions(relation, belay.texts(request -> 'columnTypes')) then
     return 'null';
+  end if;
+  if request ? 'newTrigger' then
+    -- Unlike a query, this sees the newest catalog from an older snapshot too.
+    return case when belay.find_objects(jsonb_build_array(jsonb_build_array('trigger',
+      (pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names || (request ->> 'newTrigger'), '{}'::text[])::text)) = '{}'
+      then belay.snapshot('{}') else 'null' end;
   end if;
   return belay.widen_change(array[belay.object_id('pg_class'::regclass, relation)], '{}');
 end

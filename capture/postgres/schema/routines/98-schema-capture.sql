@@ -294,7 +294,7 @@ begin
   when 'observe' then return belay.observe_rehearsal(request);
   when 'compare' then return belay.compare_rehearsal(request);
   when 'begin' then return belay.begin_schema_change(request);
-  when 'adds-columns' then return belay.begin_adding_columns(request);
+  when 'adds' then return belay.begin_addition(request);
   when 'alters' then return belay.begin_alteration(request);
   when 'end' then return belay.end_schema_change(request);
   when 'save' then return belay.save_table(request);
@@ -312,10 +312,11 @@ begin
     delete from belay.image
     where tx = belay.this_transaction() and step = (request -> 'step')::integer and table_oid = any (belay.texts(request -> 'tables')::oid[]);
     return to_jsonb(set_config('belay.own_write', '', true));
-  when 'indexes' then
-    return belay.snapshot(array(
-      select belay.object_id('pg_class'::regclass, indexrelid) from pg_index
-      where to_regclass(request ->> 'relation') in (indrelid, indexrelid)));
+  when 'index-ids', 'indexes' then
+    ids := array(
+      select belay.object_id('pg_class'::regclass, indexrelid) from pg_index where to_regclass(request ->> 'relation') in (indrelid, indexrelid)
+      except select unnest(belay.texts(request -> 'besides')));
+    return case request ->> 'task' when 'indexes' then belay.snapshot(ids) else to_jsonb(ids) end;
   when 'survey' then
     -- The columns that the step left alone do not matter, unless their table is to be dropped.
     with found as materialized (select * from belay.objects_at(request -> 'addresses'))

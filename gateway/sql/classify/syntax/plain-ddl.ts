@@ -12,6 +12,8 @@ export interface Addition {
   to?: Name;
   /** The types of the columns that it adds. That holds only if none is a domain, which can force a rewrite. */
   columnTypes?: string[];
+  /** The trigger that it makes with OR REPLACE. That holds only if the table has none of the name. */
+  newTrigger?: string;
   /** Its undo may need a stronger lock than it takes. */
   locksLightly?: boolean;
 }
@@ -75,7 +77,9 @@ function alterTable({ relation, cmds }: AlterTableStmt): PlainDdl | false {
       ...to(relation),
       ...(columnTypes.length > 0 && { columnTypes, locksLightly: commands.some(addsForeignKey) }),
     };
-  const others = commands.filter(({ subtype }) => subtype !== "AT_DropConstraint");
+  const others = commands.filter(
+    ({ subtype }) => subtype !== "AT_DropConstraint" && subtype !== "AT_EnableRowSecurity",
+  );
   const columns = others.map(({ name = "" }) => name);
   return others.every(({ subtype = "" }) => COLUMN_SETTINGS.has(subtype)) && { ...ALTERATION, columns };
 }
@@ -92,7 +96,7 @@ const FORMS: Handlers<PlainDdl | false> = {
   CreateSeqStmt: ({ options }) => !option(options, "owned_by") && ADDITION,
   CreateFunctionStmt: ({ replace }) => (replace ? ALTERATION : ADDITION),
   ViewStmt: ({ replace }) => !replace && ADDITION,
-  CreateTrigStmt: ({ replace, relation }) => !replace && to(relation),
+  CreateTrigStmt: ({ replace, relation, trigname }) => ({ ...to(relation), ...(replace && { newTrigger: trigname }) }),
   IndexStmt: ({ relation }) => to(relation),
   AlterTableStmt: alterTable,
   CommentStmt: comment,

@@ -62,6 +62,10 @@ test("whatever only looks like an addition, or comes between two, is taken back 
     "alter table orders add column token uuid default gen_random_uuid()",
     "create index on sale (n)",
     "alter table sale add column note text",
+    "create function idle() returns trigger language plpgsql as 'begin return null; end'",
+    "create or replace trigger idle after insert on orders execute function idle()",
+    "create or replace trigger idle after update on orders execute function idle()",
+    "alter table team enable row level security",
     "savepoint s",
     "create table gone (id int); alter table orders add column gone int",
     "rollback to s",
@@ -72,6 +76,25 @@ test("whatever only looks like an addition, or comes between two, is taken back 
     await shop.agent.query(sql);
   expect(await shop.actions()).toMatchObject([{ band: "automatic" }]);
   await expectRoundTrip(shop, before);
+});
+
+test("a trigger that someone makes just before OR REPLACE would make it is not lost", async () => {
+  await using shop = await startGateway(
+    `${SHOP}; create function idle() returns trigger language plpgsql as 'begin return null; end'`,
+    STRICT,
+  );
+  const other = await application(shop);
+  await other.query("begin; create trigger idle after insert on orders execute function idle()");
+  const refusal = shop.agent
+    .query("create or replace trigger idle after update on orders execute function idle()")
+    .then(() => "none", String);
+  await expect
+    .poll(() =>
+      shop.direct.query("select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"),
+    )
+    .toHaveLength(1);
+  await other.query("commit");
+  expect(await refusal).toContain("someone else changed orders at the same time");
 });
 
 test("an index is built once", async () => {
