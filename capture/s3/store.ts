@@ -3,6 +3,7 @@ import { createS3Client } from "../../base/s3-client.ts";
 import type { Settings } from "../../base/settings.ts";
 import type { Diagnosis } from "../postgres/install/diagnose.ts";
 import { Access } from "./access.ts";
+import { retireRefusedConnections } from "./connections.ts";
 import { diagnose } from "./diagnose.ts";
 import { ObjectDriver } from "./driver.ts";
 import { faultOf } from "./faults.ts";
@@ -39,6 +40,7 @@ export function openObjectStore(
 ): ObjectStore {
   if (!s3) throw new Failure("The ledger holds changes to objects. Set BELAY_S3_VAULT and the store's settings.");
   const client = createS3Client(s3, { maxAttempts: ATTEMPTS, responseChecksumValidation: "WHEN_REQUIRED" });
+  retireRefusedConnections(client);
   const access = new Access(client, { bucket: s3.vault, owner: s3.vaultOwner }, retentionMs, largestCopy, settlingMs);
   return {
     access,

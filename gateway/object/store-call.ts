@@ -1,5 +1,6 @@
 import type { ClientRequest, IncomingHttpHeaders, IncomingMessage } from "node:http";
 import { TLSSocket } from "node:tls";
+import { retireIfRefused } from "../../capture/s3/connections.ts";
 import { S3Error, type StoreReply } from "./exchange.ts";
 import { pour, pump } from "./pump.ts";
 import type { Upstream } from "./upstream.ts";
@@ -74,6 +75,7 @@ export class StoreCall {
       };
       request.on("response", (message) => {
         this.isOver = true;
+        retireIfRefused(request, message.statusCode);
         resolve(new Reply(message, upstream.timeoutMs));
       });
       request.on("error", (error: NodeJS.ErrnoException) => {

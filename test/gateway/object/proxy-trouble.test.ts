@@ -4,6 +4,7 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as S3 from "@aws-sdk/client-s3";
 import { expect, inject, onTestFinished, test } from "vitest";
+import { openObjectStore } from "../../../capture/s3/store.ts";
 import { freePort } from "../../../cli/local/cluster.ts";
 import { S3Error } from "../../../gateway/object/exchange.ts";
 import { sha256, startProxy } from "./proxy-scene.ts";
@@ -144,6 +145,19 @@ test("a kept connection that turns out dead costs a read nothing, and a write is
   expect([await status("GET", "cut"), await status("GET")]).toEqual([200, 200]);
   wire.requests = 0;
   expect([await status("DELETE", "cut"), wire.requests]).toEqual([502, 1]);
+});
+
+test("a connection on which a write was refused is not used again, for an agent or by Belay itself", async () => {
+  const wire = await faultyWire();
+  const { raw, Bucket } = await startProxy({ endpoint: wire.endpoint });
+  const store = openObjectStore({ s3: { ...inject("minio"), endpoint: wire.endpoint, vault: Bucket }, retentionMs: 1 });
+  onTestFinished(() => store.close());
+  wire.fault = "HTTP/1.1 412 Precondition Failed\r\ncontent-length: 8\r\n\r\n<Error/>";
+  for (let round = 0; round < 2; round++) {
+    expect((await raw.signed("PUT", `/${Bucket}/k`)).status).toBe(412);
+    await expect(store.access.vault.write("k", {})).rejects.toMatchObject({ $metadata: { httpStatusCode: 412 } });
+  }
+  expect(wire.connections).toBe(4);
 });
 
 test("a redirect is neither followed nor shown, and nor is a complaint about the gateway's keys", async () => {

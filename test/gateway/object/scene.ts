@@ -12,6 +12,7 @@ import { createKey } from "../../../authority/signer.ts";
 import { createLogger } from "../../../base/log.ts";
 import { loadSettings } from "../../../base/settings.ts";
 import { Resources } from "../../../capture/registry.ts";
+import { retireIfRefused } from "../../../capture/s3/connections.ts";
 import { Objects } from "../../../capture/s3/resource.ts";
 import { openObjectStore } from "../../../capture/s3/store.ts";
 import { Cleanup } from "../../../cli/cleanup.ts";
@@ -62,8 +63,7 @@ async function startRelay() {
       const signed = left ? await withoutHeaders(left, method, path, headers) : headers;
       const sent = request({ host: "127.0.0.1", port, method, path, headers: signed, agent });
       const [reply] = await once(sent.on("error", () => {}).end(body), "response");
-      // MinIO may close a connection, unannounced, once it has refused a request without reading its body.
-      if (reply.statusCode >= 400 && body.length > 0) sent.shouldKeepAlive = false;
+      retireIfRefused(sent, reply.statusCode);
       const given = await buffer(reply);
       const answer = typeof text === "function" ? text(String(given)) : (text ?? given);
       return () => void outgoing.writeHead(reply.statusCode, { ...reply.headers, ...added }).end(answer);
