@@ -63,6 +63,7 @@ interface NamedChange {
   /** The columns that it changes in the table that it alters. */
   columns: string[];
   isComment: boolean;
+  isRenaming: boolean;
 }
 
 interface Drill {

@@ -59,7 +59,7 @@ export function restoreColumns(script: Script, was: Recipe, is: Recipe | undefin
   }
 
   for (const column of wanted) {
-    const { sql, expression, properties = {} } = was.columns?.[column.number] ?? {};
+    const { sql, expression, notNull, properties = {} } = was.columns?.[column.number] ?? {};
     const now = present.get(column.number);
     const propertiesNow = now && is?.columns?.[now.number]?.properties;
     // A parent's ALTER TABLE reaches its children.
@@ -68,6 +68,8 @@ export function restoreColumns(script: Script, was: Recipe, is: Recipe | undefin
     }
     if (alters && !now && !column.inherited) {
       script.add(column.generated ? "late columns" : "objects", `alter table ${table} add column ${sql}`);
+      // It only lost its expression, so its constraint is no part of the change, and goes when the column is dropped.
+      if (is.shape?.columns.some(({ number }) => number === column.number)) script.add("not null", notNull);
     }
     // A rename makes an expression read differently too, and only from Postgres 17 on can a statement replace one.
     const isRewritten = now?.stamp !== column.stamp && now?.typeId === column.typeId;

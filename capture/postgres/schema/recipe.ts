@@ -58,6 +58,8 @@ export interface ColumnRecipe {
   sql: string;
   /** What a generated column is computed by. */
   expression: string | null;
+  /** From Postgres 18 on: the statement that gives such a column its NOT NULL constraint. */
+  notNull?: string | null;
   filler: { known: boolean; value: string | null };
   properties: Properties;
 }

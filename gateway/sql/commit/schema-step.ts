@@ -108,7 +108,8 @@ export class SchemaStep implements OpenStep {
     }
     const { columns = [], isComment = false } = plainDdl;
     const subjects = facts.flatMap((fact) => (fact.is === "change" ? { ...fact.object, op: fact.op } : []));
-    return (await step.capture.alters({ subjects, columns, isComment })) ? step : undefined;
+    const isRenaming = plainDdl.is === "renaming";
+    return (await step.capture.alters({ subjects, columns, isComment, isRenaming })) ? step : undefined;
   }
 
   /** Runs a statement that the step has been made ready for. */

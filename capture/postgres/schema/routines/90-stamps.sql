@@ -178,7 +178,10 @@ begin
       return query
         select class, objid, hashtid(ctid), xmin from pg_depend
         where classid = class and objid = any (objects) and (deptype in ('e', 'x')
-          or classid = 'pg_class'::regclass and (deptype = 'a' and refobjsubid > 0 or deptype = 'i' and refclassid = 'pg_constraint'::regclass));
+          or classid = 'pg_class'::regclass and (deptype = 'a' and refobjsubid > 0 or deptype = 'i' and refclassid = 'pg_constraint'::regclass))
+          -- An array comes and goes with its element, though from Postgres 17 on an extension lists it too.
+          and case when classid = 'pg_type'::regclass
+            then (select not (typtype = 'b' and typcategory = 'A' and typarray = 0) from pg_type where oid = objid) else true end;
     end if;
   end loop;
 end

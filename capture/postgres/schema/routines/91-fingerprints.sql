@@ -272,6 +272,8 @@ begin
       join pg_depend on refclassid = class and refobjid = object and member in (0, refobjsubid)
       where deptype = 'a' and classid <> all ('{pg_attrdef,pg_amop,pg_amproc}'::regclass[])
         and belay.object_id(classid, objid) <> all (known)
+        -- The column's own fingerprint shows whether someone has made it NOT NULL.
+        and not exists (select from pg_constraint c where c.tableoid = classid and c.oid = objid and contype = 'n' and conrelid <> 0)
         and not exists (select from pg_trigger t where t.tableoid = classid and t.oid = objid and tgname in ('belay_capture', 'belay_truncate'))));
 end
 $$;

@@ -283,6 +283,9 @@ begin
         select coalesce(jsonb_object_agg(attnum, jsonb_build_object(
           'sql', belay.column_sql(a), 'expression', case when attgenerated <> '' then (
             select belay.rereadable(pg_get_expr(adbin, adrelid)) from pg_attrdef where adrelid = object and adnum = attnum) end,
+          'notNull', case when attgenerated <> '' then (
+            select format('alter table %s add constraint %I %s', object::regclass, conname, pg_get_constraintdef(oid))
+            from pg_constraint where conrelid = object and contype = 'n' and conkey = array[attnum]) end,
           'filler', belay.filler(a), 'properties', belay.column_properties(a))), '{}')
         from pg_attribute a
         where attrelid = object and attnum > 0 and not attisdropped and concat(ctid, xmin) <> all (left_out)));

@@ -130,10 +130,10 @@ begin
   if names <> '{}' and exists (select from pg_attribute where attrelid = any (relations) and attname = any (names) and attgenerated <> '') then
     return 'null';
   end if;
-  -- From Postgres 18 on, NOT NULL is a constraint.
+  -- From Postgres 18 on, NOT NULL is a constraint. Renaming its column changes only how it reads.
   ids := ids || array(
     select belay.object_id(tableoid, oid) from pg_constraint
-    where names <> '{}' and conrelid = any (relations) and contype = 'n'
+    where names <> '{}' and request -> 'isRenaming' = 'false' and conrelid = any (relations) and contype = 'n'
       and (select attname = any (names) from pg_attribute where attrelid = conrelid and attnum = conkey[1]));
   -- What this step has made is described at its end, as new.
   if exists (

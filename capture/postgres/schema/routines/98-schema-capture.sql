@@ -326,6 +326,15 @@ begin
       where t.class = 'pg_class'::regclass and t.member = 0 and (select relkind = 'r' from pg_class where oid = t.object)
         and t.object not in (select object from belay.objects_at(request -> 'made')) and (t.object, attnum) not in (select object, member from found))
     into ids, left_out;
+    -- From Postgres 18 on, a column that is dropped to get its expression back takes its NOT NULL constraint along.
+    if current_setting('server_version_num')::integer >= 180000 then
+      ids := array(
+        select unnest(ids)
+        union
+        select belay.object_id(c.tableoid, c.oid)
+        from belay.objects_at(request -> 'created') o, lateral (select tableoid, * from pg_constraint where conrelid = o.object offset 0) c
+        where contype = 'n' and conkey[1] = o.member);
+    end if;
     return jsonb_build_object(
       'ids', ids, 'leftOut', left_out, 'fingerprints', belay.fingerprints(ids, left_out), 'attached', belay.attached_to(request -> 'created', ids),
       'shapes', (

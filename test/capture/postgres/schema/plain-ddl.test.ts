@@ -263,7 +263,11 @@ describe("while a plain statement waits for a lock", () => {
     expect(await shop.value("stamp(0)")).toBe(2);
   });
 
-  test.for(["select", "select (born)"])("someone's grant of %s is not taken for the run's", async (right) => {
+  test.for(["select", "select (born)"])("someone's grant of %s is not taken for the run's", async (right, { skip }) => {
+    const [{ major }] = await (
+      await startWith("")
+    ).direct.query("select current_setting('server_version_num')::int / 10000 as major");
+    skip(major >= 18, "from Postgres 18 on, a grant waits for the table's lock");
     const shop = await meanwhile(
       "alter table author alter name drop default; drop index by_author",
       `grant ${right} on author to pg_monitor`,
