@@ -85,8 +85,7 @@ async function attempt(backend: Backend, applicationName: string, withTls: boole
     connectionTimeoutMillis: backend.connectTimeoutMs,
     keepAlive: true,
   });
-  // Set afterwards, since no value means "none" to node-postgres, and PgBouncer refuses even blank options.
-  Object.assign(Reflect.get(client, "connectionParameters"), { options: backend.options });
+  setStartupOptions(client, backend.options);
   // A lost connection also fails the running query and every later one, which is where callers hear of it.
   client.on("error", () => {});
   watchLogin(client, seen);
@@ -105,4 +104,9 @@ async function attempt(backend: Backend, applicationName: string, withTls: boole
 export async function logIn(backend: Backend, applicationName: string): Promise<Login> {
   const password = await passwordOf(backend);
   return bySslMode(backend, (withTls) => attempt({ ...backend, password }, applicationName, withTls));
+}
+
+/** In node-postgres's constructor no value means "none", and PgBouncer refuses even blank options. */
+export function setStartupOptions(client: pg.Client, options: string | undefined): void {
+  Object.assign(Reflect.get(client, "connectionParameters"), { options });
 }

@@ -6,6 +6,7 @@ import { Variables } from "../../base/variables.ts";
 import { writeSettingsFile } from "../../cli/init/settings-file.ts";
 import { createHostedDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/folder.ts";
+import { startPgBouncer } from "../support/pgbouncer.ts";
 import { commandLine, onTerminal, query } from "./belay.ts";
 
 const SHOP = `create schema "Sales"; create table "Sales".orders (id serial primary key); create table product (id int)`;
@@ -45,12 +46,13 @@ test("init leads from an owner's URL to a working file, and its SQL to a lesser 
   expect(readFileSync(file, "utf8")).not.toContain("CHOOSE");
 });
 
-test("a second database gets a home of its own, and the hook of a wrapped agent needs no URL", async () => {
+test("init works through a session pool, a second database gets a home of its own, and the hook of a wrapped agent needs no URL", async () => {
   await using first = await createHostedDatabase(SHOP);
   await using second = await createHostedDatabase(SHOP);
   const folder = scratchFolder();
   const belay = commandLine({ SECOND_URL: second.owner.url }, folder);
-  const one = await belay.json("init", first.owner.url, "--file", "first.env");
+  await using pooler = await startPgBouncer(first.owner.url, { mode: "session" });
+  const one = await belay.json("init", pooler.url, "--file", "first.env");
   const two = await belay.json("init", "--backend-ref", "SECOND_URL", "--hook", "claude");
   expect(await belay.json("runs")).toMatchObject([{ id: one.trial.run }]);
   expect(await belay.json("runs", "--config", "belay.env")).toMatchObject([{ id: two.trial.run }]);
