@@ -83,7 +83,7 @@ $$;
 create or replace function belay.capture_row()
 returns trigger
 language plpgsql security definer
-set search_path = pg_catalog, pg_temp set "TimeZone" = 'UTC' set lc_monetary = 'C' set enable_seqscan = off as $$
+set search_path = pg_catalog, pg_temp set "TimeZone" = 'UTC' set lc_monetary = 'C' set enable_seqscan = off set jit = off as $$
 declare
   -- record_out, because a user's cast can take over ::text. The side that an insert or a delete lacks is null.
   saved tid := case

@@ -115,7 +115,7 @@ $$;
 
 create or replace function belay.own_filled_images(relation oid)
 returns table (location tid, nested boolean, old_row text, new_row text)
-language plpgsql stable rows 10 set enable_seqscan = off as $$
+language plpgsql stable rows 10 set enable_seqscan = off set jit = off as $$
 begin
   if exists (select from belay.streamed_images() where table_oid = relation and omitted is not null) then
     return query

@@ -67,7 +67,7 @@ $$;
 -- WITH HOLD cursor, a write that was taken for a read.
 create or replace function belay.check_seal()
 returns trigger
-language plpgsql security definer set enable_seqscan = off as $$
+language plpgsql security definer set enable_seqscan = off set jit = off as $$
 declare
   latest tid := belay.seal_location();
   session belay.session;

@@ -35,7 +35,7 @@ $$;
 -- Fills belay_write from a table's steps. With `look`, it finds the live rows by their keys, and never scans the table.
 create or replace function belay.trace_writes(relation oid, look boolean, stamps name[], unfilled name[])
 returns void
-language plpgsql set enable_seqscan = off as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   steps text := format('select id, ord, before, after, is_last from pg_temp.belay_step where relation = %s', relation);
   live text := case when look then format(

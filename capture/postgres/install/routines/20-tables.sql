@@ -214,7 +214,7 @@ $$;
 -- Cheaper than `belay.is_armed`, for where a proof will ask that later.
 create or replace function belay.seems_armed(relation oid)
 returns boolean
-language plpgsql stable set enable_seqscan = off as $$
+language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
   return exists (select from pg_trigger where tgrelid = relation and tgname = 'belay_capture' and tgenabled = 'A');
 end

@@ -81,7 +81,7 @@ $$;
 -- Runs that block once, as a compiled proof does each time. False says only that belay.apply_moves has to decide.
 create or replace function belay.passes_direct_drill(changes jsonb)
 returns boolean
-language plpgsql set enable_seqscan = off set enable_nestloop = on set enable_tidscan = on as $$
+language plpgsql set enable_seqscan = off set jit = off set enable_nestloop = on set enable_tidscan = on as $$
 declare
   block text;
 begin

@@ -18,7 +18,7 @@ $$;
 
 create or replace function belay.count_images()
 returns bigint
-language plpgsql set enable_seqscan = off as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 begin
   return (select count(*) from belay.streamed_images());
 end

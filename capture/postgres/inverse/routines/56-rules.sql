@@ -68,7 +68,7 @@ $$;
 -- that drills found, and the stamps that are `certain`.
 create or replace function belay.undo_rules(relations oid[], writes text, updates text, recorded jsonb, policy jsonb)
 returns jsonb
-language plpgsql set enable_seqscan = off as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   rules jsonb := '{}';
   relation oid;

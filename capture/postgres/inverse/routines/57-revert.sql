@@ -37,7 +37,7 @@ $$;
 -- By table, this transaction's images so far: their `total`, and how many triggers `appended` or otherwise `nested`.
 create or replace function belay.image_counts()
 returns table (relation oid, total bigint, nested bigint, appended bigint)
-language plpgsql set enable_seqscan = off set enable_sort = off as $$
+language plpgsql set enable_seqscan = off set jit = off set enable_sort = off as $$
 begin
   return query
     select table_oid, count(*), count(*) filter (where cause = 'n'), count(*) filter (where cause = 'n' and old_row is null)

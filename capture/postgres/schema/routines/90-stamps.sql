@@ -110,7 +110,7 @@ $$;
 -- and TRUNCATE do.
 create or replace function belay.catalog_rows(ids text[], catalogs text[], files boolean)
 returns table (class oid, object oid, hash integer, writer xid)
-language plpgsql stable rows 100 set enable_seqscan = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan as $$
+language plpgsql stable rows 100 set enable_seqscan = off set jit = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan as $$
 declare
   objects oid[];
 begin

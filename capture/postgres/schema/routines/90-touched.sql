@@ -93,7 +93,7 @@ $$;
 -- What this transaction made between drawing those two OIDs.
 create or replace function belay.made_between(first oid, last oid, catalogs text[])
 returns text[]
-language plpgsql set enable_seqscan = off as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 declare
   ids text[];
   catalog text;
@@ -138,7 +138,7 @@ $$;
 -- A table's lock stands for what hangs on it, and an index's for its constraint.
 create or replace function belay.with_parts(ids text[], catalogs text[])
 returns text[]
-language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan as $$
+language plpgsql stable set enable_seqscan = off set jit = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan as $$
 declare
   relations oid[] := array(select object from belay.addresses(ids) where class = 'pg_class'::regclass);
 begin

@@ -85,7 +85,7 @@ $$;
 -- The images, without what an event trigger may write about a statement: new rows, and its removal of those at once.
 create or replace function belay.count_images_besides_logs()
 returns bigint
-language plpgsql set enable_seqscan = off as $$
+language plpgsql set enable_seqscan = off set jit = off as $$
 begin
   if not exists (select from pg_event_trigger) then
     return belay.count_images();

@@ -61,7 +61,7 @@ $$;
 -- After false, the caller has to roll back.
 create or replace function belay.run_direct_undo(inverse text)
 returns boolean
-language plpgsql set enable_seqscan = off set enable_nestloop = on as $$
+language plpgsql set enable_seqscan = off set jit = off set enable_nestloop = on as $$
 declare
   moves bigint;
   restored bigint;

@@ -3,7 +3,7 @@ import { ProtectedDatabase } from "../../../../capture/postgres/database.ts";
 import { createDatabase, createRole } from "../../../support/database.ts";
 import { startGateway } from "../../../support/gateway.ts";
 import { runProgram } from "../../../support/programs.ts";
-import { faultsOf } from "./hosted.ts";
+import { faultsOf, hostedShop } from "./hosted.ts";
 
 const SHOP = "create table item (id int primary key); create table part (item int references item)";
 
@@ -29,6 +29,16 @@ test.for([
   await database.install();
   expect(await faultsOf(database)).toEqual([]);
   await database.close();
+});
+
+test("no routine that forbids sequential scans leaves JIT on, which would compile each one that it cannot avoid", async () => {
+  const shop = await hostedShop();
+  await (await shop.open()).install();
+  const routines = await shop.direct.query(
+    "select proname, 'jit=off' = any (proconfig) as safe from pg_proc where 'enable_seqscan=off' = any (proconfig)",
+  );
+  expect(routines).toContainEqual({ proname: "check_seal", safe: true });
+  expect(routines.filter(({ safe }) => !safe)).toEqual([]);
 });
 
 test("doctor finds foreign keys that a fixture loader left switched off", async () => {
