@@ -4,6 +4,7 @@ import type { Connections } from "../../../capture/postgres/connections.ts";
 import { type ExplainSession, sqlText } from "./session.ts";
 
 const LOOK_MS = 15;
+const RELEASE_MS = 2000;
 
 const CAUSES = {
   blocks: "another session waited for one of its locks",
@@ -45,6 +46,15 @@ export class GiveWay {
         onWatching();
       }
       return undefined;
+    });
+  }
+
+  /** An ended backend keeps its locks for a moment, and they would pass for another session's. */
+  async released(): Promise<void> {
+    await this.#watching;
+    await this.admin.use(async (client) => {
+      for (const deadline = Date.now() + RELEASE_MS; Date.now() < deadline; await sleep(LOOK_MS))
+        if ((await client.query(sqlText("locks-of"), [this.session.backendPid])).rowCount === 0) return;
     });
   }
 

@@ -20,6 +20,8 @@ const SYNTAX_ERROR = "42601";
 const NEW_LABEL = "55P04";
 const LOCKED = "another session holds a lock that it needs";
 
+const TRY_AGAIN = "To check the rest, try fewer files, a quieter time, or a copy of the database.";
+
 const PASSED_OVER: Decision = {
   verdict: "allow",
   grounds: [],
@@ -305,9 +307,9 @@ class ScriptCheck {
 }
 
 /** Each in a short transaction of its own, so that no lock is kept. */
-async function judgeUnrehearsed(session: ExplainSession, item: Located, cause: string): Promise<Checked> {
+async function judgeUnrehearsed(session: ExplainSession, item: Located, why: string): Promise<Checked> {
   if (item.isCommand) return unjudged(item);
-  const unchecked = `only its text was judged, since the rehearsal gave way: ${cause}`;
+  const unchecked = `only its text was judged, since the rehearsal gave way${why}`;
   const judge = async (table: "free" | "locked"): Promise<Checked> => {
     await session.send(`begin read only; ${NEVER_WAIT}`);
     try {
@@ -333,6 +335,7 @@ async function rehearse(parts: ExplainParts, scripts: Located[][]) {
     return { check };
   } catch (error) {
     if (!(error instanceof BackendClosed) || !watch.cause) throw error;
+    await watch.released();
     return { check, cause: watch.cause };
   }
 }
@@ -342,7 +345,10 @@ export async function explainScripts(parts: ExplainParts, scripts: Located[][]):
   const { check, cause } = await rehearse(parts, scripts);
   if (cause) {
     using session = await ExplainSession.open(parts);
-    for (const item of check.unfinished) check.results.set(item, await judgeUnrehearsed(session, item, cause));
+    for (const [at, item] of check.unfinished.entries()) {
+      const why = at === 0 ? `: ${cause}. ${TRY_AGAIN}` : "";
+      check.results.set(item, await judgeUnrehearsed(session, item, why));
+    }
   }
   return scripts.flat().map((item) => check.results.get(item) ?? unjudged(item));
 }

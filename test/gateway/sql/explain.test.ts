@@ -125,6 +125,7 @@ test("it lets go when the application waits, and judges the rest by its text", a
   const checking = check({
     "1.sql": `alter table job add note text; -- => allow
       create table slow as select pg_sleep(30)::text; -- => allow unchecked
+      update job set note = owner; -- => allow unchecked
       drop table job; -- => block unchecked`,
   });
   const sleeping = "select from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()";
