@@ -4,6 +4,7 @@ import { columns, indent, paint } from "../output.ts";
 
 const LONGEST_VALUE = 60;
 const LONGEST_LINE = 300;
+const WIDE_ROW = 8;
 
 export function shorten(text: string, length: number): string {
   const start = Array.from(text.slice(0, 2 * length + 1));
@@ -46,14 +47,23 @@ export const changeLines = (change: RowChange): string[] => [
   ...indent((change.patch ?? []).map((line) => shorten(line, LONGEST_LINE))),
 ];
 
+/** In a wide row, the columns on which all three versions agree would bury those that are in conflict. */
+function agreedColumns({ kind, before, agent, current }: Conflict): Values {
+  if (kind !== "cell-rewritten" || !before || !agent || !current) return {};
+  const cells = Object.entries(current);
+  if (cells.length <= WIDE_ROW) return {};
+  return Object.fromEntries(cells.filter(([name, value]) => before[name] === value && agent[name] === value));
+}
+
 export function conflictLines(conflict: Conflict): string[] {
   const { table, key, reason, before, agent, current } = conflict;
   const id = paint("dim", `[${conflictId(conflict)}]`);
   const heading = `${paint("red", "!")} ${table === null ? "" : `${rowName(table, key)}: `}${printable(reason)} ${id}`;
   if (!before && !agent && !current) return [heading];
+  const leftOut = { ...agreedColumns(conflict), ...key };
   const versions = Object.entries({ before, agent, current }).map(([name, values]) => [
     paint("dim", name),
-    values ? pairs(values, key) || "(it exists)" : "(none)",
+    values ? pairs(values, leftOut) || "(it exists)" : "(none)",
   ]);
   return [heading, ...indent(indent(columns(versions)))];
 }

@@ -4,7 +4,7 @@ import { printable, printableJson } from "../../base/text.ts";
 import { progressLine } from "../../cli/prompt.ts";
 import { runEnvironment, withoutCredentials } from "../../cli/run-environment.ts";
 import { formatTime, parseTime } from "../../cli/time.ts";
-import { changeLine } from "../../cli/views/rows.ts";
+import { changeLine, conflictLines } from "../../cli/views/rows.ts";
 
 test("an agent's text cannot redraw or reorder the terminal, and other scripts stay as they are", () => {
   expect(printable("a\u001b[2J\r\n\u009b\u202eb")).toBe(String.raw`a\u001b[2J\r\n\u009b\u202eb`);
@@ -26,6 +26,13 @@ test("a row diff tells NULL from the text NULL, and shows only the columns that 
   expect(changeLine({ table: "public.orders", key: { id: "1" }, from, to })).toBe(
     "~ public.orders (id=1) note: NULL → 'NULL'",
   );
+});
+
+test("a conflict in a wide row shows the columns that differ", () => {
+  const before = { id: "1", ...Object.fromEntries(Array.from("abcdefghi", (name) => [name, "0"])) };
+  const versions = { before, agent: { ...before, h: "1" }, current: { ...before, h: "2" } };
+  const lines = conflictLines({ kind: "cell-rewritten", table: "t", key: { id: "1" }, reason: "", ...versions });
+  expect(lines.slice(1).map((line) => line.trim())).toEqual(["before   h=0", "agent    h=1", "current  h=2"]);
 });
 
 test("the progress bar shows a share and a clock, even before the total is known", () => {
