@@ -1,4 +1,6 @@
 import { chmodSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import {
@@ -100,9 +102,17 @@ const withWords: Storage["withWords"] = (actions, words) => ({
   position: sql`found.rowid`,
 });
 
+/** Node's own advice after a change of version, "npm rebuild", does nothing in the user's folder. */
+function causeOf(error: unknown): string {
+  const message = messageOf(error);
+  if (!message.includes("NODE_MODULE_VERSION")) return message;
+  const folder = dirname(createRequire(import.meta.url).resolve("better-sqlite3/package.json"));
+  return `Belay was installed under another version of Node than this ${process.version}. Install it again, or run "npm run install" in ${folder}`;
+}
+
 export async function openSqlite(file: string): Promise<Storage> {
   const database = await connect(file).catch((error: unknown) => {
-    throw new Failure(`Cannot open the ledger ${file}: ${messageOf(error)}.`);
+    throw new Failure(`Cannot open the ledger ${file}: ${causeOf(error)}.`);
   });
   const dialect = new SqliteDialect({ database });
   dialect.createDriver = () => new ImmediateDriver(database, keepAnchor(database, anchorFile(file)));
