@@ -1,8 +1,8 @@
 import type { Effect, Hazard } from "../../oracle/effect.ts";
 import { Classifier } from "../sql/classify/classify.ts";
 import { loadParser, parseQuery } from "../sql/classify/parse.ts";
+import { USUAL_DIALECT } from "../sql/classify/types.ts";
 
-const DIALECT = { clientEncoding: "UTF8", serverEncoding: "UTF8", standardConformingStrings: true };
 const EVERYDAY =
   /^(count|sum|avg|min|max|abs|round|floor|ceil|length|lower|upper|b?trim|concat|substr(ing)?|replace|now|extract|date_trunc|date_part|to_char|(array|string|jsonb?)_agg|row_number|(dense_)?rank|lag|lead|version)$/;
 
@@ -37,7 +37,7 @@ export async function classifySql(sql: string): Promise<{ writes: boolean; effec
   const classifier = new Classifier(async (request) =>
     (request as { questions: Record<string, string>[] }).questions.map(answer),
   );
-  const { statements, syntaxError } = await parseQuery(Buffer.from(sql), DIALECT);
+  const { statements, syntaxError } = await parseQuery(Buffer.from(sql), USUAL_DIALECT);
   const all = [];
   for (const statement of statements) all.push(await classifier.classify(statement));
   const hazards = all.flatMap((one) => one.hazards);

@@ -10,7 +10,7 @@ import type { GateParts } from "../path/gatekeeper.ts";
 import { watchInterruptions } from "../path/interruptions.ts";
 import { type AgentConnection, databaseAskedBy, type Login } from "./login/login.ts";
 import { cancelRequests } from "./login/cancels.ts";
-import { loadParser } from "./classify/parse.ts";
+import { loadParser, warmParser } from "./classify/parse.ts";
 import { type DatabaseObservers, ServedDatabase } from "./served-database.ts";
 import { SHUTTING_DOWN } from "./session/client-session.ts";
 import { acceptClient } from "./login/accept-client.ts";
@@ -33,6 +33,8 @@ export interface SqlGatewayOptions extends GateParts, DatabaseObservers {
   prepare: (database: ProtectedDatabase) => Promise<void>;
 }
 
+/** By then the rest of the gateway is up. */
+const STARTED_MS = 100;
 const ORPHAN_POLL_MS = 250;
 const DRAIN_POLL_MS = 25;
 
@@ -111,6 +113,7 @@ export async function startSqlGateway(options: SqlGatewayOptions): Promise<SqlGa
   server.on("error", (error) => log.error(`Could not accept a connection: ${error.message}`));
 
   for (const one of served) one.start();
+  setTimeout(warmParser, STARTED_MS).unref();
   const loops = [
     ...served,
     watchInterruptions(ledger, log, closeInterrupted),

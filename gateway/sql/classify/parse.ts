@@ -2,7 +2,7 @@ import { loadModule } from "libpg-query";
 import { LRUCache } from "lru-cache";
 import { LARGEST_INLINE, parseLarge } from "./large/parse-large.ts";
 import { excerpt, splitQuery, type ParsedQuery, type Statement } from "./split.ts";
-import type { Dialect } from "./types.ts";
+import { type Dialect, USUAL_DIALECT } from "./types.ts";
 
 export type { ParsedQuery, Statement } from "./split.ts";
 
@@ -15,6 +15,13 @@ const cache = new LRUCache<string, ParsedQuery>({
 const byShape = new LRUCache<string, Statement>({ max: 2000 });
 
 export const loadParser = (): Promise<void> => loadModule();
+
+const SAMPLE =
+  Buffer.from(`create table t (id int primary key); alter table t add n int; update t set n = n + 1 where id = 1;
+  do $$ begin if exists (select from t) then execute format('drop table %I', 't'); end if; end $$`);
+
+/** The parser's WebAssembly is compiled as it is first run, which no client's statement should wait for. */
+export const warmParser = (): void => void parseQuery(SAMPLE, USUAL_DIALECT);
 
 /** Never rejects. The result may be shared with other connections, so it must not be changed. */
 export async function parseQuery(bytes: Buffer, dialect: Dialect, shape?: string): Promise<ParsedQuery> {

@@ -7,6 +7,12 @@ export interface Dialect {
   standardConformingStrings: boolean;
 }
 
+export const USUAL_DIALECT: Dialect = {
+  clientEncoding: "UTF8",
+  serverEncoding: "UTF8",
+  standardConformingStrings: true,
+};
+
 export interface SavepointControl {
   kind: "savepoint" | "release" | "rollback-to";
   savepoint: string;

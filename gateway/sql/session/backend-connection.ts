@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import type { Dialect } from "../classify/types.ts";
+import { type Dialect, USUAL_DIALECT } from "../classify/types.ts";
 import { HEADER_BYTES } from "../wire/encode.ts";
 import { ServerFrames, typeOf } from "../wire/frames.ts";
 import { readFrom } from "../wire/sockets.ts";
@@ -30,7 +30,7 @@ export interface BackendEvents {
 export class BackendConnection {
   readonly replies = new Replies();
   /** A new object whenever it changes. */
-  dialect: Dialect = { clientEncoding: "UTF8", serverEncoding: "UTF8", standardConformingStrings: true };
+  dialect: Dialect = USUAL_DIALECT;
   applicationName = "";
   /** The client has heard why the connection ends, or has ended it itself. */
   saidFarewell = false;

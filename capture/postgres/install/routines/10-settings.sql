@@ -41,10 +41,11 @@ language sql stable as $$
   select ((date_part('epoch', now())::bigint - 1700000000) << 32) | (pg_current_xact_id()::text::bigint & 4294967295)
 $$;
 
--- Differs after any dump and restore, which is when OIDs and column numbers stop meaning what they did.
+-- Differs after any dump and restore, which is when OIDs and column numbers stop meaning what they did. No session
+-- outlives that, so it is immutable, and a plan reads pg_control once.
 create or replace function belay.lineage()
 returns text
-language plpgsql stable as $$
+language plpgsql immutable as $$
 begin
   return (
     select concat_ws('/', system_identifier, d.oid, 'belay.image'::regclass::oid)
