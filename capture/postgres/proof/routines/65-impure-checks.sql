@@ -105,6 +105,17 @@ begin
 end
 $$;
 
+-- Whether a generated column's function could have been replaced since a value was stored.
+create or replace function belay.may_generate_otherwise(relations oid[])
+returns boolean
+language plpgsql stable as $$
+begin
+  return exists (
+    select from pg_attrdef, lateral (select attgenerated from pg_attribute where attrelid = adrelid and attnum = adnum offset 0) a
+    where adrelid = any (relations) and case when attgenerated <> '' then belay.may_be_impure(adbin::text) end);
+end
+$$;
+
 -- Whether an undo, which logs in afresh as the present role, would find a setting as it is now.
 create or replace function belay.is_same_in_undo(setting text)
 returns boolean
@@ -145,6 +156,15 @@ language sql stable as $$
   select read && (relations || array(select belay.ancestors(r) from unnest(relations) r))
 $$;
 
+-- Those of the tables that this transaction has scanned, in its drill too. A name in a function may be only a parameter's.
+create or replace function belay.scanned_among(tables oid[])
+returns setof oid
+language sql stable as $$
+  select oid from pg_class c
+  where oid = any (tables) and (relkind = 'p' or pg_stat_get_xact_numscans(oid) > 0
+    or exists (select from pg_index where indrelid = c.oid and pg_stat_get_xact_numscans(indexrelid) > 0))
+$$;
+
 -- Why a drill that passed says nothing about the undo, or null. `moves` has, for each table, how many rows the inverse
 -- inserts or updates. A volatile function sees the rows that its statement has written so far: their order may differ in
 -- the undo, and a drill on copies writes none.
@@ -157,6 +177,10 @@ begin
     from belay.impure_parts(relations) p, belay.reach_of(tree) r, coalesce((moves -> relation::text)::bigint, 0) written,
       lateral (
         select belay.session_reads(concat(definition, ' ', source), case when kind = 'trigger' then '{}' else tables end)
+        union all
+        -- The undo would store what the function gives by then.
+        select format('the table %s', scanned::regclass) from belay.scanned_among(tables) scanned
+        where kind = 'generated column' or kind = 'index' and (select indisunique from pg_index where indexrelid = p.id)
         union all
         select 'other rows that this transaction wrote'
         where case kind

@@ -82,6 +82,9 @@ begin
   -- A log's row may refer to a row that has to go. That is a conflict for a person, whom --exact still gets there.
   if outcome ? 'failure' and jsonb_path_exists(rules, '$.* ? (exists(@.log) || exists(@.stamps))') then
     return belay.drill(relations, policy, true) || jsonb_build_object('rules', rules);
+  -- Under triggers and stamps no generated column is compared.
+  elsif not outcome ? 'failure' and rules <> '{}' and belay.may_generate_otherwise(relations) then
+    return outcome || jsonb_strip_nulls(jsonb_build_object('failure', belay.drill(relations, policy, true) -> 'failure'));
   end if;
   return outcome;
 end
@@ -160,8 +163,7 @@ begin
         and (tgenabled <> 'O' or not tgisinternal or not belay.can_silence_triggers()))
     or exists (select from pg_rewrite where ev_class = any (relations))
     or belay.has_lax_checks(relations)
-    -- Its function may have been replaced since the value was stored.
-    or exists (select from belay.impure_parts(relations) where kind = 'generated column')
+    or belay.may_generate_otherwise(relations)
     or exists (select from unnest(relations) r where belay.lossy_column(r) is not null)
     or belay.runs_agents_code(relations)
     or exists (select from belay.casts_from_text(array(select reltype from pg_class where oid = any (relations))));

@@ -80,3 +80,36 @@ test("a volatile check sees the rows that went before, so only their true order 
   await expect(shop.agent.query("delete from part where id < 3")).rejects.toThrow(/reads other rows/);
   await expectProvedAndUndone(shop, "delete from part where id = 1", "delete from part where id = 2");
 });
+
+test("a generated column or a unique index that reads a table is not proved, unlike one that only shares its name", async () => {
+  await using shop = await startGateway(
+    `create table rate (value int); insert into rate values (10);
+     create function scaled(int) returns int language sql immutable as 'select $1 * value from public.rate';
+     create function total(rate int[]) returns int language sql immutable as 'select sum(n) from unnest(rate) n';
+     create table priced (id int primary key, net int, gross int generated always as (scaled(net)) stored);
+     create table coded (id int); create unique index on coded (scaled(id));
+     create table summed (id int primary key, parts int[], sum int generated always as (total(parts)) stored);
+     insert into priced values (1, 1); insert into coded values (1); insert into summed values (1, '{1}')`,
+    GUARANTEE,
+  );
+  for (const sql of ["update priced set net = 2 where id = 1", "delete from coded where id = 1"])
+    await expect(shop.agent.query(sql), sql).rejects.toThrow(/held for approval.* reads the table public.rate/s);
+  await expectProvedAndUndone(shop, "update summed set parts = '{2}' where id = 1", "insert into priced values (2, 2)");
+});
+
+test("under a trigger too, a generated value that its function no longer gives is not proved", async () => {
+  const label = (body) =>
+    `create or replace function label(n int) returns int language sql immutable as 'select ${body}'`;
+  await using shop = await startGateway(
+    `${label("n")};
+     create table tag (id int primary key, n int, note text, label int generated always as (label(n)) stored, updated_at timestamptz default now());
+     create function touch() returns trigger language plpgsql as $$ begin new.updated_at = clock_timestamp(); return new; end $$;
+     create trigger touch before update on tag for each row execute function touch();
+     insert into tag (id, n) values (1, 1), (2, 2)`,
+    GUARANTEE,
+  );
+  for (let round = 0; round < 20; round++) await shop.agent.query("update tag set n = n + 1 where id = 2");
+  await shop.direct.query(label("-n"));
+  for (const change of ["n = n + 1", "note = 'x'", "n = n"])
+    expect(await unmetBy(shop, `update tag set ${change} where id = 2`), change).toEqual(["invertible"]);
+});
