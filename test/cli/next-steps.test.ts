@@ -9,3 +9,15 @@ test.each([
   const steps = nextSteps(outcome, { direction: "undo", onConflict: "abort" }, (changes) => changes?.onConflict ?? "");
   expect(steps.some(({ command }) => command === "overwrite")).toBe(isOffered);
 });
+
+test.each([
+  [[{ kind: "object-changed", choices: ["keep", "restore"] }], '"keep" | "restore"}'],
+  [
+    [{ kind: "in-use" }, { kind: "cell-rewritten", choices: ["keep", "restore", "subtract"] }],
+    '"keep" | "restore" | "subtract"}',
+  ],
+])("the resolve file is described by the choices that the conflicts offer", (conflicts, choices) => {
+  const outcome = { blocked: true, actions: 1, conflicts: conflicts.map((conflict) => ({ reason: "", ...conflict })) };
+  const steps = nextSteps(outcome, { direction: "undo", onConflict: "abort" }, (changes) => changes?.resolve ?? "");
+  expect(steps.find(({ command }) => command === "choices.json").purpose).toContain(`{"CONFLICT_ID": ${choices}`);
+});

@@ -1,4 +1,5 @@
 // The last lines of an undo: how it ended, and the commands that go on from there.
+import { choicesFor } from "../../../capture/resolutions.ts";
 import type { ConflictKind } from "../../../capture/undo-plan.ts";
 import type { UndoOptions } from "../../../recovery/undo.ts";
 import { ending } from "../../../recovery/undo-words.ts";
@@ -33,6 +34,7 @@ function afterRefusal(
     ({ kind, key, choices, reason }) =>
       choices?.includes("restore") || (OVERWRITABLE.has(kind) && key === null && !reason.includes(", in: ")),
   );
+  const offered = new Set(conflicts.flatMap((conflict) => choicesFor(conflict, direction)));
   return [
     conflicts.some(({ reason }) => reason.includes("--exact")) && {
       purpose: "To remove the run's rows from logs too, and fire no trigger",
@@ -44,7 +46,7 @@ function afterRefusal(
         command: rerun({ onConflict: "skip" }),
       },
     direction === "undo" && {
-      purpose: 'To choose for each, put {"CONFLICT_ID": "keep" | "restore" | "subtract"} in the resolve file',
+      purpose: `To choose for each, put {"CONFLICT_ID": "${[...offered].join('" | "')}"} in the resolve file`,
       command: rerun({ resolve: "choices.json" }),
     },
     canOverwrite &&

@@ -18,7 +18,8 @@ interface Parts {
 export class UnprovedStatements {
   /**
    * In guarantee mode the seal refuses what commits without a proof, which is just what an approved procedure has to
-   * do. Another may have the seal prove its commits. Either change comes from another connection, since a call on the agent's would put the procedure in a pipeline.
+   * do. Another may have the seal prove its commits. Either change comes from another connection, since a call on the
+   * agent's would put the procedure in a pipeline.
    */
   sealWaived = false;
 
