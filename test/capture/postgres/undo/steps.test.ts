@@ -45,6 +45,8 @@ const dump = () => wholeDatabase(gateway.direct);
 
 /** Looks on while the work runs. */
 async function withinLockTable<Result>(work: () => Promise<Result>) {
+  // An earlier dry run's connection closes seconds later, and locks its temporary tables to drop them.
+  await expect.poll(() => gateway.direct.query("select from pg_class where relname = 'belay_plan'")).toEqual([]);
   const [working, seen] = [work(), [0]];
   const ended = working.then(Boolean, Boolean).then(() => true);
   while (!(await Promise.race([ended, sleep(10)]))) {
