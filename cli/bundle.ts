@@ -39,17 +39,23 @@ export function loadHook(): typeof Hook {
 const loaded = new Map<string, object>();
 let loading = 0;
 
-/**
- * On a large machine V8 lets the heap grow fourfold between collections, and a long run's records are all garbage.
- * The flag against that is lifted while code loads, since it would void the bytecode, Node's own included.
- */
+/** Flags that keep the process small, each with V8's usual value. */
+export const MEMORY_FLAGS = [
+  // On a large machine the heap may grow fourfold between collections, and a long run's records are all garbage.
+  { small: "--heap-growing-percent=30", usual: "--heap-growing-percent=0" },
+  // Optimizing the SQL parser's WebAssembly takes 30 to 50 MB, and saves only a fifth of a parse.
+  { small: "--no-wasm-dynamic-tiering", usual: "--wasm-dynamic-tiering" },
+  { small: "--no-wasm-tier-up", usual: "--wasm-tier-up" },
+];
+
+/** The flags are lifted while code loads, since they would void the bytecode, Node's own included. */
 function withUsualFlags(load: () => void): void {
   const { setFlagsFromString }: typeof import("node:v8") = require("node:v8");
-  if (loading++ === 0) setFlagsFromString("--heap-growing-percent=0");
+  if (loading++ === 0) for (const { usual } of MEMORY_FLAGS) setFlagsFromString(usual);
   try {
     load();
   } finally {
-    if (--loading === 0) setFlagsFromString("--heap-growing-percent=30");
+    if (--loading === 0) for (const { small } of MEMORY_FLAGS) setFlagsFromString(small);
   }
 }
 

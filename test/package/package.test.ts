@@ -52,12 +52,23 @@ test("Node takes the bytecode of the commands' bundles", () => {
   const script = `
     import { readFileSync } from "node:fs";
     import { setFlagsFromString } from "node:v8";
-    import { bytecodeOf, COMMAND_BUNDLES, compileBundle, requireBundle } from "./dist/cli/bundle.js";
+    import { bytecodeOf, COMMAND_BUNDLES, compileBundle, MEMORY_FLAGS, requireBundle } from "./dist/cli/bundle.js";
     requireBundle("./command-line.cjs");
-    setFlagsFromString("--heap-growing-percent=0");
+    for (const { usual } of MEMORY_FLAGS) setFlagsFromString(usual);
     const file = COMMAND_BUNDLES + "/local-hook.cjs";
     console.log(compileBundle(file, readFileSync(bytecodeOf(file))).cachedDataRejected);`;
   expect(String(execFileSync(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT }))).toBe("false\n");
+});
+
+test("a command spends no memory on optimizing the SQL parser", () => {
+  const script = `
+    import { requireBundle } from "./dist/cli/bundle.js";
+    requireBundle("./command-line.cjs");
+    const { parse } = requireBundle("libpg-query");
+    for (let count = 0; count < 5000; count++) await parse("update item set n = n + 1 where id = " + count);`;
+  const words = ["--trace-wasm-compilation-times", "--input-type=module", "-e", script];
+  const trace = String(execFileSync(process.execPath, words, { cwd: ROOT }));
+  expect(new Set(trace.match(/(?<=using )(Liftoff|TurboFan)/g))).toEqual(new Set(["Liftoff"]));
 });
 
 test("in the Compose file, the agent's network reaches only Belay", () => {
